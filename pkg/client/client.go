@@ -1,0 +1,173 @@
+// Package client pushes points to Penstock and reads them back.
+//
+// [Client.Push] suits a few points at a time. For a steady or a large flow, put
+// a [Writer] on a [Stream], which pipelines requests and rides out restarts.
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+
+	penstockv1 "penstock/proto/penstock/v1"
+)
+
+const (
+	// ServerName is the name in every node's certificate. Nodes are trusted for
+	// the CA that signed them, whatever address they are reached at.
+	ServerName = "penstock"
+	// MaxRequestSize is the most bytes that a node takes in one message.
+	MaxRequestSize = 16 << 20
+)
+
+// Context is what a client needs to reach a node.
+type Context struct {
+	// Server is the node's HOST:PORT.
+	Server string `json:"server"`
+	// CA is the system's CA certificate in PEM form.
+	CA string `json:"ca"`
+	// Token is a user's bearer token.
+	Token string `json:"token"`
+}
+
+// LoadContext reads a context from a JSON file, such as the admin.json that
+// `core init` writes.
+func LoadContext(file string) (Context, error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return Context{}, fmt.Errorf("read the context: %w", err)
+	}
+	var c Context
+	if err := json.Unmarshal(data, &c); err != nil {
+		return Context{}, fmt.Errorf("%s is not a context file (JSON with server, ca and token): %w", file, err)
+	}
+	return c, nil
+}
+
+// Client is a connection to one node. It is safe for concurrent use. Errors
+// from the node carry a gRPC status.
+type Client struct {
+	conn   *grpc.ClientConn
+	points penstockv1.PointServiceClient
+}
+
+// Dial makes a client, which connects on first use and reconnects by itself.
+func Dial(c Context) (*Client, error) {
+	if c.Server == "" {
+		return nil, errors.New("the context names no server")
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM([]byte(c.CA)) {
+		return nil, errors.New("the context's ca is not a PEM certificate")
+	}
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, 2*time.Second
+	// Passthrough spares the DNS resolver's look-up of a service config, which
+	// stalls for seconds on a plant network with no DNS.
+	conn, err := grpc.NewClient("passthrough:///"+c.Server,
+		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{
+			RootCAs: roots, ServerName: ServerName, MinVersion: tls.VersionTLS12,
+		})),
+		grpc.WithPerRPCCredentials(bearer("Bearer "+c.Token)),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 15 * time.Second, Timeout: 10 * time.Second}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 5 * time.Second}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxRequestSize)),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("server %s: %w", c.Server, err)
+	}
+	return &Client{conn: conn, points: penstockv1.NewPointServiceClient(conn)}, nil
+}
+
+// bearer is the value of the authorization header.
+type bearer string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": string(b)}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return true }
+
+// Close ends the connection and every call on it.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// Conn is the connection, for [NewStream] and the generated service clients.
+func (c *Client) Conn() grpc.ClientConnInterface { return c.conn }
+
+// Push sends points as one request, and returns once they are synced to disk.
+// It does not retry.
+func (c *Client) Push(ctx context.Context, points ...Point) error {
+	var b builder
+	for _, p := range points {
+		if err := b.add(p); err != nil {
+			return err
+		}
+	}
+	_, err := c.points.Push(ctx, &penstockv1.PushRequest{Columns: b.take()})
+	return err
+}
+
+// Read gives an item's current value.
+func (c *Client) Read(ctx context.Context, path string) (Point, error) {
+	resp, err := c.points.Read(ctx, &penstockv1.ReadRequest{Path: path})
+	if err != nil {
+		return Point{}, err
+	}
+	return fromRow(resp.GetPoint())
+}
+
+// SkippedError says that a tail left out points because it was read too slowly.
+// The tail goes on after it.
+type SkippedError struct{ Points uint64 }
+
+func (e *SkippedError) Error() string {
+	return fmt.Sprintf("skipped %d points that were read too slowly", e.Points)
+}
+
+// Tail follows an item, or all items below a path. It returns once the tail is
+// in place, so the sequence has every point accepted from then on, or a
+// [SkippedError] in their place. Any other error is the sequence's last entry.
+// The tail lasts until the loop over it ends or ctx does.
+func (c *Client) Tail(ctx context.Context, path string) (iter.Seq2[Point, error], error) {
+	ctx, cancel := context.WithCancel(ctx)
+	stream, err := c.points.Tail(ctx, &penstockv1.TailRequest{Path: path})
+	if err == nil {
+		_, err = stream.Recv()
+	}
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	return func(yield func(Point, error) bool) {
+		defer cancel()
+		for {
+			resp, err := stream.Recv()
+			if err != nil {
+				if !errors.Is(err, io.EOF) {
+					yield(Point{}, err)
+				}
+				return
+			}
+			if resp.Skipped > 0 && !yield(Point{}, &SkippedError{resp.Skipped}) {
+				return
+			}
+			for _, row := range resp.Points {
+				if p, err := fromRow(row); !yield(p, err) || err != nil {
+					return
+				}
+			}
+		}
+	}, nil
+}
