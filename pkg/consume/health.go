@@ -1,0 +1,62 @@
+package consume
+
+import (
+	"sync"
+	"time"
+)
+
+// Health is the record of a store's calls. It can outlast a Run. The zero value is ready.
+type Health struct {
+	// Failed, if set, is told of each error that differs from the one before.
+	Failed func(error)
+
+	mu      sync.Mutex
+	report  Report
+	failing map[uint64]bool // by source
+}
+
+// Report is a Health at one moment.
+type Report struct {
+	// Bad says that the latest call for some source failed.
+	Bad                      bool
+	LastError                string
+	Errors                   uint64
+	LastSuccess, LastFailure time.Time
+}
+
+// Report gives the record so far.
+func (h *Health) Report() Report {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	report := h.report
+	report.Bad = len(h.failing) > 0
+	return report
+}
+
+func (h *Health) restart() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.failing = map[uint64]bool{}
+}
+
+func (h *Health) forget(source uint64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.failing, source)
+}
+
+func (h *Health) record(source uint64, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err == nil {
+		delete(h.failing, source)
+		h.report.LastSuccess = time.Now()
+		return
+	}
+	if h.Failed != nil && (!h.failing[source] || err.Error() != h.report.LastError) {
+		h.Failed(err)
+	}
+	h.failing[source] = true
+	h.report.LastError, h.report.LastFailure = err.Error(), time.Now()
+	h.report.Errors++
+}

@@ -1,0 +1,123 @@
+package consume
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"penstock/pkg/flow"
+	"penstock/pkg/vqt"
+)
+
+// worker calls one handler for its sources in turn.
+type worker struct {
+	loop  *loop
+	lanes []*lane // guarded by loop.mu, and only ever appended to or replaced
+	woken chan struct{}
+
+	turn     int
+	handler  Handler
+	delivery flow.Delivery
+}
+
+// lane is one source. With no flow it stands in for the sources to come.
+type lane struct {
+	in *flow.Inbound
+	// since is when the last call began.
+	since time.Time
+	// declined is how many points the last call saw and acknowledged none of.
+	// They alone are no reason to call again.
+	declined int64
+	failed   bool
+}
+
+// run works until ctx ends. A call in progress goes on until calls ends.
+func (w *worker) run(ctx, calls context.Context) {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		next, wait := w.next()
+		if next != nil {
+			w.call(calls, next)
+			continue
+		}
+		timer.Reset(wait)
+		select {
+		case <-ctx.Done():
+		case <-w.woken:
+		case <-timer.C:
+		}
+	}
+	if w.handler != nil {
+		w.handler.Close()
+	}
+}
+
+// next gives a lane that is due, or how long until one will be.
+func (w *worker) next() (*lane, time.Duration) {
+	l, now := w.loop, time.Now()
+	l.mu.Lock()
+	lanes, halted := w.lanes, l.resumeAt.Sub(now)
+	l.mu.Unlock()
+	if halted > 0 {
+		return nil, halted
+	}
+	wait := time.Hour
+	for range lanes {
+		w.turn = (w.turn + 1) % len(lanes)
+		lane := lanes[w.turn]
+		if wait = min(wait, lane.since.Add(l.Latency).Sub(now)); wait <= 0 || lane.failed {
+			return lane, 0
+		}
+		if lane.in != nil {
+			if backlog := lane.in.Backlog(); backlog.Points > lane.declined && l.enough(backlog) {
+				return lane, 0
+			}
+		}
+	}
+	return nil, wait
+}
+
+func (w *worker) call(ctx context.Context, lane *lane) {
+	l := w.loop
+	lane.since = time.Now()
+	err := w.deliver(ctx, lane)
+	if ctx.Err() != nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if lane.in == nil && len(l.workers) > 0 { // a real source has replaced this lane
+		return
+	}
+	l.health.record(w.delivery.Source, err)
+	if lane.failed = err != nil; lane.failed {
+		l.resumeAt = time.Now().Add(l.RetryLatency)
+	}
+}
+
+func (w *worker) deliver(ctx context.Context, lane *lane) error {
+	l, d := w.loop, &w.delivery
+	if w.handler == nil {
+		w.handler = l.NewHandler()
+	}
+	if lane.in == nil {
+		*d = flow.Delivery{Source: l.Host, Points: &vqt.Batch{}}
+		_, err := w.handler.Handle(ctx, d)
+		return err
+	}
+	if err := lane.in.Peek(d, l.CallPoints); err != nil {
+		return err
+	}
+	outcome, err := w.handler.Handle(ctx, d)
+	outcome.Suppress = l.SuppressAcks
+	lane.in.Complete(d, outcome)
+	if lane.declined = 0; outcome.Count > 0 {
+		return err
+	}
+	if lane.declined = d.Backlog.Points; err == nil && d.Capped {
+		return fmt.Errorf("a full call of %d points was not acknowledged, and no later point can be offered until one is: "+
+			"call iter:ack, or raise the limits", d.Points.Len())
+	}
+	return err
+}

@@ -1,0 +1,278 @@
+package flow
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"penstock/pkg/journal"
+	"penstock/pkg/vqt"
+	journalpb "penstock/proto/penstock/journal/v1"
+	pb "penstock/proto/penstock/node/v1"
+	api "penstock/proto/penstock/v1"
+)
+
+// Inbound is one flow at its store. Its exported methods serve one goroutine, the consumer.
+type Inbound struct {
+	// Source is the comp_id of the sending component.
+	Source uint64
+
+	store    uint64
+	receiver *Receiver
+	box      *inbox
+	items    map[uint64]*pb.Item // the consumer's alone
+
+	offered    bool
+	generation uint64 // 0 while closed
+	queue      []*held
+	incoming   []*pb.Item // definitions that wait for their block
+	holding    amount     // in the queue
+	arrived    amount     // in this generation
+	limit      amount     // on holding, as last told to the source
+
+	completed *journalpb.Ack
+	received  *journalpb.Ack  // completed, queued, or passed with acks suppressed
+	memo      *journalpb.Memo // while acks are suppressed
+	epoch     uint64          // of the last point taken off the queue
+	lastID    uint64
+	report    *api.FlowStatus
+}
+
+// held is a block in the queue, still encoded.
+type held struct {
+	*pb.Block
+	items []*pb.Item
+	count int
+	taken int // leading points that are already off the queue
+}
+
+func (in *Inbound) offer(offer *pb.Offer) {
+	// Epochs that the source no longer lists cannot be sent again.
+	current := func(ack *journalpb.Ack) *journalpb.Ack {
+		ack = journal.Merge(ack, offer.Completed)
+		for epoch := range ack.Epochs {
+			if _, listed := offer.Completed.GetEpochs()[epoch]; !listed {
+				delete(ack.Epochs, epoch)
+			}
+		}
+		return ack
+	}
+	in.completed, in.received, in.offered = current(in.completed), current(in.received), true
+	if in.box.arrived != nil {
+		in.open()
+	}
+}
+
+func (in *Inbound) open() {
+	in.generation, in.arrived, in.incoming = rand.Uint64()|1, amount{}, nil
+	open := &pb.Open{Ack: in.grant(&pb.Ack{Completed: in.completed}), Received: in.received}
+	in.receiver.network.SendFlow(in.Source, &pb.Flow{Store: in.store, Generation: in.generation, Body: &pb.Flow_Open{Open: open}})
+	in.box.arrived(in)
+}
+
+// grant adds the credit that would fill the window.
+func (in *Inbound) grant(ack *pb.Ack) *pb.Ack {
+	in.limit = amount{in.box.window.Points, in.box.window.Size, in.receiver.allowance(in)}
+	ack.CompId, ack.Credit = in.Source, in.arrived.plus(in.limit).minus(in.holding).credit()
+	return ack
+}
+
+func (in *Inbound) sendAck(ack *pb.Ack) {
+	in.receiver.network.SendFlow(in.Source, &pb.Flow{Store: in.store, Generation: in.generation, Body: &pb.Flow_Ack{Ack: in.grant(ack)}})
+}
+
+func (in *Inbound) hold(data *pb.Data) {
+	in.incoming = append(in.incoming, data.Items...)
+	ranges := map[uint64]*journalpb.Progress{}
+	for _, block := range data.Blocks {
+		size := measure(block.Points)
+		in.queue = append(in.queue, &held{Block: block, items: in.incoming, count: int(size.points)})
+		in.incoming, in.arrived, in.holding = nil, in.arrived.plus(size), in.holding.plus(size)
+		in.receiver.holding += size.memory
+		if ranges[block.Epoch] == nil {
+			ranges[block.Epoch] = &journalpb.Progress{}
+		}
+		ranges[block.Epoch].Done = append(ranges[block.Epoch].Done, block.Position, block.Position+uint64(size.points))
+	}
+	in.received = journal.Merge(in.received, &journalpb.Ack{Epochs: ranges})
+	in.box.arrived(in)
+}
+
+func (in *Inbound) release(size amount) {
+	in.holding = in.holding.minus(size)
+	in.receiver.holding -= size.memory
+}
+
+// Backlog is what a flow holds.
+type Backlog struct {
+	Points, Size int64
+	// Full says that nothing more comes until some is acknowledged.
+	Full bool
+}
+
+// Backlog says what the flow holds now.
+func (in *Inbound) Backlog() Backlog {
+	in.receiver.mu.Lock()
+	defer in.receiver.mu.Unlock()
+	return in.backlog()
+}
+
+func (in *Inbound) backlog() Backlog {
+	return Backlog{in.holding.points, in.holding.size, len(in.queue) > 0 && !in.limit.minus(in.holding).admits()}
+}
+
+// Run is points with consecutive saf_ids.
+type Run struct {
+	FirstID uint64
+	Count   int
+}
+
+// Delivery is the oldest points that a flow holds, all of one epoch. Peek reuses its memory.
+type Delivery struct {
+	Source, Epoch uint64
+	Points        *vqt.Batch
+	Runs          []Run
+	// Items defines the points' items, by prp_id.
+	Items map[uint64]*pb.Item
+	// Via lists the buffers that any of the points came through.
+	Via []uint64
+	// Memo is the consumer's state, and LastID the last saf_id of the epoch, as of the last Outcome.
+	Memo   []byte
+	LastID uint64
+	// Backlog is all that the flow held. Capped says that no later point could be added.
+	Backlog Backlog
+	Capped  bool
+
+	codec   vqt.Codec
+	decoded vqt.Batch
+}
+
+// Peek fills d with up to limit points, and leaves them in the queue.
+func (in *Inbound) Peek(d *Delivery, limit int) error {
+	in.receiver.mu.Lock()
+	queue, window := in.queue, in.box.window
+	d.Source, d.Epoch, d.LastID, d.Backlog, d.Items = in.Source, in.epoch, in.lastID, in.backlog(), in.items
+	if d.Memo = in.completed.GetMemo().GetData(); in.memo != nil {
+		d.Memo = in.memo.Data
+	}
+	in.receiver.mu.Unlock()
+
+	d.decoded.Reset()
+	d.Runs, d.Via = d.Runs[:0], d.Via[:0]
+	limit = min(limit, int(window.Points))
+	taken := 0
+	for i, block := range queue {
+		if i == 0 {
+			if taken = block.taken; block.Epoch != d.Epoch {
+				d.Epoch, d.LastID = block.Epoch, 0
+			}
+		} else if d.decoded.Len()-taken >= limit || block.Epoch != d.Epoch || in.renames(block) {
+			break
+		}
+		if err := d.add(block); err != nil {
+			return err
+		}
+	}
+	d.Points = d.decoded.Slice(taken, d.decoded.Len())
+	d.Points = d.Points.Slice(0, max(min(1, d.Points.Len()), d.Points.Fit(limit, int(window.Size))))
+	for i, left := 0, d.Points.Len(); i < len(d.Runs); i++ {
+		if d.Runs[i].Count = min(d.Runs[i].Count, left); left == d.Runs[i].Count {
+			d.Runs = d.Runs[:i+1]
+		}
+		left -= d.Runs[i].Count
+	}
+	d.Capped = d.Backlog.Full || d.Points.Len() == limit || int64(d.Points.Len()) < d.Backlog.Points
+	return nil
+}
+
+// renames reports whether a block gives an id another path than earlier points know it by.
+func (in *Inbound) renames(block *held) bool {
+	return slices.ContainsFunc(block.items, func(item *pb.Item) bool {
+		known := in.items[item.PrpId]
+		return known != nil && known.Path != item.Path
+	})
+}
+
+func (d *Delivery) add(block *held) error {
+	if err := d.codec.Decode(block.Points, &d.decoded); err != nil {
+		return fmt.Errorf("the points from saf_id %d: %w", block.FirstId, err)
+	}
+	for _, item := range block.items {
+		d.Items[item.PrpId] = item
+	}
+	for _, buffer := range block.Via {
+		if !slices.Contains(d.Via, buffer) {
+			d.Via = append(d.Via, buffer)
+		}
+	}
+	run := Run{block.FirstId + uint64(block.taken), block.count - block.taken}
+	if last := len(d.Runs) - 1; last >= 0 && d.Runs[last].FirstID+uint64(d.Runs[last].Count) == run.FirstID {
+		d.Runs[last].Count += run.Count
+	} else {
+		d.Runs = append(d.Runs, run)
+	}
+	return nil
+}
+
+// Outcome is what a store made of a Delivery.
+type Outcome struct {
+	// Count is how many leading points are done with. Of those, some may not have been delivered.
+	Count, Filtered, SetAside int
+	// Memo, unless nil, replaces the consumer's state together with the ack.
+	Memo []byte
+	// Suppress takes the points off the queue but leaves them in their journal, until Detach.
+	Suppress bool
+}
+
+// Complete takes points off the queue, acknowledges them and grants credit for more.
+func (in *Inbound) Complete(d *Delivery, o Outcome) {
+	if o.Count == 0 && o.Memo == nil {
+		return
+	}
+	size := int64(d.Points.Slice(0, o.Count).Size())
+	in.receiver.mu.Lock()
+	defer in.receiver.mu.Unlock()
+	ack, change := &pb.Ack{}, &journalpb.Ack{}
+	if o.Count > 0 {
+		before := in.completed.GetEpochs()[d.Epoch]
+		change.Epochs = map[uint64]*journalpb.Progress{d.Epoch: {
+			Done:     in.take(o.Count, size),
+			Filtered: before.GetFiltered() + uint64(o.Filtered),
+			SetAside: before.GetSetAside() + uint64(o.SetAside),
+		}}
+		ack.PrpId, ack.SafId = d.Points.Items[o.Count-1], in.lastID
+	}
+	if o.Memo != nil {
+		change.Memo = &journalpb.Memo{Version: in.completed.GetMemo().GetVersion() + 1, Data: o.Memo}
+	}
+	if o.Suppress {
+		if ack = (&pb.Ack{}); o.Memo != nil {
+			in.memo = change.Memo
+		}
+	} else {
+		in.completed = journal.Merge(in.completed, change)
+		if ack.Completed = change; o.Count > 0 {
+			// The epoch's whole progress, so that its counts and ranges always arrive together.
+			change.Epochs[d.Epoch] = in.completed.Epochs[d.Epoch]
+		}
+	}
+	in.sendAck(ack)
+}
+
+// take removes leading points from the queue and gives their positions.
+func (in *Inbound) take(count int, size int64) (positions journal.Ranges) {
+	freed := amount{points: int64(count), size: size}
+	for count > 0 {
+		block := in.queue[0]
+		n, first := min(count, block.count-block.taken), block.Position+uint64(block.taken)
+		positions = append(positions, first, first+uint64(n))
+		block.taken, block.items, count = block.taken+n, nil, count-n
+		in.epoch, in.lastID = block.Epoch, block.FirstId+uint64(block.taken)-1
+		if block.taken == block.count {
+			freed.memory += measure(block.Points).memory
+			in.queue[0], in.queue = nil, in.queue[1:]
+		}
+	}
+	in.release(freed)
+	return positions
+}

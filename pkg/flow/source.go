@@ -1,0 +1,162 @@
+package flow
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"penstock/pkg/journal"
+	pb "penstock/proto/penstock/node/v1"
+	api "penstock/proto/penstock/v1"
+)
+
+// Target says what becomes of the points addressed to a store. With the zero value they wait.
+type Target struct {
+	// Host is the component that runs the store.
+	Host uint64
+	// Discard, if set, is the reason to drop the points instead.
+	Discard string
+}
+
+// Catalog names the items of a journal's points.
+type Catalog interface {
+	// Describe gives the definition of an item as of a point.
+	Describe(prpID, safID uint64) *pb.Item
+	// Revision changes whenever Describe might.
+	Revision(safID uint64) uint64
+}
+
+// SourceOptions configure a Source.
+type SourceOptions struct {
+	Journal *journal.Journal
+	Catalog Catalog
+	Network Network
+	// Target is asked again after each Retarget.
+	Target func(store uint64) Target
+	Log    *slog.Logger
+}
+
+// Source is a journal's end of all its flows.
+type Source struct {
+	SourceOptions
+
+	mu      sync.Mutex
+	senders map[uint64]*sender
+	start   func(*sender) // set while Run runs
+}
+
+// NewSource makes the source for a journal.
+func NewSource(o SourceOptions) *Source {
+	return &Source{SourceOptions: o, senders: map[uint64]*sender{}}
+}
+
+// Run sends to every store that the journal has addressed, until ctx ends.
+func (s *Source) Run(ctx context.Context) error {
+	var running sync.WaitGroup
+	s.mu.Lock()
+	s.start = func(x *sender) { running.Go(func() { x.run(ctx) }) }
+	s.mu.Unlock()
+
+	s.Journal.Notify(s.appended)
+	for _, store := range s.Journal.Cursors() {
+		s.appended(store)
+	}
+	<-ctx.Done()
+
+	s.mu.Lock()
+	s.start = nil
+	s.mu.Unlock()
+	running.Wait()
+	return nil
+}
+
+func (s *Source) appended(store uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.senders[store] == nil && s.start != nil {
+		s.senders[store] = &sender{source: s, store: store, woken: make(chan struct{}, 1), orders: orders{target: s.Target(store)}}
+		s.start(s.senders[store])
+	}
+	if x := s.senders[store]; x != nil {
+		x.wake()
+	}
+}
+
+// Retarget takes in a change of the model.
+func (s *Source) Retarget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for store, x := range s.senders {
+		if target := s.Target(store); target != x.orders.target {
+			x.orders = orders{target: target}
+			x.wake()
+		}
+	}
+}
+
+// Reset starts over with the stores of a component, to which frames may have been lost.
+func (s *Source) Reset(peer uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, x := range s.senders {
+		if x.orders.target.Host == peer {
+			x.orders = orders{target: x.orders.target}
+			x.wake()
+		}
+	}
+}
+
+// Receive takes in a frame. It ignores those meant for a Receiver.
+func (s *Source) Receive(from uint64, frame *pb.Flow) {
+	ack, open := frame.GetAck(), frame.GetOpen()
+	if open != nil {
+		ack = open.Ack
+	}
+	if ack == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	x := s.senders[frame.Store]
+	if x == nil {
+		return
+	}
+	// A former host's last acks count too.
+	if ack.Completed != nil {
+		s.Journal.Acknowledge(frame.Store, ack.Completed)
+	}
+	if from != x.orders.target.Host {
+		return
+	}
+	if open != nil {
+		x.orders.generation, x.orders.open = frame.Generation, open
+	}
+	if frame.Generation == x.orders.generation {
+		x.orders.credit = creditOf(ack.Credit)
+	}
+	x.wake()
+}
+
+// Status gives the durable figures of the flow to a store, without its names.
+func (s *Source) Status(store uint64) *api.FlowStatus {
+	status := s.report(store)
+	if status.Ledger.Queued > 0 {
+		reader := s.Journal.Reader(store)
+		defer reader.Close()
+		oldest, _ := s.Journal.Completed(store, nil).Gap(0)
+		if found, err := reader.Find(oldest); err == nil && found.Record != nil {
+			status.OldestQueued = timestamppb.New(time.Unix(0, found.TimeNs))
+		}
+	}
+	return status
+}
+
+func (s *Source) report(store uint64) *api.FlowStatus {
+	l := s.Journal.Ledger(store)
+	return &api.FlowStatus{AsOf: timestamppb.Now(), Ledger: &api.Ledger{
+		Accepted: l.Accepted, Delivered: l.Delivered, Queued: l.Queued, Filtered: l.Filtered, SetAside: l.SetAside, Dropped: l.Dropped,
+	}}
+}

@@ -1,0 +1,101 @@
+package journal
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+)
+
+// FS is the one folder that a journal lives in. All its I/O goes through here,
+// so that tests can fail any step.
+type FS interface {
+	// Open opens a file for reading and writing, with further os.O_* flags.
+	Open(name string, flags int) (File, error)
+	List() ([]string, error)
+	Rename(from, to string) error
+	Remove(name string) error
+	// Sync makes the folder's own changes durable.
+	Sync() error
+	// Free is the space left on the disk, in bytes.
+	Free() (int64, error)
+}
+
+// File is a file of an FS.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Size() (int64, error)
+	Truncate(size int64) error
+	// Sync makes the content and the size durable.
+	Sync() error
+}
+
+// Dir is a folder on the real disk.
+type Dir string
+
+// MakeDir creates the folder durably if it is missing.
+func MakeDir(path string) (Dir, error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return "", err
+	}
+	return Dir(path), Dir(filepath.Dir(path)).Sync()
+}
+
+func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
+
+// Open implements FS.
+func (d Dir) Open(name string, flags int) (File, error) {
+	f, err := os.OpenFile(d.path(name), os.O_RDWR|flags, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	return diskFile{f}, nil
+}
+
+// List implements FS.
+func (d Dir) List() ([]string, error) {
+	entries, err := os.ReadDir(string(d))
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
+
+// Rename implements FS.
+func (d Dir) Rename(from, to string) error { return os.Rename(d.path(from), d.path(to)) }
+
+// Remove implements FS.
+func (d Dir) Remove(name string) error { return os.Remove(d.path(name)) }
+
+// Sync implements FS.
+func (d Dir) Sync() error {
+	f, err := os.Open(string(d))
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+type diskFile struct{ *os.File }
+
+func (f diskFile) Size() (int64, error) { return f.Seek(0, io.SeekEnd) }
+
+// WriteFile replaces a file so that a crash leaves the old content or the new.
+func WriteFile(fs FS, name string, content []byte) error {
+	temporary := name + ".tmp"
+	f, err := fs.Open(temporary, os.O_CREATE|os.O_TRUNC)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteAt(content, 0)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if err := fs.Rename(temporary, name); err != nil {
+		return err
+	}
+	return fs.Sync()
+}

@@ -1,0 +1,253 @@
+// Package journal is a durable log of records, each kept until every cursor
+// that it is addressed to has acknowledged it. It knows nothing of what a
+// record holds.
+//
+// A record's entries have ids, which are the same for all cursors, and for each
+// cursor positions, which count that cursor's entries alone. Acks are ranges of
+// positions, so they stay small and are counted without reading the disk.
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	pb "penstock/proto/penstock/journal/v1"
+)
+
+// FirstID is the id of a new journal's first entry. Scripts use ids as table
+// keys, and gopher-lua pads a table for small integer keys.
+const FirstID = 1<<32 + 1
+
+// ErrBroken is wrapped by every write after a failed sync: what the disk holds is unknown until a restart reads it.
+var ErrBroken = errors.New("the journal's disk failed")
+
+// Owner keeps state that must agree with the records after a crash.
+type Owner interface {
+	// Replay is given the last snapshot's notes, then each later commit.
+	Replay(*pb.Commit) error
+	// Snapshot gives notes that stand for all commits so far.
+	Snapshot() ([][]byte, error)
+}
+
+// Options configure a journal.
+type Options struct {
+	FS      FS
+	MaxSize int64
+	// Owner may be nil.
+	Owner Owner
+	Log   *slog.Logger
+}
+
+// Entry is what one Append adds, all or nothing.
+type Entry struct {
+	// Records need Count, Cursors and Payload. The journal fills in the rest.
+	Records []*pb.Record
+	Note    []byte
+	// Synced, if set, runs once the entry is durable and before the next Snapshot.
+	Synced func()
+}
+
+// Journal is safe for concurrent use.
+type Journal struct {
+	fs      FS
+	owner   Owner
+	log     *slog.Logger
+	epoch   uint64
+	trimmed int64
+	woken   chan struct{}
+
+	// writing is held across disk writes, and is taken before mu.
+	writing        sync.Mutex
+	file           File // the active segment
+	fileSize       int64
+	frame          []byte
+	checkpointSize int64
+	replayFrom     uint64 // the first segment that the stored checkpoint does not cover
+
+	mu       sync.Mutex
+	index    index // changed under both locks
+	next     *group
+	acks     map[uint64]*pb.Ack // not yet in a commit
+	usage    Usage
+	free     int64
+	broken   error
+	appended func(cursor uint64)
+}
+
+// group is the entries that will share a sync.
+type group struct {
+	entries []Entry
+	written bool
+	err     error
+}
+
+// Epoch is the random number of this opening of the journal.
+func (j *Journal) Epoch() uint64 { return j.epoch }
+
+// NextID is the id that the next entry will get.
+func (j *Journal) NextID() uint64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.index.NextId
+}
+
+// Notify sets the function that is told, without blocking, when a cursor has new records.
+func (j *Journal) Notify(appended func(cursor uint64)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.appended = appended
+}
+
+// Append returns once the entry is durable. Calls that arrive during a sync
+// share the next one. It does not enforce the size limit: ask Room first.
+func (j *Journal) Append(entry Entry) error {
+	j.mu.Lock()
+	g := j.next
+	g.entries = append(g.entries, entry)
+	j.mu.Unlock()
+
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	if !g.written {
+		return j.commit()
+	}
+	return g.err
+}
+
+// Flush makes every ack so far durable.
+func (j *Journal) Flush() error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	return j.commit()
+}
+
+// commit writes the next group with the waiting acks.
+func (j *Journal) commit() error {
+	j.mu.Lock()
+	g, commit := j.next, &pb.Commit{Acks: j.acks}
+	if len(g.entries)+len(j.acks) == 0 {
+		j.mu.Unlock()
+		return nil
+	}
+	j.next, j.acks = &group{}, map[uint64]*pb.Ack{}
+	g.written, g.err = true, j.broken
+	j.mu.Unlock()
+
+	j.number(g.entries, commit)
+	var end int64
+	if g.err == nil {
+		end, g.err = j.write(commit)
+	}
+	if g.err != nil {
+		for cursor, ack := range commit.Acks {
+			j.Acknowledge(cursor, ack)
+		}
+		return g.err
+	}
+	j.publish(commit, end)
+	for _, entry := range g.entries {
+		if entry.Synced != nil {
+			entry.Synced()
+		}
+	}
+	if j.activeIsFull() {
+		j.report("starting a segment", j.roll())
+	}
+	return nil
+}
+
+// number adds the entries to the commit, giving their records ids and positions.
+func (j *Journal) number(entries []Entry, commit *pb.Commit) {
+	id, now := j.index.NextId, time.Now().UnixNano()
+	added := map[uint64]uint64{}
+	for _, entry := range entries {
+		for _, record := range entry.Records {
+			record.Epoch, record.FirstId, record.TimeNs = j.epoch, id, now
+			record.Positions = make([]uint64, len(record.Cursors))
+			for i, cursor := range record.Cursors {
+				record.Positions[i] = j.index.Cursors[cursor].GetAccepted() + added[cursor]
+				added[cursor] += record.Count
+			}
+			id += record.Count
+		}
+		commit.Records = append(commit.Records, entry.Records...)
+		if len(entry.Note) > 0 {
+			commit.Notes = append(commit.Notes, entry.Note)
+		}
+	}
+}
+
+// write syncs a commit to the active segment and gives the offset of its end.
+// Each is synced before the next is written, so only the last can be torn.
+func (j *Journal) write(commit *pb.Commit) (end int64, err error) {
+	const smallCommit, leastPadding, mostPadding = 8 << 10, 4 << 10, 256 << 10
+	segment := j.index.active()
+	frame, err := appendFrame(j.frame[:0], segment.Number, segment.Size, commit)
+	if err != nil {
+		return 0, err
+	}
+	end = segment.Size + int64(len(frame))
+	if end > j.fileSize && len(frame) < smallCommit {
+		// A sync that does not grow the file is much quicker, so small commits write zeros ahead.
+		frame = append(frame, make([]byte, min(max(end/4, leastPadding), mostPadding))...)
+	}
+	if cap(frame) <= 4*mostPadding {
+		j.frame = frame
+	}
+	if _, err := j.file.WriteAt(frame, segment.Size); err != nil {
+		return 0, errors.Join(fmt.Errorf("writing the journal: %w", err), j.trim())
+	}
+	j.fileSize = max(j.fileSize, segment.Size+int64(len(frame)))
+	return end, j.fail(j.file.Sync())
+}
+
+// trim cuts the active segment back to its last commit.
+func (j *Journal) trim() error {
+	j.fileSize = j.index.active().Size
+	return j.fail(j.file.Truncate(j.fileSize))
+}
+
+// fail breaks the journal if err is set.
+func (j *Journal) fail(err error) error {
+	if err == nil {
+		return nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.broken = fmt.Errorf("%w: %w", ErrBroken, err)
+	j.wake()
+	return j.broken
+}
+
+// publish shows a durable commit to readers.
+func (j *Journal) publish(commit *pb.Commit, end int64) {
+	j.mu.Lock()
+	grown := end - j.index.active().Size
+	j.usage.Bytes, j.usage.Written, j.free = j.usage.Bytes+grown, j.usage.Written+grown, j.free-grown
+	j.index.apply(commit, end)
+	appended := j.appended
+	j.wake()
+	j.mu.Unlock()
+	for _, record := range commit.Records {
+		for _, cursor := range record.Cursors {
+			appended(cursor)
+		}
+	}
+}
+
+func (j *Journal) wake() {
+	select {
+	case j.woken <- struct{}{}:
+	default:
+	}
+}
+
+// report logs the failure of a step that will be tried again.
+func (j *Journal) report(step string, err error) {
+	if err != nil {
+		j.log.Error("the journal failed at "+step, "error", err)
+	}
+}

@@ -1,0 +1,87 @@
+package link
+
+import (
+	"context"
+	"net"
+	"sync"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// Calls routes gRPC calls to components through tunnels.
+type Calls struct {
+	router  *Router
+	options func(component uint64) []grpc.DialOption
+	name    func(component uint64) string
+
+	mu    sync.Mutex
+	conns map[uint64]stampedConn
+}
+
+type stampedConn struct {
+	*grpc.ClientConn
+	stamp uint64
+}
+
+// NewCalls dials each component with its options, and uses its name in errors.
+func NewCalls(router *Router, options func(component uint64) []grpc.DialOption, name func(component uint64) string) *Calls {
+	return &Calls{router: router, options: options, name: name, conns: map[uint64]stampedConn{}}
+}
+
+// To gives a connection to a component. A call on it fails at once while there is no route.
+func (c *Calls) To(component uint64) grpc.ClientConnInterface { return routed{c, component} }
+
+// conn starts afresh on each new route, so that no call waits out the backoff of an old one.
+func (c *Calls) conn(component uint64) (*grpc.ClientConn, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	stamp := c.router.route(component).stamp
+	if old, ok := c.conns[component]; ok && old.stamp == stamp {
+		return old.ClientConn, nil
+	} else if ok {
+		delete(c.conns, component)
+		_ = old.Close() // fails only if closed before
+	}
+	if stamp == 0 {
+		return nil, status.Errorf(codes.Unavailable, "%s cannot be reached from %s", c.name(component), c.name(c.router.self))
+	}
+	dial := grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return c.router.Dial(component) })
+	conn, err := grpc.NewClient("passthrough:///tunnel", append(c.options(component), dial)...)
+	if err == nil {
+		c.conns[component] = stampedConn{conn, stamp}
+	}
+	return conn, err
+}
+
+// Close ends all calls.
+func (c *Calls) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for component, conn := range c.conns {
+		delete(c.conns, component)
+		_ = conn.Close() // fails only if closed before
+	}
+}
+
+type routed struct {
+	calls     *Calls
+	component uint64
+}
+
+func (r routed) Invoke(ctx context.Context, method string, args, reply any, options ...grpc.CallOption) error {
+	conn, err := r.calls.conn(r.component)
+	if err != nil {
+		return err
+	}
+	return conn.Invoke(ctx, method, args, reply, options...)
+}
+
+func (r routed) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	conn, err := r.calls.conn(r.component)
+	if err != nil {
+		return nil, err
+	}
+	return conn.NewStream(ctx, desc, method, options...)
+}
