@@ -1,0 +1,56 @@
+# Building and testing need Go and a C compiler. Linting also needs shellcheck
+# and luacheck; the Go tools are pinned in tools/ and built on first use.
+
+TOOLS := $(CURDIR)/bin/tools
+BUF   := $(TOOLS)/buf
+LINT  := $(TOOLS)/golangci-lint
+
+# The benchmark is a module of its own, to keep its peers out of the product.
+MODULES := . $(patsubst %/go.mod,%,$(wildcard integration/bench/go.mod))
+
+# make bench ONLY=1,3 runs only those workloads.
+ONLY ?=
+JSON ?= bin/bench.json
+
+.PHONY: build demo test bench generate lint lint-go lint-proto lint-scripts
+
+build:
+	go build -o bin/ ./cmd/...
+
+demo: build
+	bin/core demo
+
+test:
+	go test -race -shuffle=on -timeout 15m ./...
+
+bench: build
+	cd integration/bench && go run . -bin ../../bin -only "$(ONLY)" -json "$(abspath $(JSON))"
+
+generate: $(BUF)
+	$(BUF) generate
+
+lint: lint-scripts lint-proto lint-go
+
+lint-go: $(LINT)
+	for module in $(MODULES); do \
+		(cd $$module && go mod tidy -diff && go vet ./... && $(LINT) run ./...) || exit; \
+	done
+	CGO_ENABLED=0 go build ./cmd/... ./pkg/...
+
+lint-proto: $(BUF)
+	$(BUF) lint
+	rm -rf bin/generated
+	$(BUF) generate --output bin/generated
+	diff -r -x '*.proto' proto bin/generated/proto; stale=$$?; rm -rf bin/generated; \
+		[ $$stale = 0 ] || { echo 'generated code is stale: run make generate'; exit 1; }
+
+lint-scripts:
+	shellcheck .ci/run $$(git ls-files '*.sh')
+	luacheck --quiet examples
+
+# Leaving out debug information shortens the link.
+$(BUF): tools/buf/go.mod tools/buf/go.sum
+$(LINT): tools/lint/go.mod tools/lint/go.sum
+$(BUF) $(LINT):
+	go build -C $(<D) -ldflags='-s -w' -o $(TOOLS)/ tool
+	touch $@

@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# Fetches the servers that tests need and Debian does not package into the
+# user's cache, where package integration/service looks for them.
+set -euo pipefail
+
+kafka_version=4.4.0 # also in service/kafka.go
+
+case "$(uname)" in
+Darwin) cache="$HOME/Library/Caches/penstock" ;;
+*) cache="${XDG_CACHE_HOME:-$HOME/.cache}/penstock" ;;
+esac
+kafka="$cache/kafka-$kafka_version"
+
+if [[ -d $kafka ]]; then
+	echo "Kafka $kafka_version is in $kafka"
+	exit
+fi
+if ! command -v mvn >/dev/null; then
+	echo "fetching Kafka needs Maven and Java 17 or later (Debian: maven)" >&2
+	exit 1
+fi
+
+mkdir -p "$cache"
+work=$(mktemp -d "$cache/fetch.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+
+cat >"$work/pom.xml" <<POM
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>penstock</groupId>
+  <artifactId>services</artifactId>
+  <version>0</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka_2.13</artifactId>
+      <version>$kafka_version</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>
+POM
+mvn --batch-mode --quiet --file "$work/pom.xml" \
+	org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+	-DincludeScope=runtime -DoutputDirectory="$work/jars"
+
+# The folder appears whole or not at all, so an interrupted fetch starts over.
+[[ -d $kafka ]] || mv "$work/jars" "$kafka"
+echo "fetched Kafka $kafka_version into $kafka"
