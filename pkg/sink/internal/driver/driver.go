@@ -1,0 +1,191 @@
+// Package driver makes a sink.Sink out of a way to connect. It owns what every
+// sink shares: taking turns, reconnection, the timeout and status.
+//
+// A Send has its connection to itself, and any failure closes that connection.
+// So nothing of a failed Send lingers, and no Send's fault touches another's
+// messages.
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"penstock/pkg/sink"
+)
+
+// Conn is a connection to a broker, used by one goroutine at a time.
+type Conn interface {
+	// Send settles the job's unsettled messages in order. It returns nil only
+	// if all of them settled, and returns promptly when ctx ends.
+	Send(ctx context.Context, job *Job) error
+	// Close drops whatever has not been sent.
+	Close()
+}
+
+// Config describes a sink to New.
+type Config struct {
+	Name     string // prefixes errors
+	Dial     func(context.Context) (Conn, error)
+	MaxConns int // how many Sends may run at once
+	Timeout  time.Duration
+	Log      *slog.Logger
+}
+
+// Transient marks an error of Dial or Send that a new connection may cure. Any
+// other error ends the Send at once.
+func Transient(err error) error { return transient{err} }
+
+type transient struct{ error }
+
+func (t transient) Unwrap() error { return t.error }
+
+// Driver implements sink.Sink.
+type Driver struct {
+	cfg      Config
+	born     time.Time
+	life     context.Context // ends at Close
+	end      context.CancelFunc
+	turns    chan struct{} // holds a token for each running Send
+	progress atomic.Int64  // age of the driver when a message last settled
+	trouble  atomic.Pointer[error]
+	closing  sync.Once
+
+	mu   sync.Mutex
+	idle []Conn
+}
+
+// New returns a sink that connects when it is first used.
+func New(cfg Config) *Driver {
+	d := &Driver{cfg: cfg, born: time.Now(), turns: make(chan struct{}, cfg.MaxConns)}
+	d.life, d.end = context.WithCancel(context.Background())
+	return d
+}
+
+// Send implements sink.Sink.
+func (d *Driver) Send(ctx context.Context, b sink.Batch) sink.Result {
+	if len(b.Messages) == 0 {
+		return sink.Result{}
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(d.life, func() { cancel(sink.ErrClosed) })()
+	job := newJob(d, b)
+	defer job.watch(ctx, cancel)()
+
+	select {
+	case d.turns <- struct{}{}:
+		defer func() { <-d.turns }()
+		job.start()
+		return job.result(d.run(ctx, job))
+	case <-ctx.Done():
+		return job.result(context.Cause(ctx))
+	}
+}
+
+// run tries the job on one connection after another until it is over.
+func (d *Driver) run(ctx context.Context, job *Job) error {
+	if d.life.Err() != nil {
+		return sink.ErrClosed
+	}
+	delay := backoff.ExponentialBackOff{
+		InitialInterval: 10 * time.Millisecond, MaxInterval: time.Second,
+		Multiplier: 2, RandomizationFactor: 0.2,
+	}
+	for ctx.Err() == nil {
+		before := job.prefix()
+		err := d.attempt(ctx, job)
+		if job.prefix() == len(job.Messages) {
+			return nil
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		job.Waiting(err)
+		if !errors.As(err, new(transient)) {
+			return err
+		}
+		if job.prefix() > before {
+			delay.Reset()
+		}
+		select {
+		case <-time.After(delay.NextBackOff()):
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (d *Driver) attempt(ctx context.Context, job *Job) error {
+	conn, err := d.take(ctx)
+	if err != nil {
+		return err
+	}
+	if err := conn.Send(ctx, job); err != nil {
+		conn.Close()
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.idle = append(d.idle, conn)
+	return nil
+}
+
+// take returns the connection used last, or a new one if all are busy.
+func (d *Driver) take(ctx context.Context) (Conn, error) {
+	d.mu.Lock()
+	if last := len(d.idle) - 1; last >= 0 {
+		defer d.mu.Unlock()
+		conn := d.idle[last]
+		d.idle = d.idle[:last]
+		return conn, nil
+	}
+	d.mu.Unlock()
+	return d.cfg.Dial(ctx)
+}
+
+// Trouble implements sink.Sink.
+func (d *Driver) Trouble() error {
+	if err := d.trouble.Load(); err != nil {
+		return d.named(*err)
+	}
+	return nil
+}
+
+// setTrouble logs only the start and end of a bad spell, not every retry.
+func (d *Driver) setTrouble(err error) {
+	if d.trouble.Swap(&err) == nil {
+		d.cfg.Log.Warn("sink is in trouble", "sink", d.cfg.Name, "error", err)
+	}
+}
+
+func (d *Driver) clearTrouble() {
+	if d.trouble.Load() != nil && d.trouble.Swap(nil) != nil {
+		d.cfg.Log.Info("sink recovered", "sink", d.cfg.Name)
+	}
+}
+
+// Close implements sink.Sink.
+func (d *Driver) Close() error {
+	d.closing.Do(func() {
+		d.end()
+		for range d.cfg.MaxConns { // holding every turn means that no Send runs
+			d.turns <- struct{}{}
+		}
+		for _, conn := range d.idle {
+			conn.Close()
+		}
+		d.idle = nil
+	})
+	return nil
+}
+
+func (d *Driver) named(err error) error { return fmt.Errorf("%s: %w", d.cfg.Name, err) }
+
+func (d *Driver) age() int64 { return int64(time.Since(d.born)) }

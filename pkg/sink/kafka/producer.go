@@ -1,0 +1,276 @@
+//go:build cgo
+
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"penstock/pkg/kind"
+	"penstock/pkg/sink"
+	"penstock/pkg/sink/internal/driver"
+)
+
+const (
+	maxWindow      = 16384   // unconfirmed messages
+	maxWindowBytes = 4 << 20 // and their size
+	recordOverhead = 16      // about what Kafka adds to a record or a header
+
+	pollInterval = 50 * time.Millisecond  // between looks at the client's errors
+	grace        = 500 * time.Millisecond // for answers that are under way at a failure
+)
+
+// producer is a driver.Conn. It never outlives a failure, since librdkafka
+// would remember a refused topic and could still hold messages.
+type producer struct {
+	client    *client
+	topic     string
+	key       []byte
+	partition int32
+	reports   chan ck.Event
+
+	// window bounds the bytes in flight. It is shared with the sink's other
+	// producers, and shrinks if the broker takes less than the client sends.
+	window *atomic.Int64
+	// proven holds the topics that have confirmed a message. A broker refuses a
+	// message that follows a gap only once it knows the producer, so the first
+	// one for each topic travels alone.
+	proven map[string]bool
+
+	flying      int // unconfirmed messages
+	flyingBytes int64
+	record      ck.Message // reused, since Produce copies it
+	recordTopic string
+}
+
+func newProducer(c *client, cfg kind.Kafka, window *atomic.Int64) *producer {
+	p := &producer{
+		client: c, topic: cfg.Topic, partition: cfg.Partition, window: window,
+		reports: make(chan ck.Event, maxWindow), proven: map[string]bool{},
+	}
+	if cfg.Key != "" {
+		p.key = []byte(cfg.Key)
+	}
+	return p
+}
+
+func (p *producer) Close() { p.client.close() }
+
+func (p *producer) Send(ctx context.Context, job *driver.Job) error {
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+	err := p.pipeline(ctx, job, poll.C)
+	if err != nil {
+		p.abandon(job, poll.C)
+	}
+	return err
+}
+
+func (p *producer) pipeline(ctx context.Context, job *driver.Job, poll <-chan time.Time) error {
+	// land waits until at most n messages, of at most the given size, are in flight.
+	land := func(n int, bytes int64) error {
+		for p.flying > 0 && (p.flying > n || p.flyingBytes > bytes) {
+			if err := p.await(ctx, job, poll); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for i := job.Next(0); i < len(job.Messages); i = job.Next(i + 1) {
+		topic := cmp.Or(job.Messages[i].Topic, p.topic)
+		if topic == "" {
+			return cmp.Or(land(0, 0), errors.New("the message names no topic, and the sink has none"))
+		}
+		room, proven := maxWindow-1, p.proven[topic]
+		if !proven {
+			if err := checkTopic(topic); err != nil {
+				job.Reject(i, err.Error())
+				continue
+			}
+			room = 0
+		}
+		size := p.size(job, i)
+		if err := land(room, p.window.Load()-size); err != nil {
+			return err
+		}
+		err := p.produce(job, i, topic)
+		if is(err, ck.ErrQueueFull) && p.flying > 0 { // the pass-through made the queue small
+			if err := land(0, 0); err != nil {
+				return err
+			}
+			err = p.produce(job, i, topic)
+		}
+		switch {
+		case is(err, ck.ErrMsgSizeTooLarge):
+			job.Reject(i, fmt.Sprintf("too large: %d bytes exceed the producer's message.max.bytes", size))
+			continue
+		case err != nil:
+			// An earlier message's report, if there is one, tells the cause better.
+			return cmp.Or(land(0, 0), p.explain(topic, err))
+		}
+		p.flying++
+		p.flyingBytes += size
+		if !proven {
+			if err := land(0, 0); err != nil {
+				return err
+			}
+			p.proven[topic] = true
+		}
+	}
+	return land(0, 0)
+}
+
+func (p *producer) produce(job *driver.Job, i int, topic string) error {
+	m, r := &job.Messages[i], &p.record
+	p.recordTopic = topic
+	*r = ck.Message{
+		TopicPartition: ck.TopicPartition{Topic: &p.recordTopic, Partition: p.partition},
+		Key:            p.keyOf(job, m), Value: m.Payload, Headers: r.Headers[:0], Opaque: i,
+	}
+	if r.Value == nil {
+		r.Value = []byte{} // nil would be a tombstone, which deletes the key's history
+	}
+	for _, h := range m.Headers {
+		r.Headers = append(r.Headers, ck.Header(h))
+	}
+	return p.client.Produce(r, p.reports)
+}
+
+func (p *producer) keyOf(job *driver.Job, m *sink.Message) []byte {
+	switch {
+	case m.Key != nil:
+		return m.Key
+	case p.key != nil:
+		return p.key
+	}
+	return job.Key
+}
+
+func (p *producer) size(job *driver.Job, i int) int64 {
+	m := &job.Messages[i]
+	n := recordOverhead + len(p.keyOf(job, m)) + len(m.Payload)
+	for _, h := range m.Headers {
+		n += recordOverhead + len(h.Key) + len(h.Value)
+	}
+	return int64(n)
+}
+
+// await handles the next delivery report, or looks for a fault if none comes.
+func (p *producer) await(ctx context.Context, job *driver.Job, poll <-chan time.Time) error {
+	if len(p.reports) > 0 && ctx.Err() == nil { // much cheaper than the select
+		return p.report(job, <-p.reports)
+	}
+	select {
+	case event := <-p.reports:
+		return p.report(job, event)
+	case <-poll:
+		return p.fault(job)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *producer) report(job *driver.Job, event ck.Event) error {
+	flying, bytes := p.flying, p.flyingBytes
+	i, err := p.landed(job, event)
+	switch {
+	case err == nil:
+		return nil
+	case is(err, ck.ErrPurgeQueue) && p.flying > 0:
+		// A failure stopped the client, which now refuses new messages. The
+		// report with the cause is still to come.
+		return nil
+	case !tooLarge(err):
+		return p.explain(cmp.Or(job.Messages[i].Topic, p.topic), err)
+	case flying == 1:
+		job.Reject(i, fmt.Sprintf("too large: %d bytes exceed the topic's max.message.bytes", bytes))
+	default:
+		// The broker refuses a record batch as a whole. Halve the window until
+		// the batches fit, or the message at fault travels alone.
+		p.window.Store(min(bytes, p.window.Load()) / 2)
+	}
+	return driver.Transient(err)
+}
+
+// landed takes a reported message out of flight, and confirms it if it arrived.
+func (p *producer) landed(job *driver.Job, event ck.Event) (int, error) {
+	m := event.(*ck.Message)
+	i := m.Opaque.(int)
+	p.flying--
+	p.flyingBytes -= p.size(job, i)
+	if m.TopicPartition.Error != nil {
+		return i, m.TopicPartition.Error
+	}
+	job.Confirm(i)
+	if last := p.client.lastError.Load(); last != nil && !last.IsFatal() {
+		p.client.lastError.CompareAndSwap(last, nil)
+	}
+	return i, nil
+}
+
+// fault publishes the client's last error, and returns it if waiting is futile.
+func (p *producer) fault(job *driver.Job) error {
+	last := p.client.lastError.Load()
+	switch {
+	case last == nil || len(p.reports) > 0:
+		return nil
+	case last.Code() == ck.ErrGaplessGuarantee:
+		return nil // the report of the failed message follows, with the cause
+	case last.IsFatal():
+		return *last
+	case len(p.proven) == 0 && (last.Code() == ck.ErrAuthentication || last.Code() == ck.ErrSsl):
+		// A restarting broker can cause these too, so a producer that has
+		// worked waits: replacing it could repeat messages.
+		return *last
+	}
+	job.Waiting(*last)
+	return nil
+}
+
+// abandon withdraws what is queued, and collects the answers to what was sent
+// so that a resend repeats as little as possible.
+func (p *producer) abandon(job *driver.Job, poll <-chan time.Time) {
+	// Purge fails only on a closed client. It is repeated because a retry puts
+	// messages back in the queue.
+	purge := func() { _ = p.client.Purge(ck.PurgeQueue | ck.PurgeNonBlocking) }
+	purge()
+	for deadline := time.After(grace); p.flying > 0; {
+		select {
+		case event := <-p.reports:
+			_, _ = p.landed(job, event) // the first failure is the cause; these follow from it
+		case <-poll:
+			purge()
+		case <-deadline:
+			return
+		}
+	}
+}
+
+// explain turns a message's failure into what its operator needs to know.
+func (p *producer) explain(topic string, err error) error {
+	if is(err, ck.ErrFatal) || is(err, ck.ErrPurgeQueue) {
+		err = cmp.Or(p.client.GetFatalError(), err)
+	}
+	switch {
+	case is(err, ck.ErrTopicAuthorizationFailed), is(err, ck.ErrClusterAuthorizationFailed):
+		return fmt.Errorf("topic %s: permission denied: %w", topic, err)
+	case is(err, ck.ErrUnknownPartition):
+		return fmt.Errorf("topic %s has no partition %d: %w", topic, p.partition, err)
+	}
+	return fmt.Errorf("topic %s: %w", topic, err)
+}
+
+func tooLarge(err error) bool {
+	return is(err, ck.ErrMsgSizeTooLarge) || is(err, ck.ErrRecordListTooLarge)
+}
+
+func is(err error, code ck.ErrorCode) bool {
+	e, ok := errors.AsType[ck.Error](err)
+	return ok && e.Code() == code
+}

@@ -1,0 +1,121 @@
+package mqtt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"penstock/pkg/sink"
+	"penstock/pkg/sink/internal/driver"
+)
+
+const (
+	// maxWindow bounds the unconfirmed messages, and so how many a broken
+	// connection can repeat.
+	maxWindow      = 256
+	maxWindowBytes = 4 << 20
+	maxPacket      = 1<<28 - 1 // the protocol's limit
+)
+
+// wire is one clean session in one protocol version.
+type wire interface {
+	// window is how many messages may await their outcome.
+	window() int
+	// publish queues a message. After a rejection, there is no outcome to await.
+	publish(topic string, m *sink.Message) error
+	// await returns the outcome of the oldest message: nil, a rejection, or an
+	// error that ends the connection.
+	await() error
+	// abort makes the other methods fail. Any goroutine may call it.
+	abort()
+	// close ends the session, politely if nothing awaits its outcome.
+	close()
+}
+
+// rejection is the outcome of a message that can never be taken.
+type rejection string
+
+func (r rejection) Error() string { return string(r) }
+
+// conn is a driver.Conn that keeps a window of messages on a wire.
+type conn struct {
+	wire  wire
+	topic string
+	// proven is set by the first confirmation. Until then messages travel alone,
+	// so that retrying a refused one does not repeat those behind it.
+	proven bool
+}
+
+func (c *conn) Close() { c.wire.close() }
+
+func (c *conn) Send(ctx context.Context, job *driver.Job) error {
+	stop := context.AfterFunc(ctx, c.wire.abort)
+	err := c.pipeline(job)
+	if !stop() {
+		return ctx.Err()
+	}
+	return err
+}
+
+func (c *conn) pipeline(job *driver.Job) error {
+	// The unsettled messages from oldest up to next are in flight.
+	oldest, next := job.Next(0), job.Next(0)
+	flying, bytes := 0, 0
+	for oldest < len(job.Messages) {
+		if next < len(job.Messages) && c.hasRoom(flying, bytes) {
+			err := c.publish(&job.Messages[next])
+			if r, ok := errors.AsType[rejection](err); ok {
+				job.Reject(next, string(r))
+				oldest, next = job.Next(oldest), job.Next(next)
+				continue
+			}
+			if err == nil {
+				flying, bytes = flying+1, bytes+len(job.Messages[next].Payload)
+				next = job.Next(next + 1)
+				continue
+			}
+			if flying == 0 {
+				return err
+			}
+			// Collect the outcomes of earlier messages before giving up.
+		}
+		err := c.wire.await()
+		if r, ok := errors.AsType[rejection](err); ok {
+			job.Reject(oldest, string(r))
+		} else if err != nil {
+			return fmt.Errorf("topic %s: %w", cmp.Or(job.Messages[oldest].Topic, c.topic), err)
+		} else {
+			job.Confirm(oldest)
+			c.proven = true
+		}
+		flying, bytes = flying-1, bytes-len(job.Messages[oldest].Payload)
+		oldest = job.Next(oldest)
+	}
+	return nil
+}
+
+func (c *conn) hasRoom(flying, bytes int) bool {
+	return flying == 0 || c.proven && flying < c.wire.window() && bytes < maxWindowBytes
+}
+
+func (c *conn) publish(m *sink.Message) error {
+	if m.Topic == "" {
+		if c.topic == "" {
+			return errors.New("the message names no topic, and the sink has none")
+		}
+		return c.wire.publish(c.topic, m)
+	}
+	if err := checkTopic(m.Topic); err != nil {
+		return rejection(err.Error())
+	}
+	return c.wire.publish(m.Topic, m)
+}
+
+func tooLarge(size, limit int) error {
+	return rejection(fmt.Sprintf("too large: %d bytes exceed the broker's limit of %d", size, limit))
+}
+
+func lost(err error) error {
+	return driver.Transient(fmt.Errorf("connection lost: %w", err))
+}

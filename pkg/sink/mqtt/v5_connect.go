@@ -1,0 +1,152 @@
+package mqtt
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/eclipse/paho.golang/packets"
+
+	"penstock/pkg/kind"
+	"penstock/pkg/sink/internal/driver"
+)
+
+var (
+	errNoVersion5 = errors.New("the broker does not speak MQTT 5")
+	errNoAnswer   = errors.New("no answer to an MQTT 5 connect")
+)
+
+func (d *dialer) connect5(ctx context.Context, wait time.Duration) (wire, error) {
+	s, err := d.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, s.abort)()
+	w := &wire5{
+		socket: s, in: bufio.NewReader(s), out: bufio.NewWriterSize(s, 32<<10),
+		qos: byte(d.cfg.QoS), retain: d.cfg.Retain,
+		quota: maxWindow, limit: maxPacket, keepAlive: d.cfg.KeepAlive,
+		answers: make(chan packets.Packet, maxWindow), closed: make(chan struct{}),
+	}
+	ack, err := w.greet(d.cfg, wait)
+	if err == nil {
+		err = w.accept(ack)
+	}
+	if err != nil {
+		s.abort()
+		return nil, err
+	}
+	w.workers.Go(w.read)
+	w.workers.Go(w.ping)
+	return w, nil
+}
+
+// greet sends CONNECT and returns the broker's answer.
+func (w *wire5) greet(cfg kind.MQTT, wait time.Duration) (*packets.Connack, error) {
+	_ = w.socket.SetReadDeadline(time.Now().Add(wait)) // a closed socket fails the read too
+	// The buffer keeps a write's error, and the read that follows fails as well.
+	_ = w.write(&packets.Connect{
+		ProtocolName: "MQTT", ProtocolVersion: 5, CleanStart: true,
+		ClientID: cfg.ClientID, KeepAlive: uint16(cfg.KeepAlive / time.Second),
+		UsernameFlag: cfg.Username != "", Username: cfg.Username,
+		PasswordFlag: cfg.Password != "", Password: []byte(cfg.Password),
+	})
+	_ = w.flush()
+
+	head, err := w.in.Peek(2)
+	if bytes.Equal(head, []byte{packets.CONNACK << 4, 2}) {
+		return nil, errNoVersion5 // too short for version 5, whatever it says
+	}
+	var answer *packets.ControlPacket
+	if err == nil {
+		answer, err = readPacket(w.in)
+	}
+	if tlsFailure(err) {
+		return nil, err
+	}
+	if err != nil {
+		return nil, driver.Transient(fmt.Errorf("%w: %w", errNoAnswer, err))
+	}
+	ack, ok := answer.Content.(*packets.Connack)
+	if !ok {
+		return nil, errNoVersion5
+	}
+	return ack, nil
+}
+
+// accept takes on the broker's terms, or says why it cannot.
+func (w *wire5) accept(ack *packets.Connack) error {
+	terms := ack.Properties
+	switch code := ack.ReasonCode; code {
+	case packets.ConnackSuccess:
+	case 1, // 3.1.1's code for a wrong version
+		packets.ConnackUnsupportedProtocolVersion, packets.ConnackMalformedPacket, packets.ConnackProtocolError:
+		return errNoVersion5
+	case packets.ConnackServerUnavailable, packets.ConnackServerBusy, packets.ConnackConnectionRateExceeded:
+		return driver.Transient(reason{code, terms.ReasonString})
+	default:
+		return fmt.Errorf("login refused: %w", reason{code, terms.ReasonString})
+	}
+	if q := terms.MaximumQOS; q != nil && *q < w.qos {
+		return fmt.Errorf("the broker allows at most qos %d", *q)
+	}
+	if r := terms.RetainAvailable; r != nil && *r == 0 && w.retain {
+		return errors.New("the broker does not allow retain")
+	}
+	if n := terms.ReceiveMaximum; n != nil && *n > 0 && w.qos > 0 {
+		w.quota = min(w.quota, int(*n))
+	}
+	if n := terms.MaximumPacketSize; n != nil && *n > 0 {
+		w.limit = int(min(maxPacket, *n))
+	}
+	if s := terms.ServerKeepAlive; s != nil && *s > 0 {
+		w.keepAlive = time.Duration(*s) * time.Second
+	}
+	return nil
+}
+
+// firstFailure is the lowest reason code that means failure.
+const firstFailure = 0x80
+
+// reason is a broker's refusal: a code, and perhaps words of its own.
+type reason struct {
+	code byte
+	text string
+}
+
+// blamesMessage reports whether sending the same message again is pointless.
+func (r reason) blamesMessage() bool {
+	return r.code == packets.DisconnectTopicNameInvalid || r.code == packets.DisconnectPacketTooLarge ||
+		r.code == packets.DisconnectPayloadFormatInvalid
+}
+
+func (r reason) Error() string {
+	meaning := "refused by the broker"
+	switch r.code {
+	case packets.ConnackInvalidClientID:
+		meaning = "invalid client id"
+	case packets.ConnackBadUsernameOrPassword:
+		meaning = "wrong username or password"
+	case packets.ConnackNotAuthorized, packets.ConnackBanned:
+		meaning = "permission denied"
+	case packets.ConnackServerUnavailable, packets.ConnackServerBusy, packets.DisconnectServerShuttingDown:
+		meaning = "the broker is unavailable"
+	case packets.DisconnectSessionTakenOver:
+		meaning = "another client has the same id"
+	case packets.DisconnectTopicNameInvalid:
+		meaning = "invalid topic"
+	case packets.DisconnectPacketTooLarge:
+		meaning = "too large for the broker"
+	case packets.DisconnectQuotaExceeded:
+		meaning = "quota exceeded"
+	case packets.DisconnectPayloadFormatInvalid:
+		meaning = "invalid payload"
+	}
+	if r.text != "" {
+		meaning += ": " + r.text
+	}
+	return fmt.Sprintf("%s (reason code %#x)", meaning, r.code)
+}
