@@ -1,0 +1,67 @@
+package identity
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"penstock/pkg/client"
+)
+
+// What is wrong with a server that is not the one meant.
+var (
+	ErrOtherSystem    = errors.New("the server belongs to another system")
+	ErrOtherComponent = errors.New("the server is another component than the one meant")
+)
+
+// Keyring is a node's certificate and the CA that it trusts.
+type Keyring struct {
+	ca, key string
+	roots   *x509.CertPool
+	cert    atomic.Pointer[tls.Certificate]
+}
+
+// NewKeyring takes its arguments as PEM.
+func NewKeyring(ca, cert, key string) (*Keyring, error) {
+	k := &Keyring{ca: ca, key: key, roots: x509.NewCertPool()}
+	if !k.roots.AppendCertsFromPEM([]byte(ca)) {
+		return nil, errors.New("the CA certificate is damaged")
+	}
+	return k, k.Renew(cert)
+}
+
+// Renew uses another certificate for the same key on new connections.
+func (k *Keyring) Renew(cert string) error {
+	pair, err := tls.X509KeyPair([]byte(cert+k.ca), []byte(k.key))
+	if err != nil {
+		return fmt.Errorf("the node's certificate: %w", err)
+	}
+	k.cert.Store(&pair)
+	return nil
+}
+
+// ServerTLS lets in clients with no certificate too, which must then show a token.
+func (k *Keyring) ServerTLS() *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12, ClientCAs: k.roots, ClientAuth: tls.VerifyClientCertIfGiven,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return k.cert.Load(), nil },
+	}
+}
+
+// ClientTLS trusts one component, at whatever address.
+func (k *Keyring) ClientTLS(component uint64) *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13, RootCAs: k.roots, ServerName: client.ServerName,
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return k.cert.Load(), nil },
+		VerifyConnection:     func(state tls.ConnectionState) error { return expect(state.PeerCertificates[0], component) },
+	}
+}
+
+func expect(cert *x509.Certificate, component uint64) error {
+	if Component(cert) != component {
+		return ErrOtherComponent
+	}
+	return nil
+}
