@@ -1,0 +1,182 @@
+package pointfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+const (
+	// separators are tried in this order, since a name often holds a comma.
+	separators = "\t;,|"
+	// maxPreamble is how many lines of titles and notes may precede the header.
+	maxPreamble = 100
+)
+
+// The headings of each column, as heading spells them. Of two in one header,
+// the earlier here wins.
+const (
+	timeHeadings    = "timestamp datetime time sourcetimestamp sourcetime eventtime localtime ts epoch unixtime zeitstempel zeit uhrzeit " + dateHeadings
+	dateHeadings    = "date datum"
+	itemHeadings    = "item itemname itempath tag tagname tagpath tagid"
+	nameHeadings    = itemHeadings + " path name point pointname variable signal sensor sensorid metric series channel"
+	valueHeadings   = "value val tagvalue reading measurement wert"
+	qualityHeadings = "quality qual qualitycode statuscode status qualität"
+	typeHeadings    = "type datatype valuetype"
+)
+
+var errNoTimeColumn = errors.New(`found no time column: a CSV file needs a header such as "item,time,value" or "time,flow,level", and JSON Lines start with "{"`)
+
+// heading reduces "Time Stamp (UTC)" and "timestamp_ms" to "timestamp".
+func heading(cell string) string {
+	if bracket := strings.IndexAny(cell, "(["); bracket > 0 {
+		cell = cell[:bracket]
+	}
+	words := headingWords(cell)
+	if n := len(words); n > 1 && slices.Contains([]string{"utc", "local", "s", "ms", "us", "ns"}, words[n-1]) {
+		words = words[:n-1]
+	}
+	return strings.Join(words, "")
+}
+
+func headingWords(cell string) []string {
+	return strings.FieldsFunc(strings.ToLower(cell), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+}
+
+// column is the index of the cell with one of the headings, or -1.
+func column(header []string, headings string) int {
+	reduced := make([]string, len(header))
+	for i, cell := range header {
+		reduced[i] = heading(cell)
+	}
+	for name := range strings.FieldsSeq(headings) {
+		if i := slices.Index(reduced, name); i >= 0 {
+			return i
+		}
+	}
+	return -1
+}
+
+// findTable reads from line on to the header: the first row that names a time
+// column, or else the one above the first row that starts with a time.
+func (r *Reader) findTable(line string) (*table, error) {
+	first := r.lines.number
+	var above string
+	var aboveNumber int
+	for r.lines.number < first+maxPreamble {
+		number := r.lines.number
+		if strings.HasPrefix(strings.TrimSpace(line), `{"`) {
+			return nil, atLine(first, errors.New("this is not a JSON object, as every line of JSON Lines must be"))
+		}
+		for _, separator := range []byte(separators) {
+			cells, whole, err := r.lines.cells(nil, line, separator)
+			if err != nil {
+				return nil, atLine(number, err)
+			}
+			if line = whole; len(cells) < 2 || allEmpty(cells[1:]) {
+				continue
+			}
+			if at := column(cells, timeHeadings); at >= 0 && !slices.ContainsFunc(cells, isTime) {
+				return r.newTable(cells, separator, at, first, number)
+			}
+			if header, _ := split(nil, above, separator); isDate(cells[0]) || isTime(cells[0]) && header[0] == "" {
+				if len(header) < 2 {
+					return nil, atLine(number, errors.New("this row has no header above it to name its columns"))
+				}
+				r.lines.unread(line)
+				return r.newTable(header, separator, 0, first, aboveNumber)
+			}
+		}
+		if strings.Trim(line, separators+" ") != "" {
+			above, aboveNumber = line, number
+		}
+		var err error
+		if line, err = r.lines.next(); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return nil, atLine(first, errNoTimeColumn)
+}
+
+// newTable reads the header at line number, in a file whose text starts at line first.
+func (r *Reader) newTable(header []string, separator byte, timeColumn, first, number int) (*table, error) {
+	if number > first {
+		r.notes = append(r.notes, fmt.Sprintf("skipped the text above the header in line %d", number))
+	}
+	for header[len(header)-1] == "" && len(header) > timeColumn+1 {
+		header = header[:len(header)-1]
+	}
+	t := &table{
+		Reader: r, separator: separator, header: header,
+		numbers: numbers{decimal: r.options.Decimal, given: r.options.Decimal != "", semicolons: separator == ';'},
+		time:    timeColumn, date: column(header, dateHeadings), item: -1, value: -1, quality: -1, valueType: -1,
+	}
+	if t.date == t.time {
+		t.date = -1
+	}
+	if slices.Contains(headingWords(header[t.time]), "utc") {
+		r.clock.zone = zone{location: time.UTC}
+	}
+	layOut := t.layOutWide
+	if column(header, itemHeadings) >= 0 || column(header, nameHeadings) >= 0 && column(header, valueHeadings) >= 0 {
+		layOut = t.layOutLong
+	}
+	if err := layOut(); err != nil {
+		return nil, atLine(number, err)
+	}
+	return t, nil
+}
+
+func (t *table) layOutLong() error {
+	t.item, t.value = column(t.header, nameHeadings), column(t.header, valueHeadings)
+	t.quality, t.valueType = column(t.header, qualityHeadings), column(t.header, typeHeadings)
+	if t.value < 0 {
+		return fmt.Errorf(`the column %.60q names items, but there is no column "value"`, t.header[t.item])
+	}
+	used := []int{t.time, t.date, t.item, t.value, t.quality, t.valueType}
+	for i, name := range t.header {
+		if slices.Contains(used, i) {
+			continue
+		}
+		if slices.ContainsFunc(used, func(u int) bool { return u >= 0 && name != "" && strings.EqualFold(t.header[u], name) }) {
+			return fmt.Errorf("two columns are named %.60q", name)
+		}
+		t.ignore(i)
+	}
+	return nil
+}
+
+func (t *table) layOutWide() error {
+	// Beside one series, a quality column can only be that series' quality.
+	if len(t.header) == 3 && t.date < 0 {
+		t.quality = column(t.header, "quality")
+	}
+	escape := strings.NewReplacer("^", "^^", "/", "^/", "\n", " ")
+	seen := map[string]bool{}
+	for i, name := range t.header {
+		switch {
+		case i == t.time || i == t.date || i == t.quality:
+		case i == 0 && name == "": // the row numbers that pandas and R write
+			t.ignore(i)
+		case seen[name] && name != "":
+			return fmt.Errorf("two columns are named %.60q", name)
+		default:
+			seen[name] = true
+			t.series = append(t.series, series{column: i, path: escape.Replace(name)})
+		}
+	}
+	if len(t.series) == 0 {
+		return errors.New("the header names no column of values")
+	}
+	return nil
+}
+
+func (t *table) ignore(column int) {
+	t.notes = append(t.notes, fmt.Sprintf("ignored column %d (%.60q)", column+1, t.header[column]))
+}

@@ -1,0 +1,183 @@
+package pointfile
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"penstock/pkg/vqt"
+)
+
+// table reads the rows of a CSV file.
+type table struct {
+	*Reader
+	separator byte
+	header    []string
+	// The columns' indexes, or -1. A wide table has series, and no item or value.
+	time, date, item, value, quality, valueType int
+	series                                      []series
+
+	numbers numbers
+	// first holds, for each item, its first cell that was a number or text.
+	first []firstCell
+	cells []string
+}
+
+// series is an item's column in a wide table. The item is named at its first value.
+type series struct {
+	column int
+	path   string
+	item   uint64
+	named  bool
+}
+
+type firstCell struct {
+	line int
+	text bool
+}
+
+func (t *table) row(line string, into *vqt.Batch) (err error) {
+	if t.cells, _, err = t.lines.cells(t.cells, line, t.separator); err != nil || allEmpty(t.cells) {
+		return err
+	}
+	if n := len(t.header); len(t.cells) < n || !allEmpty(t.cells[n:]) {
+		return fmt.Errorf("the row has %d cells and the header %d: look for a missing cell, or a %q that needs quotes", len(t.cells), n, t.separator)
+	}
+	if t.series != nil {
+		return t.wideRow(into)
+	}
+	var p vqt.Point
+	if p.Item, err = t.Reader.item(t.cells[t.item]); err != nil {
+		return err
+	}
+	if p.Time, err = t.clock.read(t.timeText(), p.Item); err != nil {
+		return err
+	}
+	return t.addCell(into, p, t.cells[t.value])
+}
+
+func (t *table) wideRow(into *vqt.Batch) error {
+	at, err := t.clock.read(t.timeText(), 0)
+	if err != nil {
+		return err
+	}
+	for i := range t.series {
+		s := &t.series[i]
+		cell := t.cells[s.column]
+		if cell == "" && t.cell(t.quality) == "" {
+			continue
+		}
+		if !s.named {
+			s.item, err = t.Reader.item(s.path)
+			s.named = true
+		}
+		if err == nil {
+			err = t.addCell(into, vqt.Point{Item: s.item, Time: at}, cell)
+		}
+		if err != nil {
+			return fmt.Errorf("column %d (%.60q): %w", s.column+1, t.header[s.column], err)
+		}
+	}
+	return nil
+}
+
+func (t *table) cell(column int) string {
+	if column < 0 {
+		return ""
+	}
+	return t.cells[column]
+}
+
+// timeText joins a time of day to the date in a column of its own.
+func (t *table) timeText() string {
+	text := t.cells[t.time]
+	if t.date >= 0 && strings.Contains(text[:min(3, len(text))], ":") {
+		return t.cells[t.date] + " " + text
+	}
+	return text
+}
+
+// addCell completes a point with its value and quality.
+func (t *table) addCell(into *vqt.Batch, p vqt.Point, cell string) (err error) {
+	if name := t.cell(t.valueType); name != "" {
+		p.Value, err = t.typed(cell, name)
+	} else {
+		p.Value, err = t.untyped(cell, p.Item)
+	}
+	if err != nil {
+		return err
+	}
+	if quality := t.cell(t.quality); quality != "" {
+		if p.Quality, err = parseQuality(quality); err != nil {
+			return err
+		}
+	} else if p.Value.Type == vqt.Null && cell != "" {
+		p.Quality = vqt.Bad
+	}
+	return t.add(into, p)
+}
+
+func (t *table) typed(cell, typeName string) (vqt.Value, error) {
+	to, err := vqt.ParseType(typeName)
+	switch {
+	case err != nil:
+		return vqt.Value{}, err
+	case to == vqt.String:
+		return vqt.StringValue(cell), nil
+	case cell == "" || isPlaceholder(cell):
+		return vqt.Value{}, nil
+	case to.IsArray():
+		return t.jsonValue(cell, to)
+	case to.IsFloat() || to.IsSigned() || to.IsUnsigned():
+		if cell, _, err = t.numbers.plain(cell); err != nil {
+			return vqt.Value{}, err
+		}
+	}
+	return t.parseAs(cell, to)
+}
+
+// untyped gives a cell the type that its spelling shows.
+func (t *table) untyped(cell string, item uint64) (vqt.Value, error) {
+	text, form, err := t.numbers.plain(cell)
+	if err != nil {
+		return vqt.Value{}, err
+	}
+	if form != notNumber {
+		if err := t.checkMix(cell, item, false); err != nil {
+			return vqt.Value{}, err
+		}
+		return parseNumber(text, form)
+	}
+	if v, ok := parseWord(cell); ok || cell == "" || isPlaceholder(cell) {
+		return v, nil
+	}
+	return vqt.StringValue(cell), t.checkMix(cell, item, true)
+}
+
+var errMixed = errors.New("mend the cell, or pass --mixed-types to take each cell as it is")
+
+// checkMix refuses text among an item's numbers, which is mostly a mistyped number.
+func (t *table) checkMix(cell string, item uint64, text bool) error {
+	for uint64(len(t.first)) <= item {
+		t.first = append(t.first, firstCell{})
+	}
+	switch first := &t.first[item]; {
+	case first.line == 0:
+		*first = firstCell{t.lines.number, text}
+	case first.text == text || t.options.MixedTypes:
+	case text:
+		return fmt.Errorf("%.60q is not a number, as this item's value in line %d is: %w", cell, first.line, errMixed)
+	default:
+		return fmt.Errorf("%.60q is a number, but this item's value in line %d is text: %w", cell, first.line, errMixed)
+	}
+	return nil
+}
+
+// isPlaceholder knows what spreadsheets and exports write for a missing value.
+func isPlaceholder(cell string) bool {
+	switch strings.ToUpper(cell) {
+	case "NULL", "N/A", "NA", "#N/A", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!":
+		return true
+	}
+	return false
+}

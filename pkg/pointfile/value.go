@@ -1,0 +1,63 @@
+package pointfile
+
+import (
+	"encoding/base64"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"penstock/pkg/vqt"
+)
+
+// parseAs reads text as a scalar of a given type. It never rounds an integer.
+func (r *Reader) parseAs(text string, to vqt.Type) (vqt.Value, error) {
+	switch to {
+	case vqt.String:
+		return vqt.StringValue(text), nil
+	case vqt.Bytes:
+		data, err := base64.StdEncoding.DecodeString(text)
+		if err != nil {
+			return vqt.Value{}, fmt.Errorf("%.60q is not base64, as bytes must be", text)
+		}
+		return vqt.BytesValue(data), nil
+	case vqt.DateTime:
+		ns, err := r.clock.read(text, noItem)
+		return vqt.TimeValue(ns), err
+	}
+	f := formOf(text)
+	if f == notNumber {
+		if v, ok := parseWord(text); ok {
+			return v.Convert(to)
+		}
+		return vqt.Value{}, fmt.Errorf("%.60q is not of type %s", text, to)
+	}
+	v, err := parseNumber(text, f)
+	if err != nil {
+		return v, err
+	}
+	if f == float && !to.IsFloat() && math.Abs(v.Float()) >= 1<<53 {
+		return v, fmt.Errorf("%.60s is too large to be exact: write the %s with digits alone", text, to)
+	}
+	return v.Convert(to)
+}
+
+func parseQuality(text string) (uint32, error) {
+	digits, base := strings.TrimSuffix(text, ".0"), 10
+	if len(text) > 2 && strings.EqualFold(text[:2], "0x") {
+		digits, base = text[2:], 16
+	}
+	switch {
+	case strings.EqualFold(text, "good"):
+		return vqt.Good, nil
+	case strings.EqualFold(text, "uncertain"):
+		return vqt.Uncertain, nil
+	case strings.EqualFold(text, "bad"):
+		return vqt.Bad, nil
+	}
+	code, err := strconv.ParseUint(digits, base, 32)
+	if err != nil {
+		return 0, fmt.Errorf("the quality %.60q is not good, uncertain, bad or a 32-bit OPC UA status code", text)
+	}
+	return uint32(code), nil
+}
