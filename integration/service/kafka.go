@@ -69,7 +69,7 @@ func kafkaCommand(tb testing.TB) func(args ...string) []string {
 		return append([]string{
 			java, "-Xms256m", "-Xmx512m",
 			// These favour a fast start over peak speed.
-			"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:-BytecodeVerificationRemote",
+			"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
 			"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", filepath.Join(jars, "*"),
 		}, args...)
 	}
