@@ -1,0 +1,64 @@
+// Package kind declares the properties of each kind of object, once, as a plain
+// struct. Package schema reads the declarations.
+//
+// A field's tags are json (its name), default, min, max, enum, secret, required
+// and doc. Rules that span fields go in a Validate method. A section behind a
+// pointer is optional, and nil unless it is set.
+package kind
+
+// Name is a kind of object.
+type Name string
+
+// The kinds.
+const (
+	CoreKind           Name = "Core"
+	LocalCoreKind      Name = "LocalCore"
+	ConnectorKind      Name = "Connector"
+	FolderKind         Name = "Folder"
+	DataStoreGroupKind Name = "DataStoreGroup"
+	ItemKind           Name = "Item"
+	BufferKind         Name = "Buffer"
+	ArchiveKind        Name = "Archive"
+	SimulatorKind      Name = "Simulator"
+)
+
+// Spec is a pointer to a kind's struct, such as *Buffer.
+type Spec interface {
+	// Base gives the properties that every kind has.
+	Base() *Common
+}
+
+// Declaration ties a kind to its struct.
+type Declaration struct {
+	Name Name
+	// Spec is a zero value, without defaults.
+	Spec Spec
+	Doc  string
+}
+
+// All lists the kinds, in the order of the reference.
+func All() []Declaration {
+	return []Declaration{
+		{CoreKind, new(Core), "The master core, which holds the model. There is one, at /System/Core."},
+		{LocalCoreKind, new(Core), "A site's core. It links the components below it to its parent, and works on when cut off."},
+		{ConnectorKind, new(Component), "A component close to the plant, which accepts points into its journal."},
+		{FolderKind, new(Folder), "Groups objects, and passes archive and enabled on to them."},
+		{DataStoreGroupKind, new(Folder), "A folder for stores."},
+		{ItemKind, new(Item), "A tag: one series of points."},
+		{BufferKind, new(Buffer), "A store that hands points to a Lua script, which acknowledges them."},
+		{ArchiveKind, new(Archive), "One of the master's two built-in stores. Points addressed to it stay queued in their journal."},
+		{SimulatorKind, new(Simulator), "A source of made-up measurements."},
+	}
+}
+
+// IsComponent reports whether objects of the kind run as nodes.
+func (n Name) IsComponent() bool { return n.IsCore() || n == ConnectorKind }
+
+// IsCore reports whether objects of the kind have data store sets, and components below them.
+func (n Name) IsCore() bool { return n == CoreKind || n == LocalCoreKind }
+
+// IsStore reports whether objects of the kind consume points.
+func (n Name) IsStore() bool { return n == BufferKind || n == ArchiveKind }
+
+// IsSource reports whether objects of the kind produce points.
+func (n Name) IsSource() bool { return n == SimulatorKind }

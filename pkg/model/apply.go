@@ -1,0 +1,148 @@
+package model
+
+import (
+	"slices"
+
+	"penstock/pkg/kind"
+	"penstock/pkg/schema"
+	nodev1 "penstock/proto/penstock/node/v1"
+	penstockv1 "penstock/proto/penstock/v1"
+)
+
+// Result is what a command did.
+type Result struct {
+	// Version is the tree's afterwards.
+	Version uint64
+	// Differences are those of a Change or a FinishRemoval.
+	Differences []*penstockv1.Difference
+	// Skipped are the items of a RegisterItems that can never be registered:
+	// another kind of object has their path, or another item their id.
+	Skipped []*nodev1.NewItem
+}
+
+// Apply gives the tree after a command. If the command fails or changes
+// nothing, that is the tree it was given.
+func Apply(t *Tree, command *nodev1.Command) (*Tree, Result, error) {
+	// Versions follow the clock, so that a master restored from an old copy does
+	// not reuse a number that a component knows with other content.
+	d := t.draft(max(t.version+1, uint64(max(command.GetTime().AsTime().UnixMicro(), 0))))
+	result, err := d.apply(command)
+	if err != nil {
+		return t, Result{Version: t.version}, err
+	}
+	if d.settleCounts(); d.revision.touches() > 0 || d.revision.registry {
+		t = d.commit()
+	}
+	result.Version = t.version
+	return t, result, nil
+}
+
+func (d *draft) apply(command *nodev1.Command) (result Result, err error) {
+	if founded := d.revision.since != 0; founded && command.GetFound() != nil {
+		return result, refuse(ErrExists, "the system is founded already")
+	} else if !founded && command.GetFound() == nil {
+		return result, invalid("the system is not founded yet")
+	}
+	switch body := command.GetBody().(type) {
+	case *nodev1.Command_Found:
+		err = d.found(body.Found)
+	case *nodev1.Command_Change:
+		err = d.change(body.Change.GetEdits())
+		result.Differences = d.differences
+	case *nodev1.Command_FinishRemoval:
+		err = d.finishRemoval(body.FinishRemoval)
+		result.Differences = d.differences
+	case *nodev1.Command_RegisterItems:
+		result.Skipped, err = d.registerItems(body.RegisterItems)
+	case *nodev1.Command_IssueJoin:
+		err = d.issueJoin(body.IssueJoin)
+	case *nodev1.Command_Join:
+		err = d.join(body.Join, command.GetTime().AsTime())
+	case *nodev1.Command_Announce:
+		err = d.announce(body.Announce.GetComponent(), body.Announce.GetAddress())
+	case *nodev1.Command_AddUser:
+		err = d.addUser(body.AddUser.GetUser())
+	default:
+		err = invalid("unknown command")
+	}
+	return result, err
+}
+
+func (d *draft) found(f *nodev1.Found) error {
+	registry := d.ownRegistry()
+	registry.Authority, registry.NextId = f.GetAuthority(), firstID
+	properties, err := d.withBuiltInSets(schema.None)
+	if err != nil {
+		return err
+	}
+	// SystemPath takes the first id, which leaves MasterID.
+	if _, err := d.create(0, MasterPath, kind.CoreKind, properties); err != nil {
+		return err
+	}
+	for _, path := range []string{ProductionPath, TestPath} {
+		if _, err := d.create(0, path, kind.ArchiveKind, schema.None); err != nil {
+			return err
+		}
+	}
+	if f.GetAdmin() != nil {
+		if err := d.addUser(f.Admin); err != nil {
+			return err
+		}
+	}
+	return d.announce(MasterID, f.GetAddress())
+}
+
+func (t *Tree) component(id uint64) (*Object, error) {
+	if o := t.ByID(id); o != nil && o.Node != nil {
+		return o, nil
+	}
+	return nil, refuse(ErrNotFound, "there is no component %d: it may have been removed", id)
+}
+
+func (d *draft) registerItems(r *nodev1.RegisterItems) (skipped []*nodev1.NewItem, err error) {
+	component, err := d.component(r.GetComponent())
+	if err != nil {
+		return nil, err
+	}
+	next := max(component.Node.NextItem, min(ObjectID(r.NextItem), LeaseEnd(component.ID)))
+	for _, item := range r.Items {
+		if !InLease(component.ID, item.GetId()) {
+			return nil, refuse(ErrDenied, "id %d is not in the lease of %s", item.GetId(), component.Path)
+		}
+		next = max(next, item.Id+IDStep)
+		path, pathErr := Resolve(component.Path, item.Path)
+		known := d.ByID(item.Id)
+		switch {
+		case known != nil && known.Path == path:
+		case known != nil, pathErr != nil, !d.CanHoldItem(path), d.Owner(path).ID != component.ID:
+			skipped = append(skipped, item)
+		default:
+			if err := d.register(item.Id, path); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if next != component.Node.NextItem {
+		d.updateNode(component, func(n *Node) { n.NextItem = next })
+	}
+	return skipped, nil
+}
+
+func (d *draft) register(id uint64, path string) error {
+	old := d.Get(path)
+	if old == nil {
+		_, err := d.create(id, path, kind.ItemKind, schema.None)
+		return err
+	}
+	item, err := d.update(old, kind.ItemKind, old.Properties)
+	if err != nil {
+		return err
+	}
+	o := *item
+	if old.Kind == kind.FolderKind { // whose id no point carries
+		o.ID, id = id, o.ID
+	}
+	o.Aliases = append(slices.Clip(o.Aliases), id)
+	d.put(&o)
+	return nil
+}

@@ -1,0 +1,184 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"penstock/pkg/kind"
+	nodev1 "penstock/proto/penstock/node/v1"
+)
+
+// MaxChunk bounds the encoded size of a chunk of a delta.
+const MaxChunk = 1 << 20
+
+// Delta gives the chunks that bring a component's slice from version since to the
+// tree's, or none if it is there or ahead, or if there is no such component.
+//
+// A slice is the component's own subtree, and, without their secrets, all other
+// components, stores and sources with their ancestors. So a slice holds the
+// slices of the components below it. Component 0 means all that the tree holds.
+func (t *Tree) Delta(component, since uint64) []*nodev1.Delta {
+	s := slice{Tree: t, root: "/"}
+	if component != 0 {
+		c := t.ByID(component)
+		if c == nil || c.Node == nil {
+			return nil
+		}
+		s.root = c.Path
+	}
+	if since >= t.version {
+		return nil
+	}
+	revisions := t.revisionsSince(since)
+	if revisions == nil || slices.ContainsFunc(revisions, func(r *revision) bool { return slices.Contains(r.moved, component) }) {
+		s.whole()
+	} else {
+		s.since = since
+		s.changes(revisions)
+	}
+	s.chunk(0).Last = true
+	return s.chunks
+}
+
+// slice gathers the chunks for the component at root.
+type slice struct {
+	*Tree
+	root   string
+	since  uint64
+	chunks []*nodev1.Delta
+	room   int // in the last chunk
+}
+
+func (s *slice) whole() {
+	s.addRegistry()
+	sent := map[string]bool{"/": true}
+	for o := range s.shared.within("/") {
+		for path := o.Path; !sent[path]; path = Dir(path) {
+			if sent[path] = true; !Within(path, s.root) {
+				s.add(s.Get(path))
+			}
+		}
+	}
+	for o := range s.Walk(s.root) {
+		s.add(o)
+	}
+}
+
+func (s *slice) changes(revisions []*revision) {
+	if slices.ContainsFunc(revisions, func(r *revision) bool { return r.registry }) {
+		s.addRegistry()
+	}
+	var paths []string
+	for _, r := range revisions {
+		paths = append(paths, r.wide...)
+		for _, path := range r.local {
+			if Within(path, s.root) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	slices.Sort(paths)
+	for _, path := range slices.Compact(paths) {
+		if o := s.Get(path); o != nil && (Within(path, s.root) || s.shared.anyWithin(path)) {
+			s.add(o)
+		} else {
+			chunk := s.chunk(len(path))
+			chunk.Removed = append(chunk.Removed, path)
+		}
+	}
+}
+
+func (s *slice) add(o *Object) {
+	if !Within(o.Path, s.root) {
+		o = o.Redacted()
+	}
+	p := o.Proto()
+	chunk := s.chunk(proto.Size(p))
+	chunk.Objects = append(chunk.Objects, p)
+}
+
+func (s *slice) addRegistry() {
+	registry := s.registry
+	if s.root != "/" {
+		registry = &nodev1.Registry{
+			Authority: &nodev1.Authority{Certificate: registry.GetAuthority().GetCertificate()},
+			Dropped:   registry.Dropped,
+		}
+	}
+	s.chunk(proto.Size(registry)).Registry = registry
+	for _, user := range s.users {
+		chunk := s.chunk(proto.Size(user))
+		chunk.Users = append(chunk.Users, user)
+	}
+}
+
+// chunk gives a chunk with room for a field of that size.
+func (s *slice) chunk(size int) *nodev1.Delta {
+	const header, tag = 32, 4
+	if s.room < size+tag {
+		s.chunks, s.room = append(s.chunks, &nodev1.Delta{Since: s.since, Version: s.version}), MaxChunk-header
+	}
+	s.room -= size + tag
+	return s.chunks[len(s.chunks)-1]
+}
+
+// Patch applies all the chunks of one delta. The new tree keeps parts of them.
+func Patch(t *Tree, chunks []*nodev1.Delta) (*Tree, error) {
+	if len(chunks) == 0 {
+		return t, nil
+	}
+	first := chunks[0]
+	for i, chunk := range chunks {
+		if chunk.Since != first.Since || chunk.Version != first.Version || chunk.Last != (i == len(chunks)-1) {
+			return nil, invalid("the chunks are not those of one whole delta")
+		}
+	}
+	if first.Since == 0 {
+		t = Empty()
+	} else if first.Since != t.version {
+		return nil, invalid("the delta applies to version %d, not %d", first.Since, t.version)
+	}
+	d := t.draft(first.Version)
+	if first.Registry != nil {
+		d.registry, d.users, d.revision.registry = first.Registry, nil, true
+	}
+	for _, chunk := range chunks {
+		d.users = append(slices.Clip(d.users), chunk.Users...)
+		for _, path := range chunk.Removed {
+			if o := d.Get(path); o != nil {
+				d.delete(o)
+			}
+		}
+		for _, p := range chunk.Objects {
+			if err := d.receive(p); err != nil {
+				return nil, fmt.Errorf("%s: %w", p.Path, err)
+			}
+		}
+	}
+	if first.Since == 0 {
+		d.revision = revision{}
+	}
+	return d.commit(), nil
+}
+
+func (d *draft) receive(p *nodev1.Object) error {
+	k := kind.Name(p.Kind)
+	spec, err := d.decode(k, p.Properties)
+	if err != nil {
+		return err
+	}
+	o := &Object{
+		ID: p.Id, Path: p.Path, Kind: k, Properties: p.Properties, Spec: spec,
+		Version: p.Version, Removing: p.Removing, Aliases: p.Aliases,
+	}
+	if k.IsComponent() {
+		o.Node = nodeFromProto(p.Node)
+		if old := d.before.ByID(o.ID); old != nil && old.Path != o.Path {
+			d.revision.moved = append(d.revision.moved, o.ID)
+		}
+	}
+	d.put(o)
+	return nil
+}

@@ -1,0 +1,193 @@
+package model
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"penstock/pkg/kind"
+	"penstock/pkg/schema"
+	nodev1 "penstock/proto/penstock/node/v1"
+	penstockv1 "penstock/proto/penstock/v1"
+)
+
+// draft is the next tree while it is being made. Its queries see its writes.
+// Dropping it leaves no trace, which is what makes a command atomic.
+type draft struct {
+	Tree
+	before      *Tree
+	revision    revision
+	differences []*penstockv1.Difference
+	uses        map[uint64]map[string]int64 // changes to Node.archives, by component
+	specs       map[specKey]kind.Spec       // so that equal objects share one spec
+}
+
+type specKey struct {
+	kind       kind.Name
+	properties string
+}
+
+func (t *Tree) draft(version uint64) *draft {
+	d := &draft{
+		Tree: *t, before: t, revision: revision{since: t.version},
+		uses: map[uint64]map[string]int64{}, specs: map[specKey]kind.Spec{},
+	}
+	d.version = version
+	d.paths.begin()
+	d.ids.begin()
+	d.shared.begin()
+	return d
+}
+
+func (d *draft) commit() *Tree {
+	d.paths.commit()
+	d.ids.commit()
+	d.shared.commit()
+	tree, revision := d.Tree, d.revision // copies, which let go of the draft
+	tree.history = extend(tree.history, &revision)
+	return &tree
+}
+
+func (d *draft) decode(k kind.Name, properties string) (kind.Spec, error) {
+	const remembered = 4096
+	key := specKey{k, properties}
+	if spec, ok := d.specs[key]; ok {
+		return spec, nil
+	}
+	spec, err := decode(k, properties)
+	if err == nil && len(d.specs) < remembered {
+		d.specs[key] = spec
+	}
+	return spec, err
+}
+
+// put stores an object, in place of any at its path.
+func (d *draft) put(o *Object) {
+	key := pathKey(o.Path)
+	if old, ok := d.paths.txn.Insert(key, o); ok {
+		d.unindex(old)
+	}
+	d.ids.txn.Insert(idKey(o.ID), o)
+	for _, alias := range o.Aliases {
+		d.ids.txn.Insert(idKey(alias), o)
+	}
+	if o.shared() {
+		d.shared.txn.Insert(key, o)
+	}
+	d.touch(o)
+}
+
+// delete takes out one object, and not those below it.
+func (d *draft) delete(o *Object) {
+	d.paths.txn.Delete(pathKey(o.Path))
+	d.unindex(o)
+	d.touch(o)
+}
+
+func (d *draft) unindex(o *Object) {
+	for _, id := range append(slices.Clip(o.Aliases), o.ID) {
+		// The id may have moved on already, to an object at another path.
+		if d.ByID(id) == o {
+			d.ids.txn.Delete(idKey(id))
+		}
+	}
+	if o.shared() {
+		d.shared.txn.Delete(pathKey(o.Path))
+		d.touch(o)
+	}
+}
+
+// allocate takes count ids, and gives the first.
+func (d *draft) allocate(count uint64) (uint64, error) {
+	id := d.registry.NextId
+	if id+count*IDStep > idLimit {
+		return 0, invalid("the system has run out of ids")
+	}
+	d.ownRegistry().NextId += count * IDStep
+	return id, nil
+}
+
+// ownRegistry gives the registry for writing.
+func (d *draft) ownRegistry() *nodev1.Registry {
+	if !d.revision.registry {
+		d.registry, d.revision.registry = proto.CloneOf(d.registry), true
+	}
+	return d.registry
+}
+
+// create adds an object, and the folders that its path lacks. With id 0 it allocates one.
+func (d *draft) create(id uint64, path string, k kind.Name, properties string) (*Object, error) {
+	spec, err := d.decode(k, properties)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.makeFolders(Dir(path)); err != nil {
+		return nil, err
+	}
+	o := &Object{ID: id, Path: path, Kind: k, Properties: properties, Spec: spec, Version: d.version}
+	switch {
+	case k.IsComponent():
+		o.ID, err = d.allocate(LeaseSize)
+		o.Node = &Node{NextItem: o.ID + IDStep}
+	case id == 0:
+		o.ID, err = d.allocate(1)
+	}
+	if err != nil {
+		return nil, err
+	}
+	d.put(o)
+	d.count(o, +1)
+	d.report("created", o).Properties = diff(k, schema.None, properties)
+	return o, nil
+}
+
+func (d *draft) makeFolders(path string) error {
+	if path == "/" || d.Get(path) != nil {
+		return nil
+	}
+	_, err := d.create(0, path, kind.FolderKind, schema.None)
+	return err
+}
+
+// update gives an object other properties, and perhaps another kind.
+func (d *draft) update(old *Object, k kind.Name, properties string) (*Object, error) {
+	if k == old.Kind && properties == old.Properties {
+		return old, nil
+	}
+	spec, err := d.decode(k, properties)
+	if err != nil {
+		return nil, err
+	}
+	o := *old
+	o.Kind, o.Properties, o.Spec, o.Version = k, properties, spec, d.version
+	d.put(&o)
+	d.count(old, -1)
+	d.count(&o, +1)
+	changed := d.report("changed", &o)
+	if k != old.Kind {
+		changed.Properties = []*penstockv1.PropertyDifference{{Name: "kind", Old: `"` + string(old.Kind) + `"`, New: `"` + string(k) + `"`}}
+	}
+	changed.Properties = append(changed.Properties, diff(k, old.Properties, properties)...)
+	return &o, nil
+}
+
+func (d *draft) updateNode(component *Object, change func(*Node)) {
+	o, node := *component, *component.Node
+	change(&node)
+	o.Node = &node
+	d.put(&o)
+}
+
+func (d *draft) report(action string, o *Object) *penstockv1.Difference {
+	difference := &penstockv1.Difference{Action: action, Path: o.Path, Kind: string(o.Kind)}
+	d.differences = append(d.differences, difference)
+	return difference
+}
+
+func diff(k kind.Name, before, after string) []*penstockv1.PropertyDifference {
+	var list []*penstockv1.PropertyDifference
+	for _, p := range schema.Diff(k, before, after) {
+		list = append(list, &penstockv1.PropertyDifference{Name: p.Name, Old: p.Old, New: p.New})
+	}
+	return list
+}

@@ -1,0 +1,60 @@
+package model
+
+import "slices"
+
+// A tree remembers its latest revisions, within these limits. Whoever is further
+// behind gets a whole slice.
+const (
+	maxRevisions = 1024
+	maxTouches   = 1 << 18 // not counting the latest revision's
+)
+
+// revision says where one version differs from the one before.
+type revision struct {
+	since uint64
+	// local paths matter to the components above them, and wide ones to all.
+	local, wide []string
+	// moved are the components whose path changed, and with it their whole slice.
+	moved    []uint64
+	registry bool // it or the users changed
+}
+
+// touch notes that the object at a path came, went or changed.
+func (d *draft) touch(o *Object) {
+	switch r := &d.revision; {
+	case o.shared():
+		// Its ancestors enter and leave the slices with it.
+		for path := o.Path; path != "/"; path = Dir(path) {
+			r.wide = append(r.wide, path)
+		}
+	case d.shared.anyWithin(o.Path):
+		r.wide = append(r.wide, o.Path)
+	default:
+		r.local = append(r.local, o.Path)
+	}
+}
+
+func (r *revision) touches() int { return len(r.local) + len(r.wide) }
+
+func extend(history []*revision, latest *revision) []*revision {
+	slices.Sort(latest.wide)
+	latest.wide = slices.Clone(slices.Compact(latest.wide))
+	first, touches := len(history), 0
+	for first > 0 && len(history)-first < maxRevisions-1 {
+		if touches += history[first-1].touches(); touches > maxTouches {
+			break
+		}
+		first--
+	}
+	return append(slices.Clip(history[first:]), latest)
+}
+
+// revisionsSince gives nil if the tree does not remember having had that version.
+func (t *Tree) revisionsSince(version uint64) []*revision {
+	for i, r := range slices.Backward(t.history) {
+		if r.since == version && version != 0 {
+			return t.history[i:]
+		}
+	}
+	return nil
+}

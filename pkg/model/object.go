@@ -1,0 +1,156 @@
+package model
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"penstock/pkg/kind"
+	"penstock/pkg/schema"
+	nodev1 "penstock/proto/penstock/node/v1"
+	penstockv1 "penstock/proto/penstock/v1"
+)
+
+// MaxProperties bounds an object's properties as JSON, so that any object fits in a chunk.
+const MaxProperties = 768 << 10
+
+// Object is one entry of the model. It is immutable, and so is all that it points to.
+type Object struct {
+	ID   uint64
+	Path string
+	Kind kind.Name
+	// Properties is a JSON object of what was set, and Spec the same with defaults.
+	Properties string
+	Spec       kind.Spec
+	// Version is the tree's when Path, Kind, Properties or Removing last changed.
+	Version uint64
+	// Removing marks an object that goes once it has drained, and the
+	// components, stores and sources below it.
+	Removing bool
+	// Aliases are further ids, of an item that was created in two places.
+	Aliases []uint64
+	// Node is nil unless the object is a component.
+	Node *Node
+}
+
+// Node is what the system, rather than a user, records about a component.
+type Node struct {
+	Address string
+	// NextItem is the id in the lease that follows all registered items.
+	NextItem uint64
+	// JoinHash is the hash of the latest join token, and JoinExpires is zero once it is used.
+	JoinHash    []byte
+	JoinExpires time.Time
+	// JoinKey is the key of the node that last joined.
+	JoinKey []byte
+
+	// archives counts the component's objects by the set that they name. It
+	// spares a search of the items when sets change.
+	archives map[string]int64
+}
+
+// NewObject decodes properties into an object, which belongs to no tree.
+func NewObject(id uint64, path string, k kind.Name, properties string) (*Object, error) {
+	if properties == "" {
+		properties = schema.None
+	}
+	spec, err := decode(k, properties)
+	if err != nil {
+		return nil, err
+	}
+	o := &Object{ID: id, Path: path, Kind: k, Properties: properties, Spec: spec}
+	if k.IsComponent() {
+		o.Node = &Node{NextItem: id + IDStep}
+	}
+	return o, nil
+}
+
+func decode(k kind.Name, properties string) (kind.Spec, error) {
+	if len(properties) > MaxProperties {
+		return nil, invalid("the properties take %d bytes, and the limit is %s", len(properties), kind.Size(MaxProperties))
+	}
+	spec, err := schema.Decode(k, properties)
+	if err != nil {
+		return nil, refusal{ErrInvalid, err}
+	}
+	return spec, nil
+}
+
+// Name is the last name of the path, unescaped.
+func (o *Object) Name() string { return Base(o.Path) }
+
+// Component gives the properties that cores and connectors share, or nil for another kind.
+func (o *Object) Component() *kind.Component {
+	switch spec := o.Spec.(type) {
+	case *kind.Component:
+		return spec
+	case *kind.Core:
+		return &spec.Component
+	}
+	return nil
+}
+
+// Joined reports whether a node has ever run as this component.
+func (o *Object) Joined() bool {
+	return o.ID == MasterID || o.Node != nil && len(o.Node.JoinKey) > 0
+}
+
+// Redacted gives the object without its secrets.
+func (o *Object) Redacted() *Object {
+	redacted := *o
+	if redacted.Properties = schema.Redact(o.Kind, o.Properties); redacted.Properties != o.Properties {
+		// The placeholder is valid wherever a secret is.
+		redacted.Spec, _ = schema.Decode(o.Kind, redacted.Properties)
+	}
+	if o.Node != nil {
+		node := *o.Node
+		node.JoinHash, redacted.Node = nil, &node
+	}
+	return &redacted
+}
+
+// Public gives the object as the API lists it, redacted.
+func (o *Object) Public() *penstockv1.Object {
+	return &penstockv1.Object{
+		Id: o.ID, Path: o.Path, Kind: string(o.Kind),
+		Properties: schema.Redact(o.Kind, o.Properties), Removing: o.Removing,
+	}
+}
+
+// shared reports whether every component's slice holds the object.
+func (o *Object) shared() bool {
+	return o.Kind.IsComponent() || o.Kind.IsStore() || o.Kind.IsSource()
+}
+
+func (o *Object) sets() []kind.DataStoreSet {
+	if core, ok := o.Spec.(*kind.Core); ok {
+		return core.DataStoreSets
+	}
+	return nil
+}
+
+// Proto gives the object as a delta carries it, secrets included.
+func (o *Object) Proto() *nodev1.Object {
+	p := &nodev1.Object{
+		Id: o.ID, Path: o.Path, Kind: string(o.Kind), Properties: o.Properties,
+		Version: o.Version, Removing: o.Removing, Aliases: o.Aliases,
+	}
+	if n := o.Node; n != nil {
+		p.Node = &nodev1.Node{Address: n.Address, NextItem: n.NextItem, JoinHash: n.JoinHash, JoinKey: n.JoinKey, Archives: n.archives}
+		if !n.JoinExpires.IsZero() {
+			p.Node.JoinExpires = timestamppb.New(n.JoinExpires)
+		}
+	}
+	return p
+}
+
+func nodeFromProto(p *nodev1.Node) *Node {
+	n := &Node{
+		Address: p.GetAddress(), NextItem: p.GetNextItem(),
+		JoinHash: p.GetJoinHash(), JoinKey: p.GetJoinKey(), archives: p.GetArchives(),
+	}
+	if p.GetJoinExpires() != nil {
+		n.JoinExpires = p.JoinExpires.AsTime()
+	}
+	return n
+}

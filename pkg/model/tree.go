@@ -1,0 +1,177 @@
+// Package model is the tree of all objects: what can be asked of it, the
+// commands that change it, and the deltas that carry it to components.
+//
+// A Tree is immutable and safe to share. Apply and Patch are pure functions
+// from one tree to the next, which shares all that did not change.
+package model
+
+import (
+	"bytes"
+	"iter"
+	"slices"
+
+	"penstock/pkg/kind"
+	"penstock/pkg/schema"
+	nodev1 "penstock/proto/penstock/node/v1"
+)
+
+// Tree is one version of the model, or of a component's slice of it. Every
+// object's ancestors are in it too. Lookups give nil where there is nothing.
+type Tree struct {
+	version uint64
+	paths   index
+	ids     index // aliases too
+	shared  index // the components, stores and sources, by path
+
+	registry *nodev1.Registry
+	users    []*nodev1.User
+	history  []*revision // oldest first; each leads to the next, and the last to version
+}
+
+// Empty gives the tree before anything was founded or received.
+func Empty() *Tree {
+	return &Tree{paths: newIndex(), ids: newIndex(), shared: newIndex(), registry: &nodev1.Registry{}}
+}
+
+// Version rises with every change, though not by one. It is 0 for the empty tree.
+func (t *Tree) Version() uint64 { return t.version }
+
+// Len is the number of objects.
+func (t *Tree) Len() int { return t.paths.tree.Len() }
+
+// Get finds an object by its path.
+func (t *Tree) Get(path string) *Object { return t.paths.get(pathKey(path)) }
+
+// ByID finds an object by its id or by an alias.
+func (t *Tree) ByID(id uint64) *Object { return t.ids.get(idKey(id)) }
+
+// Missing gives the ErrNotFound for a path, which names the nearest that exists.
+func (t *Tree) Missing(path string) error {
+	const considered = 1000 // children at each step, so that a huge folder costs no more
+	nearest := "/"
+	for _, name := range Split(path) {
+		if t.Get(below(nearest)+Escape(name)) == nil {
+			var names []string
+			for child := range t.children(nearest) {
+				if names = append(names, child.Name()); len(names) == considered {
+					break
+				}
+			}
+			if name = schema.Nearest(name, names); name == "" {
+				break
+			}
+		}
+		nearest = below(nearest) + Escape(name)
+	}
+	if nearest == "/" || nearest == path {
+		return refuse(ErrNotFound, "%s does not exist", path)
+	}
+	return refuse(ErrNotFound, "%s does not exist; the nearest is %s", path, nearest)
+}
+
+// Children lists the objects directly below path, by name.
+func (t *Tree) Children(path string) []*Object { return slices.Collect(t.children(path)) }
+
+func (t *Tree) children(path string) iter.Seq[*Object] {
+	return func(yield func(*Object) bool) {
+		for key := append(pathKey(path), 0); ; {
+			child := t.paths.from(key)
+			if child == nil || !Within(child.Path, path) || !yield(child) {
+				return
+			}
+			key = pathKey(child.Path)
+			key[len(key)-1]++ // past the child's subtree
+		}
+	}
+}
+
+// Walk yields the object at path and those below it, depth first.
+func (t *Tree) Walk(path string) iter.Seq[*Object] { return t.paths.within(path) }
+
+// Components lists all components, parents first.
+func (t *Tree) Components() []*Object {
+	return t.sharedWhere(func(o *Object) bool { return o.Kind.IsComponent() })
+}
+
+// Actors lists all stores and sources, by path.
+func (t *Tree) Actors() []*Object {
+	return t.sharedWhere(func(o *Object) bool { return !o.Kind.IsComponent() })
+}
+
+func (t *Tree) sharedWhere(match func(*Object) bool) []*Object {
+	var found []*Object
+	for o := range t.shared.within("/") {
+		if match(o) {
+			found = append(found, o)
+		}
+	}
+	return found
+}
+
+// Owner gives the nearest component at or above path, which need not exist.
+func (t *Tree) Owner(path string) *Object {
+	return t.shared.nearest(path, func(o *Object) bool { return o.Kind.IsComponent() })
+}
+
+// Parent gives the component that a component dials, or nil for the master.
+func (t *Tree) Parent(component *Object) *Object { return t.Owner(Dir(component.Path)) }
+
+// Enabled reports whether nothing at or above path is disabled.
+func (t *Tree) Enabled(path string) bool {
+	return t.paths.nearest(path, func(o *Object) bool { return !o.Spec.Base().Enabled }) == nil
+}
+
+// IsRemoving reports whether anything at or above path is being removed.
+func (t *Tree) IsRemoving(path string) bool { return t.paths.nearest(path, isRemoving) != nil }
+
+func isRemoving(o *Object) bool { return o.Removing }
+
+// Removals lists the objects that wait for a FinishRemoval, but not those below another such.
+func (t *Tree) Removals() []*Object {
+	var roots []*Object
+	for _, o := range t.sharedWhere(isRemoving) {
+		for t.IsRemoving(Dir(o.Path)) {
+			o = t.Get(Dir(o.Path))
+		}
+		if len(roots) == 0 || roots[len(roots)-1] != o {
+			roots = append(roots, o)
+		}
+	}
+	return roots
+}
+
+// Dropped reports whether a store was removed by force, so that sources drop its backlog.
+func (t *Tree) Dropped(store uint64) bool { return slices.Contains(t.registry.Dropped, store) }
+
+// CanHoldItem reports whether path is an item or may become one. A folder may,
+// because items have children and a child can be pushed first.
+func (t *Tree) CanHoldItem(path string) bool {
+	if o := t.Get(path); o != nil && o.Kind != kind.ItemKind && o.Kind != kind.FolderKind {
+		return false
+	}
+	return Within(path, MasterPath)
+}
+
+// Library gives the source of the nearest script library of that name at or above path.
+func (t *Tree) Library(path, name string) (source string, ok bool) {
+	t.paths.nearest(path, func(o *Object) bool {
+		if text, has := o.Spec.Base().ScriptLibraries[name]; has {
+			source, ok = text, true
+		}
+		return false
+	})
+	return source, ok
+}
+
+// User finds a user by the hash of its token.
+func (t *Tree) User(tokenHash []byte) *nodev1.User {
+	for _, user := range t.users {
+		if bytes.Equal(user.TokenHash, tokenHash) {
+			return user
+		}
+	}
+	return nil
+}
+
+// Authority gives the CA's certificate, and on the master its key.
+func (t *Tree) Authority() *nodev1.Authority { return t.registry.Authority }
