@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	"penstock/pkg/client"
+	penstockv1 "penstock/proto/penstock/v1"
+)
+
+func (a *app) asideCommand() *cobra.Command {
+	return parent("aside", "See or delete the points and messages that a store could never take",
+		&cobra.Command{Use: "list PATH", Short: "List what a store has set aside", Args: arguments(1, 1), RunE: a.online(a.listAside)},
+		&cobra.Command{Use: "show PATH [ID]", Short: "Show one entry, or all, with the payload", Args: arguments(1, 2), RunE: a.online(a.showAside)},
+		&cobra.Command{Use: "purge PATH", Short: "Delete all that a store has set aside", Args: arguments(1, 1), RunE: a.online(a.purgeAside)},
+	)
+}
+
+func (a *app) listAside(cmd *cobra.Command, c *client.Client, args []string) error {
+	entries, err := fetchAside(cmd.Context(), c, args[0], 0)
+	if err != nil {
+		return err
+	}
+	return a.print(cmd, mapped(entries, asideOf), func(w io.Writer) {
+		t := newTable(w, "ID", "TIME", "SOURCE", "ITEM OR TOPIC", "SIZE", "REASON")
+		for _, e := range entries {
+			t.row(strconv.FormatUint(e.Id, 10), timeText(e.Time), e.Source, cmp.Or(e.Item, e.Topic), humanize.IBytes(e.PayloadSize), e.Reason)
+		}
+		t.flush()
+	})
+}
+
+func (a *app) showAside(cmd *cobra.Command, c *client.Client, args []string) error {
+	if len(args) == 2 {
+		id, err := strconv.ParseUint(args[1], 10, 64)
+		if err != nil || id == 0 {
+			return fmt.Errorf("%q is not an id as `aside list` shows them", args[1])
+		}
+		entry, err := fetchPayload(cmd.Context(), c, args[0], id)
+		if err != nil {
+			return err
+		}
+		return a.print(cmd, asideOf(entry), func(w io.Writer) { printAside(w, entry) })
+	}
+	entries, err := fetchAside(cmd.Context(), c, args[0], 0)
+	if err != nil {
+		return err
+	}
+	for i, e := range entries {
+		if entries[i], err = fetchPayload(cmd.Context(), c, args[0], e.Id); err != nil {
+			return err
+		}
+	}
+	return a.print(cmd, mapped(entries, asideOf), func(w io.Writer) {
+		for _, e := range entries {
+			printAside(w, e)
+		}
+	})
+}
+
+func (a *app) purgeAside(cmd *cobra.Command, c *client.Client, args []string) error {
+	resp, err := penstockv1.NewStatusServiceClient(c.Conn()).PurgeAside(cmd.Context(), &penstockv1.PurgeAsideRequest{Path: args[0]})
+	if err != nil {
+		return err
+	}
+	return a.print(cmd, map[string]uint64{"purged": resp.Purged}, func(w io.Writer) { fmt.Fprintln(w, "purged", resp.Purged) })
+}
+
+func fetchAside(ctx context.Context, c *client.Client, path string, id uint64) ([]*penstockv1.Aside, error) {
+	stream, err := penstockv1.NewStatusServiceClient(c.Conn()).ListAside(ctx, &penstockv1.ListAsideRequest{Path: path, Id: id})
+	if err != nil {
+		return nil, err
+	}
+	return receiveAll(stream)
+}
+
+func fetchPayload(ctx context.Context, c *client.Client, path string, id uint64) (*penstockv1.Aside, error) {
+	entries, err := fetchAside(ctx, c, path, id)
+	if err != nil {
+		return nil, err
+	}
+	if len(entries) == 0 {
+		return nil, fmt.Errorf("%s has set aside nothing with the id %d", path, id)
+	}
+	return entries[0], nil
+}
+
+func receiveAll[T any](stream grpc.ServerStreamingClient[T]) (all []*T, err error) {
+	for {
+		message, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return all, nil
+		} else if err != nil {
+			return nil, err
+		}
+		all = append(all, message)
+	}
+}
+
+func printAside(w io.Writer, e *penstockv1.Aside) {
+	t := newTable(w)
+	t.row("Id:", strconv.FormatUint(e.Id, 10))
+	t.row("Time:", timeText(e.Time))
+	t.row("Reason:", e.Reason)
+	t.row("Origin:", fmt.Sprintf("%s, epoch %d, saf_id %d", e.Source, e.Epoch, e.SafId))
+	for _, fact := range [][2]string{{"Item:", e.Item}, {"Topic:", e.Topic}, {"Key:", string(e.Key)}} {
+		if fact[1] != "" {
+			t.row(fact[:]...)
+		}
+	}
+	for _, h := range e.Headers {
+		t.row("Header:", h.Key+"="+string(h.Value))
+	}
+	t.row("Payload:", count(e.PayloadSize, "byte"))
+	t.flush()
+	if utf8.Valid(e.Payload) {
+		fmt.Fprintf(w, "%s\n\n", printableLines(string(e.Payload)))
+	} else {
+		fmt.Fprintln(w, hex.Dump(e.Payload))
+	}
+}
+
+// asideEntry is the JSON form. Bytes that are not text go in a key that ends in _base64.
+type asideEntry struct {
+	ID            uint64        `json:"id"`
+	Time          *time.Time    `json:"time"`
+	Reason        string        `json:"reason"`
+	Source        string        `json:"source"`
+	Epoch         uint64        `json:"epoch"`
+	SafID         uint64        `json:"saf_id"`
+	Item          string        `json:"item,omitempty"`
+	Topic         string        `json:"topic,omitempty"`
+	Key           string        `json:"key,omitempty"`
+	KeyBase64     []byte        `json:"key_base64,omitempty"`
+	Headers       []asideHeader `json:"headers,omitempty"`
+	PayloadSize   uint64        `json:"payload_size"`
+	Payload       string        `json:"payload,omitempty"`
+	PayloadBase64 []byte        `json:"payload_base64,omitempty"`
+}
+
+type asideHeader struct {
+	Key         string `json:"key"`
+	Value       string `json:"value,omitempty"`
+	ValueBase64 []byte `json:"value_base64,omitempty"`
+}
+
+func asideOf(e *penstockv1.Aside) asideEntry {
+	entry := asideEntry{
+		ID: e.Id, Time: timeOf(e.Time), Reason: e.Reason, Source: e.Source, Epoch: e.Epoch, SafID: e.SafId,
+		Item: e.Item, Topic: e.Topic, PayloadSize: e.PayloadSize,
+		Headers: mapped(e.Headers, func(h *penstockv1.Header) asideHeader {
+			text, binary := textOrBinary(h.Value)
+			return asideHeader{h.Key, text, binary}
+		}),
+	}
+	entry.Key, entry.KeyBase64 = textOrBinary(e.Key)
+	entry.Payload, entry.PayloadBase64 = textOrBinary(e.Payload)
+	return entry
+}
+
+func textOrBinary(data []byte) (string, []byte) {
+	if utf8.Valid(data) {
+		return string(data), nil
+	}
+	return "", data
+}

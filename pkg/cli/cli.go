@@ -1,0 +1,130 @@
+// Package cli holds the commands of ctl, and what the other programs share with it.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"penstock/pkg/client"
+)
+
+// app holds the flags that all commands share.
+type app struct {
+	contextFile string
+	server      string
+	token       string
+	timeout     time.Duration
+	output      format
+}
+
+// NewCommand makes ctl's root command.
+func NewCommand() *cobra.Command {
+	a := &app{output: tableFormat}
+	root := &cobra.Command{Use: "ctl", Short: "Edit Penstock's model, push and read points, and see how they flow"}
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.contextFile, "context", "", "the `file` with a node's address and credentials, such as admin.json")
+	flags.StringVar(&a.server, "server", "", "talk to the node at this `HOST:PORT` in place of the context's")
+	flags.StringVar(&a.token, "token", "", "use this bearer `token` in place of the context's")
+	flags.DurationVar(&a.timeout, "timeout", 2*time.Minute, "how long to wait for a node, except in push and tail")
+	flags.VarP(oneOf(&a.output, tableFormat, jsonFormat, yamlFormat), "output", "o", "the form of the output")
+
+	section := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	section("Points", a.pushCommand(), a.readCommand(), a.tailCommand())
+	section("Health", a.statusCommand(), a.logsCommand(), a.asideCommand())
+	section("Access", a.tokenCommand(), a.userCommand(), a.caCommand())
+	BindEnvironment(root)
+	return root
+}
+
+// Execute runs a root command and gives the exit status. The cause of a failure
+// goes to standard error.
+func Execute(ctx context.Context, root *cobra.Command) int {
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+	})
+	if err := root.ExecuteContext(ctx); err != nil {
+		report(root, describe(err))
+		return 1
+	}
+	return 0
+}
+
+// report writes a message to standard error.
+func report(cmd *cobra.Command, message string) {
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", cmd.Root().Name(), printableLines(strings.TrimSpace(message)))
+}
+
+// arguments checks the number of arguments. Most is negative for no limit.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing\nUsage: %s", cmd.UseLine())
+		case most >= 0 && len(args) > most:
+			return fmt.Errorf("unexpected argument %q\nUsage: %s", args[most], cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// parent makes a command that only holds others. Cobra would let a mistyped
+// one pass with status 0.
+func parent(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+func (a *app) loadContext() (client.Context, error) {
+	if a.contextFile == "" {
+		return client.Context{}, errors.New("no context: pass --context or set PENSTOCK_CONTEXT to a file such as the admin.json that `core init` writes")
+	}
+	c, err := client.LoadContext(a.contextFile)
+	c.Server, c.Token = cmp.Or(a.server, c.Server), cmp.Or(a.token, c.Token)
+	return c, err
+}
+
+func (a *app) dial() (*client.Client, error) {
+	c, err := a.loadContext()
+	if err != nil {
+		return nil, err
+	}
+	return client.Dial(c)
+}
+
+// online makes the body of a command that talks to a node, within --timeout.
+func (a *app) online(run func(cmd *cobra.Command, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := a.dial()
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		ctx, cancel := context.WithTimeout(cmd.Context(), a.timeout)
+		defer cancel()
+		cmd.SetContext(ctx)
+		return run(cmd, c, args)
+	}
+}
+
+// optional is an argument that may be left out.
+func optional(args []string, otherwise string) string {
+	if len(args) == 0 {
+		return otherwise
+	}
+	return args[0]
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"penstock/pkg/pointfile"
+	"penstock/pkg/vqt"
+)
+
+// requestSize is where a very wide row is split. A larger value goes alone.
+const requestSize = 2 << 20
+
+// pointSource is a file or a pipe of points.
+type pointSource struct {
+	name   string
+	reader *pointfile.Reader
+	// total is how many points a file has, and -1 for a pipe.
+	total int
+	// points is how many were read so far.
+	points int
+}
+
+// openPoints checks a file to its end. What is appended to it later is left out.
+func openPoints(name string, input io.Reader, options pointfile.Options) (*pointSource, error) {
+	total := -1
+	if file := regularFile(input); file != nil {
+		summary, err := pointfile.Check(file, file.Size(), options)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		input, options, total = file, summary.Options, summary.Points
+	}
+	return &pointSource{name: name, reader: pointfile.NewReader(input, options), total: total}, nil
+}
+
+// each gives all points in batches that fit a request, with the names that
+// earlier batches did not have.
+func (s *pointSource) each(take func(batch *vqt.Batch, newNames []string) error) error {
+	var batch vqt.Batch
+	for named := 0; ; batch.Reset() {
+		switch err := s.reader.Read(&batch); {
+		case errors.Is(err, io.EOF) && s.total >= 0 && s.points != s.total:
+			return fmt.Errorf("%s changed while it was read", s.name)
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+		s.points += batch.Len()
+		for rest := &batch; rest.Len() > 0; {
+			n, names := max(1, rest.Fit(rest.Len(), requestSize)), s.reader.Names()
+			if err := take(rest.Slice(0, n), names[named:]); err != nil {
+				return err
+			}
+			rest, named = rest.Slice(n, rest.Len()), len(names)
+		}
+	}
+}
+
+// progress says how far a failed push got.
+func (s *pointSource) progress(accepted uint64, err error) string {
+	text := "accepted " + count(accepted, "point")
+	if s.total >= 0 {
+		text = fmt.Sprintf("accepted %d of %s", accepted, count(s.total, "point"))
+	}
+	if code := status.Code(err); accepted > 0 && (code == codes.Unavailable || code == codes.Canceled) {
+		text += ", and perhaps some later ones whose answer was lost"
+	}
+	return text
+}
+
+// regularFile gives the unread part of a file that can be read twice, or nil.
+func regularFile(r io.Reader) *io.SectionReader {
+	file, ok := r.(*os.File)
+	if !ok {
+		return nil
+	}
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	at, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return nil
+	}
+	return io.NewSectionReader(file, at, info.Size()-at)
+}

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"penstock/pkg/client"
+	"penstock/pkg/pointfile"
+	"penstock/pkg/vqt"
+	"penstock/pkg/wire"
+	penstockv1 "penstock/proto/penstock/v1"
+)
+
+func (a *app) readCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "read PATH",
+		Short: "Show an item's current value",
+		Args:  arguments(1, 1),
+		RunE: a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			resp, err := penstockv1.NewPointServiceClient(c.Conn()).Read(cmd.Context(), &penstockv1.ReadRequest{Path: args[0]})
+			if err != nil {
+				return err
+			}
+			p, err := wire.FromPoint(resp.Point)
+			if err != nil {
+				return err
+			}
+			item := resp.Point.GetItem()
+			return a.print(cmd, json.RawMessage(pointfile.AppendJSON(nil, item, p)), func(w io.Writer) {
+				t := newTable(w, "TIME", "ITEM", "VALUE", "TYPE", "QUALITY")
+				t.row(pointCells(item, p)...)
+				t.flush()
+			})
+		}),
+	}
+}
+
+func pointCells(item string, p vqt.Point) []string {
+	return []string{
+		string(pointfile.AppendTime(nil, p.Time)), item,
+		string(pointfile.AppendValue(nil, p.Value)), p.Value.Type.String(), qualityText(p.Quality),
+	}
+}
+
+func qualityText(code uint32) string {
+	severity := [...]string{"good", "uncertain", "bad", "bad"}[code>>30]
+	if code == vqt.Good || code == vqt.Uncertain || code == vqt.Bad {
+		return severity
+	}
+	return fmt.Sprintf("%s (0x%08X)", severity, code)
+}
+
+func (a *app) tailCommand() *cobra.Command {
+	var limit uint
+	cmd := &cobra.Command{
+		Use:   "tail PATH",
+		Short: "Follow the points accepted for an item, or for all items below a path",
+		Args:  arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			err := a.tail(cmd, args[0], limit)
+			if cmd.Context().Err() == nil {
+				return err
+			}
+			return nil // An interrupt is the usual way to end it.
+		},
+	}
+	cmd.Flags().UintVarP(&limit, "count", "n", 0, "stop after this many points")
+	return cmd
+}
+
+func (a *app) tail(cmd *cobra.Command, path string, limit uint) error {
+	c, err := a.dial()
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	stream, err := penstockv1.NewPointServiceClient(c.Conn()).Tail(ctx, &penstockv1.TailRequest{Path: path})
+	if err == nil {
+		_, err = stream.Recv()
+	}
+	if err != nil {
+		return err
+	}
+	report(cmd, "following "+path)
+	for shown := uint(0); limit == 0 || shown < limit; {
+		resp, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return errors.New("the node ended the tail")
+		} else if err != nil {
+			return err
+		}
+		if resp.Skipped > 0 {
+			report(cmd, "skipped "+count(resp.Skipped, "point")+" that came faster than they were shown")
+		}
+		rows := resp.Points
+		if limit > 0 {
+			rows = rows[:min(uint(len(rows)), limit-shown)]
+		}
+		if err := a.printRows(cmd.OutOrStdout(), rows); err != nil {
+			return err
+		}
+		shown += uint(len(rows))
+	}
+	return nil
+}
+
+// printRows writes points so that more can follow: in JSON, as lines that push reads.
+func (a *app) printRows(w io.Writer, rows []*penstockv1.Point) error {
+	var out bytes.Buffer
+	t := newTable(&out)
+	for _, row := range rows {
+		p, err := wire.FromPoint(row)
+		if err != nil {
+			return err
+		}
+		switch a.output {
+		case tableFormat:
+			t.row(pointCells(row.Item, p)...)
+		case jsonFormat:
+			out.Write(append(pointfile.AppendJSON(out.AvailableBuffer(), row.Item, p), '\n'))
+		case yamlFormat:
+			if err := writeYAML(&out, []json.RawMessage{pointfile.AppendJSON(nil, row.Item, p)}); err != nil {
+				return err
+			}
+		}
+	}
+	t.flush()
+	_, err := out.WriteTo(w)
+	return err
+}
