@@ -26,11 +26,11 @@ var userName = regexp.MustCompile(`^[\pL\pN._@-]{1,64}$`)
 func (d *draft) addUser(user *nodev1.User) error {
 	switch role := user.GetRole(); {
 	case !userName.MatchString(user.GetName()):
-		return invalid("user name %.80q must be 1 to 64 letters, digits or any of . _ @ -", user.GetName())
+		return Invalid("user name %.80q must be 1 to 64 letters, digits or any of . _ @ -", user.GetName())
 	case role != RoleAdmin && role != RoleViewer && role != RolePusher:
-		return invalid("unknown role %.64q: use %s, %s or %s", role, RoleAdmin, RoleViewer, RolePusher)
+		return Invalid("unknown role %.64q: use %s, %s or %s", role, RoleAdmin, RoleViewer, RolePusher)
 	case len(user.TokenHash) == 0 || len(user.TokenHash) > maxField:
-		return invalid("the user needs a token's hash")
+		return Invalid("the user needs a token's hash")
 	}
 	user = proto.CloneOf(user)
 	if user.Under != "" {
@@ -74,10 +74,10 @@ func (d *draft) issueJoin(issue *nodev1.IssueJoin) error {
 		return err
 	}
 	if len(issue.TokenHash) == 0 || len(issue.TokenHash) > maxField || issue.Expires.AsTime().Unix() <= 0 {
-		return invalid("a join token needs a hash and a time at which it expires")
+		return Invalid("a join token needs a hash and a time at which it expires")
 	}
 	if parent := d.Parent(component); parent != nil && !parent.Joined() {
-		return invalid("%s has never joined, so %s has no parent to dial yet: start it first", parent.Path, component.Path)
+		return Invalid("%s has never joined, so %s has no parent to dial yet: start it first", parent.Path, component.Path)
 	}
 	if !bytes.Equal(issue.TokenHash, component.Node.JoinHash) { // or a repeat would make a used token fresh
 		d.updateNode(component, func(n *Node) { n.JoinHash, n.JoinExpires = issue.TokenHash, issue.Expires.AsTime() })
@@ -92,7 +92,7 @@ func (d *draft) join(join *nodev1.Join, now time.Time) error {
 	}
 	switch node := component.Node; {
 	case len(join.Key) == 0 || len(join.Key) > maxField:
-		return invalid("joining needs the node's key")
+		return Invalid("joining needs the node's key")
 	case len(node.JoinHash) == 0 || !bytes.Equal(node.JoinHash, join.TokenHash):
 		return refuse(ErrDenied, "the join token is wrong, or a newer one has replaced it")
 	case node.JoinExpires.IsZero():
@@ -116,7 +116,7 @@ func (d *draft) announce(id uint64, address string) error {
 		return err
 	}
 	if len(address) > maxField {
-		return invalid("the address is longer than %d bytes", maxField)
+		return Invalid("the address is longer than %d bytes", maxField)
 	}
 	if address != component.Node.Address {
 		d.updateNode(component, func(n *Node) { n.Address = address })

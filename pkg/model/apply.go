@@ -41,7 +41,7 @@ func (d *draft) apply(command *nodev1.Command) (result Result, err error) {
 	if founded := d.revision.since != 0; founded && command.GetFound() != nil {
 		return result, refuse(ErrExists, "the system is founded already")
 	} else if !founded && command.GetFound() == nil {
-		return result, invalid("the system is not founded yet")
+		return result, Invalid("the system is not founded yet")
 	}
 	switch body := command.GetBody().(type) {
 	case *nodev1.Command_Found:
@@ -63,7 +63,7 @@ func (d *draft) apply(command *nodev1.Command) (result Result, err error) {
 	case *nodev1.Command_AddUser:
 		err = d.addUser(body.AddUser.GetUser())
 	default:
-		err = invalid("unknown command")
+		err = Invalid("unknown command")
 	}
 	return result, err
 }
@@ -114,7 +114,7 @@ func (d *draft) registerItems(r *nodev1.RegisterItems) (skipped []*nodev1.NewIte
 		known := d.ByID(item.Id)
 		switch {
 		case known != nil && known.Path == path:
-		case known != nil, pathErr != nil, !d.CanHoldItem(path), d.Owner(path).ID != component.ID:
+		case known != nil, pathErr != nil, d.CanHoldItem(path) != nil, d.Owner(path).ID != component.ID:
 			skipped = append(skipped, item)
 		default:
 			if err := d.register(item.Id, path); err != nil {

@@ -104,7 +104,7 @@ func (d *draft) edit(edit *penstockv1.Edit) (*Object, error) {
 	case operation == penstockv1.Operation_OPERATION_REMOVE:
 		return nil, d.remove(old, edit.Force)
 	}
-	return nil, invalid("unknown operation %s", edit.Operation)
+	return nil, Invalid("unknown operation %s", edit.Operation)
 }
 
 // define creates the object at path, or replaces old's properties.
@@ -142,15 +142,15 @@ func (d *draft) define(path string, old *Object, edit *penstockv1.Edit) (*Object
 func checkKind(old *Object, k kind.Name) error {
 	switch {
 	case old == nil && k == kind.CoreKind:
-		return invalid("%s is the only Core: use LocalCore", MasterPath)
+		return Invalid("%s is the only Core: use LocalCore", MasterPath)
 	case old == nil && k == kind.ArchiveKind:
-		return invalid("archives cannot be created: there are only %s and %s; use a Buffer", ProductionPath, TestPath)
+		return Invalid("archives cannot be created: there are only %s and %s; use a Buffer", ProductionPath, TestPath)
 	case old == nil || old.Kind == k:
 		return nil
 	case old.Kind == kind.FolderKind && old.Path != SystemPath && (k == kind.ItemKind || k == kind.DataStoreGroupKind):
 		return nil // the folder may have been made only to hold a child
 	}
-	return invalid("it exists as %s and cannot become %s: remove it first", old.Kind, k)
+	return Invalid("it exists as %s and cannot become %s: remove it first", old.Kind, k)
 }
 
 // properties merges patch into base, and takes the secrets that it leaves redacted from stored.

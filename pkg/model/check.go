@@ -33,7 +33,7 @@ func (t *Tree) missingSet(path, name string) error {
 			names = append(names, set.Name)
 		}
 	}
-	return invalid("no core at or above it has a data store set %.64q; the nearest is %q",
+	return Invalid("no core at or above it has a data store set %.64q; the nearest is %q",
 		name, schema.Nearest(name, append(names, kind.NoArchive)))
 }
 
@@ -42,7 +42,7 @@ func (t *Tree) missingStore(path string) error {
 	for _, store := range t.sharedWhere(func(o *Object) bool { return o.Kind.IsStore() }) {
 		paths = append(paths, store.Path)
 	}
-	return invalid("there is no store %.200q; the nearest is %s", path, schema.Nearest(path, paths))
+	return Invalid("there is no store %.200q; the nearest is %s", path, schema.Nearest(path, paths))
 }
 
 // checkUses refuses to take away a set that is in use, or all of its stores: the
@@ -56,9 +56,9 @@ func (t *Tree) checkUses(before *Tree, forced bool) (*Object, string, error) {
 		for _, name := range t.setsInUse(c) {
 			switch set := t.set(c.Path, name); {
 			case set == nil:
-				return c, name, invalid("data store set %q would be gone, but %s uses it: change its archive first", name, t.userOf(c, name))
+				return c, name, Invalid("data store set %q would be gone, but %s uses it: change its archive first", name, t.userOf(c, name))
 			case len(t.liveStores(set)) == 0 && !forced && !before.usesEmptySet(c.ID, name):
-				return c, name, invalid("data store set %q would have no store, but %s uses it: add a store to the set or change archive first, or force the change",
+				return c, name, Invalid("data store set %q would have no store, but %s uses it: add a store to the set or change archive first, or force the change",
 					name, t.userOf(c, name))
 			}
 		}
@@ -88,12 +88,12 @@ func (t *Tree) checkPlace(path string, k kind.Name) error {
 	owner := t.Owner(Dir(path))
 	switch {
 	case owner == nil:
-		return invalid("%s is not below %s, where all objects are", path, MasterPath)
+		return Invalid("%s is not below %s, where all objects are", path, MasterPath)
 	case k.IsComponent() && !owner.Kind.IsCore():
-		return invalid("a %s must be below a core, and %s is a %s", k, owner.Path, owner.Kind)
+		return Invalid("a %s must be below a core, and %s is a %s", k, owner.Path, owner.Kind)
 	}
 	if o := t.paths.nearest(Dir(path), isRemoving); o != nil {
-		return invalid("%s is being removed, so nothing can be put below it", o.Path)
+		return Invalid("%s is being removed, so nothing can be put below it", o.Path)
 	}
 	return nil
 }

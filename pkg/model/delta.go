@@ -132,13 +132,13 @@ func Patch(t *Tree, chunks []*nodev1.Delta) (*Tree, error) {
 	first := chunks[0]
 	for i, chunk := range chunks {
 		if chunk.Since != first.Since || chunk.Version != first.Version || chunk.Last != (i == len(chunks)-1) {
-			return nil, invalid("the chunks are not those of one whole delta")
+			return nil, Invalid("the chunks are not those of one whole delta")
 		}
 	}
 	if first.Since == 0 {
 		t = Empty()
 	} else if first.Since != t.version {
-		return nil, invalid("the delta applies to version %d, not %d", first.Since, t.version)
+		return nil, Invalid("the delta applies to version %d, not %d", first.Since, t.version)
 	}
 	d := t.draft(first.Version)
 	if first.Registry != nil {

@@ -101,7 +101,7 @@ func (d *draft) unindex(o *Object) {
 func (d *draft) allocate(count uint64) (uint64, error) {
 	id := d.registry.NextId
 	if id+count*IDStep > idLimit {
-		return 0, invalid("the system has run out of ids")
+		return 0, Invalid("the system has run out of ids")
 	}
 	d.ownRegistry().NextId += count * IDStep
 	return id, nil

@@ -27,7 +27,8 @@ func refuse(class error, format string, args ...any) error {
 	return refusal{class, fmt.Errorf(format, args...)}
 }
 
-func invalid(format string, args ...any) error { return refuse(ErrInvalid, format, args...) }
+// Invalid makes an ErrInvalid with only that message.
+func Invalid(format string, args ...any) error { return refuse(ErrInvalid, format, args...) }
 
 // Locate makes err an ErrInvalid that says where a property of an edit was
 // written: "file:line: path: property: err". With no property, it means the object.

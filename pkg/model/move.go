@@ -15,11 +15,11 @@ func (d *draft) move(root *Object, to string) error {
 	case to == root.Path:
 		return nil
 	case builtIn(root.Path):
-		return invalid("%s is built in and cannot be moved", root.Path)
+		return Invalid("%s is built in and cannot be moved", root.Path)
 	case d.IsRemoving(root.Path):
-		return invalid("%s is being removed and cannot be moved", root.Path)
+		return Invalid("%s is being removed and cannot be moved", root.Path)
 	case Within(to, root.Path):
-		return invalid("%s cannot be moved below itself", root.Path)
+		return Invalid("%s cannot be moved below itself", root.Path)
 	case d.Get(to) != nil:
 		return refuse(ErrExists, "%s exists already: give the whole new path, with the name", to)
 	}
@@ -66,11 +66,11 @@ func (d *draft) checkNewOwner(objects []*Object, from, to *Object) error {
 		switch {
 		case d.Owner(Dir(o.Path)) != from: // its own component moves with it
 		case o.Kind == kind.ItemKind:
-			return invalid("item %s cannot move from %s to %s, because its points are ordered by its owner's journal: create a new item there", o.Path, from.Path, to.Path)
+			return Invalid("item %s cannot move from %s to %s, because its points are ordered by its owner's journal: create a new item there", o.Path, from.Path, to.Path)
 		case o.Joined():
-			return invalid("%s has joined, and its node dials %s, so it cannot move to %s: remove it and create it there", o.Path, from.Path, to.Path)
+			return Invalid("%s has joined, and its node dials %s, so it cannot move to %s: remove it and create it there", o.Path, from.Path, to.Path)
 		case o.Node != nil && !to.Kind.IsCore():
-			return invalid("%s must stay below a core, and %s is a %s", o.Path, to.Path, to.Kind)
+			return Invalid("%s must stay below a core, and %s is a %s", o.Path, to.Path, to.Kind)
 		}
 	}
 	return nil

@@ -67,7 +67,7 @@ func NewObject(id uint64, path string, k kind.Name, properties string) (*Object,
 
 func decode(k kind.Name, properties string) (kind.Spec, error) {
 	if len(properties) > MaxProperties {
-		return nil, invalid("the properties take %d bytes, and the limit is %s", len(properties), kind.Size(MaxProperties))
+		return nil, Invalid("the properties take %d bytes, and the limit is %s", len(properties), kind.Size(MaxProperties))
 	}
 	spec, err := schema.Decode(k, properties)
 	if err != nil {

@@ -96,7 +96,7 @@ func lastSlash(path string) int {
 func Resolve(base, name string) (string, error) {
 	switch {
 	case name == "":
-		return "", invalid("the name is empty")
+		return "", Invalid("the name is empty")
 	case name[0] == '/':
 		return Clean(name)
 	}

@@ -13,7 +13,7 @@ const maxDropped = 1 << 15
 
 func (d *draft) remove(root *Object, force bool) error {
 	if builtIn(root.Path) {
-		return invalid("%s is built in and cannot be removed", root.Path)
+		return Invalid("%s is built in and cannot be removed", root.Path)
 	}
 	shared := slices.Collect(d.shared.within(root.Path))
 	if !force && slices.ContainsFunc(shared, func(o *Object) bool { return o.Kind.IsStore() || o.Joined() }) {

@@ -143,13 +143,16 @@ func (t *Tree) Removals() []*Object {
 // Dropped reports whether a store was removed by force, so that sources drop its backlog.
 func (t *Tree) Dropped(store uint64) bool { return slices.Contains(t.registry.Dropped, store) }
 
-// CanHoldItem reports whether path is an item or may become one. A folder may,
-// because items have children and a child can be pushed first.
-func (t *Tree) CanHoldItem(path string) bool {
-	if o := t.Get(path); o != nil && o.Kind != kind.ItemKind && o.Kind != kind.FolderKind {
-		return false
+// CanHoldItem says why not, unless path is an item or may become one. A folder
+// may, because items have children and a child can be pushed first.
+func (t *Tree) CanHoldItem(path string) error {
+	if !Within(path, MasterPath) {
+		return Invalid("%s is not below %s, where all items are", path, MasterPath)
 	}
-	return Within(path, MasterPath)
+	if o := t.Get(path); o != nil && o.Kind != kind.ItemKind && o.Kind != kind.FolderKind {
+		return Invalid("%s is not an item: its kind is %s", path, o.Kind)
+	}
+	return nil
 }
 
 // Library gives the source of the nearest script library of that name at or above path.
