@@ -1,0 +1,120 @@
+// Package script runs buffer scripts. It gives them the iterator, iter.state,
+// the sink and syslib, on the language of package lua53. docs/lua.md is the
+// manual for those who write them.
+package script
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"penstock/pkg/lua53"
+	"penstock/pkg/model"
+)
+
+// Program is a compiled script. Instances may share it.
+type Program struct{ code *lua53.Program }
+
+// Compile checks and compiles a script. Errors read "script:LINE: ...".
+func Compile(source string) (*Program, error) {
+	code, err := lua53.Compile("script", source)
+	if err != nil {
+		return nil, err
+	}
+	return &Program{code}, nil
+}
+
+// Config is what an instance needs.
+type Config struct {
+	Self      *model.Object // the buffer
+	Host      Host
+	Sink      Sink // nil makes sink:SEND an error
+	Timeout   time.Duration
+	MaxMemory int64
+
+	Now    func() time.Time // nil means time.Now
+	Random io.Reader        // for syslib.uuid; nil means crypto/rand
+}
+
+// Instance is a running script, for one goroutine at a time.
+type Instance struct {
+	config Config
+	vm     *lua53.State
+	main   lua.LValue // the chunk, or the function that it returned
+	kept   bool       // main is no longer the chunk
+
+	iterators, objects, sections *lua.LTable // metatables
+	sink                         lua.LValue
+	codes                        typeCodes
+
+	buffer     object
+	generation uint64 // rises whenever the model may have changed
+	properties propertyCache
+	scratch    []byte        // for encoding iter.state
+	slept      time.Duration // in this call
+}
+
+// Start makes an instance. No Lua runs before the first Call.
+func (p *Program) Start(config Config) *Instance {
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	if config.Random == nil {
+		config.Random = rand.Reader
+	}
+	in := &Instance{config: config, codes: newTypeCodes(), buffer: object{Object: config.Self}}
+	in.vm = lua53.New(lua53.Options{
+		Timeout:   config.Timeout,
+		MaxMemory: config.MaxMemory,
+		Print:     func(line string) { config.Host.Log(slog.LevelInfo, line) },
+		Library:   config.Host.Library,
+	})
+	in.main = in.vm.Load(p.code)
+	in.iterators = in.iteratorMetatable()
+	in.objects = in.objectMetatable()
+	in.sections = in.sectionMetatable()
+	in.sink = in.newSink()
+	in.openSyslib()
+	return in
+}
+
+// Call runs the script once. A chunk that returns a function has that function
+// called at once, and in its place from then on.
+func (in *Instance) Call(ctx context.Context, c *Call) error {
+	it, err := in.newIterator(c)
+	if err != nil {
+		return err
+	}
+	defer it.expire()
+	in.generation++
+	in.slept = 0
+
+	iter := &lua.LUserData{Value: it, Metatable: in.iterators}
+	results, err := in.vm.Call(ctx, in.main, iter, in.sink)
+	if err == nil && !in.kept && len(results) > 0 && results[0].Type() == lua.LTFunction {
+		in.main, in.kept = results[0], true
+		_, err = in.vm.Call(ctx, in.main, iter, in.sink)
+	}
+	if err != nil {
+		return err
+	}
+	if err := it.finish(); err != nil {
+		return fmt.Errorf("script: %w", err)
+	}
+	return nil
+}
+
+// Close releases the instance.
+func (in *Instance) Close() { in.vm.Close() }
+
+// wait makes a call that may block, with the timeout clock stopped, and raises its error in the script.
+func (in *Instance) wait(l *lua.LState, f func(context.Context) error) {
+	var err error
+	in.vm.Wait(func(ctx context.Context) { err = f(ctx) })
+	check(l, err)
+}
