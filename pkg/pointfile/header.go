@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"penstock/pkg/model"
 )
 
 const (
@@ -157,7 +159,6 @@ func (t *table) layOutWide() error {
 	if len(t.header) == 3 && t.date < 0 {
 		t.quality = column(t.header, "quality")
 	}
-	escape := strings.NewReplacer("^", "^^", "/", "^/", "\n", " ")
 	seen := map[string]bool{}
 	for i, name := range t.header {
 		switch {
@@ -168,7 +169,7 @@ func (t *table) layOutWide() error {
 			return fmt.Errorf("two columns are named %.60q", name)
 		default:
 			seen[name] = true
-			t.series = append(t.series, series{column: i, path: escape.Replace(name)})
+			t.series = append(t.series, series{column: i, path: model.Escape(strings.ReplaceAll(name, "\n", " "))})
 		}
 	}
 	if len(t.series) == 0 {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"penstock/pkg/model"
 	"penstock/pkg/vqt"
 )
 
@@ -169,6 +170,9 @@ func (r *Reader) item(path string) (uint64, error) {
 	// Some systems save an accent apart from its letter; it is the same name.
 	path = strings.Clone(path)
 	name := norm.NFC.String(path)
+	if _, err := model.Resolve("/", name); err != nil {
+		return 0, err
+	}
 	index, known := r.index[name]
 	if !known {
 		index = uint64(len(r.names))

@@ -1,0 +1,114 @@
+package pointfile_test
+
+import (
+	"flag"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"penstock/pkg/pointfile"
+)
+
+func TestMain(m *testing.M) {
+	// The same cases on every run, unless the command line gives another seed.
+	_ = flag.Set("rapid.seed", "1")
+	os.Exit(m.Run())
+}
+
+func timesFile(times ...string) string {
+	return "time;a\n" + strings.Join(times, ";1\n") + ";1\n"
+}
+
+func pointsAt(times ...string) []string {
+	for i, at := range times {
+		times[i] = "a " + at + " 1 0"
+	}
+	return times
+}
+
+func TestTimeSpellings(t *testing.T) {
+	berlin := pointfile.Options{Zone: zone(t, "Europe/Berlin")}
+	for want, spellings := range map[string][]string{
+		"2024-01-31T13:05:00Z": {
+			"2024-01-31T13:05:00Z", "2024-01-31t13:05:00z", "2024-01-31 13:05 UTC", "2024-01-31T18:35:00+05:30", "2024-01-31T08:05:00-0500",
+			"2024-01-31 14:05:00 GMT+1", "20240131T130500Z", "2024/1/31 14:05", "31.01.2024 14:05:00", "31.01.24, 14:05", "31-01-2024 14:05",
+			"1/31/2024 2:05:00 PM", "1/31/24 2:05\u202fpm", "31 Jan 2024 14:05", "31-JAN-24 14:05:00", "January 31, 2024 14:05",
+			"1706706300", "1706706300000", "1706706300000000", "1706706300000000000",
+		},
+		"2024-01-31T13:05:00.250Z":       {"2024-01-31 14:05:00,25", "1706706300.25", "1706706300250"},
+		"2024-01-31T13:05:00.000000001Z": {"2024-01-31T13:05:00.000000001Z", "1706706300000.000001"},
+		"2024-01-31T23:00:00Z":           {"2024-02-01", "01.02.2024", "1 Feb 2024 12:00 AM"},
+		"2024-07-07T10:00:00Z":           {"07/07/2024 12:00 PM"},
+	} {
+		for _, text := range spellings {
+			expect(t, timesFile(text), berlin, pointsAt(want)...)
+		}
+	}
+	for text, cause := range map[string]string{
+		"2023-02-29":            "calendar",
+		"2024-01-31 24:00":      "calendar",
+		"13/13/2024":            "calendar",
+		"9999-01-01":            "outside the years",
+		"9999999999":            "outside the years",
+		"45322.5":               "spreadsheet",
+		"14:05":                 "not a time",
+		"24-01-31":              "not a time",
+		"2024-01-31 14:05 CET":  "not a time",
+		"2024-01-31 14:05 13PM": "not a time",
+	} {
+		expectError(t, timesFile(text), berlin, 2, cause)
+	}
+	expectError(t, timesFile("2024-01-31 14:05"), pointfile.Options{}, 2, "--timezone")
+}
+
+func TestDateOrder(t *testing.T) {
+	expectError(t, timesFile("01/01/2024", "01/02/2024", "01/03/2024"), utc, 3, "--date-order")
+	expectError(t, timesFile("01/02/2024", "13/02/2024", "02/14/2024"), utc, 4, "not day-first")
+	expectError(t, timesFile("01/02/2024", "02/14/2024", "soon"), utc, 4, "not a time")
+	expect(t, timesFile("01/02/2024", "01/13/2024"), utc, pointsAt("2024-01-02T00:00:00Z", "2024-01-13T00:00:00Z")...)
+	dayFirst := pointfile.Options{Zone: time.UTC, DateOrder: pointfile.DayFirst}
+	expect(t, timesFile("01/02/2024"), dayFirst, pointsAt("2024-02-01T00:00:00Z")...)
+	expectError(t, timesFile("01/13/2024"), dayFirst, 2, "not day-first")
+}
+
+func TestDaylightSaving(t *testing.T) {
+	berlin := pointfile.Options{Zone: zone(t, "Europe/Berlin")}
+	autumn := timesFile("2024-10-27 02:00", "2024-10-27 02:30", "2024-10-27 02:00", "2024-10-27 02:30")
+	expectError(t, autumn, berlin, 2, "occurs twice")
+	expectError(t, timesFile("2024-03-31 01:59", "2024-03-31 02:00"), berlin, 3, "does not exist")
+
+	berlin.InOrder = true
+	expect(t, autumn, berlin, pointsAt("2024-10-27T00:00:00Z", "2024-10-27T00:30:00Z", "2024-10-27T01:00:00Z", "2024-10-27T01:30:00Z")...)
+	expectError(t, autumn+"2024-10-27 02:15;1", berlin, 6, "not oldest first")
+	expect(t, "item,time,value\na,2024-10-27 02:00,1\nb,2024-10-27 02:00,1\na,2024-10-27 02:00,1\n", berlin,
+		"a 2024-10-27T00:00:00Z 1 0", "b 2024-10-27T00:00:00Z 1 0", "a 2024-10-27T01:00:00Z 1 0")
+}
+
+func TestWallClockGivesBackTheInstants(t *testing.T) {
+	var zones []*time.Location
+	for _, name := range []string{"Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "Pacific/Apia", "-03:30", "UTC"} {
+		zones = append(zones, zone(t, name))
+	}
+	rapid.Check(t, func(rt *rapid.T) {
+		location := rapid.SampledFrom(zones).Draw(rt, "zone")
+		at := time.Unix(rapid.Int64Range(0, 2e9).Draw(rt, "start"), 0).In(location)
+		if _, change := at.ZoneBounds(); !change.IsZero() {
+			at = change.Add(-30 * time.Hour)
+		}
+		var walls, instants []string
+		for range 120 {
+			walls, instants = append(walls, at.Format(time.DateTime)), append(instants, at.UTC().Format(time.RFC3339))
+			at = at.Add(30 * time.Minute)
+		}
+		expect(t, timesFile(walls...), pointfile.Options{Zone: location, InOrder: true}, pointsAt(instants...)...)
+	})
+}
+
+func TestUnknownZone(t *testing.T) {
+	if _, err := pointfile.ParseZone("Europe/Atlantis"); err == nil {
+		t.Error("no error")
+	}
+}
