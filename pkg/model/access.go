@@ -48,7 +48,7 @@ func (d *draft) addUser(user *nodev1.User) error {
 			return nil
 		}
 		if other.Name == user.Name || bytes.Equal(other.TokenHash, user.TokenHash) {
-			return refuse(ErrExists, "user %s exists already", other.Name)
+			return Refuse(ErrExists, "user %s exists already", other.Name)
 		}
 	}
 	d.ownRegistry()
@@ -94,13 +94,13 @@ func (d *draft) join(join *nodev1.Join, now time.Time) error {
 	case len(join.Key) == 0 || len(join.Key) > maxField:
 		return Invalid("joining needs the node's key")
 	case len(node.JoinHash) == 0 || !bytes.Equal(node.JoinHash, join.TokenHash):
-		return refuse(ErrDenied, "the join token is wrong, or a newer one has replaced it")
+		return Refuse(ErrDenied, "the join token is wrong, or a newer one has replaced it")
 	case node.JoinExpires.IsZero():
 		if !bytes.Equal(node.JoinKey, join.Key) {
-			return refuse(ErrDenied, "the join token for %s was used by another node: ask for a new one", component.Path)
+			return Refuse(ErrDenied, "the join token for %s was used by another node: ask for a new one", component.Path)
 		}
 	case now.After(node.JoinExpires):
-		return refuse(ErrDenied, "the join token for %s expired at %s: ask for a new one", component.Path, node.JoinExpires.Format(time.RFC3339))
+		return Refuse(ErrDenied, "the join token for %s expired at %s: ask for a new one", component.Path, node.JoinExpires.Format(time.RFC3339))
 	default:
 		d.updateNode(component, func(n *Node) { n.JoinKey, n.JoinExpires = join.Key, time.Time{} })
 	}

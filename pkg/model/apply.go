@@ -39,7 +39,7 @@ func Apply(t *Tree, command *nodev1.Command) (*Tree, Result, error) {
 
 func (d *draft) apply(command *nodev1.Command) (result Result, err error) {
 	if founded := d.revision.since != 0; founded && command.GetFound() != nil {
-		return result, refuse(ErrExists, "the system is founded already")
+		return result, Refuse(ErrExists, "the system is founded already")
 	} else if !founded && command.GetFound() == nil {
 		return result, Invalid("the system is not founded yet")
 	}
@@ -96,7 +96,7 @@ func (t *Tree) component(id uint64) (*Object, error) {
 	if o := t.ByID(id); o != nil && o.Node != nil {
 		return o, nil
 	}
-	return nil, refuse(ErrNotFound, "there is no component %d: it may have been removed", id)
+	return nil, Refuse(ErrNotFound, "there is no component %d: it may have been removed", id)
 }
 
 func (d *draft) registerItems(r *nodev1.RegisterItems) (skipped []*nodev1.NewItem, err error) {
@@ -107,7 +107,7 @@ func (d *draft) registerItems(r *nodev1.RegisterItems) (skipped []*nodev1.NewIte
 	next := max(component.Node.NextItem, min(ObjectID(r.NextItem), LeaseEnd(component.ID)))
 	for _, item := range r.Items {
 		if !InLease(component.ID, item.GetId()) {
-			return nil, refuse(ErrDenied, "id %d is not in the lease of %s", item.GetId(), component.Path)
+			return nil, Refuse(ErrDenied, "id %d is not in the lease of %s", item.GetId(), component.Path)
 		}
 		next = max(next, item.Id+IDStep)
 		path, pathErr := Resolve(component.Path, item.Path)

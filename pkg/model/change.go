@@ -86,9 +86,9 @@ func (d *draft) edit(edit *penstockv1.Edit) (*Object, error) {
 	old := d.Get(path)
 	switch operation := edit.Operation; {
 	case operation == penstockv1.Operation_OPERATION_CREATE && old != nil && old.Removing:
-		return nil, refuse(ErrExists, "%s is still being removed", path)
+		return nil, Refuse(ErrExists, "%s is still being removed", path)
 	case operation == penstockv1.Operation_OPERATION_CREATE && old != nil:
-		return nil, refuse(ErrExists, "%s exists already", path)
+		return nil, Refuse(ErrExists, "%s exists already", path)
 	case creates(edit):
 		return d.define(path, old, edit)
 	case old == nil:

@@ -23,12 +23,13 @@ type refusal struct{ class, err error }
 func (r refusal) Error() string   { return r.err.Error() }
 func (r refusal) Unwrap() []error { return []error{r.class, r.err} }
 
-func refuse(class error, format string, args ...any) error {
+// Refuse makes an error of a class, such as ErrNotFound, with only that message.
+func Refuse(class error, format string, args ...any) error {
 	return refusal{class, fmt.Errorf(format, args...)}
 }
 
 // Invalid makes an ErrInvalid with only that message.
-func Invalid(format string, args ...any) error { return refuse(ErrInvalid, format, args...) }
+func Invalid(format string, args ...any) error { return Refuse(ErrInvalid, format, args...) }
 
 // Locate makes err an ErrInvalid that says where a property of an edit was
 // written: "file:line: path: property: err". With no property, it means the object.

@@ -21,7 +21,7 @@ func (d *draft) move(root *Object, to string) error {
 	case Within(to, root.Path):
 		return Invalid("%s cannot be moved below itself", root.Path)
 	case d.Get(to) != nil:
-		return refuse(ErrExists, "%s exists already: give the whole new path, with the name", to)
+		return Refuse(ErrExists, "%s exists already: give the whole new path, with the name", to)
 	}
 	if err := d.checkPlace(to, root.Kind); err != nil {
 		return err

@@ -64,9 +64,9 @@ func (t *Tree) Missing(path string) error {
 		nearest = below(nearest) + Escape(name)
 	}
 	if nearest == "/" || nearest == path {
-		return refuse(ErrNotFound, "%s does not exist", path)
+		return Refuse(ErrNotFound, "%s does not exist", path)
 	}
-	return refuse(ErrNotFound, "%s does not exist; the nearest is %s", path, nearest)
+	return Refuse(ErrNotFound, "%s does not exist; the nearest is %s", path, nearest)
 }
 
 // Children lists the objects directly below path, by name.
