@@ -27,7 +27,7 @@ type Kafka struct {
 	Partition        int32             `json:"partition" default:"-1" min:"-1" doc:"Partition for every message, or -1 to choose by key as the Java client does."`
 	Compression      string            `json:"compression" default:"none" enum:"none,gzip,snappy,lz4,zstd" doc:"Codec that compresses record batches."`
 	ClientID         string            `json:"client_id" default:"penstock" doc:"Name by which brokers know this producer in logs and quotas."`
-	Timeout          time.Duration     `json:"timeout" default:"30s" min:"100ms" doc:"How long a send may go without a confirmation before it fails."`
+	Timeout          time.Duration     `json:"timeout" default:"30s" min:"1s" doc:"How long a send may go without a confirmation before it fails."`
 	SecurityProtocol string            `json:"security_protocol" default:"plaintext" enum:"plaintext,ssl,sasl_plaintext,sasl_ssl" doc:"Whether the connection uses TLS, a SASL login, both or neither."`
 	TLS              *TLS              `json:"tls" doc:"Certificates for the ssl and sasl_ssl protocols."`
 	SASL             *SASL             `json:"sasl" doc:"Login for the sasl_plaintext and sasl_ssl protocols."`

@@ -57,6 +57,8 @@ func Check(cfg kind.MQTT) error {
 		return errors.New("keep_alive must be between 1s and 18h")
 	case !validText(cfg.ClientID) || !validText(cfg.Username):
 		return errors.New("client_id and username must be " + textRule)
+	case len(cfg.Password) > math.MaxUint16:
+		return errors.New("password is too long for MQTT")
 	case cfg.TLS != nil && !broker.secure:
 		return errors.New("tls needs a tls:// broker")
 	}

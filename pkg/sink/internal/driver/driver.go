@@ -102,6 +102,7 @@ func (d *Driver) run(ctx context.Context, job *Job) error {
 		before := job.prefix()
 		err := d.attempt(ctx, job)
 		if job.prefix() == len(job.Messages) {
+			d.clearTrouble() // even if only rejections settled it
 			return nil
 		}
 		if ctx.Err() != nil {

@@ -127,7 +127,7 @@ func (j *Job) awaitStall(ctx context.Context) error {
 			return fmt.Errorf("nothing was confirmed for %v: %w", timeout, why)
 		}
 		select {
-		case <-time.After(min(patience, timeout-quiet)):
+		case <-time.After(min(patience-quiet%patience, timeout-quiet)):
 		case <-ctx.Done():
 			return nil
 		}

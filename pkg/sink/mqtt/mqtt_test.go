@@ -1,0 +1,241 @@
+package mqtt_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	v5 "github.com/eclipse/paho.golang/packets"
+	"go.uber.org/goleak"
+
+	"penstock/integration/service"
+	"penstock/pkg/kind"
+	"penstock/pkg/sink"
+	"penstock/pkg/sink/internal/sinktest"
+	"penstock/pkg/sink/mqtt"
+)
+
+const topic = "plant/line1"
+
+var versions = []string{"5", "3.1.1"}
+
+func TestMain(m *testing.M) {
+	// A paho call that races with the loss of its connection ends only by its
+	// timeout, and a subscriber may be between attempts to reconnect.
+	goleak.VerifyTestMain(m,
+		goleak.IgnoreAnyFunction("github.com/eclipse/paho%2emqtt%2egolang.(*client).Publish"),
+		goleak.IgnoreAnyFunction("github.com/eclipse/paho%2emqtt%2egolang.(*client).reconnect"))
+}
+
+func config(broker, protocol string) kind.MQTT {
+	return kind.MQTT{Broker: broker, Topic: topic, QoS: 1, Protocol: protocol, KeepAlive: time.Hour, Timeout: sinktest.Patience}
+}
+
+func open(tb testing.TB, cfg kind.MQTT, secrets ...string) sink.Sink {
+	tb.Helper()
+	return sinktest.Open(tb, mqtt.New, cfg, secrets...)
+}
+
+func opener(t *testing.T, cfg kind.MQTT) func(time.Duration) sink.Sink {
+	return func(timeout time.Duration) sink.Sink {
+		cfg.Timeout = timeout
+		return open(t, cfg)
+	}
+}
+
+func payloads(messages []service.Message) []string {
+	var all []string
+	for _, m := range messages {
+		all = append(all, string(m.Payload))
+	}
+	return all
+}
+
+func TestContractWithFake(t *testing.T) {
+	for _, version := range versions {
+		t.Run(version, func(t *testing.T) {
+			sinktest.Run(t, func(t *testing.T) sinktest.Broker {
+				f := startFake(t, &fake{terms: v5.Properties{MaximumPacketSize: new(uint32(1 << 20))}})
+				b := sinktest.Broker{Open: opener(t, config(f.url(), version)), Received: f.received, Stop: f.stop, Start: f.start}
+				if version == "5" {
+					b.Limited = true
+					b.Deny = func() { f.judge(func([]byte) byte { return v5.PubackNotAuthorized }) }
+					b.Allow = func() { f.judge(nil) }
+				}
+				return b
+			})
+		})
+	}
+}
+
+func TestContractWithMosquitto(t *testing.T) {
+	for _, c := range []struct {
+		protocol string
+		qos      int
+	}{{"auto", 1}, {"5", 2}, {"3.1.1", 1}, {"3.1.1", 2}} {
+		t.Run(fmt.Sprintf("%s qos %d", c.protocol, c.qos), func(t *testing.T) {
+			sinktest.Run(t, func(t *testing.T) sinktest.Broker {
+				m := service.StartMosquitto(t, "max_packet_size 1000000", "set_tcp_nodelay true")
+				sub, cfg := m.Subscribe(topic), config(m.URL, c.protocol)
+				cfg.QoS = c.qos
+				b := sinktest.Broker{Open: opener(t, cfg), Stop: m.Stop, Start: m.Start}
+				b.Received = func() []string { return payloads(sub.Messages()) }
+				if c.protocol != "3.1.1" {
+					b.Limited = true
+					b.Deny, b.Allow = func() { m.DenyWrites(topic) }, func() { m.AllowWrites(topic) }
+				}
+				return b
+			})
+		})
+	}
+}
+
+// Unlike max_packet_size, this limit is not announced to clients.
+func TestUnannouncedLimit(t *testing.T) {
+	m := service.StartMosquitto(t, "message_size_limit 1000")
+	sub, batch := m.Subscribe(topic), sinktest.Numbered(0, 100)
+	batch.Messages[50].Payload = bytes.Repeat([]byte("x"), 2000)
+	sinktest.Deliver(t, open(t, config(m.URL, "auto")), batch, 50)
+	sinktest.Equal(t, payloads(sub.Messages()), sinktest.Payloads(batch, 50))
+}
+
+func TestAtMostOnceAndRetain(t *testing.T) {
+	for _, version := range versions {
+		t.Run(version, func(t *testing.T) {
+			m := service.StartMosquitto(t)
+			sub, cfg, batch := m.Subscribe(topic), config(m.URL, version), sinktest.Numbered(0, 1000)
+			cfg.QoS, cfg.Retain = 0, true
+			sinktest.Deliver(t, open(t, cfg), batch)
+			sinktest.Eventually(t, "all messages", func() bool { return len(sub.Received()) == 1000 })
+			sinktest.Equal(t, payloads(sub.Received()), sinktest.Payloads(batch))
+			sinktest.Equal(t, payloads(m.Subscribe(topic).Messages()), sinktest.Payloads(batch)[999:])
+		})
+	}
+}
+
+func TestUnansweredMessageEndsThePrefix(t *testing.T) {
+	for _, version := range versions {
+		t.Run(version, func(t *testing.T) {
+			f, batch := startFake(t, new(fake)), sinktest.Numbered(0, 100)
+			f.judge(func(payload []byte) byte {
+				if bytes.Equal(payload, batch.Messages[40].Payload) {
+					return silence
+				}
+				return 0
+			})
+			s := open(t, config(f.url(), version))
+			ctx, cancel := context.WithCancel(t.Context())
+			result := make(chan sink.Result, 1)
+			go func() { result <- s.Send(ctx, batch) }()
+			sinktest.Eventually(t, "the rest to arrive and the sink to wait", func() bool {
+				return len(f.received()) == 99 && s.Trouble() != nil
+			})
+			cancel()
+			if r := <-result; r.Settled != 40 || !errors.Is(r.Err, context.Canceled) {
+				t.Errorf("got %+v, want 40 settled", r)
+			}
+		})
+	}
+}
+
+func TestFallsBackToVersion3(t *testing.T) {
+	for name, answer := range map[string][]byte{"refusal": {0x20, 2, 0, 1}, "hang-up": {}, "nonsense": {0x20, 0xff, 0xff, 0xff, 0x7f}} {
+		t.Run(name, func(t *testing.T) {
+			f, batch := startFake(t, &fake{only3: answer}), sinktest.Numbered(0, 10)
+			sinktest.Deliver(t, open(t, config(f.url(), "auto")), batch)
+			sinktest.Equal(t, f.received(), sinktest.Payloads(batch))
+		})
+	}
+}
+
+func TestMendableFaultsHoldTheData(t *testing.T) {
+	for cause, c := range map[string]struct {
+		broker *fake
+		edit   func(*kind.MQTT)
+	}{
+		"names no topic":        {new(fake), func(c *kind.MQTT) { c.Topic = "" }},
+		"does not speak MQTT 5": {&fake{only3: []byte{0x20, 2, 0, 1}}, func(c *kind.MQTT) { c.Protocol = "5" }},
+		"at most qos 1":         {&fake{terms: v5.Properties{MaximumQOS: new(byte(1))}}, func(c *kind.MQTT) { c.QoS = 2 }},
+		"does not allow retain": {&fake{terms: v5.Properties{RetainAvailable: new(byte(0))}}, func(c *kind.MQTT) { c.Retain = true }},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			cfg := config(startFake(t, c.broker).url(), "auto")
+			c.edit(&cfg)
+			_ = sinktest.Refused(t, open(t, cfg), sinktest.Numbered(0, 10), cause)
+		})
+	}
+}
+
+func TestHeadersBecomeUserProperties(t *testing.T) {
+	f, batch := startFake(t, new(fake)), sinktest.Numbered(0, 2)
+	batch.Messages[0].Headers = []sink.Header{{Key: "raw", Value: []byte{0xff}}}
+	batch.Messages[1].Headers = []sink.Header{{Key: "unit", Value: []byte("bar")}}
+	sinktest.Deliver(t, open(t, config(f.url(), "5")), batch, 0)
+	f.stop()
+	if want := []v5.User{{Key: "unit", Value: "bar"}}; !slices.Equal(f.users, want) {
+		t.Errorf("got %v, want %v", f.users, want)
+	}
+}
+
+func TestSecurity(t *testing.T) {
+	m := service.StartMosquitto(t)
+	cert := m.Certificate
+	text := kind.TLS{CA: cert.Cert, Cert: cert.Cert, Key: cert.Key}
+	files := kind.TLS{CAFile: cert.CertFile, CertFile: cert.CertFile, KeyFile: cert.KeyFile}
+	secrets := []string{service.Password, "wrong-password", strings.Split(cert.Key, "\n")[2]}
+
+	for _, protocol := range []string{"auto", "3.1.1"} {
+		secure := func(password string, tls kind.TLS) kind.MQTT {
+			cfg := config(m.SecureURL, protocol)
+			cfg.Username, cfg.Password, cfg.TLS = service.Username, password, &tls
+			return cfg
+		}
+		t.Run(protocol, func(t *testing.T) {
+			for _, tls := range []kind.TLS{text, files} {
+				sinktest.Deliver(t, open(t, secure(service.Password, tls), secrets...), sinktest.Numbered(0, 10))
+			}
+			for cause, cfg := range map[string]kind.MQTT{
+				"login refused":     secure("wrong-password", text),
+				"unknown authority": secure(service.Password, kind.TLS{CA: service.NewCertificate(t).Cert}),
+				"no such file":      secure(service.Password, kind.TLS{CAFile: cert.CertFile + ".absent"}),
+			} {
+				err := sinktest.Refused(t, open(t, cfg, secrets...), sinktest.Numbered(0, 10), cause)
+				sinktest.Conceals(t, err.Error(), secrets...)
+			}
+		})
+	}
+}
+
+func TestCheck(t *testing.T) {
+	const secure = "tls://127.0.0.1"
+	for cause, edit := range map[string]func(*kind.MQTT){
+		"must be tcp://":        func(c *kind.MQTT) { c.Broker = "plant:hush-hush@127.0.0.1:1883" },
+		"must not hold a login": func(c *kind.MQTT) { c.Broker = "tcp://plant:hush-hush@127.0.0.1" },
+		"wildcards":             func(c *kind.MQTT) { c.Topic = "plant/#" },
+		"qos":                   func(c *kind.MQTT) { c.QoS = 3 },
+		"keep_alive":            func(c *kind.MQTT) { c.KeepAlive = 0 },
+		"needs a username":      func(c *kind.MQTT) { c.Password = "hush-hush" },
+		"password is too long":  func(c *kind.MQTT) { c.Username, c.Password = "plant", strings.Repeat("hush-hush", 8000) },
+		"needs a tls:// broker": func(c *kind.MQTT) { c.TLS = &kind.TLS{} },
+		"no PEM certificate":    func(c *kind.MQTT) { c.Broker, c.TLS = secure, &kind.TLS{CA: "text"} },
+		"client certificate":    func(c *kind.MQTT) { c.Broker, c.TLS = secure, &kind.TLS{Cert: "text", Key: "hush-hush"} },
+	} {
+		cfg := config("tcp://127.0.0.1", "auto")
+		edit(&cfg)
+		err := mqtt.Check(cfg)
+		sinktest.Mentions(t, err, cause)
+		sinktest.Conceals(t, err.Error(), "hush-hush")
+	}
+
+	cfg, absent := config(secure, "auto"), filepath.Join(t.TempDir(), "absent.pem")
+	cfg.TLS = &kind.TLS{CAFile: absent, CertFile: absent, KeyFile: absent}
+	if err := mqtt.Check(cfg); err != nil {
+		t.Errorf("Check read a file: %v", err)
+	}
+}
