@@ -151,11 +151,7 @@ func (f *field) child(name string) *field {
 }
 
 func (f *field) unknown(section, name string) error {
-	var names []string
-	for _, c := range f.fields {
-		names = append(names, c.name)
-	}
-	nearest := join(section, Nearest(name, names))
+	nearest := join(section, Nearest(name, Field{f: f}.Names()))
 	if nested := f.find(name); nested != "" {
 		nearest = join(section, nested)
 	}

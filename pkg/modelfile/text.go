@@ -1,0 +1,31 @@
+package modelfile
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"penstock/pkg/model"
+)
+
+// readText gives UTF-8 with plain line feeds, so that the same file applies with
+// no difference whichever system saved it.
+func readText(r io.Reader, name string) ([]byte, error) {
+	text, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", name, err)
+	}
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	text = bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")) // files joined with cat
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return nil, model.Invalid("%s:%d: the text is not UTF-8: save the file as UTF-8", name, number)
+		}
+	}
+	return text, nil
+}
