@@ -41,6 +41,8 @@ func NewCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
+	section("Model", a.getCommand(), a.treeCommand(), a.explainCommand(),
+		a.createCommand(), a.setCommand(), a.moveCommand(), a.removeCommand(), a.enableCommand(), a.disableCommand())
 	section("Points", a.pushCommand(), a.readCommand(), a.tailCommand())
 	section("Health", a.statusCommand(), a.logsCommand(), a.asideCommand())
 	section("Access", a.tokenCommand(), a.userCommand(), a.caCommand())
