@@ -41,7 +41,7 @@ func NewCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	section("Model", a.getCommand(), a.treeCommand(), a.explainCommand(),
+	section("Model", a.applyCommand(), a.getCommand(), a.treeCommand(), a.exportCommand(), a.explainCommand(),
 		a.createCommand(), a.setCommand(), a.moveCommand(), a.removeCommand(), a.enableCommand(), a.disableCommand())
 	section("Points", a.pushCommand(), a.readCommand(), a.tailCommand())
 	section("Health", a.statusCommand(), a.logsCommand(), a.asideCommand())

@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"penstock/pkg/client"
 	"penstock/pkg/kind"
@@ -118,10 +120,12 @@ func addAssignFlags(cmd *cobra.Command) func(k kind.Name, args []string) (string
 	}
 }
 
-// readText drops the byte-order mark that Windows editors add.
 func readText(file string) (string, error) {
 	data, err := os.ReadFile(file)
-	return strings.TrimPrefix(string(data), "\ufeff"), err
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return string(data), err
 }
 
 func (a *app) enableCommand() *cobra.Command {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -70,13 +71,18 @@ func fetchObject(ctx context.Context, c *client.Client, path string) (*penstockv
 	return objects[0], nil
 }
 
-// effective gives an object's properties with their defaults, and numbers with every digit.
-func effective(o *penstockv1.Object) (properties map[string]any, err error) {
+// effective gives an object's properties with their defaults.
+func effective(o *penstockv1.Object) (map[string]any, error) {
 	text, err := schema.Effective(kind.Name(o.Kind), o.Properties)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o.Path, err)
 	}
-	decoder := json.NewDecoder(strings.NewReader(text))
+	return decodeProperties(text)
+}
+
+// decodeProperties keeps every digit of a number.
+func decodeProperties(text string) (properties map[string]any, err error) {
+	decoder := json.NewDecoder(strings.NewReader(cmp.Or(text, schema.None)))
 	decoder.UseNumber()
 	err = decoder.Decode(&properties)
 	return properties, err

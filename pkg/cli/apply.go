@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"penstock/pkg/client"
+	"penstock/pkg/model"
+	"penstock/pkg/modelfile"
+	penstockv1 "penstock/proto/penstock/v1"
+)
+
+func (a *app) applyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "apply -f FILE",
+		Short: "Create or update the objects of a model file, all or none",
+		Long: `Create or update the objects of a model file, all or none, and show the difference.
+
+A property that the file leaves out of an object goes back to its default.
+Objects that the file leaves out stay as they are.`,
+		Args: arguments(0, 0),
+	}
+	files := cmd.Flags().StringArrayP("file", "f", nil, "the model `file`, or - for standard input; may be repeated")
+	_ = cmd.MarkFlagRequired("file") // fails only for an unknown flag
+	return a.editCommand(cmd, func(*client.Client, []string) (all []*penstockv1.Edit, err error) {
+		first := map[string]*penstockv1.Edit{}
+		for _, name := range *files {
+			edits, err := readModel(cmd, name)
+			if err != nil {
+				return nil, err
+			}
+			for _, edit := range edits {
+				if other := first[edit.Path]; other != nil {
+					return nil, model.Locate(edit, "", fmt.Errorf("it is also at %s:%d", other.File, other.Lines[""]))
+				}
+				first[edit.Path] = edit
+			}
+			all = append(all, edits...)
+		}
+		return all, nil
+	})
+}
+
+func readModel(cmd *cobra.Command, name string) ([]*penstockv1.Edit, error) {
+	if name == "-" {
+		return modelfile.Read(cmd.InOrStdin(), "standard input")
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return modelfile.Read(file, name)
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "export [PATH]",
+		Short: "Print an object and all below it as a model file, without secrets",
+		Args:  arguments(0, 1),
+		RunE: a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			objects, err := fetchObjects(cmd.Context(), c, optional(args, model.SystemPath), true)
+			if err != nil {
+				return err
+			}
+			if a.output != jsonFormat {
+				return modelfile.Write(cmd.OutOrStdout(), objects)
+			}
+			entries, err := exportEntries(objects)
+			if err != nil {
+				return err
+			}
+			return a.print(cmd, map[string]any{"objects": entries}, nil)
+		}),
+	}
+}
+
+// exportEntries leaves out what is being removed, as modelfile.Write does.
+func exportEntries(objects []*penstockv1.Object) ([]map[string]any, error) {
+	entries, removing := []map[string]any{}, ""
+	for _, o := range objects {
+		switch {
+		case removing != "" && model.Within(o.Path, removing):
+		case o.Removing:
+			removing = o.Path
+		default:
+			entry, err := decodeProperties(o.Properties)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", o.Path, err)
+			}
+			entry["path"], entry["kind"] = o.Path, o.Kind
+			entries = append(entries, entry)
+		}
+	}
+	return entries, nil
+}
