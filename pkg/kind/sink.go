@@ -58,17 +58,18 @@ type SASL struct {
 
 // MQTT is a client's connection to an MQTT broker.
 type MQTT struct {
-	Broker    string        `json:"broker" required:"true" doc:"Address of the broker, as tcp://host:port or tls://host:port."`
-	Topic     string        `json:"topic" doc:"Topic for messages that name none."`
-	QoS       int           `json:"qos" default:"1" min:"0" max:"2" doc:"Quality of service; at 0 the broker confirms nothing, so messages can be lost."`
-	Retain    bool          `json:"retain" doc:"Asks the broker to keep each topic's last message for new subscribers."`
-	Protocol  string        `json:"protocol" default:"auto" enum:"auto,5,3.1.1" doc:"MQTT version; auto tries 5, which reports refused messages, and falls back to 3.1.1."`
-	ClientID  string        `json:"client_id" doc:"Client identifier, which must be unique on the broker; random when empty."`
-	KeepAlive time.Duration `json:"keep_alive" default:"30s" min:"1s" max:"18h" doc:"Idle time after which the connection is tested with a ping."`
-	Username  string        `json:"username" doc:"Name to log in with."`
-	Password  string        `json:"password" secret:"true" doc:"Password to log in with."`
-	TLS       *TLS          `json:"tls" doc:"Certificates for a tls:// broker."`
-	Timeout   time.Duration `json:"timeout" default:"30s" min:"100ms" doc:"How long a send may go without a confirmation before it fails."`
+	Broker     string        `json:"broker" required:"true" doc:"Address of the broker, as tcp://host:port or tls://host:port."`
+	Topic      string        `json:"topic" doc:"Topic for messages that name none."`
+	QoS        int           `json:"qos" default:"1" min:"0" max:"2" doc:"Quality of service; at 0 the broker confirms nothing, so messages can be lost."`
+	Retain     bool          `json:"retain" doc:"Asks the broker to keep each topic's last message for new subscribers."`
+	Protocol   string        `json:"protocol" default:"auto" enum:"auto,5,3.1.1" doc:"MQTT version; auto tries 5, which reports refused messages, and falls back to 3.1.1."`
+	ClientID   string        `json:"client_id" doc:"Client identifier, which must be unique on the broker; random when empty."`
+	KeepAlive  time.Duration `json:"keep_alive" default:"30s" min:"1s" max:"18h" doc:"Idle time after which the connection is tested with a ping."`
+	Username   string        `json:"username" doc:"Name to log in with."`
+	Password   string        `json:"password" secret:"true" doc:"Password to log in with."`
+	TLS        *TLS          `json:"tls" doc:"Certificates for a tls:// broker."`
+	MaxPayload Size          `json:"max_payload" default:"0" doc:"Size above which a message is set aside, for a broker that cannot report its own limit; 0 means none."`
+	Timeout    time.Duration `json:"timeout" default:"30s" min:"100ms" doc:"How long a send may go without a confirmation before it fails."`
 }
 
 // Validate refuses a password that MQTT 3.1.1 could not send.

@@ -40,8 +40,9 @@ func (r rejection) Error() string { return string(r) }
 
 // conn is a driver.Conn that keeps a window of messages on a wire.
 type conn struct {
-	wire  wire
-	topic string
+	wire       wire
+	topic      string
+	maxPayload int64 // 0 means no limit
 	// proven is set by the first confirmation. Until then messages travel alone,
 	// so that retrying a refused one does not repeat those behind it.
 	proven bool
@@ -100,6 +101,9 @@ func (c *conn) hasRoom(flying, bytes int) bool {
 }
 
 func (c *conn) publish(m *sink.Message) error {
+	if size := int64(len(m.Payload)); c.maxPayload > 0 && size > c.maxPayload {
+		return rejection(fmt.Sprintf("too large: %d bytes exceed max_payload", size))
+	}
 	if m.Topic == "" {
 		if c.topic == "" {
 			return errors.New("the message names no topic, and the sink has none")

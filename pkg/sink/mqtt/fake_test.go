@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	v5 "github.com/eclipse/paho.golang/packets"
@@ -21,8 +22,9 @@ const silence = 0xff
 // fake is a broker that only records QoS 1 publications.
 type fake struct {
 	// only3, if set, is the answer to a version 5 connect before hanging up.
-	only3 []byte
-	terms v5.Properties
+	only3   []byte
+	terms   v5.Properties
+	hangUps atomic.Int64 // how many more connections to drop unanswered
 
 	tb      testing.TB
 	address string
@@ -100,6 +102,7 @@ func (f *fake) serve(c net.Conn) {
 	in := bufio.NewReader(c)
 	head, _ := in.Peek(10)
 	switch {
+	case f.hangUps.Add(-1) >= 0:
 	case bytes.Contains(head, []byte("MQTT\x04")):
 		f.serve3(in, c)
 	case f.only3 != nil:

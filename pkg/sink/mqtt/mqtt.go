@@ -4,7 +4,6 @@
 package mqtt
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -92,51 +91,4 @@ func validText(s string) bool {
 	return len(s) <= math.MaxUint16 && utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool {
 		return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Noncharacter_Code_Point, r)
 	})
-}
-
-// dialer connects with the best protocol version that the broker speaks.
-type dialer struct {
-	cfg    kind.MQTT
-	broker endpoint
-	log    *slog.Logger
-	spoke5 bool // the broker has accepted version 5 before
-	warned bool
-}
-
-func (d *dialer) dial(ctx context.Context) (driver.Conn, error) {
-	w, err := d.negotiate(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return &conn{wire: w, topic: d.cfg.Topic}, nil
-}
-
-// negotiate tries version 5 anew on every connection, so that one unlucky
-// handshake does not leave the sink on 3.1.1 for good.
-func (d *dialer) negotiate(ctx context.Context) (wire, error) {
-	if d.cfg.Protocol == "3.1.1" {
-		return d.connect3(ctx)
-	}
-	// Many 3.1.1 brokers hang up on version 5 or ignore it. From a broker known
-	// to speak it, that is an outage instead.
-	unsure := d.cfg.Protocol != "5" && !d.spoke5
-	wait := d.cfg.Timeout
-	if unsure {
-		wait = min(wait/3, 5*time.Second)
-	}
-	w, err := d.connect5(ctx, wait)
-	if err == nil {
-		d.spoke5 = true
-		return w, nil
-	}
-	refused := errors.Is(err, errNoVersion5) && d.cfg.Protocol != "5"
-	ignored := errors.Is(err, errNoAnswer) && unsure
-	if !refused && !ignored {
-		return nil, err
-	}
-	if w, err = d.connect3(ctx); err == nil && !d.warned {
-		d.warned = true
-		d.log.Warn("broker speaks only MQTT 3.1.1, which cannot report a refused message", "broker", d.broker.address)
-	}
-	return w, err
 }

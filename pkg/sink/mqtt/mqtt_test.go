@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -57,41 +58,39 @@ func payloads(messages []service.Message) []string {
 	return all
 }
 
-func TestContractWithFake(t *testing.T) {
-	for _, version := range versions {
-		t.Run(version, func(t *testing.T) {
-			sinktest.Run(t, func(t *testing.T) sinktest.Broker {
-				f := startFake(t, &fake{terms: v5.Properties{MaximumPacketSize: new(uint32(1 << 20))}})
-				b := sinktest.Broker{Open: opener(t, config(f.url(), version)), Received: f.received, Stop: f.stop, Start: f.start}
-				if version == "5" {
-					b.Limited = true
-					b.Deny = func() { f.judge(func([]byte) byte { return v5.PubackNotAuthorized }) }
-					b.Allow = func() { f.judge(nil) }
-				}
-				return b
-			})
-		})
+func mosquitto(t *testing.T, protocol string, qos int) (*service.Mosquitto, sinktest.Broker) {
+	const limit = 1_000_000
+	m := service.StartMosquitto(t, fmt.Sprint("max_packet_size ", limit), "set_tcp_nodelay true")
+	sub, cfg := m.Subscribe(topic), config(m.URL, protocol)
+	cfg.QoS = qos
+	if protocol == "3.1.1" {
+		cfg.MaxPayload = limit / 2
+	}
+	return m, sinktest.Broker{
+		Open: opener(t, cfg), Stop: m.Stop, Start: m.Start,
+		Received: func() []string { return payloads(sub.Messages()) },
 	}
 }
 
-func TestContractWithMosquitto(t *testing.T) {
-	for _, c := range []struct {
-		protocol string
-		qos      int
-	}{{"auto", 1}, {"5", 2}, {"3.1.1", 1}, {"3.1.1", 2}} {
-		t.Run(fmt.Sprintf("%s qos %d", c.protocol, c.qos), func(t *testing.T) {
-			sinktest.Run(t, func(t *testing.T) sinktest.Broker {
-				m := service.StartMosquitto(t, "max_packet_size 1000000", "set_tcp_nodelay true")
-				sub, cfg := m.Subscribe(topic), config(m.URL, c.protocol)
-				cfg.QoS = c.qos
-				b := sinktest.Broker{Open: opener(t, cfg), Stop: m.Stop, Start: m.Start}
-				b.Received = func() []string { return payloads(sub.Messages()) }
-				if c.protocol != "3.1.1" {
-					b.Limited = true
-					b.Deny, b.Allow = func() { m.DenyWrites(topic) }, func() { m.AllowWrites(topic) }
-				}
-				return b
+func TestContract(t *testing.T) {
+	for _, version := range versions {
+		for _, qos := range []int{1, 2} {
+			t.Run(fmt.Sprintf("%s qos %d", version, qos), func(t *testing.T) {
+				t.Parallel()
+				sinktest.Run(t, func(t *testing.T) sinktest.Broker {
+					_, b := mosquitto(t, version, qos)
+					return b
+				})
 			})
+		}
+	}
+}
+
+func TestHoldsWhileDenied(t *testing.T) {
+	for _, qos := range []int{1, 2} {
+		t.Run(fmt.Sprint("qos ", qos), func(t *testing.T) {
+			m, b := mosquitto(t, "auto", qos)
+			sinktest.HoldsWhileDenied(t, b, func() { m.DenyWrites(topic) }, func() { m.AllowWrites(topic) })
 		})
 	}
 }
@@ -122,6 +121,7 @@ func TestAtMostOnceAndRetain(t *testing.T) {
 func TestUnansweredMessageEndsThePrefix(t *testing.T) {
 	for _, version := range versions {
 		t.Run(version, func(t *testing.T) {
+			t.Parallel()
 			f, batch := startFake(t, new(fake)), sinktest.Numbered(0, 100)
 			f.judge(func(payload []byte) byte {
 				if bytes.Equal(payload, batch.Messages[40].Payload) {
@@ -142,6 +142,42 @@ func TestUnansweredMessageEndsThePrefix(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Left to reconnect by itself, paho would report such a message as confirmed.
+func TestMessagesLostWithTheConnectionAreResent(t *testing.T) {
+	for _, version := range versions {
+		t.Run(version, func(t *testing.T) {
+			f, batch := startFake(t, new(fake)), sinktest.Numbered(0, 100)
+			var swallowed atomic.Int64
+			f.judge(func(payload []byte) byte {
+				if bytes.Compare(payload, batch.Messages[40].Payload) < 0 {
+					return 0
+				}
+				swallowed.Add(1)
+				return silence
+			})
+			s, result := open(t, config(f.url(), version)), make(chan sink.Result, 1)
+			go func() { result <- s.Send(t.Context(), batch) }()
+			sinktest.Eventually(t, "the rest to be in flight", func() bool { return swallowed.Load() == 60 })
+			f.stop()
+			f.judge(nil)
+			f.start()
+			if r := <-result; r.Settled != 100 || r.Err != nil {
+				t.Errorf("got %+v, want all settled", r)
+			}
+			sinktest.Equal(t, sinktest.WithoutRepeats(f.received()), sinktest.Payloads(batch))
+		})
+	}
+}
+
+// Under 3.1.1 the refusal would go unreported.
+func TestOutageIsNoReasonToFallBack(t *testing.T) {
+	f := new(fake)
+	f.hangUps.Store(1)
+	f.judge(func([]byte) byte { return v5.PubackNotAuthorized })
+	cfg := config(startFake(t, f).url(), "auto")
+	_ = sinktest.Refused(t, open(t, cfg), sinktest.Numbered(0, 10), "permission denied")
 }
 
 func TestFallsBackToVersion3(t *testing.T) {

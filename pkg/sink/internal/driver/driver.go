@@ -22,8 +22,8 @@ import (
 
 // Conn is a connection to a broker, used by one goroutine at a time.
 type Conn interface {
-	// Send settles the job's unsettled messages in order. It returns nil only
-	// if all of them settled, and returns promptly when ctx ends.
+	// Send settles the job's unsettled messages in order. It returns promptly
+	// when ctx ends.
 	Send(ctx context.Context, job *Job) error
 	// Close drops whatever has not been sent.
 	Close()
@@ -128,7 +128,11 @@ func (d *Driver) attempt(ctx context.Context, job *Job) error {
 	if err != nil {
 		return err
 	}
-	if err := conn.Send(ctx, job); err != nil {
+	err = conn.Send(ctx, job)
+	if err == nil && job.prefix() < len(job.Messages) {
+		err = Transient(errors.New("the connection dropped messages without saying why"))
+	}
+	if err != nil {
 		conn.Close()
 		return err
 	}

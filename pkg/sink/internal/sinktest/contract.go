@@ -15,17 +15,12 @@ import (
 
 // Broker is a running broker with one fresh topic, as the contract sees it.
 type Broker struct {
-	// Open returns a sink for the topic.
+	// Open returns a sink for the topic, to which a message of 2 MB is too large.
 	Open func(timeout time.Duration) sink.Sink
 	// Received returns all that the topic has accepted, in order.
 	Received func() []string
 	// Stop and Start interrupt the service and keep what it has confirmed.
 	Stop, Start func()
-	// Deny and Allow withdraw and grant the right to write. They are nil if the
-	// broker cannot report a refusal.
-	Deny, Allow func()
-	// Limited says that the broker reports a message of 2 MB as too large.
-	Limited bool
 	// Idempotent says that the broker drops the repeats of an interrupted send.
 	Idempotent bool
 }
@@ -38,7 +33,6 @@ func Run(t *testing.T, newBroker func(*testing.T) Broker) {
 		"serves concurrent sends":        servesConcurrentSends,
 		"rejects an invalid topic":       rejectsInvalidTopic,
 		"rejects a large message":        rejectsLargeMessage,
-		"holds while denied":             holdsWhileDenied,
 		"holds while the broker is down": holdsWhileDown,
 		"rides out a restart":            ridesOutRestart,
 	} {
@@ -99,10 +93,6 @@ func rejectsInvalidTopic(t *testing.T, b Broker) {
 }
 
 func rejectsLargeMessage(t *testing.T, b Broker) {
-	if !b.Limited {
-		t.Log("this broker cannot report it")
-		return
-	}
 	s, batch, large := b.Open(Patience), Numbered(0, 100), []int{1, 50, 98, 99}
 	for _, i := range large {
 		batch.Messages[i].Payload = bytes.Repeat([]byte("x"), 2<<20)
@@ -116,19 +106,17 @@ func rejectsLargeMessage(t *testing.T, b Broker) {
 	Equal(t, b.Received(), Payloads(batch, large...))
 }
 
-func holdsWhileDenied(t *testing.T, b Broker) {
-	if b.Deny == nil {
-		t.Log("this broker cannot report it")
-		return
-	}
+// HoldsWhileDenied is the clause for brokers that can report a refusal. The
+// functions withdraw and grant the right to write to the topic.
+func HoldsWhileDenied(t *testing.T, b Broker, deny, allow func()) {
 	s := b.Open(time.Hour) // so only a prompt report can end a send
 	Deliver(t, s, Numbered(0, 10))
-	b.Deny()
+	deny()
 	held := Numbered(10, 2000)
 	for range 2 { // on the connection that has worked, then on a new one
 		_ = Refused(t, s, held, "permission denied")
 	}
-	b.Allow()
+	allow()
 	Deliver(t, s, held)
 	if err := s.Trouble(); err != nil {
 		t.Errorf("trouble after recovery: %v", err)

@@ -1,0 +1,71 @@
+package mqtt
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"penstock/pkg/kind"
+	"penstock/pkg/sink/internal/driver"
+)
+
+// dialer connects with the best protocol version that the broker speaks.
+type dialer struct {
+	cfg    kind.MQTT
+	broker endpoint
+	log    *slog.Logger
+	spoke5 bool // the broker has accepted version 5 before
+	warned bool
+}
+
+func (d *dialer) dial(ctx context.Context) (driver.Conn, error) {
+	w, err := d.negotiate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &conn{wire: w, topic: d.cfg.Topic, maxPayload: int64(d.cfg.MaxPayload)}, nil
+}
+
+// negotiate tries version 5 anew on every connection, because falling back
+// needlessly would let the broker drop messages unnoticed.
+func (d *dialer) negotiate(ctx context.Context) (wire, error) {
+	switch d.cfg.Protocol {
+	case "3.1.1":
+		return d.connect3(ctx)
+	case "5":
+		return d.connect5(ctx, d.cfg.Timeout)
+	}
+	w, err := d.probe5(ctx)
+	if !errors.Is(err, errNoVersion5) {
+		d.spoke5 = d.spoke5 || err == nil
+		return w, err
+	}
+	if w, err = d.connect3(ctx); err == nil && !d.warned {
+		d.warned = true
+		d.log.Warn("broker speaks only MQTT 3.1.1, which cannot report a refused message", "broker", d.broker.address)
+	}
+	return w, err
+}
+
+// probe5 connects with version 5 to a broker that may not speak it. Many such
+// brokers hang up or stay silent, which is also how an outage looks.
+func (d *dialer) probe5(ctx context.Context) (wire, error) {
+	if d.spoke5 {
+		return d.connect5(ctx, d.cfg.Timeout)
+	}
+	wait := min(d.cfg.Timeout/4, 5*time.Second)
+	w, err := d.connect5(ctx, wait)
+	if !errors.Is(err, errNoAnswer) {
+		return w, err
+	}
+	// Silence counts only from a broker that has just shown itself to be up.
+	if w, err = d.connect3(ctx); err != nil {
+		return nil, err
+	}
+	w.close()
+	if w, err = d.connect5(ctx, wait); errors.Is(err, errNoAnswer) {
+		return nil, errNoVersion5
+	}
+	return w, err
+}
