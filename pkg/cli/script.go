@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"penstock/pkg/modelfile"
 	"penstock/pkg/pointfile"
 	"penstock/pkg/scripttest"
 	"penstock/pkg/vqt"
@@ -23,9 +24,9 @@ func (a *app) scriptCommand() *cobra.Command {
 // scriptTest is one run of ctl script test.
 type scriptTest struct {
 	scripttest.Options
-	points, expect string
-	update         bool
-	reading        pointfile.Options
+	model, points, expect string
+	update                bool
+	reading               pointfile.Options
 }
 
 func scriptTestCommand() *cobra.Command {
@@ -46,6 +47,7 @@ acknowledges. Points are offered again for as long as each call acknowledges som
 	flags := cmd.Flags()
 	flags.StringVar(&s.points, "points", "", "a `file` of points as for ctl push, or - for standard input; without it the script gets one empty call")
 	flags.StringVar(&s.Under, "under", "", "the `path` that item names start from, in place of the buffer's component")
+	flags.StringVar(&s.model, "model", "", "a model `file` with the objects that the script sees")
 	flags.StringVar(&s.Buffer, "buffer", "", "the `path` of the buffer that the script runs as")
 	flags.Func("call-items", "give a call at most this `number` of points", func(text string) (err error) {
 		s.CallItems, err = atLeast(1, text)
@@ -87,7 +89,7 @@ func (s *scriptTest) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := s.readPoints(cmd.InOrStdin()); err != nil {
+	if err := errors.Join(s.readModel(), s.readPoints(cmd.InOrStdin())); err != nil {
 		return err
 	}
 	var transcript strings.Builder
@@ -105,6 +107,19 @@ func (s *scriptTest) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	return s.compare(transcript.String())
+}
+
+func (s *scriptTest) readModel() error {
+	if s.model == "" {
+		return nil
+	}
+	file, err := os.Open(s.model)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	s.Model, err = modelfile.Read(file, s.model)
+	return err
 }
 
 func (s *scriptTest) readPoints(input io.Reader) error {
