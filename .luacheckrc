@@ -1,0 +1,6 @@
+std = "lua53"
+read_globals = { "syslib", "inmation" }
+max_line_length = 110
+
+-- Declarations for editors: they define the globals, and have no bodies.
+files["examples/types"] = { globals = { "syslib", "inmation" }, unused = false, unused_args = false }

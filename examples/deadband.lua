@@ -1,0 +1,58 @@
+-- Sends a point only if its quality has changed, or its value has moved by
+-- more than DEADBAND since the item's last point that was sent.
+
+local json = require("rapidjson")
+
+local DEADBAND = 0.5
+
+---@class Reading
+---@field v penstock.Value
+---@field q integer
+
+---@param last Reading?
+---@param v penstock.Value
+---@param q integer
+---@return boolean
+local function changed(last, v, q)
+  if not last or last.q ~= q then
+    return true
+  end
+  if type(v) == "number" and type(last.v) == "number" then
+    local within = math.abs(v - last.v) <= DEADBAND -- false for NaN
+    return not within
+  end
+  return type(v) == "table" or v ~= last.v
+end
+
+---@param iter penstock.Iterator
+---@param sink penstock.Sink
+return function(iter, sink)
+  local confirmed = iter.state --[[@as table<integer, Reading>]]
+  local latest = setmetatable({}, { __index = confirmed })
+  local messages, passed, last = {}, {}, nil
+
+  for saf_id, prp_id, v, q, t in iter() do
+    if changed(latest[prp_id], v, q) then
+      latest[prp_id] = { v = v, q = q }
+      messages[#messages + 1] = json.encode({ id = prp_id, value = v, quality = q, time = t })
+      passed[#passed + 1] = { prp_id = prp_id, reading = latest[prp_id], previous_id = last }
+    end
+    last = saf_id
+  end
+
+  -- Only what the broker confirmed goes into the state. The rest comes again,
+  -- and must pass the filter again.
+  local ok, err, context = sink:SEND(messages)
+  for i = 1, context.acked do
+    confirmed[passed[i].prp_id] = passed[i].reading
+  end
+  if not ok then
+    last = passed[context.acked + 1].previous_id
+  end
+  if last then
+    iter:ack(last)
+  end
+  if not ok then
+    error(err)
+  end
+end
