@@ -67,6 +67,9 @@ func validate(cfg kind.Kafka) error {
 	if strings.Trim(cfg.BootstrapServers, ", ") == "" {
 		return errors.New("bootstrap_servers names no broker")
 	}
+	if strings.Contains(cfg.BootstrapServers, "@") { // errors and logs show the addresses
+		return errors.New("bootstrap_servers must not hold a login: use the sasl section")
+	}
 	if cfg.Timeout <= 0 {
 		return errors.New("timeout must be positive")
 	}
