@@ -42,7 +42,7 @@ func isTime(cell string) bool {
 // read gives the nanoseconds since 1970 of a time in a row of an item.
 func (c *clock) read(text string, item uint64) (int64, error) {
 	if text == "" {
-		return 0, errors.New("the time is empty")
+		return 0, errors.New("the time is empty: fill it in, or delete the row if it holds units or totals")
 	}
 	if text == c.lastText {
 		return c.last, nil

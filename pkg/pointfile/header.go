@@ -33,6 +33,11 @@ const (
 
 var errNoTimeColumn = errors.New(`found no time column: a CSV file needs a header such as "item,time,value" or "time,flow,level", and JSON Lines start with "{"`)
 
+var errTwoHeaders = errors.New(`this row or the one above may be the header: delete a row of units, or head the first column "time"`)
+
+// isTitle reports whether a row has text in its first cell at most.
+func isTitle(cells []string) bool { return len(cells) < 2 || allEmpty(cells[1:]) }
+
 // heading reduces "Time Stamp (UTC)" and "timestamp_ms" to "timestamp".
 func heading(cell string) string {
 	if bracket := strings.IndexAny(cell, "(["); bracket > 0 {
@@ -67,7 +72,8 @@ func column(header []string, headings string) int {
 // column, or else the one above the first row that starts with a time.
 func (r *Reader) findTable(line string) (*table, error) {
 	first := r.lines.number
-	var above string
+	// above is the latest line with text, and second the one right over it, if any.
+	var above, second string
 	var aboveNumber int
 	for r.lines.number < first+maxPreamble {
 		number := r.lines.number
@@ -79,21 +85,28 @@ func (r *Reader) findTable(line string) (*table, error) {
 			if err != nil {
 				return nil, atLine(number, err)
 			}
-			if line = whole; len(cells) < 2 || allEmpty(cells[1:]) {
+			header, _ := split(nil, above, separator)
+			if line = whole; len(cells) < 2 || isTitle(cells) && isTitle(header) {
 				continue
 			}
-			if at := column(cells, timeHeadings); at >= 0 && !slices.ContainsFunc(cells, isTime) {
+			if at := column(cells, timeHeadings); at >= 0 && !isTitle(cells) && !slices.ContainsFunc(cells, isTime) {
 				return r.newTable(cells, separator, at, first, number)
 			}
-			if header, _ := split(nil, above, separator); isDate(cells[0]) || isTime(cells[0]) && header[0] == "" {
+			if isDate(cells[0]) || isTime(cells[0]) && header[0] == "" {
 				if len(header) < 2 {
 					return nil, atLine(number, errors.New("this row has no header above it to name its columns"))
+				}
+				if rival, _ := split(nil, second, separator); len(rival) == len(header) && !isTitle(rival) {
+					return nil, atLine(aboveNumber, errTwoHeaders)
 				}
 				r.lines.unread(line)
 				return r.newTable(header, separator, 0, first, aboveNumber)
 			}
 		}
 		if strings.Trim(line, separators+" ") != "" {
+			if second = ""; aboveNumber == number-1 {
+				second = above
+			}
 			above, aboveNumber = line, number
 		}
 		var err error

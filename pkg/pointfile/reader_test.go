@@ -129,6 +129,8 @@ func TestWide(t *testing.T) {
 	expect(t, ",time,a\n0,2021-05-10,2\n", utc, "a"+at+"2 0")
 	expect(t, ",a\n1620604800,2\n", utc, "a"+at+"2 0")
 	expect(t, "time,a,quality\n2021-05-10,2,uncertain\n2021-05-10,,bad\n", utc, "a"+at+"2 40000000", "a"+at+"null 80000000")
+	expect(t, ",a,b\n2021-05-09,,\n2021-05-10,2,\n", utc, "a"+at+"2 0")
+	expect(t, "Report,\n2021-06-01,\ntime,a\n2021-05-10,2\n", utc, "a"+at+"2 0")
 	expect(t, "time,a\n", utc)
 }
 
@@ -201,6 +203,7 @@ func TestBadCSV(t *testing.T) {
 		{"time,a\n2020-01-01,1,5\n", 2, "3 cells and the header 2"},
 		{"time,a,b\n2020-01-01,1\n", 2, "2 cells and the header 3"},
 		{"time,a\n,bar\n", 2, "time is empty"},
+		{",a\n,bar\n2020-01-01,1\n", 2, "row of units"},
 		{"time,a\n2020-01-01,1\r\n\r\nTotal,1\n", 4, `"Total" is not a time`},
 		{"time,a\n2020-01-01,1\n2020-01-01,about 2\n", 3, "--mixed-types"},
 		{"time,a\n2020-01-01,about 2\n2020-01-01,1\n", 3, "line 2 is text"},
