@@ -46,6 +46,7 @@ func NewCommand() *cobra.Command {
 	section("Points", a.pushCommand(), a.readCommand(), a.tailCommand())
 	section("Health", a.statusCommand(), a.logsCommand(), a.asideCommand())
 	section("Access", a.tokenCommand(), a.userCommand(), a.caCommand())
+	section("Scripts", a.scriptCommand())
 	BindEnvironment(root)
 	return root
 }
