@@ -100,8 +100,11 @@ func syncDirs(dirs ...string) error {
 
 func openStorage(dir string, log hclog.Logger, create bool) (*storage, error) {
 	path := filepath.Join(dir, logFile)
-	if _, err := os.Stat(path); err != nil && !create {
+	// bbolt would start a new log, and the model would silently go back to its last snapshot.
+	if info, err := os.Stat(path); !create && err != nil {
 		return nil, fmt.Errorf("the model's latest changes are missing: %w", err)
+	} else if !create && info.Size() == 0 {
+		return nil, fmt.Errorf("the model's latest changes are missing: %s is empty", path)
 	}
 	logs, err := raftbolt.New(raftbolt.Options{Path: path, BoltOptions: &bbolt.Options{Timeout: time.Second}})
 	if errors.Is(err, bolterrors.ErrTimeout) {

@@ -81,9 +81,13 @@ func (f *file) syntaxError(err error, text []byte) error {
 	if start := fault.ContextMark.Line; start != 0 && start != fault.Mark.Line {
 		message += fmt.Sprintf(", %s that starts on line %d", fault.ContextMsg, start)
 	}
-	if lines := bytes.SplitN(text, []byte("\n"), fault.Mark.Line+1); len(lines) >= fault.Mark.Line &&
-		bytes.HasPrefix(bytes.TrimLeft(lines[fault.Mark.Line-1], " "), []byte("\t")) {
-		message += "; indent with spaces, not tabs"
+	// Editors do not show these.
+	if lines := bytes.SplitN(text, []byte("\n"), fault.Mark.Line+1); len(lines) >= fault.Mark.Line {
+		if line := string(lines[fault.Mark.Line-1]); strings.HasPrefix(strings.TrimLeft(line, " "), "\t") {
+			message += "; indent with spaces, not tabs"
+		} else if strings.Contains(line+string(lines[max(fault.Mark.Line-2, 0)]), "\u00a0") {
+			message += "; this line or the one before holds a no-break space, as in text copied from a web page"
+		}
 	}
 	return f.errorAt(fault.Mark.Line, "not valid YAML: %s", message)
 }

@@ -198,6 +198,7 @@ func TestRefusals(t *testing.T) {
 		{buffer + "    script: !include a.lua", `m.yaml:4: script: YAML tags are not supported`},
 		{buffer + "    description: {{ name }}", `m.yaml:4: expected a name`},
 		{buffer + "    description: caf\xe9", `m.yaml:4: the text is not UTF-8`},
+		{"objects:\n  - path:\u00a0/System/Core/B\n    kind: Item", `no-break space`},
 		{buffer + "\tenabled: true", `indent with spaces`},
 		{buffer + "    description: 'open\n\n", `that starts on line 4`},
 		{buffer + "    description: *nowhere", `m.yaml:4: not valid YAML`},

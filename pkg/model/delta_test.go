@@ -1,0 +1,103 @@
+package model_test
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"penstock/pkg/model"
+	nodev1 "penstock/proto/penstock/node/v1"
+	penstockv1 "penstock/proto/penstock/v1"
+)
+
+// follow brings a component's slice up to its parent's tree.
+func follow(t failer, slice, parent *model.Tree, component uint64) *model.Tree {
+	t.Helper()
+	slice, err := model.Patch(slice, parent.Delta(component, slice.Version()))
+	if err != nil {
+		t.Fatalf("patch: %v", err)
+	}
+	return slice
+}
+
+func items(count int) *nodev1.Command {
+	edits := make([]*penstockv1.Edit, count)
+	for i := range edits {
+		edits[i] = put(line+"/many/"+strconv.Itoa(i), "Item", "")
+	}
+	return change(edits...)
+}
+
+func TestSlice(t *testing.T) {
+	s := newSite(t)
+	s.do(s.issue(plant, "hunter"))
+	for path, own := range map[string]bool{plant: true, line: false, other: false} {
+		slice := follow(t, model.Empty(), s.Tree, s.id(path))
+		equal(t, strings.Contains(fmt.Sprint(s.Delta(s.id(path), 0)), "hunter"), own)
+		equal(t, slice.Get(line+"/pump/flow") != nil, path != other)
+		equal(t, slice.Stores(line+"/x"), []uint64{s.id(store)})
+		equal(t, string(slice.Authority().Certificate)+string(slice.Authority().Key), "certificate")
+		equal(t, slice.User([]byte("admin")).Role, model.RoleAdmin)
+	}
+}
+
+func TestDeltaComesInChunks(t *testing.T) {
+	s := newSite(t)
+	old := follow(t, model.Empty(), s.Tree, s.id(line))
+	for i := range 3 {
+		s.do(change(put(line+"/"+strconv.Itoa(i), "Item", `{"description":"`+strings.Repeat("x", model.MaxProperties-20)+`"}`)))
+	}
+	chunks := s.Delta(s.id(line), old.Version())
+	equal(t, len(chunks), 3)
+	for _, chunk := range chunks {
+		equal(t, proto.Size(chunk) <= model.MaxChunk, true)
+	}
+	_, err := model.Patch(old, chunks[:2])
+	equal(t, errors.Is(err, model.ErrInvalid), true)
+	_, err = model.Patch(model.Empty(), chunks)
+	equal(t, errors.Is(err, model.ErrInvalid), true)
+	equal(t, follow(t, old, s.Tree, s.id(line)).Len(), old.Len()+3)
+}
+
+func TestFarBehindGetsAWholeSlice(t *testing.T) {
+	s := newSite(t)
+	old := follow(t, model.Empty(), s.Tree, s.id(line))
+	s.do(change(remove(line+"/pump", false)))
+	for i := range 1024 {
+		s.do(change(set(other, fmt.Sprintf(`{"description":"%d"}`, i))))
+	}
+	equal(t, s.Delta(s.id(line), old.Version())[0].Since, 0)
+	equal(t, follow(t, old, s.Tree, s.id(line)).Get(line+"/pump"), nil)
+}
+
+func TestRestoredMasterReplacesASlice(t *testing.T) {
+	s := newSite(t)
+	backup := s.Tree
+	s.do(change(put(line+"/lost", "Item", "")))
+	slice := follow(t, model.Empty(), s.Tree, s.id(line))
+	s.Tree = backup
+	later := change(put(line+"/new", "Item", ""))
+	later.Time.Seconds++
+	s.do(later)
+	equal(t, paths(follow(t, slice, s.Tree, s.id(line)).Children(line)), []string{line + "/new", line + "/pump"})
+}
+
+func TestOneEditCostsTheSameInALargeModel(t *testing.T) {
+	cost := func(count int) float64 {
+		s := newSite(t)
+		s.do(items(count))
+		slice := follow(t, model.Empty(), s.Tree, s.id(line))
+		return testing.AllocsPerRun(5, func() {
+			next := system{s.Tree, t}
+			next.do(change(set(line, `{"archive":"test"}`), set(plant, sets("renamed", store)), set(line+"/many/7", `{"units":"bar"}`)))
+			follow(t, slice, next.Tree, s.id(line))
+		})
+	}
+	if small, large := cost(10), cost(5000); large > 1.5*small {
+		t.Errorf("%.0f allocations among 10 items, and %.0f among 5,000", small, large)
+	}
+}
