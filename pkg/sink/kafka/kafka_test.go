@@ -143,20 +143,21 @@ func TestRecordFields(t *testing.T) {
 }
 
 // The topic's limit is below the client's, so only the broker can say what is
-// too large, and it also refuses batches of messages that would each fit.
+// too large. It refuses a whole record batch for one message, and on a partition
+// that is new to the producer it would take the next batch regardless.
 func TestTopicLimitKeepsEachKeyInOrder(t *testing.T) {
-	const keys, each = 8, 1000
+	const keys, each = 8, 10
 	k := cluster.Get(t)
 	topic := k.NewTopic(4, "max.message.bytes=20000")
-	batch, large := sinktest.Numbered(0, keys*each), []int{each, 2 * each, 3 * each, 3*each + 500, 4 * each, 5 * each, keys*each - 1}
+	batch, large := sinktest.Numbered(0, keys*each), []int{each + 1, 2*each + 1, 3 * each, keys*each - 1}
 	for i := range batch.Messages {
 		batch.Messages[i].Key = fmt.Append(nil, i/each)
 	}
 	for _, i := range large {
-		batch.Messages[i].Payload = bytes.Repeat([]byte("x"), 500_000)
+		batch.Messages[i].Payload = bytes.Repeat([]byte("x"), 30_000)
 	}
 	cfg := config(k.Address, topic)
-	cfg.Properties = map[string]string{"batch.size": "100000"} // so a large message is a batch of its own
+	cfg.Properties = map[string]string{"batch.num.messages": "2", "linger.ms": "20"} // many batches in flight
 	s := open(t, cfg)
 	sinktest.Deliver(t, s, batch, large...)
 	must(t, s.Trouble())

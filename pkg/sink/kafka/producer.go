@@ -24,6 +24,7 @@ const (
 
 	pollInterval = 50 * time.Millisecond  // between looks at the client's errors
 	grace        = 500 * time.Millisecond // for answers that are under way at a failure
+	metadataWait = 3 * time.Second        // nothing can interrupt it, so it delays Close
 )
 
 // producer is a driver.Conn. It never outlives a failure, since librdkafka
@@ -38,10 +39,8 @@ type producer struct {
 	// window bounds the bytes in flight. It is shared with the sink's other
 	// producers, and shrinks if the broker takes less than the client sends.
 	window *atomic.Int64
-	// proven holds the topics that have confirmed a message. A broker refuses a
-	// message that follows a gap only once it knows the producer, so the first
-	// one for each topic travels alone.
-	proven map[string]bool
+	// topics holds those that have confirmed a message.
+	topics map[string]partitions
 
 	flying      int // unconfirmed messages
 	flyingBytes int64
@@ -52,7 +51,7 @@ type producer struct {
 func newProducer(c *client, cfg kind.Kafka, window *atomic.Int64) *producer {
 	p := &producer{
 		client: c, topic: cfg.Topic, partition: cfg.Partition, window: window,
-		reports: make(chan ck.Event, maxWindow), proven: map[string]bool{},
+		reports: make(chan ck.Event, maxWindow), topics: map[string]partitions{},
 	}
 	if cfg.Key != "" {
 		p.key = []byte(cfg.Key)
@@ -87,7 +86,8 @@ func (p *producer) pipeline(ctx context.Context, job *driver.Job, poll <-chan ti
 		if topic == "" {
 			return cmp.Or(land(0, 0), errors.New("the message names no topic, and the sink has none"))
 		}
-		room, proven := maxWindow-1, p.proven[topic]
+		key := p.keyOf(job, &job.Messages[i])
+		room, proven := maxWindow-1, p.topics[topic].proven(key)
 		if !proven {
 			if err := checkTopic(topic); err != nil {
 				job.Reject(i, err.Error())
@@ -120,10 +120,35 @@ func (p *producer) pipeline(ctx context.Context, job *driver.Job, poll <-chan ti
 			if err := land(0, 0); err != nil {
 				return err
 			}
-			p.proven[topic] = true
+			p.prove(topic, key)
 		}
 	}
 	return land(0, 0)
+}
+
+// prove records that the key's partition has confirmed a message. If the number
+// of partitions cannot be had, the next message travels alone and asks again.
+func (p *producer) prove(topic string, key []byte) {
+	known := p.topics[topic]
+	if len(known) == 0 {
+		known = make(partitions, p.countPartitions(topic))
+		p.topics[topic] = known
+	}
+	if len(known) > 0 {
+		known[known.of(key)] = true
+	}
+}
+
+// countPartitions returns how many the producer chooses among, or 0 if unknown.
+func (p *producer) countPartitions(topic string) int {
+	if p.partition != ck.PartitionAny {
+		return 1
+	}
+	cluster, err := p.client.GetMetadata(&topic, false, int(metadataWait.Milliseconds()))
+	if err != nil {
+		return 0
+	}
+	return len(cluster.Topics[topic].Partitions)
 }
 
 func (p *producer) produce(job *driver.Job, i int, topic string) error {
@@ -224,7 +249,7 @@ func (p *producer) fault(job *driver.Job) error {
 		return nil // the report of the failed message follows, with the cause
 	case last.IsFatal():
 		return *last
-	case len(p.proven) == 0 && (last.Code() == ck.ErrAuthentication || last.Code() == ck.ErrSsl):
+	case len(p.topics) == 0 && (last.Code() == ck.ErrAuthentication || last.Code() == ck.ErrSsl):
 		// A restarting broker can cause these too, so a producer that has
 		// worked waits: replacing it could repeat messages.
 		return *last

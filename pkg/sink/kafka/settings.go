@@ -21,10 +21,10 @@ func settings(cfg kind.Kafka) (map[string]string, error) {
 		"enable.idempotence":       "true",
 		"enable.gapless.guarantee": "true",
 		"message.timeout.ms":       "0", // the sink keeps the time
+		// Unlike murmur2_random, this also keeps keyless messages in order.
+		"partitioner": "murmur2",
 
-		// The pass-through may change the rest. Unlike murmur2_random, murmur2
-		// also keeps keyless messages on one partition, and so in order.
-		"partitioner":                       "murmur2",
+		// The pass-through may change the rest.
 		"linger.ms":                         "0",
 		"reconnect.backoff.max.ms":          "1000",
 		"topic.metadata.propagation.max.ms": "3000", // until a missing topic is an error
@@ -142,9 +142,7 @@ func refusal(name, value string) string {
 	case "queuing.strategy":
 		return unless("it would reorder messages", "fifo")
 	case "partitioner":
-		if strings.EqualFold(value, "random") {
-			return "it would scatter one key over partitions, and so reorder it"
-		}
+		return unless("to keep a key in order, the sink must know its partition", "murmur2")
 	case "retries", "message.timeout.ms":
 		return "a message that the client gives up on is repeated; set timeout instead"
 	case "delivery.report.only.error":
