@@ -20,6 +20,8 @@ const requestSize = 2 << 20
 type pointSource struct {
 	name   string
 	reader *pointfile.Reader
+	// file is nil for a pipe.
+	file *io.SectionReader
 	// total is how many points a file has, and -1 for a pipe.
 	total int
 	// points is how many were read so far.
@@ -28,15 +30,15 @@ type pointSource struct {
 
 // openPoints checks a file to its end. What is appended to it later is left out.
 func openPoints(name string, input io.Reader, options pointfile.Options) (*pointSource, error) {
-	total := -1
-	if file := regularFile(input); file != nil {
+	file, total := regularFile(input), -1
+	if file != nil {
 		summary, err := pointfile.Check(file, file.Size(), options)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 		input, options, total = file, summary.Options, summary.Points
 	}
-	return &pointSource{name: name, reader: pointfile.NewReader(input, options), total: total}, nil
+	return &pointSource{name: name, reader: pointfile.NewReader(input, options), file: file, total: total}, nil
 }
 
 // each gives all points in batches that fit a request, with the names that
@@ -69,10 +71,15 @@ func (s *pointSource) progress(accepted uint64, err error) string {
 	if s.total >= 0 {
 		text = fmt.Sprintf("accepted %d of %s", accepted, count(s.total, "point"))
 	}
-	if code := status.Code(err); accepted > 0 && (code == codes.Unavailable || code == codes.Canceled) {
+	if accepted > 0 && cutOff(err) {
 		text += ", and perhaps some later ones whose answer was lost"
 	}
 	return text
+}
+
+func cutOff(err error) bool {
+	code := status.Code(err)
+	return code == codes.Unavailable || code == codes.Canceled
 }
 
 // regularFile gives the unread part of a file that can be read twice, or nil.

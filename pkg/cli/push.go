@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,6 +25,7 @@ type push struct {
 	*app
 	under    string
 	retryFor time.Duration
+	resume   string
 	dryRun   bool
 	options  pointfile.Options
 }
@@ -42,6 +47,7 @@ comes, up to its first bad line.`,
 	flags := cmd.Flags()
 	flags.StringVar(&p.under, "under", "", "the `path` that item names start from, in place of the node's component")
 	flags.DurationVar(&p.retryFor, "retry-for", 10*time.Second, "how long to keep trying while the node is unreachable or its journal is full")
+	flags.StringVar(&p.resume, "resume", "", "go on with the push of a file that failed and printed this `session`")
 	flags.BoolVar(&p.dryRun, "dry-run", false, "check the input and send nothing")
 	addPointFileFlags(flags, &p.options)
 	return cmd
@@ -90,6 +96,10 @@ func (p *push) run(cmd *cobra.Command, args []string) error {
 }
 
 func (p *push) send(cmd *cobra.Command, source *pointSource) error {
+	session, err := p.session(source)
+	if err != nil {
+		return err
+	}
 	c, err := p.dial()
 	if err != nil {
 		return err
@@ -97,7 +107,7 @@ func (p *push) send(cmd *cobra.Command, source *pointSource) error {
 	defer c.Close()
 	var told string
 	stream := client.NewStream(cmd.Context(), c.Conn(), client.StreamOptions{
-		Under: p.under, Session: rand.Text(), RetryFor: p.retryFor,
+		Under: p.under, Session: session, RetryFor: p.retryFor,
 		OnRetry: func(err error) {
 			if reason := describe(err); reason != told {
 				told = reason
@@ -122,9 +132,34 @@ func (p *push) send(cmd *cobra.Command, source *pointSource) error {
 	if streamErr := stream.Close(); streamErr != nil {
 		err = streamErr
 	}
-	if err != nil {
-		_, accepted := stream.Accepted()
-		return fmt.Errorf("%w\n%s", err, source.progress(accepted, err))
+	if err == nil {
+		return nil
 	}
-	return nil
+	_, accepted := stream.Accepted()
+	progress := source.progress(accepted, err)
+	if source.file != nil && (accepted > 0 || cutOff(err)) {
+		progress += "\nto push only the rest, repeat the command with --resume " + session
+	}
+	return fmt.Errorf("%w\n%s", err, progress)
+}
+
+// session ends in a checksum of all that decides a file's requests. The node
+// skips requests by number, so resuming with other ones would lose points.
+func (p *push) session(source *pointSource) (string, error) {
+	switch {
+	case source.file == nil && p.resume != "":
+		return "", errors.New("--resume needs a file, since a pipe is not split into the same requests twice")
+	case source.file == nil:
+		return rand.Text(), nil
+	}
+	sum, o := crc32.NewIEEE(), p.options
+	fmt.Fprintln(sum, p.under, o.Zone, o.InOrder, o.DateOrder, o.Decimal)
+	if _, err := io.Copy(sum, io.NewSectionReader(source.file, 0, source.file.Size())); err != nil {
+		return "", err
+	}
+	suffix := fmt.Sprintf("-%08x", sum.Sum32())
+	if p.resume != "" && !strings.HasSuffix(p.resume, suffix) {
+		return "", errors.New("--resume needs the same file and flags as the push that printed the session")
+	}
+	return cmp.Or(p.resume, rand.Text()+suffix), nil
 }

@@ -67,28 +67,42 @@ func TestRetryAfterALostAnswerRepeatsNothing(t *testing.T) {
 	})
 	r := s.pipe("", "push", s.file("count.csv", countingFile()))
 	s.has(r.stderr, "the node is restarting; retrying")
+	s.equal(r.stdout, "pushed 20000 points of 1 item\n")
+	s.storedEachRowOnce()
+}
+
+func (s *site) storedEachRowOnce() {
+	s.Helper()
 	stored := s.node.Stored()
-	if r.status != 0 || len(stored) != rows {
-		t.Fatalf("got status %d and %d points", r.status, len(stored))
+	if len(stored) != rows {
+		s.Fatalf("got %d points", len(stored))
 	}
 	for i, p := range stored {
 		if p.Value != vqt.IntValue(int64(i)) {
-			t.Fatalf("point %d is %v", i, p)
+			s.Fatalf("point %d is %v", i, p)
 		}
 	}
 }
 
-func TestRefusalSaysHowFarThePushGot(t *testing.T) {
+func TestFailedPushResumes(t *testing.T) {
 	s := newSite(t, func(s *site) {
 		s.node.Before = func(n int) error {
-			if n > 1 {
+			if n == 2 {
 				return status.Error(codes.Unavailable, "the journal is full")
 			}
 			return nil
 		}
 	})
-	message := s.fails("push", s.file("count.csv", countingFile()), "--retry-for", "0")
+	file := s.file("count.csv", countingFile())
+	message := s.fails("push", file, "--retry-for", "0")
 	s.has(message, "ctl: the journal is full", fmt.Sprintf("accepted %d of 20000 points", len(s.node.Stored())))
+
+	_, session, _ := strings.Cut(strings.TrimSpace(message), "--resume ")
+	s.has(s.fails("push", file, "--resume", session, "--under", "other"), "the same file and flags")
+	s.has(s.fails("push", s.file("other.csv", "time,a\n1700000000,1\n"), "--resume", session), "the same file and flags")
+	s.has(s.fails("push", "-", "--resume", session), "needs a file")
+	s.ok("push", file, "--resume", session)
+	s.storedEachRowOnce()
 }
 
 func TestTailGivesWhatPushReads(t *testing.T) {
