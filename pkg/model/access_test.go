@@ -42,5 +42,5 @@ func TestUsers(t *testing.T) {
 	s.refuses(user("ann", model.RoleAdmin, ""), model.ErrExists, "ann exists")
 	s.refuses(user("b b", model.RoleAdmin, ""), model.ErrInvalid, "user name")
 	s.refuses(user("bob", "root", ""), model.ErrInvalid, "unknown role")
-	s.refuses(user("bob", model.RolePusher, "/Sytem/Core"), model.ErrNotFound, "the nearest is "+master)
+	s.refuses(user("bob", model.RolePusher, "/System/Kore"), model.ErrNotFound, "the nearest is "+master)
 }

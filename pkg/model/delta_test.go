@@ -101,3 +101,13 @@ func TestOneEditCostsTheSameInALargeModel(t *testing.T) {
 		t.Errorf("%.0f allocations among 10 items, and %.0f among 5,000", small, large)
 	}
 }
+
+func TestSwappedItemsKeepTheirIDsInASlice(t *testing.T) {
+	s := newSite(t)
+	const a, b, spare = line + "/a", line + "/b", line + "/spare"
+	s.do(change(put(a, "Item", ""), put(b, "Item", "")))
+	slice, idA, idB := follow(t, model.Empty(), s.Tree, s.id(line)), s.id(a), s.id(b)
+	s.do(change(move(a, spare), move(b, a), move(spare, b)))
+	slice = follow(t, slice, s.Tree, s.id(line))
+	equal(t, paths([]*model.Object{slice.ByID(idA), slice.ByID(idB)}), []string{b, a})
+}

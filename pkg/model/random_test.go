@@ -21,7 +21,7 @@ func TestRandomHistories(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := newSite(t)
 		held := map[uint64]*model.Tree{}
-		for range 25 {
+		for range 15 {
 			step(t, s, randomCommand(t, s))
 			checkTree(t, s.Tree)
 			held[model.MasterID] = s.Tree

@@ -214,3 +214,15 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestManualsExamplesApply(t *testing.T) {
+	examples := strings.Split(readFile(t, "../../docs/model.md"), "```yaml")[1:]
+	if len(examples) == 0 {
+		t.Fatal("the manual has no examples")
+	}
+	tree := founded(t)
+	for _, example := range examples {
+		text, _, _ := strings.Cut(example, "```")
+		tree = mustApply(t, tree, text)
+	}
+}
