@@ -24,8 +24,8 @@ type Host interface {
 	SetAside(ctx context.Context, index int, reason string) error
 
 	// SetValue queues a write. The path is as the script wrote it, so it may be
-	// relative to the buffer's component. The host converts a float64 to the
-	// item's declared type.
+	// relative to the buffer's component. The host gives the value its item's
+	// declared type with Convert.
 	SetValue(ctx context.Context, path string, p vqt.Point) error
 	// GetValue gives an item's current value; ok is false if it has none yet.
 	// It sees the call's earlier writes.

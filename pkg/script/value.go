@@ -148,6 +148,27 @@ func fromLua(v lua.LValue, to vqt.Type) (vqt.Value, error) {
 	}
 }
 
+// Convert gives a value that a script wrote the type that its item declares, as
+// if the script had named that type. Unlike in a push, a number is rounded to a
+// float32, and as a datetime it counts milliseconds.
+func Convert(v vqt.Value, declared vqt.Type) (vqt.Value, error) {
+	switch {
+	case v.Type == vqt.Float64:
+		return fromNumber(lua.LNumber(v.Float()), declared)
+	case v.Type != vqt.Float64|vqt.Array || !declared.IsArray():
+		return v.Convert(declared)
+	}
+	var elements []vqt.Value
+	for element := range v.Elements() {
+		element, err := Convert(element, declared.Elem())
+		if err != nil {
+			return vqt.Value{}, err
+		}
+		elements = append(elements, element)
+	}
+	return vqt.ArrayValue(declared.Elem(), elements)
+}
+
 func fromNumber(n lua.LNumber, to vqt.Type) (vqt.Value, error) {
 	f := float64(n)
 	switch {

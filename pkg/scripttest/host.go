@@ -15,6 +15,7 @@ import (
 
 	"penstock/pkg/model"
 	"penstock/pkg/pointfile"
+	"penstock/pkg/script"
 	"penstock/pkg/sink"
 	"penstock/pkg/vqt"
 	penstockv1 "penstock/proto/penstock/v1"
@@ -97,7 +98,7 @@ func (h *Host) SetValue(_ context.Context, path string, p vqt.Point) error {
 	if slices.Contains(h.tree.Stores(path), h.tree.Get(h.buffer).ID) {
 		return fmt.Errorf("a write to %s would come back to %s: set the item's archive to none or to another set", path, h.buffer)
 	}
-	if _, err := h.store(h.component, path, &p); err != nil {
+	if _, err := h.store(h.component, path, &p, script.Convert); err != nil {
 		return err
 	}
 	when := pointfile.AppendTime(nil, p.Time)

@@ -83,13 +83,13 @@ func (h *Host) item(under, name string) (*model.Object, error) {
 }
 
 // store gives p its item's id and declared type, and makes it the current value.
-func (h *Host) store(under, name string, p *vqt.Point) (*model.Object, error) {
+func (h *Host) store(under, name string, p *vqt.Point, convert func(vqt.Value, vqt.Type) (vqt.Value, error)) (*model.Object, error) {
 	item, err := h.item(under, name)
 	if err != nil {
 		return nil, err
 	}
 	if declared := item.Spec.(*kind.Item).Type; declared != vqt.Null {
-		if p.Value, err = p.Value.Convert(declared); err != nil {
+		if p.Value, err = convert(p.Value, declared); err != nil {
 			return nil, fmt.Errorf("%s is declared as %s: %w", item.Path, declared, err)
 		}
 	}
@@ -100,9 +100,6 @@ func (h *Host) store(under, name string, p *vqt.Point) (*model.Object, error) {
 
 // GetValue gives the item's last point in the file, or a later write.
 func (h *Host) GetValue(_ context.Context, path string) (vqt.Point, bool, error) {
-	if h.tree.Get(path) == nil {
-		return vqt.Point{}, false, h.tree.Missing(path)
-	}
 	p, ok := h.values[path]
 	return p, ok, nil
 }

@@ -104,7 +104,7 @@ func (h *Host) accept(options Options) ([]*source, error) {
 	var sources []*source
 	for i := range options.Points.Len() {
 		p := options.Points.At(i)
-		item, err := h.store(under, options.Names[p.Item], &p)
+		item, err := h.store(under, options.Names[p.Item], &p, vqt.Value.Convert)
 		if err != nil {
 			return nil, fmt.Errorf("point %d: %w", i+1, err)
 		}
