@@ -6,7 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -49,6 +52,14 @@ func NewCommand() *cobra.Command {
 	section("Scripts", a.scriptCommand())
 	BindEnvironment(root)
 	return root
+}
+
+// Main runs a program's root command, and exits.
+func Main(root *cobra.Command) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal lets a command finish cleanly; a second one kills it.
+	context.AfterFunc(ctx, stop)
+	os.Exit(Execute(ctx, root))
 }
 
 // Execute runs a root command and gives the exit status. The cause of a failure

@@ -176,11 +176,6 @@ func (r *Receiver) Reset(peer uint64) {
 	}
 }
 
-// Remember keeps figures for Reports that came from a source in another way.
-func (r *Receiver) Remember(store, source uint64, report *api.FlowStatus) {
-	r.Receive(source, &pb.Flow{Store: store, Body: &pb.Flow_Report{Report: report}})
-}
-
 // Reports gives the last figures of each source known to have sent to a store; nil where there are none.
 func (r *Receiver) Reports(store uint64) map[uint64]*api.FlowStatus {
 	r.mu.Lock()

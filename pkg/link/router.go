@@ -8,9 +8,7 @@ package link
 import (
 	"context"
 	"errors"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"sync"
 
 	pb "penstock/proto/penstock/node/v1"
@@ -41,6 +39,8 @@ type Router struct {
 	mu     sync.Mutex
 	links  map[uint64]*link // by neighbour
 	routes map[uint64]route // by destination
+	// rerouted is closed and replaced whenever routes change.
+	rerouted chan struct{}
 }
 
 type route struct {
@@ -61,7 +61,7 @@ type link struct {
 
 // NewRouter makes the router of a component.
 func NewRouter(self uint64) *Router {
-	r := &Router{self: self, loopback: &link{queue: newQueue()}, links: map[uint64]*link{}}
+	r := &Router{self: self, loopback: &link{queue: newQueue()}, links: map[uint64]*link{}, rerouted: make(chan struct{})}
 	r.routes = map[uint64]route{self: {r.loopback, 1}}
 	r.tunnels = newTunnels(r)
 	return r
@@ -179,6 +179,8 @@ func (r *Router) learn(from *link, stamps map[uint64]uint64) {
 			l.queue.push(routesFrame(changed))
 		}
 	}
+	close(r.rerouted)
+	r.rerouted = make(chan struct{})
 	r.mu.Unlock()
 
 	for peer := range changed {
@@ -236,18 +238,19 @@ func (r *Router) SendFlow(to uint64, frame *pb.Flow) {
 // Reaches reports whether there is a route to a component.
 func (r *Router) Reaches(component uint64) bool { return r.route(component).link != nil }
 
-// Neighbours lists the components at the other ends of this node's links.
-func (r *Router) Neighbours() []uint64 {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Collect(maps.Keys(r.links))
-}
-
-// Disconnect ends the link to a neighbour, if there is one.
-func (r *Router) Disconnect(neighbour uint64, cause error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if l := r.links[neighbour]; l != nil {
-		l.stop(cause)
+// Await returns nil once there is a route to a component.
+func (r *Router) Await(ctx context.Context, component uint64) error {
+	for {
+		r.mu.Lock()
+		reached, rerouted := r.routes[component].link != nil, r.rerouted
+		r.mu.Unlock()
+		if reached {
+			return ctx.Err()
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-rerouted:
+		}
 	}
 }

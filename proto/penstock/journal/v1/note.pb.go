@@ -27,7 +27,7 @@ type Note struct {
 	Items []*ItemName            `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
 	// The least recently used first.
 	Sessions []*Session `protobuf:"bytes,2,rep,name=sessions,proto3" json:"sessions,omitempty"`
-	// The first unused number of the component's lease.
+	// The first unused object id of the component's lease.
 	NextItem uint64 `protobuf:"varint,3,opt,name=next_item,json=nextItem,proto3" json:"next_item,omitempty"`
 	// In a checkpoint: a block of current values.
 	Current       []byte `protobuf:"bytes,4,opt,name=current,proto3" json:"current,omitempty"`
@@ -97,7 +97,8 @@ func (x *Note) GetCurrent() []byte {
 type ItemName struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Path  string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// Relative to the component.
+	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	// Created here, and not yet known to the master.
 	Local bool `protobuf:"varint,3,opt,name=local,proto3" json:"local,omitempty"`
 	// The id turned out to be another item's: it meant this path only for saf_ids below this.

@@ -1,0 +1,140 @@
+// Package actor runs a component's stores and sources as the model says, and
+// restarts each when its settings change.
+package actor
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"sync"
+
+	"penstock/pkg/model"
+	api "penstock/proto/penstock/v1"
+)
+
+// The states of an object.
+const (
+	Good     = "good"
+	Bad      = "bad"
+	Disabled = "disabled"
+	Offline  = "offline"
+)
+
+// Actor is a store or a source on its host. It outlasts changes of its settings.
+// Run and Rest never overlap.
+type Actor interface {
+	// Run works until ctx ends, or its work is done.
+	Run(ctx context.Context, object *model.Object)
+	// Rest lets go of what Run left for the next one, when the object is disabled or gone.
+	Rest()
+	// Status gives the state and errors, for an object that is enabled.
+	Status() *api.ObjectStatus
+}
+
+// Troupe is the actors of one component.
+type Troupe struct {
+	component uint64
+	cast      func(*model.Object) Actor
+
+	mu    sync.Mutex
+	roles map[uint64]*role
+}
+
+// role is an actor with its latest Run or Rest.
+type role struct {
+	actor  Actor
+	object *model.Object // nil at rest
+	stop   context.CancelFunc
+	done   chan struct{}
+}
+
+// NewTroupe makes actors with cast, which gives nil for an object that needs none.
+func NewTroupe(component uint64, cast func(*model.Object) Actor) *Troupe {
+	return &Troupe{component: component, cast: cast, roles: map[uint64]*role{}}
+}
+
+// Apply puts a version of the model into effect, without waiting: an actor whose
+// settings changed takes on no new work, and starts again once it has stopped.
+func (t *Troupe) Apply(tree *model.Tree) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	wanted := map[uint64]*model.Object{}
+	for _, o := range tree.Actors() {
+		if tree.Owner(o.Path).ID != t.component || !tree.Enabled(o.Path) || o.Removing && o.Kind.IsSource() {
+			continue
+		}
+		if wanted[o.ID] = o; t.roles[o.ID] == nil {
+			if actor := t.cast(o); actor != nil {
+				t.roles[o.ID] = &role{actor: actor, stop: func() {}, done: make(chan struct{})}
+				close(t.roles[o.ID].done)
+			}
+		}
+	}
+	for id, r := range t.roles {
+		if !sameSettings(r.object, wanted[id]) {
+			r.restart(wanted[id])
+		}
+	}
+	maps.DeleteFunc(t.roles, func(id uint64, r *role) bool {
+		select {
+		case <-r.done:
+			return tree.ByID(id) == nil
+		default:
+			return false
+		}
+	})
+}
+
+func sameSettings(a, b *model.Object) bool {
+	if a == nil || b == nil || a == b {
+		return a == b
+	}
+	return a.Path == b.Path && reflect.DeepEqual(ownSettings(a), ownSettings(b))
+}
+
+// ownSettings leaves out what all kinds have, so that a script can write its custom properties without being restarted.
+func ownSettings(o *model.Object) any {
+	spec := reflect.New(reflect.TypeOf(o.Spec).Elem()).Elem()
+	spec.Set(reflect.ValueOf(o.Spec).Elem())
+	spec.FieldByName("Common").SetZero()
+	return spec.Interface()
+}
+
+func (r *role) restart(object *model.Object) {
+	r.stop()
+	ctx, stop := context.WithCancel(context.Background())
+	previous, done := r.done, make(chan struct{})
+	r.object, r.stop, r.done = object, stop, done
+	go func() {
+		defer close(done)
+		if <-previous; object == nil {
+			r.actor.Rest()
+		} else {
+			r.actor.Run(ctx, object)
+		}
+	}()
+}
+
+// All gives the actors by their objects' ids, those at rest too.
+func (t *Troupe) All() map[uint64]Actor {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	actors := map[uint64]Actor{}
+	for id, r := range t.roles {
+		actors[id] = r.actor
+	}
+	return actors
+}
+
+// Stop ends every Run and waits for them. No Apply may follow.
+func (t *Troupe) Stop() {
+	t.mu.Lock()
+	roles := maps.Clone(t.roles)
+	t.mu.Unlock()
+	for _, r := range roles {
+		r.stop()
+	}
+	for _, r := range roles {
+		<-r.done
+	}
+}

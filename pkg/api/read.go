@@ -1,0 +1,118 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"penstock/pkg/access"
+	"penstock/pkg/ingest"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	"penstock/pkg/wire"
+	pb "penstock/proto/penstock/v1"
+)
+
+func (s *points) Read(ctx context.Context, req *pb.ReadRequest) (*pb.ReadResponse, error) {
+	tree := s.Model.Tree()
+	caller, err := access.Identify(ctx, tree)
+	if err != nil {
+		return nil, err
+	}
+	path, owner, err := s.Locate(tree, "", req.Path)
+	if err == nil {
+		err = caller.May(access.View, path)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case owner.ID != s.Self && caller.User != nil:
+		return pb.NewPointServiceClient(s.Conn(owner.ID)).Read(ctx, &pb.ReadRequest{Path: path})
+	case owner.ID != s.Self:
+		return nil, fmt.Errorf("%w: they differ on who owns %s", ingest.ErrNotOwner, path)
+	}
+	if p, ok := s.Ingest.Read(path); ok {
+		return &pb.ReadResponse{Point: wire.ToPoint(path, p)}, nil
+	}
+	switch o := tree.Get(path); {
+	case o == nil:
+		return nil, tree.Missing(path)
+	case o.Kind != kind.ItemKind:
+		return nil, model.Refuse(model.ErrNotFound, "%s is a %s, and only an item has a value", path, o.Kind)
+	}
+	return nil, model.Refuse(model.ErrNotFound, "%s has no value yet", path)
+}
+
+// Tail follows every owner at or below the path for a user, and only this node for a component. The path need not exist yet.
+func (s *points) Tail(req *pb.TailRequest, stream grpc.ServerStreamingServer[pb.TailResponse]) error {
+	tree := s.Model.Tree()
+	path, err := model.Resolve(tree.ByID(s.Self).Path, req.Path)
+	if err != nil {
+		return err
+	}
+	path, caller, err := s.viewed(stream.Context(), tree, path)
+	if err != nil {
+		return err
+	} else if caller.User == nil {
+		return s.tailOwn(path, stream)
+	} else if !model.Within(path, model.MasterPath) && path != model.SystemPath {
+		return tree.Missing(path)
+	}
+
+	var tails []grpc.ServerStreamingClient[pb.TailResponse]
+	group, ctx := errgroup.WithContext(stream.Context())
+	for _, c := range tree.Components() {
+		if c != tree.Owner(path) && (!c.Joined() || !model.Within(c.Path, path)) {
+			continue
+		}
+		tail, err := pb.NewPointServiceClient(s.Conn(c.ID)).Tail(ctx, &pb.TailRequest{Path: path})
+		if err == nil {
+			_, err = tail.Recv()
+		}
+		if tails = append(tails, tail); err != nil {
+			return err
+		}
+	}
+	if err := stream.Send(&pb.TailResponse{}); err != nil {
+		return err
+	}
+	var sending sync.Mutex
+	for _, tail := range tails {
+		group.Go(func() error {
+			return pipe(tail.Recv, func(points *pb.TailResponse) error {
+				sending.Lock()
+				defer sending.Unlock()
+				return stream.Send(points)
+			})
+		})
+	}
+	return group.Wait()
+}
+
+func (s *points) tailOwn(path string, stream grpc.ServerStreamingServer[pb.TailResponse]) error {
+	tail := s.Ingest.Tail(path)
+	defer tail.Close()
+	if err := stream.Send(&pb.TailResponse{}); err != nil {
+		return err
+	}
+	for {
+		seen, err := tail.Next(stream.Context())
+		if err != nil {
+			return err
+		}
+		rows := make([]*pb.Point, len(seen.Points))
+		for i, p := range seen.Points {
+			rows[i] = wire.ToPoint(seen.Paths[i], p)
+		}
+		for chunk := range wire.Chunks(slices.Values(rows)) {
+			if err := stream.Send(&pb.TailResponse{Points: chunk, Skipped: seen.Skipped}); err != nil {
+				return err
+			}
+			seen.Skipped = 0
+		}
+	}
+}

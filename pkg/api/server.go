@@ -1,0 +1,122 @@
+// Package api is a node's gRPC server: the public API, and what nodes ask of each other.
+package api
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+	grpcstatus "google.golang.org/grpc/status"
+
+	"penstock/pkg/access"
+	"penstock/pkg/aside"
+	"penstock/pkg/client"
+	"penstock/pkg/cluster"
+	"penstock/pkg/identity"
+	"penstock/pkg/ingest"
+	"penstock/pkg/journal"
+	"penstock/pkg/link"
+	"penstock/pkg/master"
+	"penstock/pkg/model"
+	"penstock/pkg/push"
+	"penstock/pkg/status"
+	nodev1 "penstock/proto/penstock/node/v1"
+	pb "penstock/proto/penstock/v1"
+)
+
+// PingDelay is the silence after which either end of a link pings the other, and then how long it waits for the answer.
+const PingDelay = 10 * time.Second
+
+// Node is what the server works on.
+type Node struct {
+	*push.Router
+	// Applied has a version once all of the node has it in effect, even one that changed nothing here.
+	Applied  *model.Live
+	Links    *link.Router
+	Shelf    aside.Shelf
+	Local    *status.Local
+	Surveyor *status.Surveyor
+	// Master is nil on other components, which pass its calls on.
+	Master  *master.Master
+	Keyring *identity.Keyring
+	Log     *slog.Logger
+}
+
+// NewServer makes the server for a node's port and its tunnels alike. Each handler identifies its caller.
+func NewServer(n *Node) *grpc.Server {
+	server := grpc.NewServer(
+		grpc.Creds(credentials.NewTLS(n.Keyring.ServerTLS())),
+		grpc.MaxRecvMsgSize(client.MaxRequestSize),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: PingDelay, Timeout: PingDelay}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: PingDelay / 2, PermitWithoutStream: true}),
+		grpc.WaitForHandlers(true),
+		grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			answer, err := handle(ctx, req)
+			return answer, translate(err)
+		}),
+		grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+			return translate(handle(service, stream))
+		}),
+	)
+	pb.RegisterPointServiceServer(server, &points{Node: n})
+	pb.RegisterStatusServiceServer(server, &statuses{Node: n})
+	nodev1.RegisterPeerServiceServer(server, &peers{Node: n})
+	nodev1.RegisterLinkServiceServer(server, &links{Node: n})
+	if n.Master != nil {
+		pb.RegisterModelServiceServer(server, &models{Node: n, ModelServiceServer: n.Master})
+		nodev1.RegisterJoinServiceServer(server, n.Master)
+		nodev1.RegisterMasterServiceServer(server, n.Master)
+	} else {
+		pb.RegisterModelServiceServer(server, &models{Node: n, ModelServiceServer: &relay{Node: n}})
+		nodev1.RegisterJoinServiceServer(server, &relay{Node: n})
+	}
+	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
+	reflection.Register(server)
+	return server
+}
+
+// translate gives an error its gRPC code. Unavailable means that a later try may succeed.
+func translate(err error) error {
+	if _, coded := grpcstatus.FromError(err); coded {
+		return err
+	}
+	for _, class := range []struct {
+		code   codes.Code
+		causes []error
+	}{
+		{codes.Unavailable, []error{journal.ErrFull, journal.ErrBroken, syscall.ENOSPC, ingest.ErrStopped, ingest.ErrNotOwner, cluster.ErrClosed}},
+		{codes.Unauthenticated, []error{access.ErrUnknown}},
+		{codes.PermissionDenied, []error{model.ErrDenied}},
+		{codes.InvalidArgument, []error{model.ErrInvalid}},
+		{codes.NotFound, []error{model.ErrNotFound}},
+		{codes.AlreadyExists, []error{model.ErrExists}},
+	} {
+		for _, cause := range class.causes {
+			if errors.Is(err, cause) {
+				return grpcstatus.Error(class.code, err.Error())
+			}
+		}
+	}
+	return grpcstatus.FromContextError(err).Err()
+}
+
+// viewed gives the clean path that a request names, if the caller may view it.
+func (n *Node) viewed(ctx context.Context, tree *model.Tree, path string) (string, access.Caller, error) {
+	caller, err := access.Identify(ctx, tree)
+	if err == nil {
+		path, err = caller.Scope(path)
+	}
+	if err == nil {
+		err = caller.May(access.View, path)
+	}
+	return path, caller, err
+}

@@ -1,0 +1,120 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	"penstock/pkg/access"
+	"penstock/pkg/buffer"
+	"penstock/pkg/model"
+	pb "penstock/proto/penstock/v1"
+)
+
+type statuses struct {
+	pb.UnimplementedStatusServiceServer
+	*Node
+}
+
+func (s *statuses) Status(ctx context.Context, req *pb.StatusRequest) (*pb.StatusResponse, error) {
+	tree := s.Model.Tree()
+	path, _, err := s.viewed(ctx, tree, req.Path)
+	if err != nil {
+		return nil, err
+	}
+	objects := slices.DeleteFunc(append(tree.Components(), tree.Actors()...), func(o *model.Object) bool { return !model.Within(o.Path, path) })
+	slices.SortFunc(objects, func(a, b *model.Object) int { return strings.Compare(a.Path, b.Path) })
+	switch {
+	case len(objects) == 0 && tree.Get(path) == nil:
+		return nil, tree.Missing(path)
+	case len(objects) == 0:
+		return nil, model.Invalid("only components, stores and sources have a status, and there is none at or below %s", path)
+	case objects[0].Path == path && req.Path != "":
+		objects = objects[:1]
+	}
+	survey, answer := s.Surveyor.Survey(ctx, tree), &pb.StatusResponse{}
+	for _, o := range objects {
+		answer.Objects = append(answer.Objects, survey.Of(o))
+	}
+	return answer, nil
+}
+
+// store finds the store at a path. If another node hosts it, it gives the way there too.
+func (s *statuses) store(ctx context.Context, right access.Right, path string) (*model.Object, pb.StatusServiceClient, error) {
+	tree := s.Model.Tree()
+	path, err := model.Clean(path)
+	if err == nil {
+		_, err = access.Check(ctx, tree, right, path)
+	}
+	switch o := tree.Get(path); {
+	case err != nil:
+		return nil, nil, err
+	case o == nil:
+		return nil, nil, tree.Missing(path)
+	case !o.Kind.IsStore():
+		return nil, nil, model.Invalid("%s is a %s, not a store", path, o.Kind)
+	case tree.Owner(path).ID != s.Self:
+		return o, pb.NewStatusServiceClient(s.Conn(tree.Owner(path).ID)), nil
+	default:
+		return o, nil, nil
+	}
+}
+
+func (s *statuses) Logs(ctx context.Context, req *pb.LogsRequest) (*pb.LogsResponse, error) {
+	store, host, err := s.store(ctx, access.View, req.Path)
+	if err != nil {
+		return nil, err
+	} else if host != nil {
+		return host.Logs(access.OnBehalf(ctx), req)
+	}
+	if b, ok := s.Local.Troupe.All()[store.ID].(*buffer.Buffer); ok {
+		return &pb.LogsResponse{Lines: b.Logs()}, nil
+	}
+	return &pb.LogsResponse{}, nil
+}
+
+func (s *statuses) ListAside(req *pb.ListAsideRequest, stream grpc.ServerStreamingServer[pb.Aside]) error {
+	store, host, err := s.store(stream.Context(), access.View, req.Path)
+	if err != nil {
+		return err
+	} else if host != nil {
+		list, err := host.ListAside(access.OnBehalf(stream.Context()), req)
+		if err != nil {
+			return err
+		}
+		return pipe(list.Recv, stream.Send)
+	}
+	for entry, err := range s.Shelf.List(store.ID) {
+		switch {
+		case err != nil:
+			return err
+		case req.Id == entry.Id:
+			return stream.Send(entry)
+		case req.Id == 0:
+			entry.Payload = nil
+			if err := stream.Send(entry); err != nil {
+				return err
+			}
+		}
+	}
+	if req.Id != 0 {
+		return model.Refuse(model.ErrNotFound, "%s has set aside no entry %d", store.Path, req.Id)
+	}
+	return nil
+}
+
+func (s *statuses) PurgeAside(ctx context.Context, req *pb.PurgeAsideRequest) (*pb.PurgeAsideResponse, error) {
+	store, host, err := s.store(ctx, access.Edit, req.Path)
+	if err != nil {
+		return nil, err
+	} else if host != nil {
+		return host.PurgeAside(access.OnBehalf(ctx), req)
+	}
+	purged, err := s.Shelf.Purge(store.ID)
+	if purged > 0 {
+		s.Log.Warn("purged what was set aside", "store", store.Path, "count", purged)
+	}
+	return &pb.PurgeAsideResponse{Purged: purged}, err
+}

@@ -1,0 +1,180 @@
+package buffer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+
+	"penstock/pkg/flow"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	"penstock/pkg/pointfile"
+	"penstock/pkg/script"
+	"penstock/pkg/sink"
+	api "penstock/proto/penstock/v1"
+)
+
+// handler is one instance of a buffer's script, and that script's host.
+type handler struct {
+	*values
+	*objects
+	buffer   *Buffer
+	self     *model.Object
+	spec     *kind.Buffer
+	program  *script.Program
+	sink     sink.Sink
+	instance *script.Instance
+
+	tree      *model.Tree       // as of the call's start
+	libraries map[string]string // the sources that the instance required
+	// shelved is the points that were set aside and are not yet acknowledged.
+	shelved map[pointID]bool
+
+	// Of the call in progress.
+	delivery *flow.Delivery
+	call     script.Call
+	outcome  flow.Outcome
+	aside    []*api.Aside
+}
+
+type pointID struct{ epoch, safID uint64 }
+
+func newHandler(b *Buffer, self *model.Object, program *script.Program, broker sink.Sink) *handler {
+	return &handler{
+		values: newValues(b.env.Router), objects: newObjects(b.env.Router),
+		buffer: b, self: self, spec: self.Spec.(*kind.Buffer), program: program, sink: broker, shelved: map[pointID]bool{},
+	}
+}
+
+// Handle implements consume.Handler. An ack stands only if all that the script wrote is durable.
+func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, error) {
+	h.prepare(d)
+	err := h.instance.Call(ctx, &h.call)
+	if lost := errors.Join(h.values.finish(ctx), h.shelvePoints()); lost != nil {
+		// What the script remembers of these points no longer holds.
+		h.forget()
+		return flow.Outcome{}, cmp.Or(err, lost)
+	}
+	if h.outcome.Count > 0 {
+		last := h.safID(h.outcome.Count - 1)
+		maps.DeleteFunc(h.shelved, func(p pointID, _ bool) bool {
+			acked := p.epoch == d.Epoch && p.safID <= last
+			if acked {
+				h.outcome.SetAside++
+			}
+			return acked
+		})
+	}
+	h.outcome.SetAside = min(h.outcome.SetAside, h.outcome.Count)
+	return h.outcome, err
+}
+
+func (h *handler) prepare(d *flow.Delivery) {
+	if tree := h.buffer.env.Router.Model.Tree(); tree != h.tree {
+		if h.tree = tree; h.librariesChanged() {
+			h.forget()
+		}
+	}
+	if h.instance == nil {
+		config := script.Config{Self: h.self, Host: h, Timeout: h.spec.Processing.Timeout, MaxMemory: int64(h.spec.Processing.MaxMemory)}
+		if h.sink != nil {
+			config.Sink = h
+		}
+		h.libraries, h.instance = map[string]string{}, h.program.Start(config)
+	}
+	h.delivery, h.outcome, h.aside = d, flow.Outcome{}, nil
+	h.call = script.Call{Source: d.Source, Epoch: d.Epoch, Points: d.Points, IDs: h.call.IDs[:0], Acked: d.LastID, State: d.Memo}
+	for _, run := range d.Runs {
+		h.call.IDs = append(h.call.IDs, script.Run(run))
+	}
+	h.values.begin(h.tree, d.Via, h.self.ID)
+	h.objects.begin(d.Items)
+}
+
+func (h *handler) librariesChanged() bool {
+	for name, required := range h.libraries {
+		if source, _ := h.tree.Library(h.self.Path, name); source != required {
+			return true
+		}
+	}
+	return false
+}
+
+// forget makes the next call start the script afresh.
+func (h *handler) forget() {
+	if h.instance != nil {
+		h.instance.Close()
+		h.instance = nil
+	}
+}
+
+// Close implements consume.Handler.
+func (h *handler) Close() {
+	h.forget()
+	h.values.close()
+}
+
+// Library implements script.Host.
+func (h *handler) Library(name string) (source string, ok bool) {
+	source, ok = h.tree.Library(h.self.Path, name)
+	h.libraries[name] = source
+	return source, ok
+}
+
+// Log implements script.Host.
+func (h *handler) Log(level slog.Level, message string) { h.buffer.logs.add(level, message) }
+
+// Ack implements script.Host.
+func (h *handler) Ack(count int) { h.outcome.Count = count }
+
+// SetState implements script.Host.
+func (h *handler) SetState(state []byte) { h.outcome.Memo = append([]byte{}, state...) }
+
+// SetAside implements script.Host. The call's entries share one sync, at its end.
+func (h *handler) SetAside(_ context.Context, index int, reason string) error {
+	entry, p := h.newAside(index, reason), h.delivery.Points.At(index)
+	if !h.shelved[pointID{entry.Epoch, entry.SafId}] {
+		entry.Item = h.delivery.Items[p.Item].GetPath()
+		entry.Payload = pointfile.AppendJSON(nil, entry.Item, p)
+		h.aside = append(h.aside, entry)
+	}
+	return nil
+}
+
+func (h *handler) shelvePoints() error {
+	if err := h.shelve(h.aside); err != nil {
+		return err
+	}
+	for _, entry := range h.aside {
+		h.shelved[pointID{entry.Epoch, entry.SafId}] = true
+	}
+	return nil
+}
+
+func (h *handler) shelve(entries []*api.Aside) error {
+	return h.buffer.env.Shelf.Add(h.self.ID, h.spec.MaxSetAside, entries...)
+}
+
+func (h *handler) newAside(index int, reason string) *api.Aside {
+	return &api.Aside{Reason: brief(reason), Source: h.sourcePath(), Epoch: h.delivery.Epoch, SafId: h.safID(index)}
+}
+
+// safID gives the id of the call's point at index, or 0 if it has no points.
+func (h *handler) safID(index int) uint64 {
+	for _, run := range h.delivery.Runs {
+		if index < run.Count {
+			return run.FirstID + uint64(index)
+		}
+		index -= run.Count
+	}
+	return 0
+}
+
+func (h *handler) sourcePath() string {
+	if source := h.tree.ByID(h.delivery.Source); source != nil {
+		return source.Path
+	}
+	return ""
+}

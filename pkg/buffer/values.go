@@ -1,0 +1,192 @@
+package buffer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"penstock/pkg/ingest"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	"penstock/pkg/push"
+	"penstock/pkg/vqt"
+	"penstock/pkg/wire"
+	api "penstock/proto/penstock/v1"
+)
+
+// A script's writes are passed on when they reach either limit, and at the end of its call.
+const (
+	batchPoints = 8192
+	batchSize   = 1 << 20
+)
+
+// values reads and writes items for one instance of a script.
+type values struct {
+	router *push.Router
+	stream *push.Stream // nil until the first write, and after a failure
+	abort  context.CancelFunc
+
+	tree    *model.Tree
+	via     []uint64
+	targets map[string]*target // by the name that the script used, and by path; as of tree and via
+	paths   []string           // the stream's table of names
+	indexes map[string]uint64
+
+	// Of the call in progress.
+	call     uint64
+	batch    vqt.Batch
+	size     int
+	receipts []push.Receipt
+	failure  error
+}
+
+// target is an item that a script has named.
+type target struct {
+	path     string
+	owner    uint64
+	declared vqt.Type
+	index    uint64
+	writable bool // checked, and in the table of names
+	// latest is the value that the script wrote or fetched in that call.
+	latest   vqt.Point
+	hasValue bool
+	call     uint64
+}
+
+func newValues(router *push.Router) *values {
+	return &values{router: router, indexes: map[string]uint64{}}
+}
+
+func (v *values) begin(tree *model.Tree, upstream []uint64, buffer uint64) {
+	if v.call++; tree != v.tree || !slices.Equal(upstream, v.via[:len(v.via)-1]) {
+		v.tree, v.via, v.targets = tree, append(slices.Clone(upstream), buffer), map[string]*target{}
+	}
+}
+
+func (v *values) target(name string) (*target, error) {
+	if t := v.targets[name]; t != nil {
+		return t, nil
+	}
+	path, owner, err := v.router.Locate(v.tree, "", name)
+	if err != nil {
+		return nil, err
+	}
+	t := v.targets[path]
+	if t == nil {
+		t = &target{path: path, owner: owner.ID}
+		if o := v.tree.Get(path); o != nil && o.Kind == kind.ItemKind {
+			t.declared = o.Spec.(*kind.Item).Type
+		}
+	}
+	v.targets[name], v.targets[path] = t, t
+	return t, nil
+}
+
+// SetValue implements script.Host. It refuses what it can at once, so that the error has the script's line.
+func (v *values) SetValue(ctx context.Context, name string, p vqt.Point) error {
+	t, err := v.target(name)
+	if err == nil && !t.writable {
+		err = v.admit(t)
+	}
+	if err != nil {
+		return err
+	}
+	if t.declared != vqt.Null && t.declared != p.Value.Type {
+		if p.Value, err = p.Value.Convert(t.declared); err != nil {
+			return fmt.Errorf("%s is declared as %s: %w", t.path, t.declared, err)
+		}
+	}
+	p.Item = t.index
+	t.latest, t.hasValue, t.call = p, true, v.call
+	v.batch.Append(p)
+	if v.size += p.Size(); v.batch.Len() >= batchPoints || v.size >= batchSize {
+		v.flush(ctx)
+	}
+	return v.failure
+}
+
+func (v *values) admit(t *target) error {
+	if t.owner == v.router.Self {
+		if err := v.router.Ingest.Check(t.path, v.via); err != nil {
+			return err
+		}
+	}
+	var known bool
+	if t.index, known = v.indexes[t.path]; !known {
+		t.index, v.paths = uint64(len(v.paths)), append(v.paths, t.path)
+		v.indexes[t.path] = t.index
+	}
+	t.writable = true
+	return nil
+}
+
+func (v *values) flush(ctx context.Context) {
+	if v.failure == nil && v.batch.Len() > 0 {
+		if v.stream == nil {
+			lasting, abort := context.WithCancel(context.WithoutCancel(ctx))
+			v.stream, v.abort = v.router.NewStream(lasting, nil), abort
+		}
+		defer context.AfterFunc(ctx, v.abort)()
+		receipt, err := v.stream.Send(push.Request{Points: &v.batch, Names: v.paths, Origin: ingest.Origin{Via: v.via}})
+		v.receipts, v.failure = append(v.receipts, receipt), plain(err)
+	}
+	v.batch.Reset()
+	v.size = 0
+}
+
+// finish returns nil once the owners have synced all of the call's writes.
+func (v *values) finish(ctx context.Context) error {
+	v.flush(ctx)
+	err := v.failure
+	for i := 0; err == nil && i < len(v.receipts); i++ {
+		err = plain(v.receipts[i].Wait(ctx))
+	}
+	if v.receipts, v.failure = nil, nil; err != nil {
+		v.close()
+		return fmt.Errorf("setvalue: %w", err)
+	}
+	return nil
+}
+
+func (v *values) close() {
+	if v.stream != nil {
+		v.abort()
+		v.stream.Close()
+		v.stream = nil
+	}
+}
+
+// GetValue implements script.Host. Another component's item is fetched once in a call.
+func (v *values) GetValue(ctx context.Context, path string) (p vqt.Point, ok bool, err error) {
+	t, err := v.target(path)
+	switch {
+	case err != nil:
+		return p, false, err
+	case t.call == v.call:
+		return t.latest, t.hasValue, nil
+	case t.owner == v.router.Self:
+		p, ok = v.router.Ingest.Read(t.path)
+		return p, ok, nil
+	}
+	answer, err := api.NewPointServiceClient(v.router.Conn(t.owner)).Read(ctx, &api.ReadRequest{Path: t.path})
+	if ok = err == nil; ok {
+		p, err = wire.FromPoint(answer.Point)
+	}
+	if err != nil && status.Code(err) != codes.NotFound {
+		return p, false, plain(err)
+	}
+	t.latest, t.hasValue, t.call = p, ok, v.call
+	return p, ok, nil
+}
+
+// plain takes gRPC's wrapping off another node's refusal.
+func plain(err error) error {
+	if s, ok := status.FromError(err); ok && err != nil {
+		return errors.New(s.Message())
+	}
+	return err
+}

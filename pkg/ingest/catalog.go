@@ -1,0 +1,206 @@
+package ingest
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	"penstock/pkg/vqt"
+	pb "penstock/proto/penstock/journal/v1"
+)
+
+// item is what the journal's owner knows of a tag. Ingest.mu guards it.
+type item struct {
+	id   uint64 // prp_id, or 0 until its first point is accepted
+	path string
+
+	// As of the model when it was last resolved.
+	route    *route
+	declared vqt.Type
+	defined  uint64 // the prp_id that the model has for it, or 0
+
+	current  vqt.Point
+	hasValue bool
+}
+
+// catalog joins the model's items with those created here, which the master learns of later.
+type catalog struct {
+	tree *model.Tree
+	self *model.Object
+	// revision rises whenever a path or an id may have changed its meaning.
+	revision uint64
+
+	items    map[uint64]*item // by prp_id: all that the journal has had points of
+	local    map[string]*item // by path: those that the model does not have yet
+	resolved map[string]*item // by path, for this revision
+	routes   map[string]*route
+	nextItem uint64 // the first unused object id of the lease
+	unlisted []*item
+	// former holds names whose ids the model gave to other items. Only a restored data folder causes that.
+	former  map[uint64][]*pb.ItemName
+	cutoffs []uint64       // every Until of former, ascending
+	unnoted []*pb.ItemName // for the next commit
+}
+
+func newCatalog(self *model.Object) catalog {
+	return catalog{
+		self: self, nextItem: self.ID + model.IDStep,
+		items: map[uint64]*item{}, local: map[string]*item{}, former: map[uint64][]*pb.ItemName{},
+	}
+}
+
+// Stored names are relative to the component, so that it can be renamed.
+func (c *catalog) relative(path string) string { return strings.TrimPrefix(path, c.self.Path+"/") }
+func (c *catalog) absolute(name string) string { return c.self.Path + "/" + name }
+
+func (c *catalog) name(it *item) *pb.ItemName {
+	return &pb.ItemName{Id: it.id, Path: c.relative(it.path), Local: c.local[it.path] == it}
+}
+
+// setModel gives the names that the model contradicts, which must be retired.
+func (c *catalog) setModel(tree *model.Tree) (contradicted []*pb.ItemName) {
+	c.tree, c.revision, c.resolved, c.routes = tree, c.revision+1, map[string]*item{}, map[string]*route{}
+	if self := tree.ByID(c.self.ID); self != nil {
+		c.moveTo(self)
+	}
+	c.nextItem = max(c.nextItem, c.self.Node.NextItem)
+	for len(c.unlisted) > 0 && model.ObjectID(c.unlisted[0].id) < c.self.Node.NextItem {
+		it := c.unlisted[0]
+		if c.unlisted[0], c.unlisted = nil, c.unlisted[1:]; c.local[it.path] == it {
+			delete(c.local, it.path)
+		}
+		if object := tree.ByID(model.ObjectID(it.id)); object != nil && object.Path == it.path {
+			c.inherit(model.ValueID(object.ID), it)
+			continue
+		}
+		name := &pb.ItemName{Id: it.id, Path: c.relative(it.path), Until: math.MaxUint64}
+		c.former[it.id], contradicted = append(c.former[it.id], name), append(contradicted, name)
+		delete(c.items, it.id)
+	}
+	return contradicted
+}
+
+func (c *catalog) moveTo(self *model.Object) {
+	if self.Path != c.self.Path {
+		local := map[string]*item{}
+		for _, it := range c.items {
+			isLocal := c.local[it.path] == it
+			if it.path = self.Path + "/" + c.relative(it.path); isLocal {
+				local[it.path] = it
+			}
+		}
+		c.local = local
+	}
+	c.self = self
+}
+
+// inherit hands a local item's current value to the model's item of the same path, which has another id if both sides created it.
+func (c *catalog) inherit(id uint64, from *item) {
+	if c.items[id] == nil {
+		c.items[id] = &item{id: id, path: from.path}
+		c.unnoted = append(c.unnoted, c.name(c.items[id]))
+	}
+	if to := c.items[id]; !to.hasValue {
+		to.current, to.hasValue = from.current, from.hasValue
+	}
+}
+
+// retire ends names before a saf_id, and gives them.
+func (c *catalog) retire(names []*pb.ItemName, until uint64) []*pb.ItemName {
+	for _, name := range names {
+		name.Until = until
+	}
+	if len(names) > 0 {
+		c.cutoffs, c.revision = append(c.cutoffs, until), c.revision+1
+	}
+	return names
+}
+
+func (c *catalog) takeUnnoted() (names []*pb.ItemName) {
+	names, c.unnoted = c.unnoted, nil
+	return names
+}
+
+// find gives the item at a path, if it has had points.
+func (c *catalog) find(path string) *item {
+	if object := c.tree.Get(path); object != nil && c.items[model.ValueID(object.ID)] != nil {
+		return c.items[model.ValueID(object.ID)]
+	}
+	return c.local[path]
+}
+
+// resolve gives the item that takes a path's points. It has no id if it has had none.
+func (c *catalog) resolve(path string) (*item, error) {
+	if it := c.resolved[path]; it != nil {
+		return it, nil
+	}
+	if err := c.checkPath(path); err != nil {
+		return nil, err
+	}
+	it, defined, declared := c.local[path], uint64(0), vqt.Null
+	if object := c.tree.Get(path); object != nil && object.Kind == kind.ItemKind {
+		defined, declared = model.ValueID(object.ID), object.Spec.(*kind.Item).Type
+		it = c.items[defined]
+	} else if it == nil && !c.self.Component().CreateItems {
+		return nil, fmt.Errorf("%w, and %s has create_items turned off", c.tree.Missing(path), c.self.Path)
+	}
+	if it == nil {
+		it = &item{path: path}
+	} else if c.resolved[path] = it; it.path != path {
+		it.path = path
+		c.unnoted = append(c.unnoted, c.name(it))
+	}
+	it.route, it.defined, it.declared = c.route(c.tree.Stores(path)), defined, declared
+	return it, nil
+}
+
+func (c *catalog) checkPath(path string) error {
+	switch {
+	case c.tree.Owner(path) == nil || c.tree.Owner(path).ID != c.self.ID:
+		return fmt.Errorf("%w: %s is not an item of %s", ErrNotOwner, path, c.self.Path)
+	case c.tree.IsRemoving(path):
+		return model.Invalid("%s is being removed", path)
+	case !c.tree.Enabled(path):
+		return model.Invalid("%s is disabled, itself or by an object above it", path)
+	}
+	return c.tree.CanHoldItem(path)
+}
+
+func (c *catalog) route(stores []uint64) *route {
+	key := fmt.Sprint(stores)
+	if c.routes[key] == nil {
+		c.routes[key] = &route{stores}
+	}
+	return c.routes[key]
+}
+
+// checkLoop refuses points that would go back to a buffer that they came through.
+func (c *catalog) checkLoop(it *item, via []uint64) error {
+	for _, store := range it.route.stores {
+		if slices.Contains(via, store) {
+			return model.Invalid("a write to %s would come back to the buffer %s and loop for ever: "+
+				"set that item's archive to none, or to a set without the buffer", it.path, c.tree.ByID(store).Path)
+		}
+	}
+	return nil
+}
+
+func (c *catalog) checkLease(count int) error {
+	if c.nextItem+uint64(count)*model.IDStep > model.LeaseEnd(c.self.ID) {
+		return model.Invalid("%s has created all the %d items that one component can: declare further ones in the model", c.self.Path, model.LeaseSize-1)
+	}
+	return nil
+}
+
+// create gives an item its id, when its first point is accepted.
+func (c *catalog) create(it *item) uint64 {
+	if it.id = it.defined; it.id == 0 {
+		it.id, c.nextItem = model.ValueID(c.nextItem), c.nextItem+model.IDStep
+		c.local[it.path], c.unlisted = it, append(c.unlisted, it)
+	}
+	c.items[it.id], c.resolved[it.path], c.unnoted = it, it, append(c.unnoted, c.name(it))
+	return it.id
+}

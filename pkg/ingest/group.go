@@ -1,0 +1,131 @@
+package ingest
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"penstock/pkg/journal"
+	"penstock/pkg/vqt"
+	pb "penstock/proto/penstock/journal/v1"
+)
+
+// A block is closed at either limit. Larger ones compress no better.
+const (
+	blockPoints = 8192
+	blockSize   = 512 << 10
+)
+
+// group is the pushes that share a sync. Ingest.mu guards it until it is sealed.
+type group struct {
+	blocks      []*block
+	count, size int
+	sessions    map[string]uint64
+	// retired is names that hold up to this group's last point.
+	retired []*pb.ItemName
+	note    *pb.Note
+	sealed  bool
+
+	done chan struct{}
+	err  error
+}
+
+// route is a list of stores. Equal lists share one, so they compare by pointer.
+type route struct{ stores []uint64 }
+
+// block is points that will be one record.
+type block struct {
+	route  *route
+	via    []uint64
+	points vqt.Batch
+	items  []*item // of each point
+	size   int
+}
+
+func (b *block) emptied() *block {
+	b.points.Reset()
+	b.items, b.size = b.items[:0], 0
+	return b
+}
+
+// add appends points of one route to a group, after all earlier points for any of its stores.
+func (in *Ingest) add(g *group, points *vqt.Batch, items []*item, via []uint64) {
+	route := items[0].route
+	for from := 0; from < points.Len(); {
+		b := g.openBlock(route, via)
+		if b == nil {
+			if b = new(block); len(in.spare) > 0 {
+				b, in.spare = in.spare[len(in.spare)-1], in.spare[:len(in.spare)-1]
+			}
+			b.route, b.via, g.blocks = route, via, append(g.blocks, b)
+		}
+		rest := points.Slice(from, points.Len())
+		part := rest.Slice(0, max(1, rest.Fit(blockPoints-b.points.Len(), blockSize-b.size)))
+		size := part.Size()
+		b.points.Extend(part)
+		b.items, b.size = append(b.items, items[from:from+part.Len()]...), b.size+size
+		g.count, g.size, from = g.count+part.Len(), g.size+size, from+part.Len()
+	}
+}
+
+// openBlock finds a block that points can join without overtaking any for the same store.
+func (g *group) openBlock(r *route, via []uint64) *block {
+	const lookBack = 64
+	for _, b := range slices.Backward(g.blocks[max(0, len(g.blocks)-lookBack):]) {
+		if b.route == r && slices.Equal(b.via, via) && b.points.Len() < blockPoints && b.size < blockSize {
+			return b
+		}
+		if b.route == r || slices.ContainsFunc(r.stores, func(store uint64) bool { return slices.Contains(b.route.stores, store) }) {
+			break
+		}
+	}
+	return nil
+}
+
+func (g *group) encode(codec *vqt.Codec) (entry journal.Entry, err error) {
+	for _, b := range g.blocks {
+		entry.Records = append(entry.Records, &pb.Record{
+			Count: uint64(b.points.Len()), Cursors: b.route.stores, Via: b.via, Payload: codec.Encode(&b.points),
+		})
+	}
+	for name, batch := range g.sessions {
+		g.note.Sessions = append(g.note.Sessions, &pb.Session{Name: name, Batch: batch})
+	}
+	entry.Note, err = proto.Marshal(g.note)
+	return entry, err
+}
+
+func (g *group) finish(err error) {
+	g.blocks, g.note, g.err = nil, nil, err
+	close(g.done)
+}
+
+// Receipt stands for points on their way to the disk. The zero Receipt stands for none.
+type Receipt struct{ group *group }
+
+// Ready reports whether Wait would return at once.
+func (r Receipt) Ready() bool {
+	if r.group == nil {
+		return true
+	}
+	select {
+	case <-r.group.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Wait returns nil once the points are synced, with all that their writer wrote before.
+func (r Receipt) Wait(ctx context.Context) error {
+	if r.group == nil {
+		return nil
+	}
+	select {
+	case <-r.group.done:
+		return r.group.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,193 @@
+// Package ingest is the one way into a component's journal. It resolves items
+// and their stores, merges pushes into blocks, and keeps current values.
+package ingest
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"penstock/pkg/journal"
+	"penstock/pkg/model"
+	"penstock/pkg/vqt"
+	pb "penstock/proto/penstock/journal/v1"
+)
+
+// Refusals that a later try may get past.
+var (
+	ErrStopped  = errors.New("the node is stopping")
+	ErrNotOwner = errors.New("the nodes have different versions of the model")
+)
+
+// Options configure an Ingest.
+type Options struct {
+	// Self is the component, which Tree must hold.
+	Self uint64
+	Tree *model.Tree
+	FS   journal.FS
+	Log  *slog.Logger
+}
+
+// Ingest is safe for concurrent use.
+type Ingest struct {
+	// Journal is for reading and acknowledging. Only the Ingest appends to it.
+	Journal *journal.Journal
+
+	woken, created chan struct{}
+	codec          vqt.Codec // Run's alone
+
+	// mu is taken after the journal's write lock, and before its other one.
+	mu       sync.Mutex
+	catalog  catalog
+	sessions sessions
+	queue    []*group // accepted but not yet synced, oldest first
+	spare    []*block
+	tails    map[*Tail]bool
+	stopped  bool
+}
+
+// Open recovers a component's journal, with its items, sessions and current values.
+func Open(o Options) (*Ingest, error) {
+	self := o.Tree.ByID(o.Self)
+	in := &Ingest{
+		woken: make(chan struct{}, 1), created: make(chan struct{}, 1),
+		catalog: newCatalog(self), sessions: newSessions(), tails: map[*Tail]bool{},
+	}
+	var err error
+	in.Journal, err = journal.Open(journal.Options{FS: o.FS, MaxSize: int64(self.Component().Journal.MaxSize), Owner: owner{in}, Log: o.Log})
+	if err != nil {
+		return nil, err
+	}
+	in.catalog.recovered()
+	in.SetModel(o.Tree)
+	return in, nil
+}
+
+// SetModel puts a version of the model into effect, for every later push.
+func (in *Ingest) SetModel(tree *model.Tree) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if retired := in.catalog.setModel(tree); len(retired) > 0 {
+		g := in.openGroup()
+		g.retired, g.sealed = retired, true
+	}
+	in.Journal.SetMaxSize(int64(in.catalog.self.Component().Journal.MaxSize))
+}
+
+// Run commits what is pushed, until ctx ends and all that was accepted is synced.
+func (in *Ingest) Run(ctx context.Context) error {
+	for {
+		if g, stopped := in.next(ctx.Err() != nil); g != nil {
+			in.commit(g)
+			continue
+		} else if stopped {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-in.woken:
+		}
+	}
+}
+
+// next closes the oldest group to further points, and gives it.
+func (in *Ingest) next(stop bool) (g *group, stopped bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.stopped = stop; len(in.queue) == 0 {
+		return nil, stop
+	}
+	g = in.queue[0]
+	g.sealed, g.note = true, &pb.Note{Items: in.catalog.takeUnnoted()}
+	if len(g.retired) > 0 {
+		g.note.Items = append(g.note.Items, in.catalog.retire(g.retired, in.Journal.NextID()+uint64(g.count))...)
+	}
+	if len(g.note.Items) > 0 {
+		g.note.NextItem = in.catalog.nextItem
+		signal(in.created)
+	}
+	return g, stop
+}
+
+func (in *Ingest) commit(g *group) {
+	entry, err := g.encode(&in.codec)
+	if err == nil {
+		entry.Synced = func() { in.publish(g) }
+		err = in.Journal.Append(entry)
+	}
+	if err == nil {
+		return
+	}
+	// Later groups fail too, or a stream's points would have a hole.
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.catalog.unnoted = append(g.note.Items, in.catalog.unnoted...)
+	for _, g := range in.queue {
+		in.catalog.unnoted = append(in.catalog.unnoted, in.catalog.retire(g.retired, in.Journal.NextID())...)
+		g.finish(err)
+	}
+	in.queue = nil
+}
+
+// publish shows a synced group to readers, and answers its writers.
+func (in *Ingest) publish(g *group) {
+	const spareBlocks = 32
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, b := range g.blocks {
+		for i, it := range b.items {
+			it.current, it.hasValue = b.points.At(i), true
+		}
+		for tail := range in.tails {
+			tail.offer(b)
+		}
+		if len(in.spare) < spareBlocks {
+			in.spare = append(in.spare, b.emptied())
+		}
+	}
+	for name, batch := range g.sessions {
+		in.sessions.set(name, batch)
+	}
+	in.queue[0], in.queue = nil, in.queue[1:]
+	g.finish(nil)
+}
+
+// openGroup gives the group that new points join.
+func (in *Ingest) openGroup() *group {
+	if last := len(in.queue) - 1; last >= 0 && !in.queue[last].sealed {
+		return in.queue[last]
+	}
+	g := &group{done: make(chan struct{})}
+	in.queue = append(in.queue, g)
+	signal(in.woken)
+	return g
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Sync waits until all that was accepted so far is in the journal.
+func (in *Ingest) Sync(ctx context.Context) error {
+	var last Receipt
+	in.mu.Lock()
+	if len(in.queue) > 0 {
+		last.group = in.queue[len(in.queue)-1]
+	}
+	in.mu.Unlock()
+	return last.Wait(ctx)
+}
+
+// Read gives the current value of the item at a path, if it has one.
+func (in *Ingest) Read(path string) (p vqt.Point, ok bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if it := in.catalog.find(path); it != nil {
+		return it.current, it.hasValue
+	}
+	return p, false
+}

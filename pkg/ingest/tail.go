@@ -1,0 +1,74 @@
+package ingest
+
+import (
+	"context"
+
+	"penstock/pkg/model"
+	"penstock/pkg/vqt"
+)
+
+// tailSize bounds what waits for a slow reader.
+const tailSize = 1 << 20
+
+// Tail follows the points accepted at or below a path. It never slows a push.
+type Tail struct {
+	in    *Ingest
+	path  string
+	woken chan struct{}
+	seen  Seen // guarded by Ingest.mu
+	size  int
+}
+
+// Seen is points with their items' paths, after some that were left out.
+type Seen struct {
+	Skipped uint64
+	Points  []vqt.Point
+	Paths   []string
+}
+
+// Tail starts following. The caller must close it.
+func (in *Ingest) Tail(path string) *Tail {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	t := &Tail{in: in, path: path, woken: make(chan struct{}, 1)}
+	in.tails[t] = true
+	return t
+}
+
+func (t *Tail) offer(b *block) {
+	for i, it := range b.items {
+		if !model.Within(it.path, t.path) {
+			continue
+		}
+		if t.size >= tailSize {
+			t.seen, t.size = Seen{Skipped: t.seen.Skipped + uint64(len(t.seen.Points))}, 0
+		}
+		p := b.points.At(i)
+		t.seen.Points, t.seen.Paths, t.size = append(t.seen.Points, p), append(t.seen.Paths, it.path), t.size+p.Size()
+	}
+	if len(t.seen.Points) > 0 {
+		signal(t.woken)
+	}
+}
+
+// Next waits for points.
+func (t *Tail) Next(ctx context.Context) (seen Seen, err error) {
+	for len(seen.Points) == 0 {
+		select {
+		case <-ctx.Done():
+			return seen, ctx.Err()
+		case <-t.woken:
+		}
+		t.in.mu.Lock()
+		seen, t.seen, t.size = t.seen, Seen{}, 0
+		t.in.mu.Unlock()
+	}
+	return seen, nil
+}
+
+// Close stops following.
+func (t *Tail) Close() {
+	t.in.mu.Lock()
+	defer t.in.mu.Unlock()
+	delete(t.in.tails, t)
+}

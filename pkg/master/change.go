@@ -1,0 +1,163 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"penstock/pkg/access"
+	"penstock/pkg/buffer"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	"penstock/pkg/wire"
+	nodev1 "penstock/proto/penstock/node/v1"
+	api "penstock/proto/penstock/v1"
+)
+
+const (
+	// maxChange bounds the edits of one change, which is room for a million items.
+	maxChange = 512 << 20
+	// removalDelay spaces the looks at objects that wait to drain.
+	removalDelay = time.Second
+)
+
+// Change implements ModelService. It answers once the change is in effect on every node in reach.
+func (m *Master) Change(stream grpc.BidiStreamingServer[api.ChangeRequest, api.ChangeResponse]) error {
+	ctx := stream.Context()
+	edits, dryRun, err := m.receive(stream)
+	if err != nil {
+		return err
+	}
+	command := &nodev1.Command{Body: &nodev1.Command_Change{Change: &nodev1.Change{Edits: edits}}}
+	result, err := try(m.Cluster.Tree(), command)
+	var notes []string
+	if err == nil && !dryRun {
+		if result, err = m.Cluster.Propose(ctx, command); err == nil {
+			notes = m.settle(ctx, &result)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	for chunk := range wire.Chunks(slices.Values(result.Differences)) {
+		if err := stream.Send(&api.ChangeResponse{Differences: chunk}); err != nil {
+			return err
+		}
+	}
+	return stream.Send(&api.ChangeResponse{Notes: notes})
+}
+
+// receive gathers the edits of a call, and refuses those that the caller may not make.
+func (m *Master) receive(stream grpc.BidiStreamingServer[api.ChangeRequest, api.ChangeResponse]) (edits []*api.Edit, dryRun bool, err error) {
+	caller, err := access.Identify(stream.Context(), m.Cluster.Tree())
+	for size := 0; err == nil; {
+		var req *api.ChangeRequest
+		if req, err = stream.Recv(); err != nil {
+			break
+		}
+		if size += proto.Size(req); size > maxChange {
+			return nil, false, model.Invalid("the change is larger than %s: split it", kind.Size(maxChange))
+		}
+		for _, edit := range req.Edits {
+			if err := mayEdit(caller, edit); err != nil {
+				return nil, false, err
+			}
+		}
+		edits, dryRun = append(edits, req.Edits...), dryRun || req.DryRun
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return edits, dryRun, err
+}
+
+// mayEdit needs no clean paths, since the model refuses those with "..".
+func mayEdit(caller access.Caller, edit *api.Edit) error {
+	if err := caller.May(access.Edit, edit.Path); err != nil || edit.Operation != api.Operation_OPERATION_MOVE {
+		return err
+	}
+	return caller.May(access.Edit, edit.NewPath)
+}
+
+// try applies a change to a copy, and runs the checks that need Lua or a broker's library.
+func try(before *model.Tree, command *nodev1.Command) (model.Result, error) {
+	after, result, err := model.Apply(before, command)
+	if err != nil {
+		return result, err
+	}
+	for _, edit := range command.GetChange().Edits {
+		path, _ := model.Clean(edit.Path) // it was applied
+		o := after.Get(path)
+		if o == nil || o == before.Get(path) {
+			continue
+		}
+		if property, err := buffer.Check(o.Spec); err != nil {
+			return result, model.Locate(edit, property, err)
+		}
+	}
+	return result, nil
+}
+
+// settle waits for a change to take effect, finishes the removals that it can, and says what is left.
+func (m *Master) settle(ctx context.Context, result *model.Result) (notes []string) {
+	tree := m.Cluster.Tree()
+	current := m.Surveyor.AwaitModel(ctx, tree)
+	if slices.ContainsFunc(result.Differences, func(d *api.Difference) bool { return d.Action == "removing" }) {
+		waiting := m.finishRemovals(ctx, tree, current)
+		for _, d := range result.Differences {
+			if d.Action == "removing" && m.Cluster.Tree().Get(d.Path) == nil {
+				d.Action = "removed"
+			} else if cause := waiting[d.Path]; cause != "" {
+				notes = append(notes, fmt.Sprintf("%s goes once it has drained: %s. With --force it goes now, and what is queued is dropped", d.Path, cause))
+			}
+		}
+		m.Surveyor.AwaitModel(ctx, m.Cluster.Tree())
+	}
+	var behind []string
+	for _, c := range tree.Components() {
+		if c.Joined() && !current[c.ID] {
+			behind = append(behind, c.Path)
+		}
+	}
+	if len(behind) > 0 && len(result.Differences) > 0 {
+		notes = append(notes, "not yet in effect on components that are out of reach: "+strings.Join(behind, ", "))
+	}
+	return notes
+}
+
+// finishRemovals takes out what has drained, and gives the cause for each path that waits.
+// The components in current address nothing new to what tree is removing.
+func (m *Master) finishRemovals(ctx context.Context, tree *model.Tree, current map[uint64]bool) (waiting map[string]string) {
+	survey, waiting := m.Surveyor.Survey(ctx, tree), map[string]string{}
+	for _, o := range tree.Removals() {
+		if waiting[o.Path] = survey.Undrained(o.Path, current); waiting[o.Path] != "" {
+			continue
+		}
+		finish := &nodev1.FinishRemoval{Id: o.ID, Version: o.Version}
+		if _, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_FinishRemoval{FinishRemoval: finish}}); err != nil {
+			waiting[o.Path] = err.Error()
+		}
+	}
+	return waiting
+}
+
+// Run finishes removals as they drain, until ctx ends.
+func (m *Master) Run(ctx context.Context) error {
+	for tick := time.Tick(removalDelay); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
+		}
+		if tree := m.Cluster.Tree(); len(tree.Removals()) > 0 {
+			m.finishRemovals(ctx, tree, m.Surveyor.AwaitModel(ctx, tree))
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package master
+
+import (
+	"context"
+	"encoding/json"
+
+	"google.golang.org/grpc"
+
+	"penstock/pkg/access"
+	"penstock/pkg/identity"
+	"penstock/pkg/model"
+	nodev1 "penstock/proto/penstock/node/v1"
+	api "penstock/proto/penstock/v1"
+)
+
+// Join implements JoinService. The same key may join again, in case the answer was lost.
+func (m *Master) Join(req *nodev1.JoinRequest, stream grpc.ServerStreamingServer[nodev1.JoinResponse]) error {
+	// Issued first, so that an unusable key does not spend the token.
+	certificate, err := authority(m.Cluster.Tree()).Issue(req.Component, req.PublicKey, req.Address)
+	if err != nil {
+		return model.Invalid("%w", err)
+	}
+	join := &nodev1.Join{Component: req.Component, TokenHash: identity.Hash(req.Secret), Key: req.PublicKey, Address: req.Address}
+	if _, err := m.Cluster.Propose(stream.Context(), &nodev1.Command{Body: &nodev1.Command_Join{Join: join}}); err != nil {
+		return err
+	}
+	for _, chunk := range m.Cluster.Tree().Delta(req.Component, 0) {
+		if err := stream.Send(&nodev1.JoinResponse{Certificate: certificate, Delta: chunk}); err != nil {
+			return err
+		}
+		certificate = ""
+	}
+	return nil
+}
+
+// Announce implements MasterService.
+func (m *Master) Announce(ctx context.Context, req *nodev1.AnnounceRequest) (*nodev1.AnnounceResponse, error) {
+	tree := m.Cluster.Tree()
+	c, err := access.Component(ctx, tree)
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := authority(tree).Issue(c.ID, access.Certificate(ctx).RawSubjectPublicKeyInfo, req.Address)
+	if err != nil {
+		return nil, err
+	}
+	result, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_Announce{Announce: &nodev1.Announce{Component: c.ID, Address: req.Address}}})
+	return &nodev1.AnnounceResponse{Certificate: certificate, Version: result.Version}, err
+}
+
+// Register implements MasterService.
+func (m *Master) Register(ctx context.Context, req *nodev1.RegisterRequest) (*nodev1.RegisterResponse, error) {
+	c, err := access.Component(ctx, m.Cluster.Tree())
+	if err != nil {
+		return nil, err
+	}
+	register := &nodev1.RegisterItems{Component: c.ID, Items: req.Items}
+	result, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_RegisterItems{RegisterItems: register}})
+	if len(result.Skipped) > 0 {
+		m.Log.Warn("new items stay out of the model, since other objects have their paths or ids; their points are still delivered",
+			"component", c.Path, "count", len(result.Skipped), "first", result.Skipped[0].Path)
+	}
+	return &nodev1.RegisterResponse{Version: result.Version}, err
+}
+
+// WatchModel implements MasterService.
+func (m *Master) WatchModel(req *nodev1.WatchModelRequest, stream grpc.ServerStreamingServer[nodev1.Delta]) error {
+	for ctx, since := stream.Context(), req.Since; ; {
+		changed, tree := m.Cluster.Changed(), m.Cluster.Tree()
+		c, err := access.Component(ctx, tree)
+		if err != nil {
+			return err
+		}
+		for _, chunk := range tree.Delta(c.ID, since) {
+			if err := stream.Send(chunk); err != nil {
+				return err
+			}
+			since = chunk.Version
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-changed:
+		}
+	}
+}
+
+// SetCustom implements MasterService.
+func (m *Master) SetCustom(ctx context.Context, req *nodev1.SetCustomRequest) (*nodev1.SetCustomResponse, error) {
+	if _, err := access.Component(ctx, m.Cluster.Tree()); err != nil {
+		return nil, err
+	}
+	var patch map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(req.Patch), &patch); err != nil || len(patch) != 1 || patch["custom"] == nil {
+		return nil, model.Refuse(model.ErrDenied, "a script may change only custom properties")
+	}
+	change := &nodev1.Change{Edits: []*api.Edit{{Operation: api.Operation_OPERATION_SET, Path: req.Path, Properties: req.Patch}}}
+	result, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_Change{Change: change}})
+	return &nodev1.SetCustomResponse{Version: result.Version}, err
+}

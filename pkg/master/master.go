@@ -1,0 +1,90 @@
+// Package master serves the calls that change the model, which only the master core takes.
+package master
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"penstock/pkg/access"
+	"penstock/pkg/cluster"
+	"penstock/pkg/identity"
+	"penstock/pkg/model"
+	"penstock/pkg/status"
+	nodev1 "penstock/proto/penstock/node/v1"
+	api "penstock/proto/penstock/v1"
+)
+
+// joinPeriod is how long an unused join token is valid.
+const joinPeriod = 7 * 24 * time.Hour
+
+// Master implements ModelService but for List, and JoinService and MasterService.
+type Master struct {
+	api.UnimplementedModelServiceServer
+	nodev1.UnimplementedJoinServiceServer
+	nodev1.UnimplementedMasterServiceServer
+
+	Cluster  *cluster.Cluster
+	Surveyor *status.Surveyor
+	Log      *slog.Logger
+}
+
+// NewUser makes a user and its bearer token.
+func NewUser(name, role, under string) (user *nodev1.User, token string) {
+	token = "penstock-user-" + rand.Text()
+	return &nodev1.User{Name: name, Role: role, Under: under, TokenHash: identity.Hash(token)}, token
+}
+
+// AddUser implements ModelService. An admin cannot grant more than its own subtree.
+func (m *Master) AddUser(ctx context.Context, req *api.AddUserRequest) (*api.TokenResponse, error) {
+	under, err := access.Caller{}.Scope(req.Under)
+	if err == nil {
+		_, err = access.Check(ctx, m.Cluster.Tree(), access.Edit, under)
+	}
+	if err != nil {
+		return nil, err
+	}
+	user, token := NewUser(req.Name, req.Role, req.Under)
+	if _, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_AddUser{AddUser: &nodev1.AddUser{User: user}}}); err != nil {
+		return nil, err
+	}
+	m.Surveyor.AwaitModel(ctx, m.Cluster.Tree()) // so that the token works at once, on any node in reach
+	return &api.TokenResponse{Token: token}, nil
+}
+
+// CreateJoinToken implements ModelService.
+func (m *Master) CreateJoinToken(ctx context.Context, req *api.CreateJoinTokenRequest) (*api.TokenResponse, error) {
+	tree := m.Cluster.Tree()
+	path, err := model.Clean(req.Path)
+	if err == nil {
+		_, err = access.Check(ctx, tree, access.Edit, path)
+	}
+	c := tree.Get(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case c == nil:
+		return nil, tree.Missing(path)
+	case !c.Kind.IsComponent():
+		return nil, model.Invalid("%s is a %s: only a LocalCore or a Connector runs as a node", path, c.Kind)
+	case c.ID == model.MasterID:
+		return nil, model.Invalid("the master has one node, and no other can join it")
+	}
+	parent := tree.Parent(c)
+	token := identity.JoinToken{
+		Component: c.ID, Kind: string(c.Kind), Parent: parent.ID, Address: parent.Node.Address,
+		CA: identity.Fingerprint(authority(tree).Cert), Secret: rand.Text(),
+	}
+	issue := &nodev1.IssueJoin{Component: c.ID, TokenHash: identity.Hash(token.Secret), Expires: timestamppb.New(time.Now().Add(joinPeriod))}
+	if _, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_IssueJoin{IssueJoin: issue}}); err != nil {
+		return nil, err
+	}
+	return &api.TokenResponse{Token: token.Encode()}, nil
+}
+
+func authority(tree *model.Tree) identity.Authority {
+	return identity.Authority{Cert: string(tree.Authority().Certificate), Key: string(tree.Authority().Key)}
+}

@@ -1,0 +1,91 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"penstock/pkg/journal"
+)
+
+// RunCommand makes `core run` or `connector run`.
+func RunCommand(connector bool) *cobra.Command {
+	o := Options{Connector: connector}
+	var syncDelay time.Duration
+	cmd := &cobra.Command{Use: "run --data DIR", Short: "Run the node that a data folder holds, or join a system as a new one", Args: cobra.NoArgs}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+		if syncDelay > 0 {
+			o.WrapFS = func(fs journal.FS) journal.FS { return slowFS{fs, syncDelay} }
+		}
+		n, err := New(cmd.Context(), o)
+		if errors.Is(err, context.Canceled) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return n.Run(cmd.Context())
+	}
+	dataFlag(cmd, &o.Data)
+	flags := cmd.Flags()
+	flags.StringVar(&o.Listen, "listen", "", "the `HOST:PORT` for links and the API (default "+defaultListen+", and on the master the address given to init)")
+	flags.StringVar(&o.Advertise, "advertise", "", "the `HOST:PORT` that others dial (default --listen)")
+	flags.StringVar(&o.HTTP, "http", "", "serve /healthz at this `HOST:PORT`")
+	flags.StringVar(&o.Join, "join", "", "a `token` from ctl token; needed on the first start only")
+	flags.StringVar(&o.Parent, "parent", "", "dial the parent at this `HOST:PORT` in place of the one it advertises")
+	flags.DurationVar(&syncDelay, "sync-delay", 0, "lengthen each sync of the journal, to measure how a slow disk would do")
+	flags.Lookup("sync-delay").Hidden = true
+	return cmd
+}
+
+// InitCommand makes `core init`.
+func InitCommand() *cobra.Command {
+	var data, address string
+	cmd := &cobra.Command{Use: "init --data DIR --address HOST:PORT", Short: "Found a system, whose master lives in a data folder", Args: cobra.NoArgs}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := Found(data, address); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "Founded a system. Start its master with\n  core run --data %s\nand talk to it with\n  ctl --context %s status\n",
+			data, filepath.Join(data, AdminFile))
+		return err
+	}
+	dataFlag(cmd, &data)
+	cmd.Flags().StringVar(&address, "address", defaultListen, "the `HOST:PORT` at which others dial the master")
+	return cmd
+}
+
+func dataFlag(cmd *cobra.Command, data *string) {
+	cmd.Flags().StringVar(data, "data", "", "the node's data `folder`")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *data == "" {
+			return errors.New("say where the node keeps its data, with --data DIR")
+		}
+		return nil
+	}
+}
+
+type slowFS struct {
+	journal.FS
+	delay time.Duration
+}
+
+type slowFile struct {
+	journal.File
+	delay time.Duration
+}
+
+func (s slowFS) Open(name string, flags int) (journal.File, error) {
+	f, err := s.FS.Open(name, flags)
+	return slowFile{f, s.delay}, err
+}
+
+func (s slowFile) Sync() error {
+	time.Sleep(s.delay)
+	return s.File.Sync()
+}

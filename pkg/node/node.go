@@ -1,0 +1,244 @@
+// Package node assembles a master core, a local core or a connector from the other packages.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+
+	"go.etcd.io/bbolt"
+	"google.golang.org/grpc"
+
+	"penstock/pkg/actor"
+	"penstock/pkg/api"
+	"penstock/pkg/aside"
+	"penstock/pkg/cluster"
+	"penstock/pkg/flow"
+	"penstock/pkg/identity"
+	"penstock/pkg/ingest"
+	"penstock/pkg/journal"
+	"penstock/pkg/kind"
+	"penstock/pkg/link"
+	"penstock/pkg/master"
+	"penstock/pkg/model"
+	"penstock/pkg/modelcache"
+	"penstock/pkg/push"
+	"penstock/pkg/status"
+)
+
+const defaultListen = "127.0.0.1:7420"
+
+// Options are a node's flags.
+type Options struct {
+	// Connector says which program this is. A core runs the master or a local core.
+	Connector bool
+	Data      string
+	Listen    string
+	Advertise string
+	HTTP      string
+	Join      string
+	Parent    string
+	// WrapFS, unless nil, comes between the journal and its folder.
+	WrapFS func(journal.FS) journal.FS
+	Log    *slog.Logger
+}
+
+// Node is one process's component.
+type Node struct {
+	Options
+	id      uint64
+	closers []func() error // in the order of opening
+
+	folder   *folder
+	listener net.Listener
+	http     net.Listener // nil unless asked for
+	state    *bbolt.DB
+	cluster  *cluster.Cluster  // on the master
+	cache    *modelcache.Cache // elsewhere
+	keyring  *identity.Keyring
+
+	// model is set before a version takes effect, unless it changes nothing here, and applied after.
+	model, applied *model.Live
+	ingest         *ingest.Ingest
+	shelf          aside.Shelf
+	links          *link.Router
+	calls          *link.Calls
+	router         *push.Router
+	source         *flow.Source
+	receiver       *flow.Receiver
+	troupe         *actor.Troupe
+	local          *status.Local
+	master         *master.Master
+	server         *grpc.Server
+}
+
+// New opens a data folder and the node's ports, after joining if it must. The caller must then call Run.
+func New(ctx context.Context, o Options) (*Node, error) {
+	n := &Node{Options: o}
+	if err := n.open(ctx); err != nil {
+		return nil, errors.Join(err, n.close())
+	}
+	return n, nil
+}
+
+// Address is where the node listens.
+func (n *Node) Address() string { return n.listener.Addr().String() }
+
+func (n *Node) open(ctx context.Context) (err error) {
+	for _, address := range []string{n.Advertise, n.Parent} {
+		if err := checkAddress(cmp.Or(address, defaultListen)); err != nil {
+			return err
+		}
+	}
+	if n.folder, err = openFolder(n.Data); err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.folder.Close)
+	if n.folder.self.Component == 0 && n.Join == "" {
+		return fmt.Errorf("%s holds no node: join a system with --join and a token from `ctl token PATH`, or found one with `core init`", n.Data)
+	}
+	tree, err := n.openModel(ctx)
+	if err != nil {
+		return err
+	}
+	n.id, n.model, n.applied = n.folder.self.Component, model.NewLive(tree), model.NewLive(tree)
+	if n.keyring, err = identity.NewKeyring(string(tree.Authority().Certificate), n.folder.self.Certificate, n.folder.self.Key); err != nil {
+		return err
+	}
+	if err := n.openJournals(tree); err != nil {
+		return err
+	}
+	return n.assemble()
+}
+
+// openModel gives the model to start from. It listens first, so that a port in use spends no token.
+func (n *Node) openModel(ctx context.Context) (tree *model.Tree, err error) {
+	if n.state, err = bbolt.Open(n.folder.path(stateFile), 0o600, nil); err != nil {
+		return nil, fmt.Errorf("open %s: %w", n.folder.path(stateFile), err)
+	}
+	n.closers = append(n.closers, n.state.Close)
+	if n.folder.self.Component != model.MasterID {
+		n.cache, tree, err = modelcache.Open(n.state)
+	} else if n.cluster, err = cluster.Open(n.folder.path(raftDir), n.Log); err == nil {
+		tree, n.closers = n.cluster.Tree(), append(n.closers, n.cluster.Close)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if id := n.folder.self.Component; id != 0 {
+		if tree.ByID(id) == nil {
+			return nil, fmt.Errorf("%s has lost its copy of the model: restore it from a backup", n.folder.path(stateFile))
+		}
+		return tree, cmp.Or(n.checkKind(string(tree.ByID(id).Kind)), n.listen())
+	}
+	if err := n.listen(); err != nil {
+		return nil, err
+	}
+	return n.join(ctx)
+}
+
+func (n *Node) checkKind(name string) error {
+	if isConnector := name == string(kind.ConnectorKind); isConnector && !n.Connector {
+		return fmt.Errorf("this node is a %s: start it with `connector run`", name)
+	} else if !isConnector && n.Connector {
+		return fmt.Errorf("this node is a %s: start it with `core run`", name)
+	}
+	return nil
+}
+
+func (n *Node) listen() (err error) {
+	if n.listener, err = net.Listen("tcp", cmp.Or(n.Listen, n.folder.self.Listen, defaultListen)); err != nil {
+		return fmt.Errorf("%w (choose another address with --listen)", err)
+	}
+	n.closers = append(n.closers, n.listener.Close)
+	if n.HTTP == "" {
+		return nil
+	}
+	if n.http, err = net.Listen("tcp", n.HTTP); err != nil {
+		return fmt.Errorf("%w (choose another address with --http)", err)
+	}
+	n.closers = append(n.closers, n.http.Close)
+	return nil
+}
+
+// address gives what others should dial, where known is what they were last told.
+func (n *Node) address(known string) string {
+	bound := n.listener.Addr().(*net.TCPAddr)
+	host, _, _ := net.SplitHostPort(cmp.Or(n.Listen, n.folder.self.Listen, defaultListen))
+	if bound.IP.IsUnspecified() {
+		machine, _ := os.Hostname() // without one, --advertise is the only way
+		host, _, _ = net.SplitHostPort(known)
+		host = cmp.Or(host, machine)
+	}
+	return cmp.Or(n.Advertise, net.JoinHostPort(host, strconv.Itoa(bound.Port)))
+}
+
+func (n *Node) openJournals(tree *model.Tree) error {
+	var dir journal.FS
+	dir, err := journal.MakeDir(n.folder.path(journalDir))
+	if err != nil {
+		return err
+	}
+	if n.WrapFS != nil {
+		dir = n.WrapFS(dir)
+	}
+	if n.ingest, err = ingest.Open(ingest.Options{Self: n.id, Tree: tree, FS: dir, Log: n.Log}); err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.ingest.Journal.Close)
+	if dir, err = journal.MakeDir(n.folder.path(asideDir)); err != nil {
+		return err
+	}
+	if n.shelf.Journal, err = journal.Open(journal.Options{FS: dir, MaxSize: aside.MaxSize, Log: n.Log}); err != nil {
+		return fmt.Errorf("what was set aside: %w", err)
+	}
+	n.closers = append(n.closers, n.shelf.Journal.Close)
+	return nil
+}
+
+func (n *Node) assemble() error {
+	receipts, err := loadReceipts(n.state)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", n.state.Path(), err)
+	}
+	n.links = link.NewRouter(n.id)
+	n.calls = link.NewCalls(n.links, func(id uint64) []grpc.DialOption { return dialOptions(n.keyring.ClientTLS(id)) }, n.name)
+	n.router = &push.Router{Self: n.id, Model: n.model, Ingest: n.ingest, Conn: n.calls.To}
+	n.source = flow.NewSource(flow.SourceOptions{Journal: n.ingest.Journal, Catalog: n.ingest, Network: n.links, Target: n.target, Log: n.Log})
+	n.receiver = flow.NewReceiver(n.links, receipts)
+	n.closers = append(n.closers, func() error { return saveReceipts(n.state, n.receiver.Receipts()) })
+	n.links.Handle(n.source, n.receiver)
+	n.troupe = actor.NewTroupe(n.id, n.cast)
+	n.local = &status.Local{Journal: n.ingest.Journal, Source: n.source, Receiver: n.receiver, Troupe: n.troupe}
+	surveyor := status.NewSurveyor(n.calls.To)
+	if n.cluster != nil {
+		n.master = &master.Master{Cluster: n.cluster, Surveyor: surveyor, Log: n.Log}
+	}
+	n.server = api.NewServer(&api.Node{
+		Router: n.router, Applied: n.applied, Links: n.links, Shelf: n.shelf, Local: n.local,
+		Surveyor: surveyor, Master: n.master, Keyring: n.keyring, Log: n.Log,
+	})
+	return nil
+}
+
+func (n *Node) name(id uint64) string {
+	if o := n.model.Tree().ByID(id); o != nil {
+		return o.Path
+	}
+	return fmt.Sprintf("component %d", id)
+}
+
+func (n *Node) close() (err error) {
+	for _, closer := range slices.Backward(n.closers) {
+		if failure := closer(); !errors.Is(failure, net.ErrClosed) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}

@@ -1,0 +1,141 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+
+	"penstock/pkg/api"
+	"penstock/pkg/client"
+	"penstock/pkg/model"
+	nodev1 "penstock/proto/penstock/node/v1"
+)
+
+// registerSize bounds the new items of one call to the master.
+const registerSize = 4 << 20
+
+func dialOptions(config *tls.Config) []grpc.DialOption {
+	return []grpc.DialOption{
+		grpc.WithTransportCredentials(credentials.NewTLS(config)),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(client.MaxRequestSize)),
+	}
+}
+
+// dial serves one try, so gRPC's own backoff never delays the next.
+func dial(address string, config *tls.Config) (*grpc.ClientConn, error) {
+	pings := grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: api.PingDelay, Timeout: api.PingDelay})
+	return grpc.NewClient("passthrough:///"+address, append(dialOptions(config), pings)...)
+}
+
+// persist repeats work until it succeeds or ctx ends. It logs a failure unless it is the same as the last.
+func (n *Node) persist(ctx context.Context, complaint string, work func() error) {
+	const steady = 10 * time.Second // after which a failure is a new one
+	delays := &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, RandomizationFactor: 0.3, Multiplier: 1.5, MaxInterval: time.Second}
+	for last := ""; ; {
+		start := time.Now()
+		err := work()
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		if time.Since(start) > steady {
+			delays.Reset()
+		}
+		if cause := status.Convert(err).Message(); cause != last {
+			n.Log.Warn(complaint, "cause", cause)
+			last = cause
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delays.NextBackOff()):
+		}
+	}
+}
+
+// linkUp keeps the link to the parent.
+func (n *Node) linkUp(ctx context.Context) error {
+	n.persist(ctx, "no link to the parent; points wait in the journal", func() error {
+		tree := n.model.Tree()
+		parent := tree.Parent(tree.ByID(n.id))
+		address := cmp.Or(n.Parent, parent.Node.Address)
+		conn, err := dial(address, n.keyring.ClientTLS(parent.ID))
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		stream, err := nodev1.NewLinkServiceClient(conn).Link(ctx)
+		if err != nil {
+			return err
+		}
+		if header, _ := stream.Header(); header != nil { // else Serve gives the refusal
+			n.Log.Info("linked", "parent", parent.Path, "address", address)
+		}
+		return n.links.Serve(ctx, parent.ID, stream)
+	})
+	return nil
+}
+
+// withMaster persists at work whenever there is a route to the master.
+func (n *Node) withMaster(ctx context.Context, complaint string, work func(nodev1.MasterServiceClient) error) {
+	n.persist(ctx, complaint, func() error {
+		if err := n.links.Await(ctx, model.MasterID); err != nil {
+			return err
+		}
+		return work(nodev1.NewMasterServiceClient(n.calls.To(model.MasterID)))
+	})
+}
+
+// announce tells the master of a new address, and takes a certificate that names it.
+func (n *Node) announce(ctx context.Context) error {
+	known := n.model.Tree().ByID(n.id).Node.Address
+	if address := n.address(known); address != known {
+		n.withMaster(ctx, "cannot tell the master this node's address", func(master nodev1.MasterServiceClient) error {
+			answer, err := master.Announce(ctx, &nodev1.AnnounceRequest{Address: address})
+			if err == nil {
+				err = n.keyring.Renew(answer.Certificate)
+			}
+			if err != nil {
+				return err
+			}
+			n.folder.self.Certificate = answer.Certificate
+			return n.folder.saveSelf()
+		})
+	}
+	return nil
+}
+
+// register tells the master of the items that pushes create.
+func (n *Node) register(ctx context.Context) error {
+	n.withMaster(ctx, "cannot tell the master of new items", func(master nodev1.MasterServiceClient) error {
+		for {
+			items := n.ingest.Unlisted(registerSize)
+			if len(items) == 0 {
+				select {
+				case <-ctx.Done():
+					return nil
+				case <-n.ingest.Created():
+					continue
+				}
+			}
+			// Once synced, the items' ids outlast a crash and are never given again.
+			if err := n.ingest.Sync(ctx); err != nil {
+				return err
+			}
+			answer, err := master.Register(ctx, &nodev1.RegisterRequest{Items: items})
+			if err == nil {
+				_, err = n.applied.Await(ctx, answer.Version)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	})
+	return nil
+}

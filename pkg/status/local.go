@@ -1,0 +1,106 @@
+// Package status gathers the figures of all nodes, and makes of them the status of any object.
+package status
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"penstock/pkg/actor"
+	"penstock/pkg/flow"
+	"penstock/pkg/journal"
+	nodev1 "penstock/proto/penstock/node/v1"
+	api "penstock/proto/penstock/v1"
+)
+
+// The present rate is that over the last samples.
+const (
+	sampleDelay = 2 * time.Second
+	keptSamples = 15
+)
+
+// Local is one node's figures.
+type Local struct {
+	Journal  *journal.Journal
+	Source   *flow.Source
+	Receiver *flow.Receiver
+	Troupe   *actor.Troupe
+
+	mu      sync.Mutex
+	samples []sample // oldest first
+}
+
+type sample struct {
+	time            time.Time
+	written, queued float64
+}
+
+// Run samples the journal until ctx ends.
+func (l *Local) Run(ctx context.Context) error {
+	for tick := time.Tick(sampleDelay); ; {
+		now := l.sample()
+		l.mu.Lock()
+		l.samples = append(l.samples[max(0, len(l.samples)+1-keptSamples):], now)
+		l.mu.Unlock()
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
+		}
+	}
+}
+
+func (l *Local) sample() sample {
+	s := sample{time: time.Now(), written: float64(l.Journal.Usage().Written)}
+	for _, store := range l.Journal.Cursors() {
+		s.queued += float64(l.Journal.Ledger(store).Queued)
+	}
+	return s
+}
+
+// Inspect gives the figures as of now.
+func (l *Local) Inspect() *nodev1.InspectResponse {
+	_ = l.Journal.Flush() // so that the latest acks count; a journal that cannot take them has logged why
+	figures := &nodev1.InspectResponse{Journal: l.journal(), Flows: map[uint64]*api.FlowStatus{}, Actors: map[uint64]*nodev1.ActorStatus{}}
+	for _, store := range l.Journal.Cursors() {
+		figures.Flows[store] = l.Source.Status(store)
+	}
+	for id, a := range l.Troupe.All() {
+		reports := l.Receiver.Reports(id)
+		for source, report := range reports {
+			reports[source] = cmp.Or(report, &api.FlowStatus{})
+		}
+		figures.Actors[id] = &nodev1.ActorStatus{Status: a.Status(), Reports: reports}
+	}
+	if _, err := l.Journal.Room(false); err != nil {
+		figures.Refusal = err.Error()
+	}
+	return figures
+}
+
+func (l *Local) journal() *api.JournalStatus {
+	usage, now := l.Journal.Usage(), l.sample()
+	status := &api.JournalStatus{
+		Bytes: uint64(usage.Bytes), MaxBytes: uint64(usage.MaxSize), Segments: uint64(usage.Segments), TrimmedBytes: uint64(usage.Trimmed),
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.samples) == 0 {
+		return status
+	}
+	then := l.samples[0]
+	// after gives how long it takes to cover a distance, at the pace at which another was covered.
+	after := func(distance, covered float64) *durationpb.Duration {
+		const century = 100 * 365 * 24 * 3600
+		return &durationpb.Duration{Seconds: int64(min(century, distance/covered*now.time.Sub(then.time).Seconds()))}
+	}
+	if room, _ := l.Journal.Room(false); now.queued > then.queued && now.written > then.written {
+		status.TimeUntilFull = after(float64(room), now.written-then.written)
+	} else if now.queued < then.queued || now.queued == 0 {
+		status.TimeUntilDrained = after(now.queued, max(1, then.queued-now.queued))
+	}
+	return status
+}
