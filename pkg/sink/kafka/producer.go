@@ -100,8 +100,10 @@ func (p *producer) pipeline(ctx context.Context, job *driver.Job, poll <-chan ti
 			return err
 		}
 		err := p.produce(job, i, topic)
-		if is(err, ck.ErrQueueFull) && p.flying > 0 { // the pass-through made the queue small
-			if err := land(0, 0); err != nil {
+		for is(err, ck.ErrQueueFull) { // the pass-through made the queue small
+			// Room comes back a moment after the reports, so this may wait for
+			// a poll with nothing in flight.
+			if err := p.await(ctx, job, poll); err != nil {
 				return err
 			}
 			err = p.produce(job, i, topic)

@@ -145,6 +145,8 @@ func refusal(name, value string) string {
 		return unless("to keep a key in order, the sink must know its partition", "murmur2")
 	case "retries", "message.timeout.ms":
 		return "a message that the client gives up on is repeated; set timeout instead"
+	case "queue.buffering.max.kbytes":
+		return "a larger message would wait for ever; the sink bounds the queue itself"
 	case "delivery.report.only.error":
 		return "the sink needs every confirmation"
 	case "transactional.id":

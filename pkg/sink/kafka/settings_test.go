@@ -40,6 +40,7 @@ func TestCheckRefusesUnsafeProperties(t *testing.T) {
 		"delivery.timeout.ms":         "1000",
 		"partitioner":                 "random",
 		"transactional.id":            "plant",
+		"queue.buffering.max.kbytes":  "1",
 		"sasl.password":               "hush-hush",
 		"go.batch.producer":           "true",
 		"test.mock.num.brokers":       "1",
