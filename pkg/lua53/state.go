@@ -1,91 +1,154 @@
-// Package lua53 runs sandboxed Lua 5.3 on gopher-lua.
+// Package lua53 runs sandboxed Lua 5.3 on gopher-lua. docs/lua-language.md is
+// the manual of the dialect.
+//
+// The host works with gopher-lua's own values, with two exceptions. An integer
+// from 2^53 on is boxed: see Integer. And a table keeps an index that leaves a
+// gap outside its array, where LTable's RawGet and RawSet do not look: use Get
+// and Set for keys that a script chose.
 package lua53
 
 import (
 	"context"
-	"errors"
-	"math"
-	"strings"
 	"time"
 
 	lua "github.com/yuin/gopher-lua"
-	"github.com/yuin/gopher-lua/parse"
+
+	"penstock/pkg/lua53/internal/json"
+	"penstock/pkg/lua53/internal/machine"
+	"penstock/pkg/lua53/internal/number"
+	"penstock/pkg/lua53/internal/raw"
+	"penstock/pkg/lua53/internal/stdlib"
+	"penstock/pkg/lua53/internal/syntax"
+)
+
+// The errors of a call that a limit has ended. After ErrMemory the state may
+// still be full, and then only a new one helps.
+var (
+	ErrTimeout = machine.ErrTimeout
+	ErrStack   = machine.ErrStack
+	ErrMemory  = machine.ErrMemory
 )
 
 // Program is compiled source. It is immutable, so states may share it.
-type Program struct{ proto *lua.FunctionProto }
+type Program struct{ chunk *syntax.Chunk }
 
-// Compile checks and compiles source.
+// Compile checks and compiles source. Errors read "name:LINE: ...".
 func Compile(name, source string) (*Program, error) {
-	chunk, err := parse.Parse(strings.NewReader(source), name)
+	chunk, err := syntax.Compile(name, source)
 	if err != nil {
 		return nil, err
 	}
-	proto, err := lua.Compile(chunk, name)
-	return &Program{proto}, err
+	return &Program{chunk}, nil
 }
 
 // Options sets a state's limits and its links to the host.
 type Options struct {
-	Timeout   time.Duration
-	MaxMemory int64
-	Print     func(line string)
-	Library   func(name string) (source string, ok bool)
+	Timeout   time.Duration // of each call; 0 means none
+	MaxMemory int64         // in bytes; 0 means 256 MiB
+
+	Print   func(line string)                          // nil discards
+	Library func(name string) (source string, ok bool) // for require; may be nil
 }
 
 // State is one Lua world, for one goroutine at a time.
 type State struct {
-	L   *lua.LState
-	ctx context.Context
+	// L makes values and reaches the globals. Code runs on other threads, so a
+	// Go function must use the one that it is given.
+	L *lua.LState
+
+	m    *machine.Machine
+	json *json.Codec
 }
 
 // New returns a state with the standard libraries loaded.
-func New(Options) *State { return &State{L: lua.NewState()} }
+func New(options Options) *State {
+	m := machine.New(options.Timeout, options.MaxMemory)
+	codec := json.New(m)
+	stdlib.Open(m, stdlib.Host{
+		Print:  options.Print,
+		Source: options.Library,
+		Native: map[string]func(*machine.Machine) *lua.LTable{"rapidjson": codec.RapidJSON, "dkjson": codec.DKJSON},
+	})
+	return &State{L: m.L, m: m, json: codec}
+}
 
 // Load returns the program's main function.
-func (s *State) Load(p *Program) *lua.LFunction { return s.L.NewFunctionFromProto(p.proto) }
+func (s *State) Load(p *Program) *lua.LFunction { return s.m.Load(p.chunk) }
 
-// Call calls fn under the state's limits.
+// Call calls fn under the state's limits, and ends it if ctx ends. The state stays usable after an error.
 func (s *State) Call(ctx context.Context, fn lua.LValue, args ...lua.LValue) ([]lua.LValue, error) {
-	s.ctx = ctx
-	defer s.L.SetTop(0)
-	if err := s.L.CallByParam(lua.P{Fn: fn, NRet: lua.MultRet, Protect: true}, args...); err != nil {
-		return nil, err
-	}
-	results := make([]lua.LValue, s.L.GetTop())
-	for i := range results {
-		results[i] = s.L.Get(i + 1)
-	}
-	return results, nil
+	return s.m.Call(ctx, fn, args...)
 }
 
 // Wait runs f with the timeout clock stopped.
-func (s *State) Wait(f func(ctx context.Context)) { f(s.ctx) }
+func (s *State) Wait(f func(ctx context.Context)) { s.m.Wait(f) }
 
-// Number returns f as a Lua value.
-func (s *State) Number(f float64) lua.LValue { return lua.LNumber(f) }
+// Number returns f as a Lua value, faster than a conversion does.
+func (s *State) Number(f float64) lua.LValue { return s.m.Number(f) }
 
 // Int returns n as a Lua value.
-func (s *State) Int(n int64) lua.LValue { return lua.LNumber(n) }
+func (s *State) Int(n int64) lua.LValue { return s.m.Int(n) }
 
 // Uint returns n as a Lua value.
-func (s *State) Uint(n uint64) lua.LValue { return lua.LNumber(n) }
-
-// Integer returns the exact value of a whole number or a boxed integer.
-func Integer(v lua.LValue) (magnitude uint64, negative, boxed, ok bool) {
-	n, ok := v.(lua.LNumber)
-	f := float64(n)
-	return uint64(math.Abs(f)), f < 0, false, ok && f == math.Trunc(f)
+func (s *State) Uint(n uint64) lua.LValue {
+	if n < number.Limit {
+		return s.m.Number(float64(n))
+	}
+	return number.Wide{Magnitude: n}
 }
 
-// ToString is Lua's tostring.
-func (s *State) ToString(v lua.LValue) string { return v.String() }
+// Integer returns the exact value of a whole number or a boxed integer. A float
+// from 2^53 on is no integer, since it may have been rounded.
+func Integer(v lua.LValue) (magnitude uint64, negative, boxed, ok bool) {
+	n, ok := number.Exact(v)
+	_, boxed = v.(number.Wide)
+	return n.Magnitude, n.Negative, boxed, ok
+}
 
-// EncodeJSON returns v as JSON.
-func (s *State) EncodeJSON(lua.LValue) ([]byte, error) { return nil, errors.ErrUnsupported }
+// Get is Lua's rawget.
+func Get(t *lua.LTable, key lua.LValue) lua.LValue { return raw.Of(t).Get(key) }
 
-// DecodeJSON returns the value of a JSON text.
-func (s *State) DecodeJSON([]byte) (lua.LValue, error) { return nil, errors.ErrUnsupported }
+// Set is Lua's rawset, for a key that is neither nil nor NaN.
+func (s *State) Set(t *lua.LTable, key, value lua.LValue) { s.m.RawSet(t, key, value) }
+
+// ToString is Lua's tostring. During a call, it raises the error of a __tostring that fails.
+func (s *State) ToString(v lua.LValue) string {
+	if s.m.Running() {
+		return s.m.ToString(v)
+	}
+	text, err := s.protect(func() lua.LValue { return lua.LString(s.m.ToString(v)) })
+	if err != nil {
+		return v.String()
+	}
+	return text.String()
+}
+
+// EncodeJSON returns v as JSON, as rapidjson.encode does.
+func (s *State) EncodeJSON(v lua.LValue) ([]byte, error) {
+	text, err := s.protect(func() lua.LValue { return s.json.Encode(v) })
+	if err != nil {
+		return nil, err
+	}
+	return []byte(text.String()), nil
+}
+
+// DecodeJSON returns the value of a JSON text, with nil for null.
+func (s *State) DecodeJSON(text []byte) (lua.LValue, error) {
+	return s.protect(func() lua.LValue {
+		v, err := s.json.Decode(string(text))
+		s.m.Check(err)
+		return v
+	})
+}
+
+// protect returns the error that f raises.
+func (s *State) protect(f func() lua.LValue) (lua.LValue, error) {
+	results, err := s.m.Call(context.Background(), s.L.NewFunction(func(*lua.LState) int { return s.m.Return(f()) }))
+	if err != nil {
+		return nil, err
+	}
+	return results[0], nil
+}
 
 // Close releases the state.
-func (s *State) Close() { s.L.Close() }
+func (s *State) Close() { s.m.Close() }

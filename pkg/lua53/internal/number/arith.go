@@ -46,8 +46,8 @@ var errOverflow = errors.New("integer overflow: write (a * b) | 0 to wrap around
 
 // NotInteger explains why Exact refuses the number v.
 func NotInteger(v lua.LValue) error {
-	if f, _ := Float(v); math.Abs(f) > Limit && math.Abs(f) < 1<<64 {
-		return errors.New("number has no integer representation: a float beyond 2^53 may have been rounded")
+	if f, _ := Float(v); math.Abs(f) >= Limit && math.Abs(f) < 1<<64 {
+		return errors.New("number has no integer representation: a float from 2^53 on may have been rounded")
 	}
 	return errors.New("number has no integer representation")
 }
@@ -91,9 +91,9 @@ func Apply(op Op, a, b lua.LValue) (lua.LValue, error) {
 	case op == Div && (y.Magnitude == 0 || x.Magnitude%y.Magnitude != 0):
 		return inexact(op, a, b)
 	case op == FloorDiv && y.Magnitude == 0:
-		return nil, errors.New("attempt to perform 'n//0'")
+		return nil, errors.New("attempt to divide by zero")
 	case op == Mod && y.Magnitude == 0:
-		return nil, errors.New("attempt to perform 'n%%0'")
+		return nil, errors.New("attempt to perform 'n%0'")
 	case op.Bitwise(), op == WrapMul, op != Mul && op != Div && x.Signed() && y.Signed():
 		return Int(signed(op, x.Bits(), y.Bits())), nil
 	}

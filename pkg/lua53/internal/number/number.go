@@ -2,7 +2,7 @@
 //
 // A number is a lua.LNumber or a Wide. Integers below 2^53 in magnitude are
 // always the former and larger ones the latter, so each has one form. A float
-// beyond 2^53 may have been rounded, so it never passes for an integer.
+// from 2^53 on may have been rounded, so it never passes for an integer.
 package number
 
 import (
@@ -72,10 +72,10 @@ func Is(v lua.LValue) bool {
 	return false
 }
 
-// Whole gives the integer that f is, if it is whole and within Limit.
+// Whole gives the integer that f is, if it is whole and below Limit.
 func Whole(f lua.LNumber) (n int64, ok bool) {
 	n = int64(f)
-	return n, lua.LNumber(n) == f && -Limit <= n && n <= Limit
+	return n, lua.LNumber(n) == f && -Limit < n && n < Limit
 }
 
 // Exact gives the integer that v is.

@@ -79,6 +79,15 @@ func (w *lowering) loopBound(line int, e ast.Expr, role string) ast.Expr {
 	return w.call(line, Bound, single(e), text(line, role))
 }
 
+// index needs its helper for any key that may be a number, since gopher-lua
+// looks for an index only in a table's array.
+func (w *lowering) index(line int, object, key ast.Expr) ast.Expr {
+	if name, ok := key.(*ast.StringExpr); ok {
+		return field(line, object, name.Value)
+	}
+	return w.call(line, Index, single(object), key)
+}
+
 func (w *lowering) assign(line int, target, value ast.Expr) ast.Stmt {
 	value = single(value)
 	if index, ok := target.(*ast.AttrGetExpr); ok {

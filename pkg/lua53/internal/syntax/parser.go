@@ -133,6 +133,9 @@ func (p *parser) variable(line int, name string) ast.Expr {
 	if env, ok := p.resolve(p.function, "_ENV"); ok {
 		return field(line, identifier(line, env), name)
 	}
+	if name == "arg" { // gopher-lua declares a local of that name beside varargs
+		return field(line, p.call(line, Globals), name)
+	}
 	return identifier(line, name)
 }
 

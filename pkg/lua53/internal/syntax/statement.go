@@ -20,7 +20,11 @@ func (p *parser) statements() (list []ast.Stmt) {
 		if p.token.kind == "return" {
 			return append(list, p.returnStatement())
 		}
-		list = append(list, p.statement()...)
+		next := p.statement()
+		if len(list) > 0 && len(next) > 0 && isLabel(list[len(list)-1]) && !isLabel(next[0]) {
+			list = append(list, do(next[0].Line(), p.filler(next[0].Line())))
+		}
+		list = append(list, next...)
 	}
 	return list
 }
@@ -215,20 +219,21 @@ func (p *parser) expressionStatement() ast.Stmt {
 	p.expect("=")
 	values := p.expressions()
 	if len(targets) == 1 && len(values) == 1 {
-		return p.assign(line, first, values[0])
+		return p.assign(line, targets[0], values[0])
 	}
 	return p.assignMany(line, targets, values)
 }
 
-// target checks that e can be assigned to.
+// target gives e as something to assign to.
 func (p *parser) target(e ast.Expr) ast.Expr {
-	switch e.(type) {
-	case *ast.IdentExpr, *ast.AttrGetExpr:
-		if !p.enclosed[e] {
-			return e
-		}
-	}
-	if helper, ok := p.helperOf(e); ok && helper == Globals {
+	switch helper, _ := p.helperOf(e); {
+	case p.enclosed[e]:
+	case is[*ast.IdentExpr](e), is[*ast.AttrGetExpr](e):
+		return e
+	case helper == Index:
+		args := e.(*ast.FuncCallExpr).Args
+		return at(e.Line(), &ast.AttrGetExpr{Object: args[0], Key: args[1]})
+	case helper == Globals:
 		p.fail("only a local _ENV can be assigned to")
 	}
 	p.fail("syntax error")

@@ -28,10 +28,11 @@ const (
 	Iterate Helper = "iterate" // (f, state, control) gives the same, with an f that ticks
 	Bound   Helper = "bound"   // (v, role) gives a numeric loop's bound as a float
 	Globals Helper = "globals" // () gives the table of globals
-	Created Helper = "created" // (v) counts and gives a new table or closure
+	Created Helper = "created" // (v) finishes and gives a new table or closure
 	Record  Helper = "record"  // (name, value, ...) gives a new table
-	Key     Helper = "key"     // (k) checks and gives a key in a constructor
-	Extend  Helper = "extend"  // (t, i, ...) stores the values from t[i] on, and gives t
+	Key     Helper = "key"     // (k) gives what stands for a key until Created
+	Extend  Helper = "extend"  // (t, i, ...) gives a copy of t with the values from index i on
+	Index   Helper = "index"   // (t, k) is t[k]
 	Set     Helper = "set"     // (t, k, v) is t[k] = v
 
 	Length       Helper = "#"
@@ -128,6 +129,9 @@ func mend(proto *lua.FunctionProto) {
 			proto.Code[pc] = uint32(lua.OP_NOP) << opcodeShift
 		}
 	}
+	// The compiler leaves 12 KiB behind each function.
+	proto.Code, proto.DbgSourcePositions = slices.Clone(proto.Code), slices.Clone(proto.DbgSourcePositions)
+
 	// Both zeros share one constant, which folding may have made negative.
 	for i, constant := range proto.Constants {
 		if constant == lua.LNumber(0) {

@@ -44,6 +44,11 @@ func spreads(e ast.Expr) bool {
 	return false
 }
 
+func isLabel(s ast.Stmt) bool {
+	_, ok := s.(*ast.LabelStmt)
+	return ok
+}
+
 func is[N ast.Expr](e ast.Expr) bool {
 	_, ok := e.(N)
 	return ok

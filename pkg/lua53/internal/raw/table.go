@@ -1,0 +1,302 @@
+package raw
+
+import (
+	"slices"
+	"unsafe"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// Table is a lua.LTable with its fields in reach.
+//
+// The array grows by one element at a time. An index that would leave a gap
+// goes among the other keys, and moves to the array when the gap has closed. So
+// LTable's Len, Next and ForEach stay right, but its RawGet misses such an index.
+type Table struct {
+	Metatable lua.LValue
+
+	array   []lua.LValue
+	dict    map[lua.LValue]lua.LValue
+	strdict map[string]lua.LValue
+	keys    []lua.LValue       // of both maps, oldest first, removed ones too
+	k2i     map[lua.LValue]int // where each is in keys
+}
+
+// Of opens a table.
+func Of(t *lua.LTable) *Table { return (*Table)(unsafe.Pointer(t)) }
+
+// Value closes a table again.
+func (t *Table) Value() *lua.LTable { return (*lua.LTable)(unsafe.Pointer(t)) }
+
+// Budget hears of memory before it is taken. It refuses by panicking.
+type Budget interface{ Charge(bytes int) }
+
+// Sizes in bytes, from Go's size classes and the usual load of its maps.
+const (
+	SlotSize = 16 // of a value in an array
+
+	tableSize     = 96 + 48 // with an empty map
+	smallMapsSize = 288 + 48 + 208
+	smallMapKeys  = 8
+	keySize       = 104 // in two large maps
+
+	// RecordSize is that of a table with a few fields.
+	RecordSize = tableSize + smallMapsSize + smallMapKeys*SlotSize
+)
+
+// NewList gives a table that takes over items.
+func NewList(items []lua.LValue) *Table {
+	// Without a map, gopher-lua would make one of 2 KiB for the first field.
+	t := &Table{Metatable: lua.LNil, array: items, strdict: map[string]lua.LValue{}}
+	t.trim()
+	return t
+}
+
+// NewRecord gives a table with room for some fields.
+func NewRecord(fields int) *Table {
+	t := NewList(nil)
+	if fields > 0 {
+		t.keys, t.k2i = make([]lua.LValue, 0, fields), map[lua.LValue]int{}
+	}
+	return t
+}
+
+// AddField gives a new record a string key that it does not have yet.
+func (t *Table) AddField(key, value lua.LValue) {
+	if value != lua.LNil {
+		t.strdict[string(key.(lua.LString))] = value
+		t.k2i[key], t.keys = len(t.keys), append(t.keys, key)
+	}
+}
+
+// Size estimates the table's own bytes, without those of its keys and values.
+func (t *Table) Size() int {
+	size := tableSize + (cap(t.array)+cap(t.keys))*SlotSize
+	if len(t.keys) > smallMapKeys {
+		return size + len(t.keys)*keySize
+	} else if len(t.keys) > 0 {
+		return size + smallMapsSize
+	}
+	return size
+}
+
+// Array gives the values from index 1 on. Some may be nil.
+func (t *Table) Array() []lua.LValue { return t.array }
+
+// Keys gives the keys outside the array, oldest first. Field gives nil for removed ones.
+func (t *Table) Keys() []lua.LValue { return t.keys }
+
+// Field gives the value of a key outside the array.
+func (t *Table) Field(key lua.LValue) lua.LValue {
+	var v lua.LValue
+	if name, ok := key.(lua.LString); ok {
+		v = t.strdict[string(name)]
+	} else if len(t.dict) > 0 {
+		v = t.dict[key]
+	}
+	if v == nil {
+		return lua.LNil
+	}
+	return v
+}
+
+// index gives the place that a key could have in an array, counted from 1, or 0.
+func index(key lua.LValue) int {
+	if n, ok := key.(lua.LNumber); ok && n >= 1 && n < lua.LNumber(lua.MaxArrayIndex) && n == lua.LNumber(int(n)) {
+		return int(n)
+	}
+	return 0
+}
+
+// Get is rawget.
+func (t *Table) Get(key lua.LValue) lua.LValue {
+	if i := index(key); i > 0 && i <= len(t.array) {
+		return t.array[i-1]
+	}
+	return t.Field(key)
+}
+
+// Set is rawset, for a key that is neither nil nor NaN.
+func (t *Table) Set(key, value lua.LValue, budget Budget) {
+	switch i := index(key); {
+	case i == 0 || i > len(t.array)+1:
+		t.setField(key, value, budget)
+	case i <= len(t.array):
+		t.array[i-1] = value
+		t.trim()
+	case value == lua.LNil:
+	case len(t.array) == cap(t.array) && t.spill(budget):
+		t.setField(key, value, budget)
+	default:
+		t.push(value, budget)
+	}
+}
+
+// trim keeps the length operator from searching.
+func (t *Table) trim() {
+	for n := len(t.array); n > 0 && t.array[n-1] == lua.LNil; n-- {
+		t.array = t.array[:n-1]
+	}
+}
+
+// push appends value, and the indexes that waited for it.
+func (t *Table) push(value lua.LValue, budget Budget) {
+	if t.dict != nil {
+		t.take(len(t.array) + 1)
+	}
+	for value != nil {
+		if n := len(t.array); n == cap(t.array) {
+			capacity := n + max(min(n, 1<<16), n/4, 4)
+			budget.Charge(capacity * SlotSize)
+			t.array = append(make([]lua.LValue, 0, capacity), t.array...)
+		}
+		t.array, value = append(t.array, value), nil
+		if t.dict != nil && len(t.array)+1 < lua.MaxArrayIndex {
+			value = t.take(len(t.array) + 1)
+		}
+	}
+}
+
+// take removes every trace of an index from the maps, and gives its value or Go's nil.
+func (t *Table) take(i int) lua.LValue {
+	at, ok := t.k2i[lua.LNumber(i)]
+	if !ok {
+		return nil
+	}
+	key := t.keys[at]
+	value := t.dict[key]
+	delete(t.dict, key)
+	delete(t.k2i, key)
+	t.keys[at] = lua.LNil
+	return value
+}
+
+// spill ends an array at its first gap, if it is mostly gaps. Otherwise a queue
+// whose indexes only rise would grow for ever.
+func (t *Table) spill(budget Budget) (done bool) {
+	used := 0
+	for _, v := range t.array {
+		if v != lua.LNil {
+			used++
+		}
+	}
+	if len(t.array) < 64 || used > len(t.array)/8 {
+		return false
+	}
+	budget.Charge(used * keySize)
+	old, gap := t.array, slices.Index(t.array, lua.LNil)
+	t.array = append([]lua.LValue{}, old[:gap]...)
+	for i := gap; i < len(old); i++ {
+		if old[i] != lua.LNil {
+			t.setField(lua.LNumber(i+1), old[i], prepaid{})
+		}
+	}
+	return true
+}
+
+// prepaid is the budget of work that must not stop half way.
+type prepaid struct{}
+
+func (prepaid) Charge(int) {}
+
+func (t *Table) setField(key, value lua.LValue, budget Budget) {
+	name, isString := key.(lua.LString)
+	if value == lua.LNil {
+		if isString {
+			delete(t.strdict, string(name))
+		} else {
+			delete(t.dict, key)
+		}
+		return
+	}
+	if _, known := t.k2i[key]; !known {
+		budget.Charge(keySize + SlotSize + len(name))
+		t.addKey(key)
+	}
+	if isString {
+		if t.strdict == nil {
+			t.strdict = map[string]lua.LValue{}
+		}
+		t.strdict[string(name)] = value
+		return
+	}
+	if t.dict == nil {
+		t.dict = map[lua.LValue]lua.LValue{}
+	}
+	if t.array == nil { // or LTable.Next would start again at an index
+		t.array = []lua.LValue{}
+	}
+	t.dict[key] = value
+}
+
+// addKey also forgets removed keys, which Lua allows only when a new one is added.
+func (t *Table) addKey(key lua.LValue) {
+	if live := len(t.dict) + len(t.strdict); len(t.keys) > 2*live+smallMapKeys {
+		old := *t
+		t.dict, t.strdict = nil, map[string]lua.LValue{} // Go's maps never shrink
+		t.keys, t.k2i = nil, nil
+		for _, key := range old.keys {
+			t.setField(key, old.Field(key), prepaid{})
+		}
+	}
+	if t.k2i == nil {
+		t.k2i = map[lua.LValue]int{}
+	}
+	t.k2i[key], t.keys = len(t.keys), append(t.keys, key)
+}
+
+// Next is Lua's next. The key is nil at the end, and ok is false for an unknown key.
+func (t *Table) Next(after lua.LValue, numbers *Numbers) (key, value lua.LValue, ok bool) {
+	i, from := index(after), 0
+	if after != lua.LNil && (i == 0 || i > len(t.array)) {
+		at, known := t.k2i[after]
+		if known {
+			i, from = len(t.array), at+1
+		} else if i == 0 { // an index may have been trimmed off
+			return nil, nil, false
+		}
+	}
+	for ; i < len(t.array); i++ {
+		if value = t.array[i]; value != lua.LNil {
+			return numbers.Box(float64(i + 1)), value, true
+		}
+	}
+	for _, key = range t.keys[from:] {
+		if value = t.Field(key); value != lua.LNil {
+			return key, value, true
+		}
+	}
+	return lua.LNil, lua.LNil, true
+}
+
+// deferred hides an index from gopher-lua while it runs a table constructor.
+type deferred struct{ lua.LNumber }
+
+// Defer gives the key to use in a constructor, after which Settle must run.
+func Defer(key lua.LValue) lua.LValue {
+	if index(key) > 0 {
+		return deferred{key.(lua.LNumber)}
+	}
+	return key
+}
+
+// Settle finishes a table that gopher-lua has constructed.
+func (t *Table) Settle() {
+	old := *t
+	if t.trim(); t.strdict == nil {
+		t.strdict = map[string]lua.LValue{}
+	}
+	if t.dict == nil {
+		return
+	}
+	t.dict, t.keys, t.k2i = nil, nil, nil
+	for _, key := range old.keys {
+		value := old.Field(key)
+		if d, ok := key.(deferred); ok {
+			if key = d.LNumber; index(key) <= len(old.array) { // list items win
+				continue
+			}
+		}
+		t.Set(key, value, prepaid{})
+	}
+}
