@@ -21,6 +21,8 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    misspell:
+      ignore-rules: [mosquitto]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -67,7 +67,9 @@ type relay struct {
 	*Node
 }
 
-func (s *relay) master() pb.ModelServiceClient { return pb.NewModelServiceClient(s.Conn(model.MasterID)) }
+func (s *relay) master() pb.ModelServiceClient {
+	return pb.NewModelServiceClient(s.Conn(model.MasterID))
+}
 
 func (s *relay) Change(stream grpc.BidiStreamingServer[pb.ChangeRequest, pb.ChangeResponse]) error {
 	change, err := s.master().Change(access.OnBehalf(stream.Context()))

@@ -73,10 +73,12 @@ func NewServer(n *Node) *grpc.Server {
 	nodev1.RegisterLinkServiceServer(server, &links{Node: n})
 	if n.Master != nil {
 		pb.RegisterModelServiceServer(server, &models{Node: n, ModelServiceServer: n.Master})
+		pb.RegisterAttachmentServiceServer(server, n.Master.Attachments)
 		nodev1.RegisterJoinServiceServer(server, n.Master)
 		nodev1.RegisterMasterServiceServer(server, n.Master)
 	} else {
 		pb.RegisterModelServiceServer(server, &models{Node: n, ModelServiceServer: &relay{Node: n}})
+		pb.RegisterAttachmentServiceServer(server, attachmentRelay{master: pb.NewAttachmentServiceClient(n.Conn(model.MasterID))})
 		nodev1.RegisterJoinServiceServer(server, &relay{Node: n})
 	}
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())

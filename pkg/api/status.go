@@ -87,20 +87,17 @@ func (s *statuses) ListAside(req *pb.ListAsideRequest, stream grpc.ServerStreami
 		return pipe(list.Recv, stream.Send)
 	}
 	for entry, err := range s.Shelf.List(store.ID) {
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case req.Id == entry.Id:
-			return stream.Send(entry)
-		case req.Id == 0:
-			entry.Payload = nil
-			if err := stream.Send(entry); err != nil {
-				return err
-			}
+		} else if req.Id != 0 && req.Id != entry.Id {
+			continue
 		}
-	}
-	if req.Id != 0 {
-		return model.Refuse(model.ErrNotFound, "%s has set aside no entry %d", store.Path, req.Id)
+		if !req.WithPayload {
+			entry.Payload = nil
+		}
+		if err := stream.Send(entry); err != nil || req.Id != 0 {
+			return err
+		}
 	}
 	return nil
 }

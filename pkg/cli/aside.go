@@ -28,7 +28,7 @@ func (a *app) asideCommand() *cobra.Command {
 }
 
 func (a *app) listAside(cmd *cobra.Command, c *client.Client, args []string) error {
-	entries, err := fetchAside(cmd.Context(), c, args[0], 0)
+	entries, err := fetchAside(cmd.Context(), c, &penstockv1.ListAsideRequest{Path: args[0]})
 	if err != nil {
 		return err
 	}
@@ -42,25 +42,18 @@ func (a *app) listAside(cmd *cobra.Command, c *client.Client, args []string) err
 }
 
 func (a *app) showAside(cmd *cobra.Command, c *client.Client, args []string) error {
-	if len(args) == 2 {
-		id, err := strconv.ParseUint(args[1], 10, 64)
-		if err != nil || id == 0 {
-			return fmt.Errorf("%q is not an id as `aside list` shows them", args[1])
-		}
-		entry, err := fetchPayload(cmd.Context(), c, args[0], id)
-		if err != nil {
-			return err
-		}
-		return a.print(cmd, asideOf(entry), func(w io.Writer) { printAside(w, entry) })
+	id, err := strconv.ParseUint(optional(args[1:], "0"), 10, 64)
+	if err != nil || id == 0 && len(args) == 2 {
+		return fmt.Errorf("%q is not an id as `aside list` shows them", args[1])
 	}
-	entries, err := fetchAside(cmd.Context(), c, args[0], 0)
+	entries, err := fetchAside(cmd.Context(), c, &penstockv1.ListAsideRequest{Path: args[0], Id: id, WithPayload: true})
 	if err != nil {
 		return err
 	}
-	for i, e := range entries {
-		if entries[i], err = fetchPayload(cmd.Context(), c, args[0], e.Id); err != nil {
-			return err
-		}
+	if id != 0 && len(entries) == 0 {
+		return fmt.Errorf("%s has set aside nothing with the id %d", args[0], id)
+	} else if id != 0 {
+		return a.print(cmd, asideOf(entries[0]), func(w io.Writer) { printAside(w, entries[0]) })
 	}
 	return a.print(cmd, mapped(entries, asideOf), func(w io.Writer) {
 		for _, e := range entries {
@@ -77,23 +70,12 @@ func (a *app) purgeAside(cmd *cobra.Command, c *client.Client, args []string) er
 	return a.print(cmd, map[string]uint64{"purged": resp.Purged}, func(w io.Writer) { fmt.Fprintln(w, "purged", resp.Purged) })
 }
 
-func fetchAside(ctx context.Context, c *client.Client, path string, id uint64) ([]*penstockv1.Aside, error) {
-	stream, err := penstockv1.NewStatusServiceClient(c.Conn()).ListAside(ctx, &penstockv1.ListAsideRequest{Path: path, Id: id})
+func fetchAside(ctx context.Context, c *client.Client, req *penstockv1.ListAsideRequest) ([]*penstockv1.Aside, error) {
+	stream, err := penstockv1.NewStatusServiceClient(c.Conn()).ListAside(ctx, req)
 	if err != nil {
 		return nil, err
 	}
 	return receiveAll(stream)
-}
-
-func fetchPayload(ctx context.Context, c *client.Client, path string, id uint64) (*penstockv1.Aside, error) {
-	entries, err := fetchAside(ctx, c, path, id)
-	if err != nil {
-		return nil, err
-	}
-	if len(entries) == 0 {
-		return nil, fmt.Errorf("%s has set aside nothing with the id %d", path, id)
-	}
-	return entries[0], nil
 }
 
 func receiveAll[T any](stream grpc.ServerStreamingClient[T]) (all []*T, err error) {

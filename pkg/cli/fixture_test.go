@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/cli"
 	"penstock/pkg/client"
@@ -199,11 +200,11 @@ func (s *statusServer) Logs(context.Context, *penstockv1.LogsRequest) (*penstock
 
 func (s *statusServer) ListAside(req *penstockv1.ListAsideRequest, stream penstockv1.StatusService_ListAsideServer) (err error) {
 	for _, e := range s.aside {
-		switch req.Id {
-		case 0:
-			err = errors.Join(err, stream.Send(&penstockv1.Aside{Id: e.Id, Reason: e.Reason, Topic: e.Topic, PayloadSize: e.PayloadSize}))
-		case e.Id:
-			err = stream.Send(e)
+		if e = proto.CloneOf(e); !req.WithPayload {
+			e.Payload = nil
+		}
+		if req.Id == 0 || req.Id == e.Id {
+			err = errors.Join(err, stream.Send(e))
 		}
 	}
 	return err

@@ -45,7 +45,11 @@ func PrintStatus(w io.Writer, objects []*penstockv1.ObjectStatus) {
 	t.flush()
 	for _, o := range objects {
 		if o.LastError != "" {
-			fmt.Fprintf(w, "%s: error: %s\n", printable(o.Path), printableLines(o.LastError))
+			label := "error"
+			if o.State != "bad" {
+				label = "earlier error"
+			}
+			fmt.Fprintf(w, "%s: %s: %s\n", printable(o.Path), label, printableLines(o.LastError))
 		}
 		for _, warning := range o.Warnings {
 			fmt.Fprintf(w, "%s: warning: %s\n", printable(o.Path), printableLines(warning))

@@ -30,6 +30,8 @@ const (
 	ServerName = "penstock"
 	// MaxRequestSize is the most bytes that a node takes in one message.
 	MaxRequestSize = 16 << 20
+	// MaxAttachmentSize is the most bytes that an attachment may take.
+	MaxAttachmentSize = 8 << 20
 )
 
 // Context is what a client needs to reach a node.

@@ -148,16 +148,24 @@ func (m *Master) finishRemovals(ctx context.Context, tree *model.Tree, current m
 	return waiting
 }
 
-// Run finishes removals as they drain, until ctx ends.
+// Run finishes removals as they drain, and clears up after them, until ctx ends.
 func (m *Master) Run(ctx context.Context) error {
+	var swept *model.Tree
 	for tick := time.Tick(removalDelay); ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-tick:
 		}
-		if tree := m.Cluster.Tree(); len(tree.Removals()) > 0 {
+		tree := m.Cluster.Tree()
+		if len(tree.Removals()) > 0 {
 			m.finishRemovals(ctx, tree, m.Surveyor.AwaitModel(ctx, tree))
+		}
+		if tree != swept {
+			if err := m.Attachments.Sweep(); err != nil {
+				m.Log.Warn("cannot delete the attachments of removed objects", "error", err)
+			}
+			swept = tree
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"penstock/pkg/access"
+	"penstock/pkg/attachment"
 	"penstock/pkg/cluster"
 	"penstock/pkg/identity"
 	"penstock/pkg/model"
@@ -27,9 +28,10 @@ type Master struct {
 	nodev1.UnimplementedJoinServiceServer
 	nodev1.UnimplementedMasterServiceServer
 
-	Cluster  *cluster.Cluster
-	Surveyor *status.Surveyor
-	Log      *slog.Logger
+	Cluster     *cluster.Cluster
+	Attachments *attachment.Store
+	Surveyor    *status.Surveyor
+	Log         *slog.Logger
 }
 
 // NewUser makes a user and its bearer token.

@@ -18,6 +18,7 @@ import (
 	"penstock/pkg/actor"
 	"penstock/pkg/api"
 	"penstock/pkg/aside"
+	"penstock/pkg/attachment"
 	"penstock/pkg/cluster"
 	"penstock/pkg/flow"
 	"penstock/pkg/identity"
@@ -218,7 +219,8 @@ func (n *Node) assemble() error {
 	n.local = &status.Local{Journal: n.ingest.Journal, Source: n.source, Receiver: n.receiver, Troupe: n.troupe}
 	surveyor := status.NewSurveyor(n.calls.To)
 	if n.cluster != nil {
-		n.master = &master.Master{Cluster: n.cluster, Surveyor: surveyor, Log: n.Log}
+		attachments := &attachment.Store{DB: n.state, Tree: n.cluster.Tree}
+		n.master = &master.Master{Cluster: n.cluster, Attachments: attachments, Surveyor: surveyor, Log: n.Log}
 	}
 	n.server = api.NewServer(&api.Node{
 		Router: n.router, Applied: n.applied, Links: n.links, Shelf: n.shelf, Local: n.local,

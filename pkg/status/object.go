@@ -67,6 +67,9 @@ func (s *Survey) describeComponent(c *model.Object, status *api.ObjectStatus) {
 		role := map[kind.Name]string{kind.CoreKind: "master", kind.LocalCoreKind: "local_core", kind.ConnectorKind: "connector"}[c.Kind]
 		status.Nodes = []*api.NodeStatus{{Address: c.Node.Address, Role: role, Leader: c.ID == model.MasterID && s.answered[c.ID]}}
 	}
+	if set := s.tree.Archive(c.Path); set != kind.NoArchive && len(s.tree.Stores(c.Path)) == 0 {
+		warn(status, "its data store set %q has no store left, so only current values are kept", set)
+	}
 	stores := slices.Collect(maps.Keys(figures.GetFlows()))
 	for _, store := range s.tree.Actors() {
 		stores = append(stores, store.ID)

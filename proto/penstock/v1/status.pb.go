@@ -735,8 +735,9 @@ func (x *LogsResponse) GetLines() []*LogLine {
 type ListAsideRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// Give this entry alone, with its payload; 0 gives all, without.
+	// Give this entry alone; 0 gives all.
 	Id            uint64 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	WithPayload   bool   `protobuf:"varint,3,opt,name=with_payload,json=withPayload,proto3" json:"with_payload,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -783,6 +784,13 @@ func (x *ListAsideRequest) GetId() uint64 {
 		return x.Id
 	}
 	return 0
+}
+
+func (x *ListAsideRequest) GetWithPayload() bool {
+	if x != nil {
+		return x.WithPayload
+	}
+	return false
 }
 
 // Aside is a point or a message that its store could never take.
@@ -1121,10 +1129,11 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x05level\x18\x02 \x01(\tR\x05level\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\":\n" +
 	"\fLogsResponse\x12*\n" +
-	"\x05lines\x18\x01 \x03(\v2\x14.penstock.v1.LogLineR\x05lines\"6\n" +
+	"\x05lines\x18\x01 \x03(\v2\x14.penstock.v1.LogLineR\x05lines\"Y\n" +
 	"\x10ListAsideRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\x04R\x02id\"\xcc\x02\n" +
+	"\x02id\x18\x02 \x01(\x04R\x02id\x12!\n" +
+	"\fwith_payload\x18\x03 \x01(\bR\vwithPayload\"\xcc\x02\n" +
 	"\x05Aside\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
