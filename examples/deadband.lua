@@ -3,6 +3,7 @@
 
 local json = require("rapidjson")
 
+local BYTES = syslib.model.codes.VariantTypes.ARRAY + syslib.model.codes.VariantTypes.UI1
 local DEADBAND = 0.5
 
 ---@class Reading
@@ -31,9 +32,14 @@ return function(iter, sink)
   local latest = setmetatable({}, { __index = confirmed })
   local messages, passed, last = {}, {}, nil
 
-  for saf_id, prp_id, v, q, t in iter() do
+  for saf_id, prp_id, v, q, t, d in iter() do
     if changed(latest[prp_id], v, q) then
       latest[prp_id] = { v = v, q = q }
+      if v == nil then
+        v = json.null
+      elseif d == BYTES then
+        v = syslib.enbase64(v)
+      end
       messages[#messages + 1] = json.encode({ id = prp_id, value = v, quality = q, time = t })
       passed[#passed + 1] = { prp_id = prp_id, reading = latest[prp_id], previous_id = last }
     end

@@ -5,18 +5,20 @@
 
 local json = require("rapidjson")
 
+local BYTES = syslib.model.codes.VariantTypes.ARRAY + syslib.model.codes.VariantTypes.UI1
+
 ---@class Label
 ---@field path string
----@field units string?
+---@field units string
 
 ---@param prp_id integer
 ---@return Label
 local function label_of(prp_id)
   local item = syslib.getobject(prp_id & ~0xffff)
   if not item then
-    return { path = ("removed/%d"):format(prp_id) }
+    return { path = ("removed/%d"):format(prp_id), units = "" }
   end
-  return { path = item:path(), units = item.units ~= "" and item.units or nil }
+  return { path = item:path(), units = item.units }
 end
 
 ---@param iter penstock.Iterator
@@ -25,21 +27,20 @@ return function(iter, sink)
   -- Kept for one call only, so that a renamed item shows its new path in the next.
   local labels = {} ---@type table<integer, Label>
   local ids, messages = {}, {}
+  local point = { item = "", units = "", value = 0, quality = 0, time = "" }
 
-  for saf_id, prp_id, v, q, t in iter() do
+  for saf_id, prp_id, v, q, t, d in iter() do
+    if v == nil then
+      v = json.null
+    elseif d == BYTES then
+      v = syslib.enbase64(v)
+    end
     local label = labels[prp_id] or label_of(prp_id)
     labels[prp_id] = label
     ids[#ids + 1] = saf_id
-    messages[#ids] = {
-      key = label.path,
-      payload = json.encode({
-        item = label.path,
-        units = label.units,
-        value = v,
-        quality = q,
-        time = syslib.gettime(t),
-      }),
-    }
+    point.item, point.units = label.path, label.units
+    point.value, point.quality, point.time = v, q, syslib.gettime(t)
+    messages[#ids] = { key = label.path, payload = json.encode(point) }
   end
 
   local ok, err, context = sink:SEND(messages)

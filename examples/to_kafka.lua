@@ -3,13 +3,21 @@
 
 local json = require("rapidjson")
 
+local BYTES = syslib.model.codes.VariantTypes.ARRAY + syslib.model.codes.VariantTypes.UI1
+
 ---@param iter penstock.Iterator
 ---@param sink penstock.Sink
 return function(iter, sink)
   local ids, messages, count = {}, {}, 0
-  local point = {} -- one table for all: making one costs more than encoding it
+  -- One table for all points: making one costs more than encoding it.
+  local point = { id = 0, value = 0, quality = 0, time = 0 }
 
-  for saf_id, prp_id, v, q, t in iter() do
+  for saf_id, prp_id, v, q, t, d in iter() do
+    if v == nil then
+      v = json.null
+    elseif d == BYTES then
+      v = syslib.enbase64(v)
+    end
     point.id, point.value, point.quality, point.time = prp_id, v, q, t
     count = count + 1
     ids[count], messages[count] = saf_id, json.encode(point)

@@ -2,8 +2,7 @@
 -- What Penstock gives a buffer's script, for the Lua language server. Add this
 -- folder to workspace.library. docs/lua.md is the manual.
 
----An integer beyond 2^53 is a userdata.
----@alias penstock.Value nil|boolean|number|string|userdata|table
+---@alias penstock.Value nil|boolean|number|string|table
 
 ---A path, an object, an object's id or a property's id.
 ---@alias penstock.Spec string|penstock.Object|integer

@@ -25,6 +25,9 @@ type iterator struct {
 	acked int
 	aside map[int]bool
 
+	// Where the last id was found. Searching from the start for each ack would take quadratic time.
+	run, runStart int
+
 	state *lua.LTable // nil until the script touches it
 	saved []byte      // the state that the host has
 }
@@ -44,7 +47,15 @@ func (in *Instance) newIterator(c *Call) (*iterator, error) {
 	return it, nil
 }
 
-func (it *iterator) expire() { *it = iterator{} }
+func (it *iterator) expire() {
+	anchor(it.in.vm.L, "iter.state", lua.LNil)
+	*it = iterator{}
+}
+
+func (it *iterator) setState(l *lua.LState, state *lua.LTable) {
+	it.state = state
+	anchor(l, "iter.state", state)
+}
 
 func (it *iterator) checkLive(l *lua.LState) {
 	if it.call == nil {
@@ -101,7 +112,7 @@ func (it *iterator) field(l *lua.LState, name string) lua.LValue {
 		if it.state == nil {
 			state, err := decodeState(vm, it.saved)
 			check(l, err)
-			it.state = state
+			it.setState(l, state)
 		}
 		return it.state
 	}
@@ -114,9 +125,9 @@ func (it *iterator) assign(l *lua.LState) int {
 	}
 	switch v := l.Get(3).(type) {
 	case *lua.LTable:
-		it.state = v
+		it.setState(l, v)
 	case *lua.LNilType:
-		it.state = l.CreateTable(0, 0)
+		it.setState(l, l.CreateTable(0, 0))
 	default:
 		l.RaiseError("iter.state must be a table, not %s", describe(v))
 	}
@@ -189,12 +200,16 @@ func (it *iterator) checkID(l *lua.LState) int {
 	if !ok || negative {
 		l.RaiseError("a saf_id is expected, not %s", describe(l.Get(2)))
 	}
-	index := 0
-	for _, run := range it.call.IDs {
-		if offset := id - run.FirstID; offset < uint64(run.Count) {
+	runs := it.call.IDs
+	if it.run > 0 && id < runs[it.run].FirstID {
+		it.run, it.runStart = 0, 0
+	}
+	for i, index := it.run, it.runStart; i < len(runs) && runs[i].FirstID <= id; i++ {
+		if offset := id - runs[i].FirstID; offset < uint64(runs[i].Count) {
+			it.run, it.runStart = i, index
 			return index + int(offset)
 		}
-		index += run.Count
+		index += runs[i].Count
 	}
 	if id < leastID || id > it.call.Acked {
 		l.RaiseError("saf_id %d was never delivered to this script", id)

@@ -28,6 +28,9 @@ func (in *Instance) newMetatable(name string, functions map[string]lua.LGFunctio
 	return table
 }
 
+// anchor shows the memory limit a value that only Go code holds.
+func anchor(l *lua.LState, name string, v lua.LValue) { l.G.Registry.RawSetString(name, v) }
+
 // unwrap gives the Go value inside a userdata.
 func unwrap[T any](v lua.LValue) (inner T, ok bool) {
 	if data, isData := v.(*lua.LUserData); isData {
@@ -81,6 +84,14 @@ func (in *Instance) text(v lua.LValue) (s string, ok bool) {
 		return in.vm.ToString(v), true
 	}
 	return "", false
+}
+
+func (in *Instance) checkText(l *lua.LState, arg int) string {
+	text, ok := in.text(l.Get(arg))
+	if !ok {
+		l.RaiseError("a string is expected, not %s", describe(l.Get(arg)))
+	}
+	return text
 }
 
 // check raises err, if any, in the script.

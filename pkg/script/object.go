@@ -151,7 +151,7 @@ func (in *Instance) objectMetatable() *lua.LTable {
 }
 
 func (in *Instance) child(l *lua.LState, o *object) lua.LValue {
-	name := l.CheckString(2)
+	name := in.checkText(l, 2)
 	if name == "" {
 		return lua.LNil
 	}

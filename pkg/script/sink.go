@@ -23,21 +23,22 @@ type sender struct {
 
 func (in *Instance) newSink() lua.LValue {
 	s := &sender{in: in}
-	setter := func(callback **lua.LFunction) lua.LGFunction {
-		return func(l *lua.LState) int {
+	methods := map[string]lua.LGFunction{"SEND": s.send}
+	for name, callback := range map[string]**lua.LFunction{
+		"SETWRITECALLBACK":   &s.onWrite,
+		"SETSUCCESSCALLBACK": &s.onSuccess,
+		"SETERRORCALLBACK":   &s.onError,
+		"SETLOGCALLBACK":     &s.onLog,
+	} {
+		methods[name] = func(l *lua.LState) int {
 			checkSender(l)
 			*callback = l.OptFunction(2, nil)
+			anchor(l, name, l.Get(2))
 			return 0
 		}
 	}
 	metatable := in.newMetatable("sink", nil)
-	metatable.RawSetString("__index", in.newTable(map[string]lua.LGFunction{
-		"SEND":               s.send,
-		"SETWRITECALLBACK":   setter(&s.onWrite),
-		"SETSUCCESSCALLBACK": setter(&s.onSuccess),
-		"SETERRORCALLBACK":   setter(&s.onError),
-		"SETLOGCALLBACK":     setter(&s.onLog),
-	}))
+	metatable.RawSetString("__index", in.newTable(methods))
 	return &lua.LUserData{Value: s, Metatable: metatable}
 }
 

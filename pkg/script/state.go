@@ -176,7 +176,11 @@ func (r *stateReader) table(depth int) *lua.LTable {
 	// Without a hint, the first string key would reserve room for 32.
 	table := r.vm.L.CreateTable(0, 1)
 	for key := r.value(depth); key != lua.LNil; key = r.value(depth) {
-		table.RawSet(key, r.value(depth))
+		if n, ok := key.(lua.LNumber); ok && math.IsNaN(float64(n)) {
+			r.bad = true
+			break
+		}
+		r.vm.Set(table, key, r.value(depth))
 	}
 	return table
 }

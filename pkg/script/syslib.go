@@ -45,8 +45,8 @@ func (in *Instance) openSyslib() {
 		"log":      in.log,
 		"sleep":    in.sleep,
 		"uuid":     in.uuid,
-		"enbase64": encodeBase64,
-		"debase64": decodeBase64,
+		"enbase64": in.encodeBase64,
+		"debase64": in.decodeBase64,
 	})
 	model := l.CreateTable(0, 1)
 	model.RawSetString("codes", newCodeGroups(l))
@@ -144,12 +144,12 @@ func (in *Instance) uuid(l *lua.LState) int {
 	return push(l, lua.LString(id.String()))
 }
 
-func encodeBase64(l *lua.LState) int {
-	return push(l, lua.LString(base64.StdEncoding.EncodeToString([]byte(l.CheckString(1)))))
+func (in *Instance) encodeBase64(l *lua.LState) int {
+	return push(l, lua.LString(base64.StdEncoding.EncodeToString([]byte(in.checkText(l, 1)))))
 }
 
-func decodeBase64(l *lua.LState) int {
-	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(l.CheckString(1), "=\r\n"))
+func (in *Instance) decodeBase64(l *lua.LState) int {
+	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(in.checkText(l, 1), "=\r\n"))
 	check(l, err)
 	return push(l, lua.LString(data))
 }
