@@ -10,6 +10,13 @@ local DEADBAND = 0.5
 ---@field v penstock.Value
 ---@field q integer
 
+---False for NaN, and for numbers too large to subtract without rounding.
+---@param v penstock.Value
+---@return boolean
+local function measurable(v)
+  return type(v) == "number" and -2 ^ 53 < v and v < 2 ^ 53
+end
+
 ---@param last Reading?
 ---@param v penstock.Value
 ---@param q integer
@@ -18,9 +25,8 @@ local function changed(last, v, q)
   if not last or last.q ~= q then
     return true
   end
-  if type(v) == "number" and type(last.v) == "number" then
-    local within = math.abs(v - last.v) <= DEADBAND -- false for NaN
-    return not within
+  if measurable(v) and measurable(last.v) then
+    return math.abs(v - last.v) > DEADBAND
   end
   return type(v) == "table" or v ~= last.v
 end

@@ -134,6 +134,17 @@ func TestWindowedMeanAtItsEdges(t *testing.T) {
 		"wrote /System/Core/Means/Line/flow: 5.0 (float64, quality 0x0, 1970-01-01T00:01:00Z)")
 }
 
+func TestWideIntegersStallNoExample(t *testing.T) {
+	wide := func(n int64) vqt.Point { return vqt.Point{Value: vqt.IntValue(n)} }
+	o := options(float(0, 1.5), wide(1<<53+1), wide(1<<53+1), wide(1<<53), wide(math.MinInt64), float(0, 0.5))
+	equal(t, sent(t, run(t, "deadband", o), "value"), "1.5", "9007199254740993", "9007199254740992", "-9223372036854775808", "0.5")
+
+	o = options(wide(math.MaxInt64), wide(math.MaxInt64), float(0, 0.5), float(0, 0.5))
+	o.Idle = true
+	equal(t, linesWith("wrote", run(t, "windowed_mean", o)), fmt.Sprintf("wrote /System/Core/Means/Line/flow: %s (float64, quality 0x0, 1970-01-01T00:00:00Z)",
+		pointfile.AppendValue(nil, vqt.FloatValue(1<<62))))
+}
+
 // walk gives two random walks, with a point every seven seconds.
 func walk(random *rand.Rand) (points []vqt.Point) {
 	var values [2]float64

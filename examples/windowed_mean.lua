@@ -3,6 +3,7 @@
 -- The open windows live in iter.state, so every point is acknowledged at once
 -- and still counts exactly once, whenever the host is killed. After a crash a
 -- mean may be written twice, with the same value and time.
+-- The state has room for about 4,000 items of one source.
 
 local WINDOW = 60 * 1000 -- milliseconds
 local OUTPUT = "Means" -- a folder on this component, whose archive must not lead back here
@@ -55,6 +56,7 @@ return function(iter)
   for saf_id, prp_id, v, q, t in iter() do
     last = saf_id
     if type(v) == "number" and math.abs(v) < math.huge and syslib.isgoodstatus(q) then
+      v = math.tofloat(v) -- a mean may round an integer beyond 2^53
       local start, window = t - t % WINDOW, windows[prp_id]
       if not window or start > window.start then
         if window then
@@ -62,7 +64,8 @@ return function(iter)
         end
         windows[prp_id] = { start = start, sum = v, count = 1, written = false }
       elseif start == window.start then
-        window.sum, window.count, window.written = window.sum + v, window.count + 1, false
+        window.sum = math.tofloat(window.sum + v)
+        window.count, window.written = window.count + 1, false
       else
         iter:setaside(saf_id, "its window was closed by a later point")
       end

@@ -102,3 +102,8 @@ function Sink:SETLOGCALLBACK(callback) end
 syslib = {}
 
 inmation = syslib
+
+---Rounds an integer beyond 2^53 to the nearest float.
+---@param n number
+---@return number
+function math.tofloat(n) end
