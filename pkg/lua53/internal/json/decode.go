@@ -152,9 +152,9 @@ func (d *decoder) quoted() (lua.LValue, error) {
 		if d.accept(`"`) {
 			return b.Finish(), nil
 		} else if !d.accept(`\`) {
-			return nil, d.expected("a closing quote")
+			return b.Finish(), d.expected("a closing quote")
 		} else if !d.escape(&b) {
-			return nil, d.expected("a valid escape")
+			return b.Finish(), d.expected("a valid escape")
 		}
 	}
 }

@@ -16,11 +16,12 @@ type Builder struct {
 	// Bytes is the text so far. After Reserve, it may be appended to directly.
 	Bytes []byte
 	m     *Machine
+	held  int // its part of Machine.building
 }
 
 // NewBuilder gives an empty builder. Metamethods may start others while it is in use.
 func (m *Machine) NewBuilder() Builder {
-	b := Builder{m.scratch[:0], m}
+	b := Builder{Bytes: m.scratch[:0], m: m}
 	m.scratch = nil
 	return b
 }
@@ -35,6 +36,7 @@ func (b *Builder) Reserve(n int) {
 func (b *Builder) grow(n int) {
 	capacity := len(b.Bytes) + max(n, len(b.Bytes)/2) + 2*spare
 	b.m.Charge(capacity)
+	b.m.building, b.held = b.m.building+capacity-b.held, capacity
 	b.Bytes = append(make([]byte, 0, capacity), b.Bytes...)
 }
 
@@ -59,8 +61,9 @@ func (b *Builder) AddValue(v lua.LValue) (ok bool) {
 
 // Finish gives the string, and ends the builder's use.
 func (b *Builder) Finish() lua.LValue {
-	if cap(b.Bytes) <= maxScratch {
+	text := String(b.m, b.Bytes)
+	if b.m.building -= b.held; cap(b.Bytes) <= maxScratch {
 		b.m.scratch = b.Bytes
 	}
-	return String(b.m, b.Bytes)
+	return text
 }

@@ -36,11 +36,14 @@ func (m *Machine) Where(level int) string {
 
 // position is that of the innermost Lua function on a thread.
 func position(l *lua.LState) string {
-	for level := 0; ; level++ {
+	const farthest, outermost = 100, -1 // each look starts again at the innermost frame
+	for level := range farthest {
 		if where, exists := positionAt(l, level); where != "" || !exists {
 			return where
 		}
 	}
+	where, _ := positionAt(l, outermost)
+	return where
 }
 
 func positionAt(l *lua.LState, level int) (where string, exists bool) {

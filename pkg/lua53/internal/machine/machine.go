@@ -137,7 +137,7 @@ func (m *Machine) Try(at int) (thrown lua.LValue) {
 
 // protect makes a call on the next level's thread, whose stack then holds the results.
 func (m *Machine) protect(push func(*lua.LState)) (l *lua.LState, f *failure) {
-	caller := m.L
+	caller, building := m.L, m.building
 	l = m.nextThread()
 	m.L = l
 	m.level++
@@ -146,7 +146,7 @@ func (m *Machine) protect(push func(*lua.LState)) (l *lua.LState, f *failure) {
 			f = m.caught(r)
 			m.threads[m.level-1] = nil // it is cheaper to replace than to unwind
 		}
-		m.L = caller
+		m.L, m.building = caller, building
 		m.level--
 	}()
 	if m.level > maxLevels {
@@ -166,7 +166,7 @@ func (m *Machine) nextThread() *lua.LState {
 		frames := max(mostFrames>>(m.level/2), leastFrames)
 		options := &m.root.Options
 		options.CallStackSize, options.RegistryMaxSize = frames, frames*slotsPerFrame
-		options.RegistryGrowStep = options.RegistryMaxSize / 64
+		options.RegistryGrowStep = options.RegistryMaxSize / 16
 		l, _ = m.root.NewThread()
 		l.Panic = throwReworded
 		m.threads[m.level] = l

@@ -16,6 +16,7 @@ import (
 type memory struct {
 	limit      int64
 	headroom   int64 // that may be charged before the next measurement
+	building   int   // bytes in unfinished builders, which no value refers to
 	nextSurvey time.Time
 }
 
@@ -63,7 +64,7 @@ func (m *Machine) outOfMemory() {
 // measure estimates the bytes of all that the script can reach.
 func (m *Machine) measure() int64 {
 	start := time.Now()
-	c := census{seen: map[uintptr]struct{}{}}
+	c := census{bytes: int64(m.building), seen: map[uintptr]struct{}{}}
 	c.add(m.root.G.Global, m.Registry, m.StringMetatable)
 	for _, l := range m.threads[:m.level] {
 		c.add(raw.Registers(l)...)

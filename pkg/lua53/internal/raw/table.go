@@ -38,7 +38,7 @@ const (
 	tableSize     = 96 + 48 // with an empty map
 	smallMapsSize = 288 + 48 + 208
 	smallMapKeys  = 8
-	keySize       = 104 // in two large maps
+	keySize       = 140 // in two large maps, just after they have grown
 
 	// RecordSize is that of a table with a few fields.
 	RecordSize = tableSize + smallMapsSize + smallMapKeys*SlotSize
