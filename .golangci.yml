@@ -59,7 +59,7 @@ linters:
             - {pkg: penstock/pkg/console, desc: faces stand above adapters and the domain}
         below-assembly:
           list-mode: lax
-          files: ["**/pkg/**", "!**/pkg/{node,cli}/**", "!$test"]
+          files: ["**/pkg/**", "!**/pkg/{node,cli,demo}/**", "!$test"]
           deny:
             - {pkg: penstock/pkg/node, desc: only commands import the assembly}
             - {pkg: penstock/pkg/cli$, desc: only commands import the assembly}

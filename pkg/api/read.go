@@ -55,11 +55,12 @@ func (s *points) Tail(req *pb.TailRequest, stream grpc.ServerStreamingServer[pb.
 		return err
 	}
 	path, caller, err := s.viewed(stream.Context(), tree, path)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if caller.User == nil {
+	case caller.User == nil:
 		return s.tailOwn(path, stream)
-	} else if !model.Within(path, model.MasterPath) && path != model.SystemPath {
+	case !model.Within(path, model.MasterPath) && path != model.SystemPath:
 		return tree.Missing(path)
 	}
 

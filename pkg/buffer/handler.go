@@ -52,7 +52,7 @@ func newHandler(b *Buffer, self *model.Object, program *script.Program, broker s
 func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, error) {
 	h.prepare(d)
 	err := h.instance.Call(ctx, &h.call)
-	if lost := errors.Join(h.values.finish(ctx), h.shelvePoints()); lost != nil {
+	if lost := errors.Join(h.awaitWrites(ctx), h.shelvePoints()); lost != nil {
 		// What the script remembers of these points no longer holds.
 		h.forget()
 		return flow.Outcome{}, cmp.Or(err, lost)
@@ -113,7 +113,7 @@ func (h *handler) forget() {
 // Close implements consume.Handler.
 func (h *handler) Close() {
 	h.forget()
-	h.values.close()
+	h.closeStream()
 }
 
 // Library implements script.Host.

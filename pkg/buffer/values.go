@@ -138,21 +138,21 @@ func (v *values) flush(ctx context.Context) {
 	v.size = 0
 }
 
-// finish returns nil once the owners have synced all of the call's writes.
-func (v *values) finish(ctx context.Context) error {
+// awaitWrites returns nil once the owners have synced all of the call's writes.
+func (v *values) awaitWrites(ctx context.Context) error {
 	v.flush(ctx)
 	err := v.failure
 	for i := 0; err == nil && i < len(v.receipts); i++ {
 		err = plain(v.receipts[i].Wait(ctx))
 	}
 	if v.receipts, v.failure = nil, nil; err != nil {
-		v.close()
+		v.closeStream()
 		return fmt.Errorf("setvalue: %w", err)
 	}
 	return nil
 }
 
-func (v *values) close() {
+func (v *values) closeStream() {
 	if v.stream != nil {
 		v.abort()
 		v.stream.Close()

@@ -28,7 +28,9 @@ func measure(block vqt.Block) amount {
 
 func creditOf(c *pb.Credit) amount { return amount{c.GetPoints(), c.GetSize(), c.GetMemory()} }
 
-func (a amount) credit() *pb.Credit { return &pb.Credit{Points: a.points, Size: a.size, Memory: a.memory} }
+func (a amount) credit() *pb.Credit {
+	return &pb.Credit{Points: a.points, Size: a.size, Memory: a.memory}
+}
 
 func (a amount) plus(b amount) amount {
 	return amount{a.points + b.points, a.size + b.size, a.memory + b.memory}

@@ -76,7 +76,7 @@ func (r *Router) Run(ctx context.Context) error {
 	for {
 		frame, err := r.loopback.queue.pop(ctx)
 		if err != nil {
-			return nil //nolint:nilerr // the context ended
+			return nil // the context ended
 		}
 		r.deliver(frame)
 	}

@@ -79,7 +79,7 @@ func (t *tunnels) carry(x *tunnel) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go func() {
-		defer x.pipe.Close() //nolint:errcheck // a pipe always closes
+		defer x.pipe.Close()
 		for {
 			frame, err := x.inbox.pop(ctx)
 			if err != nil || frame.GetTunnel().Close {

@@ -66,7 +66,7 @@ func (c *Codec) linkItems(items []uint64) {
 	width := bits.Len(uint(len(items))) + 1
 	c.table = append(c.table[:0], make([]int32, 1<<width)...) // index + 1 of each item's latest point
 	for i, item := range items {
-		slot := (item >> 16 ^ item) * 0x9e3779b97f4a7c15 >> (64 - width)
+		slot := (item>>16 ^ item) * 0x9e3779b97f4a7c15 >> (64 - width)
 		for c.table[slot] != 0 && items[c.table[slot]-1] != item {
 			slot = (slot + 1) & (1<<width - 1)
 		}
