@@ -13,6 +13,7 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/push"
+	"penstock/pkg/script"
 	"penstock/pkg/vqt"
 	"penstock/pkg/wire"
 	api "penstock/proto/penstock/v1"
@@ -96,7 +97,7 @@ func (v *values) SetValue(ctx context.Context, name string, p vqt.Point) error {
 		return err
 	}
 	if t.declared != vqt.Null && t.declared != p.Value.Type {
-		if p.Value, err = p.Value.Convert(t.declared); err != nil {
+		if p.Value, err = script.Convert(p.Value, t.declared); err != nil {
 			return fmt.Errorf("%s is declared as %s: %w", t.path, t.declared, err)
 		}
 	}

@@ -27,15 +27,21 @@ type Options struct {
 	Tree *model.Tree
 	FS   journal.FS
 	Log  *slog.Logger
+	// ConvertScripted gives a value that came through a buffer its item's declared type.
+	ConvertScripted Conversion
 }
+
+// Conversion gives a value another type, or says why it cannot have it.
+type Conversion func(vqt.Value, vqt.Type) (vqt.Value, error)
 
 // Ingest is safe for concurrent use.
 type Ingest struct {
 	// Journal is for reading and acknowledging. Only the Ingest appends to it.
 	Journal *journal.Journal
 
-	woken, created chan struct{}
-	codec          vqt.Codec // Run's alone
+	convertScripted Conversion
+	woken, created  chan struct{}
+	codec           vqt.Codec // Run's alone
 
 	// mu is taken after the journal's write lock, and before its other one.
 	mu       sync.Mutex
@@ -51,7 +57,7 @@ type Ingest struct {
 func Open(o Options) (*Ingest, error) {
 	self := o.Tree.ByID(o.Self)
 	in := &Ingest{
-		woken: make(chan struct{}, 1), created: make(chan struct{}, 1),
+		convertScripted: o.ConvertScripted, woken: make(chan struct{}, 1), created: make(chan struct{}, 1),
 		catalog: newCatalog(self), sessions: newSessions(), tails: map[*Tail]bool{},
 	}
 	var err error

@@ -156,7 +156,7 @@ func (w *Writer) resolve(b *vqt.Batch, paths []string, via []uint64) (err error)
 			}
 		}
 		if w.items[i] = it; it.declared != vqt.Null && it.declared != b.Types[i] {
-			if err := convert(b, i, it); err != nil {
+			if err := w.convert(b, i, it, via); err != nil {
 				return err
 			}
 		}
@@ -169,8 +169,12 @@ func (w *Writer) resolve(b *vqt.Batch, paths []string, via []uint64) (err error)
 	return c.checkLease(len(fresh))
 }
 
-func convert(b *vqt.Batch, i int, it *item) error {
-	v, err := b.Value(i).Convert(it.declared)
+func (w *Writer) convert(b *vqt.Batch, i int, it *item, via []uint64) error {
+	conversion := vqt.Value.Convert
+	if len(via) > 0 {
+		conversion = w.in.convertScripted
+	}
+	v, err := conversion(b.Value(i), it.declared)
 	if err != nil {
 		return model.Invalid("%s is declared as %s: %v", it.path, it.declared, err)
 	}

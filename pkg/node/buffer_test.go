@@ -223,6 +223,27 @@ end`
 	s.awaitPrinted(buffer, first, strings.Replace(first, "hello", "edited", 1))
 }
 
+func TestAScriptsNumberTakesTheDeclaredTypeOfAnyComponentsItem(t *testing.T) {
+	s := newSite(t, `
+local iter = ...
+for saf_id in iter() do
+  for _, owner in ipairs({"/System/Core", "/System/Core/Plant"}) do
+    syslib.setvalue(owner .. "/third", 1 / 3)
+    syslib.setvalue(owner .. "/when", 1700000000001)
+  end
+  iter:ack(saf_id)
+end`)
+	for _, owner := range []string{master, plant} {
+		s.ctl("create", "Item", owner+"/third", "type=float32")
+		s.ctl("create", "Item", owner+"/when", "type=datetime")
+	}
+	s.push(line, 1, 1)
+	for _, owner := range []string{master, plant} {
+		s.awaitValue(owner+"/third", "0.33333334")
+		s.awaitValue(owner+"/when", `"2023-11-14T22:13:20.001Z"`)
+	}
+}
+
 func TestSetAsidePointsAreKeptCountedAndCapped(t *testing.T) {
 	const script = `
 local iter = ...

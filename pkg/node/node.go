@@ -30,6 +30,7 @@ import (
 	"penstock/pkg/model"
 	"penstock/pkg/modelcache"
 	"penstock/pkg/push"
+	"penstock/pkg/script"
 	"penstock/pkg/status"
 )
 
@@ -189,7 +190,7 @@ func (n *Node) openJournals(tree *model.Tree) error {
 	if n.WrapFS != nil {
 		dir = n.WrapFS(dir)
 	}
-	if n.ingest, err = ingest.Open(ingest.Options{Self: n.id, Tree: tree, FS: dir, Log: n.Log}); err != nil {
+	if n.ingest, err = ingest.Open(ingest.Options{Self: n.id, Tree: tree, FS: dir, Log: n.Log, ConvertScripted: script.Convert}); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.ingest.Journal.Close)
