@@ -30,8 +30,8 @@ type Node struct {
 	site    *Site
 	program string
 	claim   io.Closer
-	cmd     *exec.Cmd  // nil while stopped
-	exited  chan error // gives the result of cmd once
+	cmd     *exec.Cmd // nil while stopped
+	exited  chan struct{}
 }
 
 // Start runs the node, and waits until it answers calls.
@@ -55,9 +55,7 @@ func (n *Node) Start() error {
 			n.Kill()
 			return fmt.Errorf("%s does not answer: %w\n%s", n.Path, err, n.Log())
 		case <-n.exited:
-			state := n.cmd.ProcessState
-			n.cmd = nil
-			return fmt.Errorf("%s ended as it started: %v\n%s", n.Path, state, n.Log())
+			return fmt.Errorf("%s ended as it started: %v\n%s", n.Path, n.reap(), n.Log())
 		}
 	}
 }
@@ -71,14 +69,15 @@ func (n *Node) spawn() error {
 	cmd := Command(n.site.bin, n.program, append([]string{"run", "--data", n.Data, "--listen", n.Address}, n.Flags...)...)
 	cmd.Stdout, cmd.Stderr = out, out
 
-	started, exited := make(chan error), make(chan error, 1)
+	started, exited := make(chan error), make(chan struct{})
 	go func() {
+		defer close(exited)
 		// The parent that the child dies with is a thread, so keep this one.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
 		if started <- err; err == nil {
-			exited <- cmd.Wait()
+			_ = cmd.Wait() // reap gives the result
 		}
 	}()
 	if err := <-started; err != nil {
@@ -106,9 +105,9 @@ func (n *Node) Stop() error {
 	}
 	_ = n.cmd.Process.Signal(syscall.SIGTERM) // if it has exited, its result says why
 	select {
-	case err := <-n.exited:
-		if n.cmd = nil; err != nil {
-			return fmt.Errorf("stop %s: %w", n.Path, err)
+	case <-n.exited:
+		if state := n.reap(); !state.Success() {
+			return fmt.Errorf("stop %s: %v", n.Path, state)
 		}
 		return nil
 	case <-time.After(patience):
@@ -121,9 +120,16 @@ func (n *Node) Stop() error {
 func (n *Node) Kill() {
 	if n.cmd != nil {
 		_ = n.cmd.Process.Kill() // fails only if it has exited
-		<-n.exited
-		n.cmd = nil
+		n.reap()
 	}
+}
+
+// reap waits for the process to end, and says how it did.
+func (n *Node) reap() *os.ProcessState {
+	<-n.exited
+	state := n.cmd.ProcessState
+	n.cmd = nil
+	return state
 }
 
 // PID is the process's id, or 0 after Stop or Kill.

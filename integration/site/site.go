@@ -61,7 +61,8 @@ func (s *Site) found(flags []string) (err error) {
 	return s.Master.Start()
 }
 
-// JoinCore starts the local core at a path of the model, with further flags of `core run`.
+// JoinCore starts the local core at a path of the model, with further flags of
+// `core run`. Unless they hold --join, it asks for a new token.
 func (s *Site) JoinCore(component string, flags ...string) (*Node, error) {
 	return s.join("core", component, flags)
 }
@@ -72,11 +73,14 @@ func (s *Site) JoinConnector(component string, flags ...string) (*Node, error) {
 }
 
 func (s *Site) join(program, component string, flags []string) (*Node, error) {
-	token, err := s.Token(component)
-	if err != nil {
-		return nil, err
+	if !slices.Contains(flags, "--join") {
+		token, err := s.Token(component)
+		if err != nil {
+			return nil, err
+		}
+		flags = append([]string{"--join", token}, flags...)
 	}
-	n, err := s.add(program, component, append([]string{"--join", token}, flags...))
+	n, err := s.add(program, component, flags)
 	if err != nil {
 		return nil, err
 	}
