@@ -1,0 +1,114 @@
+// Command bench measures the real programs beside their peers, and prints each
+// ratio with its target. docs/performance.md describes the method.
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+)
+
+type options struct {
+	bin, dir, only, json string
+	runs                 int
+	scale                float64
+	noPeer               bool
+}
+
+func main() {
+	// The servers die with the thread that started them.
+	runtime.LockOSThread()
+	var o options
+	flag.StringVar(&o.bin, "bin", "../../bin", "the `folder` with core, connector and ctl")
+	flag.StringVar(&o.dir, "dir", os.TempDir(), "a `folder` on the disk to measure")
+	flag.StringVar(&o.only, "only", "", "run only these `workloads`, such as 1,3,1-slow")
+	flag.StringVar(&o.json, "json", "", "write every run's figures to this `file`")
+	flag.IntVar(&o.runs, "runs", 3, "runs of each side")
+	flag.Float64Var(&o.scale, "scale", 1, "multiply the points of each run by this")
+	flag.BoolVar(&o.noPeer, "no-peer", false, "leave out NATS and the bare producer")
+	flag.Parse()
+	if err := run(o); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(o options) error {
+	if o.runs < 1 || o.scale <= 0 {
+		return errors.New("-runs and -scale must be above 0")
+	}
+	chosen, err := choose(o.only)
+	if err != nil {
+		return err
+	}
+	env := &environment{bin: o.bin, scale: o.scale, natsServer: sync.OnceValues(buildNATS)}
+	if env.root, err = os.MkdirTemp(o.dir, "penstock-bench"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(env.root)
+	defer env.lasting.run()
+
+	fmt.Printf("%d cores, %s. Medians of %d, with the range; then each process's CPU time and peak memory.\n\n",
+		runtime.NumCPU(), runtime.Version(), o.runs)
+	var outcomes []outcome
+	var failure error
+	for _, w := range chosen {
+		w.sides = slices.DeleteFunc(slices.Clone(w.sides), func(s side) bool { return s.peer && o.noPeer })
+		fmt.Printf("%s: %s\n", w.id, w.title)
+		result := w.run(env, o.runs)
+		if result.print(); result.Error != "" {
+			failure = errors.Join(failure, fmt.Errorf("workload %s failed", w.id))
+		}
+		outcomes = append(outcomes, result)
+	}
+	if o.json == "" {
+		return failure
+	}
+	content, err := json.MarshalIndent(outcomes, "", "  ")
+	if err == nil {
+		err = os.WriteFile(o.json, append(content, '\n'), 0o644)
+	}
+	return errors.Join(failure, err)
+}
+
+func choose(only string) (chosen []workload, err error) {
+	all := workloads()
+	if only == "" {
+		return all, nil
+	}
+	var ids []string
+	for _, w := range all {
+		ids = append(ids, w.id)
+	}
+	for id := range strings.SplitSeq(only, ",") {
+		i := slices.Index(ids, strings.TrimSpace(id))
+		if i < 0 {
+			return nil, fmt.Errorf("there is no workload %q; choose from %s", id, strings.Join(ids, ", "))
+		}
+		chosen = append(chosen, all[i])
+	}
+	return chosen, nil
+}
+
+// run lets the sides take turns, so that a drift in the machine's speed touches them alike.
+func (w workload) run(env *environment, runs int) outcome {
+	o := outcome{ID: w.id, Title: w.title, Sides: make([]sideResult, len(w.sides))}
+	for range runs {
+		for i, s := range w.sides {
+			result, err := s.run(env, w)
+			if err != nil {
+				o.Error = fmt.Sprintf("%s: %v", s.name, err)
+				return o
+			}
+			o.Sides[i].Name, o.Sides[i].Runs = s.name, append(o.Sides[i].Runs, result)
+		}
+	}
+	o.conclude(w.targets)
+	return o
+}

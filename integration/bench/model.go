@@ -1,0 +1,50 @@
+package main
+
+import (
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+//go:embed scripts
+var scripts embed.FS
+
+const (
+	corePath      = "/System/Core/Plant1"
+	connectorPath = corePath + "/Line3"
+	bufferPath    = corePath + "/Script"
+	copiesPath    = corePath + "/ReadCopies"
+)
+
+// prelude goes before each script. Lua's own clocks count whole milliseconds,
+// but a log line is stamped in nanoseconds.
+const prelude = `local ORIGIN, MARK_FROM = %d, %d
+local function mark(count, values, times)
+  if count >= MARK_FROM then print(("%%d %%.17g %%.17g"):format(count, values, times)) end
+end
+`
+
+// model gives the model file, as JSON. It leaves every setting at its default.
+func (s plant) model(markFrom int, sink *topic) (string, error) {
+	type object = map[string]any
+	var failure error
+	buffer := func(path, name string) object {
+		script, err := scripts.ReadFile("scripts/" + name + ".lua")
+		failure = errors.Join(failure, err)
+		return object{"path": path, "kind": "Buffer", "script": fmt.Sprintf(prelude, int64(origin), markFrom) + string(script)}
+	}
+	sets := []object{{"name": "script", "stores": []string{bufferPath}}}
+	core, first := object{"path": corePath, "kind": "LocalCore"}, buffer(bufferPath, s.script)
+	objects := []object{core, first, {"path": connectorPath, "kind": "Connector", "archive": "script"}}
+	if sink != nil {
+		first["sink"] = object{"kafka": object{"bootstrap_servers": sink.broker.Address, "topic": sink.name}}
+	}
+	if s.copies {
+		sets = append(sets, object{"name": "copies", "stores": []string{copiesPath}})
+		objects = append(objects, buffer(copiesPath, "read"), object{"path": corePath + "/Copies", "kind": "Folder", "archive": "copies"})
+	}
+	core["data_store_sets"] = sets
+	file, err := json.Marshal(object{"objects": objects})
+	return string(file), errors.Join(failure, err)
+}

@@ -1,0 +1,183 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"penstock/integration/site"
+	"penstock/pkg/client"
+	api "penstock/proto/penstock/v1"
+)
+
+// plant says how a Penstock site differs from the plain one.
+type plant struct {
+	// script names a file in scripts/, for the buffer that the connector feeds.
+	script string
+	// flags go to the local core and the connector.
+	flags []string
+	// kafka gives the buffer a sink.
+	kafka bool
+	// copies adds a buffer that reads what the first one writes.
+	copies bool
+	// proxied counts the bytes between the connector and the core.
+	proxied bool
+}
+
+// penstockPipe is push → connector → local core → script.
+type penstockPipe struct {
+	ctx      context.Context
+	site     *site.Site
+	requests []*api.PushRequest
+	stream   *client.Stream
+	// core and connector ask those nodes.
+	core, connector api.StatusServiceClient
+	// last is the buffer whose script leaves the marks.
+	last  string
+	marks []mark
+	topic *topic
+	proxy *proxy
+	pids  map[string]int
+	// journalDir is the connector's.
+	journalDir string
+}
+
+func (s plant) start(j *job) (_ pipe, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
+	j.atEnd(cancel)
+	p := &penstockPipe{ctx: ctx, requests: columns(j), last: bufferPath}
+	if s.copies {
+		p.last = copiesPath
+	}
+	if s.kafka {
+		if p.topic, err = j.newTopic(); err != nil {
+			return nil, err
+		}
+	}
+	if p.site, err = site.Start(j.bin, j.dir); err != nil {
+		return nil, err
+	}
+	j.atEnd(p.site.Close)
+	model, err := s.model(j.markFrom, p.topic)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.site.Apply(model); err != nil {
+		return nil, err
+	}
+	return p, p.join(j, s)
+}
+
+// join starts the local core and the connector, and connects to both.
+func (p *penstockPipe) join(j *job, s plant) error {
+	core, err := p.site.JoinCore(corePath, s.flags...)
+	if err != nil {
+		return err
+	}
+	flags := s.flags
+	if s.proxied {
+		if p.proxy, err = startProxy(core.Address); err != nil {
+			return err
+		}
+		j.atEnd(func() {
+			core.Kill()
+			p.proxy.close()
+		})
+		flags = append([]string{"--parent", p.proxy.address()}, flags...)
+	}
+	connector, err := p.site.JoinConnector(connectorPath, flags...)
+	if err != nil {
+		return err
+	}
+	p.journalDir = filepath.Join(connector.Data, "journal")
+	p.pids = map[string]int{driver: os.Getpid(), "connector": connector.PID(), "core": core.PID(), "master": p.site.Master.PID()}
+
+	toCore, err := core.Client()
+	if err != nil {
+		return err
+	}
+	j.atEnd(func() { toCore.Close() })
+	toConnector, err := connector.Client()
+	if err != nil {
+		return err
+	}
+	j.atEnd(func() { toConnector.Close() })
+	p.core, p.connector = api.NewStatusServiceClient(toCore.Conn()), api.NewStatusServiceClient(toConnector.Conn())
+	p.stream = client.NewStream(p.ctx, toConnector.Conn(), client.StreamOptions{})
+	return nil
+}
+
+func (p *penstockPipe) processes() map[string]int { return p.pids }
+
+func (p *penstockPipe) send(push int) error {
+	_, err := p.stream.Send(p.requests[push])
+	return err
+}
+
+func (p *penstockPipe) accepted() error { return p.stream.Wait(p.ctx, p.stream.Sent()) }
+
+// await may poll slowly, because the marks carry their own times.
+func (p *penstockPipe) await(points int) ([]mark, error) {
+	if err := p.accepted(); err != nil {
+		return nil, err
+	}
+	for _, buffer := range []string{bufferPath, p.last} {
+		if err := p.drained(buffer, uint64(points)); err != nil {
+			return nil, fmt.Errorf("%s: %w", buffer, err)
+		}
+	}
+	logs, err := p.core.Logs(p.ctx, &api.LogsRequest{Path: p.last})
+	if err != nil {
+		return nil, err
+	}
+	p.marks = make([]mark, len(logs.Lines))
+	for i, line := range logs.Lines {
+		m := &p.marks[i]
+		m.at = line.Time.AsTime()
+		if _, err := fmt.Sscan(line.Message, &m.Count, &m.Values, &m.Times); err != nil {
+			return nil, fmt.Errorf("the script logged %q: %w", line.Message, err)
+		}
+	}
+	return p.marks, nil
+}
+
+// drained waits until a buffer's ledger shows the points, and no others, as delivered.
+func (p *penstockPipe) drained(buffer string, points uint64) error {
+	for deadline := time.Now().Add(patience); ; time.Sleep(25 * time.Millisecond) {
+		status, err := p.status(p.core, buffer)
+		switch ledger := status.GetLedger(); {
+		case err != nil:
+			return err
+		case status.ScriptErrorCount > 0:
+			return errors.New(status.LastError)
+		case ledger.GetAccepted() == points && ledger.GetDelivered() == points:
+			return nil
+		case time.Now().After(deadline):
+			return fmt.Errorf("sent %d points, but the status is %v", points, status)
+		}
+	}
+}
+
+func (p *penstockPipe) status(node api.StatusServiceClient, path string) (*api.ObjectStatus, error) {
+	resp, err := node.Status(p.ctx, &api.StatusRequest{Path: path})
+	if err != nil {
+		return nil, err
+	}
+	if len(resp.Objects) != 1 {
+		return nil, fmt.Errorf("the status of %s has %d objects", path, len(resp.Objects))
+	}
+	return resp.Objects[0], nil
+}
+
+func (p *penstockPipe) received() (tally, error) {
+	if p.topic != nil {
+		return p.topic.received()
+	}
+	if len(p.marks) == 0 {
+		return tally{}, errNoMark
+	}
+	return p.marks[len(p.marks)-1].tally, nil
+}

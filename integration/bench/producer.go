@@ -1,0 +1,110 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// producerPipe is a bare producer of messages that are already formatted.
+type producerPipe struct {
+	*topic
+	producer *kafka.Producer
+	pushes   [][][]byte
+	// reports gives the outcome of the warm-up, and then of the rest.
+	reports chan report
+}
+
+type report struct {
+	mark
+	err error
+}
+
+func startProducer(j *job) (_ pipe, err error) {
+	p := &producerPipe{pushes: records(j), reports: make(chan report, 2)}
+	if p.topic, err = j.newTopic(); err != nil {
+		return nil, err
+	}
+	// The sink's guarantees, with the client's known costs turned off.
+	p.producer, err = kafka.NewProducer(&kafka.ConfigMap{
+		"bootstrap.servers": p.broker.Address, "enable.idempotence": true, "socket.nagle.disable": true, "log_level": 3,
+		"go.delivery.report.fields": "none", "go.events.channel.size": 1 << 16, "go.produce.channel.size": 0,
+	})
+	if err != nil {
+		return nil, err
+	}
+	counted := make(chan struct{})
+	go func() {
+		defer close(counted)
+		p.count(j.warm*j.perPush, j.total*j.perPush)
+	}()
+	j.atEnd(func() {
+		p.producer.Close()
+		<-counted
+	})
+	return p, nil
+}
+
+// records prepares what scripts/format.lua sends, with ids laid out as the model's are.
+func records(j *job) (pushes [][][]byte) {
+	var b []byte
+	for points := range j.pushes(j.total) {
+		push := make([][]byte, len(points))
+		for i, p := range points {
+			b = p.appendJSON(strconv.AppendInt(append(b[:0], `{"id":`...), 1<<32+int64(p.item)<<16+1, 10))
+			push[i] = slices.Clone(b)
+		}
+		pushes = append(pushes, push)
+	}
+	return pushes
+}
+
+func (p *producerPipe) count(warm, total int) {
+	var r report
+	for event := range p.producer.Events() {
+		m, ok := event.(*kafka.Message)
+		if !ok {
+			continue
+		}
+		if r.err == nil {
+			r.err = m.TopicPartition.Error
+		}
+		if r.Count++; r.Count == warm || r.Count == total {
+			r.at = time.Now()
+			p.reports <- r
+		}
+	}
+}
+
+func (p *producerPipe) processes() map[string]int { return map[string]int{driver: os.Getpid()} }
+
+func (p *producerPipe) send(push int) error {
+	m := kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &p.name, Partition: kafka.PartitionAny}, Key: []byte(connectorPath)}
+	for _, m.Value = range p.pushes[push] {
+		for {
+			err := p.producer.Produce(&m, nil)
+			if err == nil {
+				break
+			}
+			if cause, ok := errors.AsType[kafka.Error](err); !ok || cause.Code() != kafka.ErrQueueFull {
+				return err
+			}
+			time.Sleep(time.Millisecond)
+		}
+	}
+	return nil
+}
+
+func (p *producerPipe) await(points int) ([]mark, error) {
+	select {
+	case r := <-p.reports:
+		return []mark{r.mark}, r.err
+	case <-time.After(patience):
+		return nil, fmt.Errorf("the broker did not confirm all %d messages", points)
+	}
+}

@@ -1,0 +1,76 @@
+package main
+
+// workload sets Penstock beside its baselines on one load.
+type workload struct {
+	id, title string
+	load      load
+	method    method
+	// sides begins with the one that the targets are for.
+	sides   []side
+	targets []target
+}
+
+// target bounds a figure, or its ratio to the best of the other sides. With no bound, it only reports.
+type target struct {
+	Figure  string  `json:"figure"`
+	Ratio   bool    `json:"ratio"`
+	AtLeast float64 `json:"at_least,omitempty"`
+	AtMost  float64 `json:"at_most,omitempty"`
+}
+
+// workloads sizes each side's pushes to last one to three seconds on two cores.
+func workloads() []workload {
+	standard, single := load{items: 1000, perPush: 1000}, load{items: 1000, perPush: 1}
+	flood := method{measure: throughput}
+	ours := func(pushes int, p plant) side { return side{name: "Penstock", pushes: pushes, start: p.start} }
+	slowDisk := func(pushes int) side {
+		return side{name: "Penstock, 5 ms sync", pushes: pushes, start: plant{script: "read", flags: []string{"--sync-delay", "5ms"}}.start}
+	}
+	noSync := func(pushes int) side {
+		return side{name: "NATS, no sync", peer: true, pushes: pushes, start: natsSetup{}.start}
+	}
+	syncAlways := func(pushes int) side {
+		return side{name: "NATS, sync always", peer: true, pushes: pushes, start: natsSetup{syncAlways: true}.start}
+	}
+	read := plant{script: "read"}
+	producer := side{name: "bare producer", peer: true, pushes: 1000, start: startProducer}
+	times := func(ratio float64) []target { return []target{{Figure: rate, Ratio: true, AtLeast: ratio}} }
+	batched := func(id, title string, l load, pushes int, p plant, more ...target) workload {
+		return workload{id, title, l, flood, []side{ours(pushes, p), noSync(700), syncAlways(700)}, append(times(5), more...)}
+	}
+
+	return []workload{
+		batched("1", "1,000 points a push, read by a script", standard, 8000, read,
+			target{Figure: "connector" + peakMiB, AtMost: 64}, target{Figure: "core" + peakMiB, AtMost: 192}),
+		{"2", "one point a push, pipelined", single, flood, []side{ours(300_000, read), noSync(100_000), syncAlways(5000)}, times(2)},
+		{
+			"3", "latency at 1,000 single points/s", single, method{measure: latency, marksAll: true},
+			[]side{ours(3000, read), syncAlways(3000)},
+			[]target{{Figure: p50, Ratio: true, AtMost: 0.5}, {Figure: p99, Ratio: true, AtMost: 1}},
+		},
+		{
+			"5", "a script formats each point for Kafka", standard, flood,
+			[]side{ours(700, plant{script: "format", kafka: true}), producer}, times(0.35),
+		},
+		{
+			"9", "bytes a point, live", standard, method{measure: size},
+			[]side{ours(1500, plant{script: "read", proxied: true})},
+			[]target{{Figure: journalBytes, AtMost: 3}, {Figure: wireBytes, AtMost: 3}},
+		},
+		{"1-slow", "1 on a slow disk", standard, flood, []side{slowDisk(8000), ours(8000, read)}, times(0.5)},
+		{"2-slow", "2 on a slow disk", single, flood, []side{slowDisk(300_000), ours(300_000, read)}, times(0.5)},
+		batched("1-few", "1 with 10 items", load{items: 10, perPush: 1000}, 6000, read),
+		batched("1-many", "1 with 100,000 items", load{items: 100_000, perPush: 1000}, 5000, read),
+		batched("1-floats", "1 with full-precision floats", load{items: 1000, perPush: 1000, unrounded: true}, 6000, read),
+		batched("1-mixed", "1 with floats, integers, booleans and strings", load{items: 1000, perPush: 1000, mixed: true}, 4000, plant{script: "read_mixed"}),
+		batched("1-jitter", "1 with jittered times", load{items: 1000, perPush: 1000, jittered: true}, 6000, read),
+		{
+			"json", "a script encodes each point as JSON for Kafka", standard, flood,
+			[]side{ours(500, plant{script: "json", kafka: true}), producer}, times(0),
+		},
+		{
+			"setvalue", "a script writes each point to another item", standard, flood,
+			[]side{ours(2000, plant{script: "setvalue", copies: true})}, nil,
+		},
+	}
+}
