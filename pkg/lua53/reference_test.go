@@ -65,12 +65,12 @@ func compareWithReference(t *testing.T, programs []program) []string {
 		got, want = append(got, "(the end)"), append(want, "(the end)")
 		for line := range min(len(got), len(want)) {
 			if got[line] != want[line] {
-				t.Errorf("%s, line %d of the output:\n got %s\nwant %s\n%.3000s", p.name, line+1, got[line], want[line], p.source)
+				t.Errorf("%s, line %d of the output:\n got %.500s\nwant %.500s\n%.3000s", p.name, line+1, got[line], want[line], p.source)
 				failures++
 				break
 			}
 		}
-		if failures == 30 {
+		if failures == 10 {
 			t.Fatal("too many differences")
 		}
 	}

@@ -149,11 +149,12 @@ func (d *decoder) quoted() (lua.LValue, error) {
 			d.at++
 		}
 		b.Add(d.text[start:d.at])
-		if d.accept(`"`) {
+		switch {
+		case d.accept(`"`):
 			return b.Finish(), nil
-		} else if !d.accept(`\`) {
+		case !d.accept(`\`):
 			return b.Finish(), d.expected("a closing quote")
-		} else if !d.escape(&b) {
+		case !d.escape(&b):
 			return b.Finish(), d.expected("a valid escape")
 		}
 	}

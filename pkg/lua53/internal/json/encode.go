@@ -40,7 +40,7 @@ func (e *encoder) value(v lua.LValue) {
 		e.table(typed)
 	default:
 		if v != lua.LNil && v != e.null {
-			e.Codec.m.Raise("cannot encode a %s value as JSON", machine.TypeName(v))
+			e.m.Raise("cannot encode a %s value as JSON", machine.TypeName(v))
 		}
 		e.Add("null")
 	}
@@ -76,7 +76,7 @@ func (e *encoder) quote(s string) {
 	}
 	// JSON cannot hold other bytes, and replacing them would send a wrong value.
 	if !ascii && !utf8.ValidString(s) {
-		e.Codec.m.Raise("cannot encode a string that is not UTF-8 as JSON: use base64 for bytes")
+		e.m.Raise("cannot encode a string that is not UTF-8 as JSON: use base64 for bytes")
 	}
 	e.Add(s[done:])
 	e.Bytes = append(e.Bytes, '"')
@@ -94,16 +94,16 @@ func appendEscape(dst []byte, c byte) []byte {
 }
 
 func (e *encoder) table(table *lua.LTable) {
-	m, t := e.Codec.m, raw.Of(table)
+	m, t := e.m, raw.Of(table)
 	m.Poll()
 	if e.depth++; e.depth > maxDepth {
 		m.Raise("cannot encode as JSON: a table contains itself, or is nested more than %d deep", maxDepth)
 	}
 	length, isList := listLength(t)
-	switch kind, _ := m.Metafield(table, "__jsontype").(lua.LString); {
-	case isList && kind != "object" && (length > 0 || kind == "array" || e.emptyIsArray):
+	kind, _ := m.Metafield(table, "__jsontype").(lua.LString)
+	if isList && kind != "object" && (length > 0 || kind == "array" || e.emptyIsArray) {
 		e.list(t, length)
-	default:
+	} else {
 		e.record(table)
 	}
 }
@@ -146,11 +146,14 @@ func (e *encoder) record(table *lua.LTable) {
 	t := raw.Of(table)
 	keys := t.Keys()
 	order := e.firstKeys
-	if own, ok := e.Codec.m.Metafield(table, "__jsonorder").(*lua.LTable); ok {
+	if own, ok := e.m.Metafield(table, "__jsonorder").(*lua.LTable); ok {
 		order = raw.Of(own).Array()
 	}
 	if len(t.Array()) > 0 || len(order) > 0 || e.sorted {
 		keys = e.orderedKeys(table, order)
+		e.m.Charge(len(keys) * raw.SlotSize)
+		e.m.L.Push(raw.NewList(keys).Value()) // so that they count as memory
+		defer e.m.L.Pop(1)
 	}
 	e.Add("{")
 	count := 0
@@ -161,7 +164,7 @@ func (e *encoder) record(table *lua.LTable) {
 		}
 		name, ok := machine.Text(key)
 		if !ok {
-			e.Codec.m.Raise("cannot encode a %s key as JSON", machine.TypeName(key))
+			e.m.Raise("cannot encode a %s key as JSON", machine.TypeName(key))
 		}
 		e.separate(count)
 		e.quote(name)
@@ -176,7 +179,7 @@ func (e *encoder) record(table *lua.LTable) {
 
 // orderedKeys puts those in first before the others.
 func (e *encoder) orderedKeys(table *lua.LTable, first []lua.LValue) (keys []lua.LValue) {
-	m := e.Codec.m
+	m := e.m
 	for key, _ := m.Next(table, lua.LNil); key != lua.LNil; key, _ = m.Next(table, key) {
 		keys = append(keys, key)
 	}

@@ -129,6 +129,8 @@ func reword(text string) string {
 	switch text {
 	case "__unm undefined":
 		return "attempt to perform arithmetic on a value that is not a number"
+	case "__len undefined":
+		return "attempt to get length of a value that has none"
 	case "attempt to call a non-function object":
 		return "attempt to call a value that is not a function"
 	}

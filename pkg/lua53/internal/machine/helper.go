@@ -25,7 +25,6 @@ func (m *Machine) newHelpers() map[syntax.Helper]*lua.LFunction {
 		syntax.Index:   func(l *lua.LState) int { return give(l, m.Index(l.Get(1), l.Get(2))) },
 		syntax.Set:     func(l *lua.LState) int { m.Set(l.Get(1), l.Get(2), l.Get(3)); return 0 },
 
-		syntax.Length:       func(l *lua.LState) int { return give(l, m.Length(l.Get(1))) },
 		syntax.Concat:       func(*lua.LState) int { return m.concat() },
 		syntax.Equal:        func(l *lua.LState) int { return give(l, lua.LBool(m.equal(l.Get(1), l.Get(2)))) },
 		syntax.Less:         m.comparison(1, 2, false),

@@ -7,6 +7,7 @@ import (
 
 	"penstock/pkg/lua53/internal/number"
 	"penstock/pkg/lua53/internal/raw"
+	"penstock/pkg/lua53/internal/syntax"
 )
 
 // handler gives the metamethod of the first operand that has it, or nil.
@@ -161,20 +162,22 @@ func (m *Machine) concatObjects(a, b lua.LValue) lua.LValue {
 }
 
 // setTypeMetatables takes over where gopher-lua's own operators meet a string,
-// which it would read as Go does, or a wide integer.
+// which it would read as Go does, or a wide integer, and where its errors say too little.
 func (m *Machine) setTypeMetatables() {
-	call := m.NewFunction("call", refuseCall)
-	uncallable, wide := m.NewList(nil), m.NewList(nil)
+	scalar, wide := m.NewList(nil), m.NewList(nil)
 	m.StringMetatable = m.NewList(nil)
 	for _, op := range []number.Op{number.Add, number.Sub, number.Mul, number.Div, number.Pow, number.Negate} {
 		method := m.root.NewFunction(m.operator(op))
 		wide.RawSetString(op.Event(), method)
 		m.StringMetatable.RawSetString(op.Event(), method)
 	}
-	wide.RawSetString("__call", call)
-	uncallable.RawSetString("__call", call)
+	for _, t := range []*lua.LTable{scalar, wide} {
+		t.RawSetString("__call", m.NewFunction("call", refuseCall))
+		t.RawSetString("__len", m.NewFunction("len", func(m *Machine) int { return m.Return(m.Length(m.L.Get(1))) }))
+	}
+	wide.RawSetString("__index", m.helpers[syntax.Index])
 	for _, v := range []lua.LValue{lua.LNil, lua.LTrue, lua.LNumber(0)} {
-		m.root.SetMetatable(v, uncallable)
+		m.root.SetMetatable(v, scalar)
 	}
 	m.root.SetMetatable(number.Wide{}, wide)
 	m.root.SetMetatable(lua.LString(""), m.StringMetatable)

@@ -21,7 +21,12 @@ func Append(dst []byte, v lua.LValue) []byte {
 	if whole, ok := Whole(n); ok {
 		return strconv.AppendInt(dst, whole, 10)
 	}
-	switch f := float64(n); {
+	// Sensors mostly give a few decimals, and integers print far faster than floats.
+	f := float64(n)
+	if scaled := math.Abs(math.RoundToEven(f * 1000)); scaled < 1e15 && scaled/1000 == math.Abs(f) {
+		return appendThousandths(dst, uint64(scaled), f < 0)
+	}
+	switch {
 	case math.Abs(f) >= 1e-4 && math.Abs(f) < Limit:
 		return strconv.AppendFloat(dst, f, 'f', -1, 64)
 	case math.IsNaN(f):
@@ -33,6 +38,14 @@ func Append(dst []byte, v lua.LValue) []byte {
 	default:
 		return strconv.AppendFloat(dst, f, 'e', -1, 64)
 	}
+}
+
+func appendThousandths(dst []byte, n uint64, negative bool) []byte {
+	dst = append(Wide{n / 1000, negative}.append(dst), '.')
+	for n %= 1000; n > 0; n = n % 100 * 10 {
+		dst = append(dst, byte('0'+n/100))
+	}
+	return dst
 }
 
 // Parse reads a Lua numeral, with an optional sign and white space around it.

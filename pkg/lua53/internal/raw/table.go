@@ -201,37 +201,44 @@ func (prepaid) Charge(int) {}
 
 func (t *Table) setField(key, value lua.LValue, budget Budget) {
 	name, isString := key.(lua.LString)
-	if value == lua.LNil {
-		if isString {
-			delete(t.strdict, string(name))
-		} else {
-			delete(t.dict, key)
-		}
+	before := t.fields()
+	if isString {
+		store(&t.strdict, string(name), value)
+	} else {
+		store(&t.dict, key, value)
+	}
+	if t.fields() <= before {
 		return
 	}
 	if _, known := t.k2i[key]; !known {
-		budget.Charge(keySize + SlotSize + len(name))
 		t.addKey(key)
+		budget.Charge(keySize + SlotSize + len(name)) // last, so that a refusal leaves the table whole
 	}
-	if isString {
-		if t.strdict == nil {
-			t.strdict = map[string]lua.LValue{}
-		}
-		t.strdict[string(name)] = value
-		return
+}
+
+func (t *Table) fields() int { return len(t.dict) + len(t.strdict) }
+
+func store[K comparable](fields *map[K]lua.LValue, key K, value lua.LValue) {
+	switch {
+	case value == lua.LNil:
+		delete(*fields, key)
+	case *fields == nil:
+		*fields = map[K]lua.LValue{key: value}
+	default:
+		(*fields)[key] = value
 	}
-	if t.dict == nil {
-		t.dict = map[lua.LValue]lua.LValue{}
-	}
-	if t.array == nil { // or LTable.Next would start again at an index
-		t.array = []lua.LValue{}
-	}
-	t.dict[key] = value
 }
 
 // addKey also forgets removed keys, which Lua allows only when a new one is added.
 func (t *Table) addKey(key lua.LValue) {
-	if live := len(t.dict) + len(t.strdict); len(t.keys) > 2*live+smallMapKeys {
+	if t.k2i == nil {
+		t.k2i = map[lua.LValue]int{}
+	}
+	if t.array == nil { // or LTable.Next would start again at an index
+		t.array = []lua.LValue{}
+	}
+	t.k2i[key], t.keys = len(t.keys), append(t.keys, key)
+	if len(t.keys) > 2*t.fields()+smallMapKeys {
 		old := *t
 		t.dict, t.strdict = nil, map[string]lua.LValue{} // Go's maps never shrink
 		t.keys, t.k2i = nil, nil
@@ -239,10 +246,6 @@ func (t *Table) addKey(key lua.LValue) {
 			t.setField(key, old.Field(key), prepaid{})
 		}
 	}
-	if t.k2i == nil {
-		t.k2i = map[lua.LValue]int{}
-	}
-	t.k2i[key], t.keys = len(t.keys), append(t.keys, key)
 }
 
 // Next is Lua's next. The key is nil at the end, and ok is false for an unknown key.
@@ -289,7 +292,7 @@ func (t *Table) Settle() {
 	if t.dict == nil {
 		return
 	}
-	t.dict, t.keys, t.k2i = nil, nil, nil
+	t.dict, t.strdict, t.keys, t.k2i = nil, map[string]lua.LValue{}, nil, nil
 	for _, key := range old.keys {
 		value := old.Field(key)
 		if d, ok := key.(deferred); ok {

@@ -54,7 +54,7 @@ func (w *lowering) unary(line int, op string, e ast.Expr) ast.Expr {
 	case op == "not":
 		return at(line, &ast.UnaryNotOpExpr{Expr: e})
 	case op == "#":
-		return w.call(line, Length, e)
+		return at(line, &ast.UnaryLenOpExpr{Expr: e})
 	case op == "~" && n.integer:
 		value, _ := number.Exact(n.value)
 		return w.integer(line, ^value.Bits())

@@ -35,7 +35,6 @@ const (
 	Index   Helper = "index"   // (t, k) is t[k]
 	Set     Helper = "set"     // (t, k, v) is t[k] = v
 
-	Length       Helper = "#"
 	Complement   Helper = "complement"
 	Concat       Helper = ".." // takes a whole chain
 	Equal        Helper = "=="
