@@ -48,9 +48,10 @@ func (s natsSetup) start(j *job) (pipe, error) {
 	if p.pids["hub"] = pid; err != nil {
 		return nil, err
 	}
-	syncing := ""
+	// Answering before the write is NATS's fastest mode with a file stream.
+	syncing, persist := "", jetstream.AsyncPersistMode
 	if s.syncAlways {
-		syncing = ", sync_interval: always"
+		syncing, persist = ", sync_interval: always", jetstream.DefaultPersistMode
 	}
 	edge, pid, err := j.startNATS("edge", fmt.Sprintf("jetstream {domain: edge, store_dir: %q%s}\nleafnodes {remotes: [{url: %q}]}",
 		j.dir, syncing, "nats-leaf://"+leaf))
@@ -66,15 +67,17 @@ func (s natsSetup) start(j *job) (pipe, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p, p.subscribe(throughHub)
+	return p, p.subscribe(throughHub, persist)
 }
 
-func (p *natsPipe) subscribe(js jetstream.JetStream) error {
+func (p *natsPipe) subscribe(js jetstream.JetStream, persist jetstream.PersistModeType) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	// It fails until the leaf node has connected.
 	err := retry(func() error {
-		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: natsStream, Subjects: []string{natsSubject}, Storage: jetstream.FileStorage})
+		_, err := js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: natsStream, Subjects: []string{natsSubject}, Storage: jetstream.FileStorage, PersistMode: persist,
+		})
 		return err
 	})
 	if err != nil {

@@ -33,16 +33,16 @@ func workloads() []workload {
 		return side{name: "NATS, sync always", peer: true, pushes: pushes, start: natsSetup{syncAlways: true}.start}
 	}
 	read := plant{script: "read"}
-	producer := side{name: "bare producer", peer: true, pushes: 1000, start: startProducer}
+	producer := side{name: "bare producer", peer: true, pushes: 1500, start: startProducer}
 	times := func(ratio float64) []target { return []target{{Figure: rate, Ratio: true, AtLeast: ratio}} }
 	batched := func(id, title string, l load, pushes int, p plant, more ...target) workload {
-		return workload{id, title, l, flood, []side{ours(pushes, p), noSync(700), syncAlways(700)}, append(times(5), more...)}
+		return workload{id, title, l, flood, []side{ours(pushes, p), noSync(1200), syncAlways(1200)}, append(times(5), more...)}
 	}
 
 	return []workload{
 		batched("1", "1,000 points a push, read by a script", standard, 8000, read,
 			target{Figure: "connector" + peakMiB, AtMost: 64}, target{Figure: "core" + peakMiB, AtMost: 192}),
-		{"2", "one point a push, pipelined", single, flood, []side{ours(300_000, read), noSync(100_000), syncAlways(5000)}, times(2)},
+		{"2", "one point a push, pipelined", single, flood, []side{ours(500_000, read), noSync(130_000), syncAlways(7000)}, times(2)},
 		{
 			"3", "latency at 1,000 single points/s", single, method{measure: latency, marksAll: true},
 			[]side{ours(3000, read), syncAlways(3000)},
@@ -58,7 +58,7 @@ func workloads() []workload {
 			[]target{{Figure: journalBytes, AtMost: 3}, {Figure: wireBytes, AtMost: 3}},
 		},
 		{"1-slow", "1 on a slow disk", standard, flood, []side{slowDisk(8000), ours(8000, read)}, times(0.5)},
-		{"2-slow", "2 on a slow disk", single, flood, []side{slowDisk(300_000), ours(300_000, read)}, times(0.5)},
+		{"2-slow", "2 on a slow disk", single, flood, []side{slowDisk(500_000), ours(500_000, read)}, times(0.5)},
 		batched("1-few", "1 with 10 items", load{items: 10, perPush: 1000}, 6000, read),
 		batched("1-many", "1 with 100,000 items", load{items: 100_000, perPush: 1000}, 5000, read),
 		batched("1-floats", "1 with full-precision floats", load{items: 1000, perPush: 1000, unrounded: true}, 6000, read),
