@@ -19,8 +19,8 @@ func points(l *lua.LState, number func(float64) lua.LValue) (next *lua.LFunction
 		if i++; i > pointsPerCall {
 			return 0
 		}
-		l.Push(number(float64(1<<32 + i)))
-		l.Push(number(float64(1<<32 + i%1000<<16)))
+		l.Push(number(1<<32 + float64(i)))
+		l.Push(number(1<<32 + float64(i%1000<<16)))
 		l.Push(number(float64(i*37%100_000) / 100))
 		l.Push(quality)
 		l.Push(stamp)

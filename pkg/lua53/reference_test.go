@@ -121,3 +121,33 @@ func runOurs(t *testing.T, prelude *lua53.Program, source string) string {
 	}
 	return strings.Join(lines, "\n")
 }
+
+// TestLargeProgramsAgreeWithLua53 passes the sizes at which gopher-lua compiles differently.
+func TestLargeProgramsAgreeWithLua53(t *testing.T) {
+	t.Parallel()
+	numbered := func(format string, count int) string {
+		var text strings.Builder
+		for i := range count {
+			text.WriteString(strings.ReplaceAll(format, "$", fmt.Sprint(i+1)))
+		}
+		return text.String()
+	}
+	var programs []program
+	for i, source := range []string{
+		"local t = {}" + numbered(" t.k$ = $.5", 600) + " function t:last(x) return x & 7 end return t:last(9007199254740993), t.k600 + 0.25, t",
+		"local t = {" + numbered("true, ", 26_000) + "'last'} return #t, t[#t]",
+		"return {" + numbered("[$ * 3] = $, k$ = $, ", 400) + "}",
+		"local n = 555; if n == 0 then " + numbered("elseif n == $ then return $ ", 1000) + "end",
+		numbered("local v$ = $ ", 150) + "return function() return 0" + numbered(" + v$", 150) + " end == nil, v1, v150",
+		"local s = 's'; return s" + numbered(" .. $ .. s", 70),
+		"local n = 1; return n" + numbered(" + n", 1000) + ", n" + numbered(" | $", 100),
+		"local n = 0; for _ = 1, 2 do " + numbered("if n < $ then n = n + 1 end ", 2000) + "end return n",
+	} {
+		programs = append(programs, program{fmt.Sprint("program ", i), source})
+	}
+	for i, output := range compareWithReference(t, programs) {
+		if !strings.HasPrefix(output, "true") {
+			t.Errorf("program %d gave %s", i, output)
+		}
+	}
+}

@@ -221,3 +221,35 @@ func TestSourceThatIsTooMuchIsRefused(t *testing.T) {
 		}
 	}
 }
+
+// TestLibrariesSurviveAwkwardArguments looks for Go panics, which a script would see as internal errors.
+func TestLibrariesSurviveAwkwardArguments(t *testing.T) {
+	s := newState(t, lua53.Options{Timeout: 20 * time.Millisecond, MaxMemory: 4 << 20})
+	calls, err := s.Call(t.Context(), load(t, s, `
+		local functions = {}
+		for _, library in ipairs({_G, string, table, math, utf8, os, require("rapidjson"), require("dkjson")}) do
+			for _, f in pairs(library) do
+				if type(f) == "function" then functions[#functions + 1] = f end
+			end
+		end
+		functions[#functions + 1], functions[#functions + 2] = ipairs({}), utf8.codes("")
+		local function pick()
+			local values = {0, 1, -1, 3, 0.5, 0 / 0, 1 / 0, 1 << 31, math.maxinteger, math.mininteger, 18446744073709551615,
+				"", "a", "%", "%1", "%s%d", "\xed\xa0", "i8z", "s16", "(.)", {}, {1, 2, 3}, type, true}
+			return values[math.random(#values + 1)]
+		end
+		math.randomseed(1)
+		return function()
+			for _ = 1, 20 do
+				pcall(functions[math.random(#functions)], table.unpack({pick(), pick(), pick(), pick()}, 1, math.random(4)))
+			end
+		end`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range *generated * 5 {
+		if _, err := s.Call(t.Context(), calls[0]); err != nil && !errors.Is(err, lua53.ErrTimeout) && !errors.Is(err, lua53.ErrMemory) {
+			t.Fatal(err)
+		}
+	}
+}
