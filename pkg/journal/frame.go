@@ -22,6 +22,9 @@ const (
 	frameMagic      = "\xf5PS\xc1"
 	frameHeaderSize = 12 // magic, length, checksum
 
+	// padding is not zero, which is what a disk shows of a write that it lost.
+	padding = "~"
+
 	readAhead = 64 << 10
 )
 

@@ -8,6 +8,7 @@
 package journal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -191,8 +192,8 @@ func (j *Journal) write(commit *pb.Commit) (end int64, err error) {
 	}
 	end = segment.Size + int64(len(frame))
 	if end > j.fileSize && len(frame) < smallCommit {
-		// A sync that does not grow the file is much quicker, so small commits write zeros ahead.
-		frame = append(frame, make([]byte, min(max(end/4, leastPadding), mostPadding))...)
+		// A sync that does not grow the file is much quicker, so small commits write padding ahead.
+		frame = append(frame, bytes.Repeat([]byte(padding), int(min(max(end/4, leastPadding), mostPadding)))...)
 	}
 	if cap(frame) <= 4*mostPadding {
 		j.frame = frame

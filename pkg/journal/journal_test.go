@@ -197,6 +197,16 @@ func TestTrimsAnUnfinishedWrite(t *testing.T) {
 	}
 }
 
+func TestACrashBetweenWritesReportsNothing(t *testing.T) {
+	dir := t.TempDir()
+	check(t, open(t, unsynced(dir), 1<<30).Append(entry("point", kafka)))
+	j := open(t, unsynced(dir), 1<<30)
+	if got := j.Usage().Trimmed; got != 0 {
+		t.Errorf("reports %d trimmed bytes", got)
+	}
+	check(t, j.Close())
+}
+
 func TestDamageCostsOnlyItsCommit(t *testing.T) {
 	dir := t.TempDir()
 	j := open(t, unsynced(dir), 1<<30)

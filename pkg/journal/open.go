@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -149,26 +150,25 @@ func (j *Journal) recoverSegment(number uint64) (err error) {
 			return err
 		}
 	}
-	if tail := size - segment.Size; tail > 0 {
+	if tail := j.quarantine(s, segment.Size, size-segment.Size); tail > 0 {
 		j.trimmed += tail
 		j.log.Warn("trimmed an unfinished write from the journal", "segment", segmentName(number), "bytes", tail)
-		j.quarantine(s, segment.Size, tail)
 	}
 	// A killed process leaves its last write unsynced, and from here on it counts as durable.
 	return errors.Join(s.file.Truncate(segment.Size), s.file.Sync())
 }
 
-// quarantine keeps a copy of bytes that are no commit, unless they are all zero.
-func (j *Journal) quarantine(s *scanner, offset, length int64) {
+// quarantine keeps a copy of bytes that are no commit, unless they are blank. It gives their number, less padding.
+func (j *Journal) quarantine(s *scanner, offset, length int64) int64 {
 	if length == 0 {
-		return
+		return 0
 	}
 	content := make([]byte, length)
 	n, _ := s.file.ReadAt(content, offset) // whatever can still be read
-	if !slices.ContainsFunc(content[:n], func(b byte) bool { return b != 0 }) {
-		return
+	if len(bytes.Trim(content[:n], "\x00"+padding)) > 0 {
+		name := fmt.Sprintf("%016x-%d.quarantine", s.number, offset)
+		j.log.Warn("kept unreadable bytes of the journal", "file", name, "bytes", n)
+		j.report("keeping unreadable bytes", WriteFile(j.fs, name, content[:n]))
 	}
-	name := fmt.Sprintf("%016x-%d.quarantine", s.number, offset)
-	j.log.Warn("kept unreadable bytes of the journal", "file", name, "bytes", n)
-	j.report("keeping unreadable bytes", WriteFile(j.fs, name, content[:n]))
+	return int64(len(bytes.Trim(content, padding)))
 }
