@@ -9,6 +9,7 @@ import (
 
 	"penstock/pkg/flow"
 	"penstock/pkg/kind"
+	"penstock/pkg/lua53"
 	"penstock/pkg/model"
 	"penstock/pkg/pointfile"
 	"penstock/pkg/script"
@@ -56,6 +57,9 @@ func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, e
 		// What the script remembers of these points no longer holds.
 		h.forget()
 		return flow.Outcome{}, cmp.Or(err, lost)
+	}
+	if errors.Is(err, lua53.ErrMemory) {
+		h.forget() // or what it holds would fail every later call too
 	}
 	if h.outcome.Count > 0 {
 		last := h.safID(h.outcome.Count - 1)

@@ -207,6 +207,27 @@ func TestACrashBetweenWritesReportsNothing(t *testing.T) {
 	check(t, j.Close())
 }
 
+func TestAReaderFindsAnyPositionOfALargeSegment(t *testing.T) {
+	j, random := open(t, unsynced(t.TempDir()), 1<<30), rand.New(rand.NewPCG(1, 2))
+	var want []string
+	for i := range 2000 {
+		payload, cursor := fmt.Sprint(i, strings.Repeat(" ", random.IntN(1<<random.IntN(15)))), uint64(kafka+1)
+		if i < 500 || random.IntN(50) == 0 {
+			cursor, want = kafka, append(want, payload)
+		}
+		check(t, j.Append(entry(payload, cursor)))
+	}
+	reader := j.Reader(kafka)
+	defer reader.Close()
+	for _, position := range random.Perm(len(want)) {
+		found, err := reader.Find(uint64(position))
+		if check(t, err); string(found.GetPayload()) != want[position] {
+			t.Fatalf("position %d gave %.10q", position, found.GetPayload())
+		}
+	}
+	check(t, j.Close())
+}
+
 func TestDamageCostsOnlyItsCommit(t *testing.T) {
 	dir := t.TempDir()
 	j := open(t, unsynced(dir), 1<<30)

@@ -48,7 +48,13 @@ func (r *Reader) Find(position uint64) (Found, error) {
 	} else if position < extent.First {
 		return Found{Position: extent.First}, nil
 	}
-	err := r.open(number)
+	var err error
+	if r.scanner == nil || r.scanner.number != number {
+		r.Close()
+		if r.scanner, err = openScanner(r.j.fs, segmentName(number), number); err == nil && position > extent.First {
+			r.seek(position, size)
+		}
+	}
 	for err == nil {
 		var commit pb.Commit
 		start, skipped := r.scanner.offset, int64(0)
@@ -86,12 +92,37 @@ func (r *Reader) inCommit(position uint64) (Found, bool) {
 	return Found{}, false
 }
 
-func (r *Reader) open(number uint64) (err error) {
-	if r.scanner == nil || r.scanner.number != number {
-		r.Close()
-		r.scanner, err = openScanner(r.j.fs, segmentName(number), number)
+// seek bisects a segment, to skip most of the commits before a position. The scanner finds the next frame from any offset.
+func (r *Reader) seek(position uint64, size int64) {
+	s := r.scanner
+	low := s.offset
+	for high := size; high-low > readAhead; {
+		middle := (low + high) / 2
+		s.offset, s.ahead = middle, nil
+		if offset, first, ok := r.probe(high); ok && first <= position {
+			low, r.passed = offset, first
+		} else {
+			high = middle
+		}
 	}
-	return err
+	s.offset, s.ahead = low, nil
+}
+
+// probe finds the next commit that has entries of the cursor, and the first one's position.
+func (r *Reader) probe(limit int64) (offset int64, first uint64, ok bool) {
+	for {
+		var commit pb.Commit
+		start := r.scanner.offset
+		skipped, err := r.scanner.next(limit, &commit)
+		if err != nil {
+			return 0, 0, false
+		}
+		for _, record := range commit.Records {
+			if i := slices.Index(record.Cursors, r.cursor); i >= 0 {
+				return start + skipped, record.Positions[i], true
+			}
+		}
+	}
 }
 
 // closeIfReleased lets go of a deleted segment, whose space an open file would keep.

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
@@ -21,11 +22,11 @@ const (
 // maxField bounds an address, key or hash, which a node could otherwise make too large for a chunk.
 const maxField = 4096
 
-var userName = regexp.MustCompile(`^[\pL\pN._@-]{1,64}$`)
+var userName = regexp.MustCompile(`^[\pL\pN._@-]+$`)
 
 func (d *draft) addUser(user *nodev1.User) error {
 	switch role := user.GetRole(); {
-	case !userName.MatchString(user.GetName()):
+	case !userName.MatchString(user.GetName()) || utf8.RuneCountInString(user.GetName()) > 64:
 		return Invalid("user name %.80q must be 1 to 64 letters, digits or any of . _ @ -", user.GetName())
 	case role != RoleAdmin && role != RoleViewer && role != RolePusher:
 		return Invalid("unknown role %.64q: use %s, %s or %s", role, RoleAdmin, RoleViewer, RolePusher)

@@ -6,12 +6,17 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"penstock/pkg/journal"
 )
+
+// ballast is memory that a core claims but never touches. Scripts make much garbage
+// beside a small heap, which would otherwise be collected a hundred times a second.
+const ballast = 32 << 20
 
 // RunCommand makes `core run` or `connector run`.
 func RunCommand(connector bool) *cobra.Command {
@@ -22,6 +27,9 @@ func RunCommand(connector bool) *cobra.Command {
 		o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 		if syncDelay > 0 {
 			o.WrapFS = func(fs journal.FS) journal.FS { return slowFS{fs, syncDelay} }
+		}
+		if !connector {
+			defer runtime.KeepAlive(make([]byte, ballast))
 		}
 		n, err := New(cmd.Context(), o)
 		if errors.Is(err, context.Canceled) {

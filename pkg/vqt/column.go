@@ -3,6 +3,7 @@ package vqt
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"math/bits"
 	"slices"
 )
@@ -31,14 +32,12 @@ func appendColumn[T integer](dst []byte, column []T) []byte {
 	if step == 0 {
 		return dst
 	}
+	by := newDivisor(step)
 	var plain, deltas [chunkLen]int64
 	var last int64
 	for chunk := range slices.Chunk(column, chunkLen) {
 		for i, v := range chunk {
-			n := int64(v) - origin
-			if step != 1 {
-				n /= int64(step)
-			}
+			n := by.into(int64(v) - origin)
 			plain[i], deltas[i], last = n, n-last, n
 		}
 		// The first value stands apart, so that a ramp has constant deltas.
@@ -56,22 +55,43 @@ func appendColumn[T integer](dst []byte, column []T) []byte {
 // commonStep is the greatest common divisor of the differences from the first
 // value, and 0 for a constant column.
 func commonStep[T integer](column []T) (step uint64) {
+	by := divisor{inverse: 1} // which divides only 0
 	for _, v := range column {
 		difference := int64(v) - int64(column[0])
-		for rest := uint64(max(difference, -difference)); rest != 0; {
-			if step == 0 {
-				step = rest
+		if rest := uint64(max(difference, -difference)); !by.divides(rest) {
+			for step != 0 {
+				rest, step = step, rest%step
 			}
-			if rest %= step; rest != 0 {
-				step, rest = rest, step
+			if step, by = rest, newDivisor(rest); step == 1 {
+				break
 			}
-		}
-		if step == 1 {
-			break
 		}
 	}
 	return step
 }
+
+// divisor divides its multiples by multiplying, which takes a fraction of the time.
+type divisor struct {
+	shift    uint   // the power of two in it
+	inverse  uint64 // of its odd part, modulo 2^64
+	greatest uint64 // quotient
+}
+
+func newDivisor(n uint64) divisor {
+	shift := uint(bits.TrailingZeros64(n))
+	odd := n >> shift
+	inverse := odd // right in 3 bits, and each of Newton's steps doubles that
+	for range 5 {
+		inverse *= 2 - odd*inverse
+	}
+	return divisor{shift, inverse, math.MaxUint64 / n}
+}
+
+func (d divisor) divides(n uint64) bool {
+	return bits.RotateLeft64(n*d.inverse, -int(d.shift)) <= d.greatest
+}
+
+func (d divisor) into(multiple int64) int64 { return multiple >> (d.shift % 64) * int64(d.inverse) }
 
 // frame gives the least value and the bits that the distance from it needs.
 func frame(values []int64) (base int64, width uint) {
