@@ -56,6 +56,7 @@ func NewServer(n *Node) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.Creds(credentials.NewTLS(n.Keyring.ServerTLS())),
 		grpc.MaxRecvMsgSize(client.MaxRequestSize),
+		grpc.StaticStreamWindowSize(client.Window), grpc.StaticConnWindowSize(client.Window),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: PingDelay, Timeout: PingDelay}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: PingDelay / 2, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),

@@ -30,6 +30,9 @@ const (
 	ServerName = "penstock"
 	// MaxRequestSize is the most bytes that a node takes in one message.
 	MaxRequestSize = 16 << 20
+	// Window is how many bytes gRPC may have in flight on a call, which fills 300 Mbit/s at a round
+	// trip of 100 ms. Left to tune it, gRPC follows each small message with a ping.
+	Window = 4 << 20
 	// MaxAttachmentSize is the most bytes that an attachment may take.
 	MaxAttachmentSize = 8 << 20
 )
@@ -85,6 +88,7 @@ func Dial(c Context) (*Client, error) {
 		grpc.WithPerRPCCredentials(bearer("Bearer "+c.Token)),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 15 * time.Second, Timeout: 10 * time.Second}),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 5 * time.Second}),
+		grpc.WithStaticStreamWindowSize(Window), grpc.WithStaticConnWindowSize(Window),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxRequestSize)),
 	)
 	if err != nil {

@@ -24,6 +24,7 @@ const registerSize = 4 << 20
 func dialOptions(config *tls.Config) []grpc.DialOption {
 	return []grpc.DialOption{
 		grpc.WithTransportCredentials(credentials.NewTLS(config)),
+		grpc.WithStaticStreamWindowSize(client.Window), grpc.WithStaticConnWindowSize(client.Window),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(client.MaxRequestSize)),
 	}
 }
