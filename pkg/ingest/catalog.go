@@ -158,8 +158,8 @@ func (c *catalog) resolve(path string) (*item, error) {
 }
 
 func (c *catalog) checkPath(path string) error {
-	switch {
-	case c.tree.Owner(path) == nil || c.tree.Owner(path).ID != c.self.ID:
+	switch owner := c.tree.Owner(path); {
+	case owner == nil || owner.ID != c.self.ID:
 		return fmt.Errorf("%w: %s is not an item of %s", ErrNotOwner, path, c.self.Path)
 	case c.tree.IsRemoving(path):
 		return model.Invalid("%s is being removed", path)

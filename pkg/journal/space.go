@@ -84,7 +84,7 @@ func (j *Journal) Run(ctx context.Context) error {
 	idle := time.NewTimer(idleDelay)
 	defer idle.Stop()
 	for {
-		isIdle := false
+		isIdle, written := false, j.Usage().Written
 		select {
 		case <-ctx.Done():
 			return nil
@@ -94,7 +94,8 @@ func (j *Journal) Run(ctx context.Context) error {
 			time.Sleep(upkeepDelay)
 			idle.Reset(idleDelay)
 		}
-		if err := j.upkeep(isIdle); errors.Is(err, ErrBroken) {
+		// While commits keep coming, acks ride on them: a sync of their own would hold up a push.
+		if err := j.upkeep(isIdle, j.Usage().Written == written); errors.Is(err, ErrBroken) {
 			return err
 		} else if err != nil {
 			j.report("releasing space", err)
@@ -102,11 +103,16 @@ func (j *Journal) Run(ctx context.Context) error {
 	}
 }
 
-func (j *Journal) upkeep(idle bool) error {
+func (j *Journal) upkeep(idle, flush bool) error {
 	const worthReleasing = 16 << 10
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	err := errors.Join(j.broken, j.commit())
+	err := j.broken
+	if flush {
+		err = errors.Join(err, j.commit())
+	} else {
+		j.wake()
+	}
 	active := j.index.active()
 	if err == nil && (j.activeIsFull() || idle && active.Size > max(worthReleasing, j.checkpointSize) && j.index.spent()(active)) {
 		err = j.roll()

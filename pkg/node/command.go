@@ -5,18 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"penstock/pkg/journal"
 )
-
-// ballast is memory that a core claims but never touches. Scripts make much garbage
-// beside a small heap, which would otherwise be collected a hundred times a second.
-const ballast = 32 << 20
 
 // RunCommand makes `core run` or `connector run`.
 func RunCommand(connector bool) *cobra.Command {
@@ -28,9 +26,7 @@ func RunCommand(connector bool) *cobra.Command {
 		if syncDelay > 0 {
 			o.WrapFS = func(fs journal.FS) journal.FS { return slowFS{fs, syncDelay} }
 		}
-		if !connector {
-			defer runtime.KeepAlive(make([]byte, ballast))
-		}
+		defer runtime.KeepAlive(paceCollector(connector))
 		n, err := New(cmd.Context(), o)
 		if errors.Is(err, context.Canceled) {
 			return nil
@@ -49,6 +45,18 @@ func RunCommand(connector bool) *cobra.Command {
 	flags.DurationVar(&syncDelay, "sync-delay", 0, "lengthen each sync of the journal, to measure how a slow disk would do")
 	flags.Lookup("sync-delay").Hidden = true
 	return cmd
+}
+
+// paceCollector trades time for memory on a connector, which runs on small machines, and the reverse on a core.
+// Scripts make much garbage beside a small heap, which would be collected a hundred times a second but for ballast that is never touched.
+func paceCollector(connector bool) (ballast []byte) {
+	if !connector {
+		return make([]byte, 32<<20)
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+	return nil
 }
 
 // InitCommand makes `core init`.

@@ -114,8 +114,11 @@ func (b *Batch) Fit(count, size int) int {
 	if len(b.Data) == 0 {
 		return max(0, min(count, size/pointSize))
 	}
-	for i := range count {
-		if size -= b.At(i).Size(); size < 0 {
+	for i, t := range b.Types[:max(0, count)] {
+		if size -= pointSize; t.HasData() {
+			size -= len(b.Data[b.Bits[i]])
+		}
+		if size < 0 {
 			return i
 		}
 	}

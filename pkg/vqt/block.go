@@ -35,6 +35,7 @@ type Codec struct {
 	previous []int32
 	table    []int32
 	data     []byte
+	block    []byte
 	packer   *zstd.Encoder
 	unpacker *zstd.Decoder
 }
@@ -91,7 +92,7 @@ func (c *Codec) Encode(b *Batch) Block {
 		c.columns[column] = append(c.columns[column], word)
 	}
 
-	block := binary.AppendUvarint(make([]byte, 0, 64+3*b.Len()), uint64(b.Len()))
+	block := binary.AppendUvarint(c.block[:0], uint64(b.Len()))
 	block = binary.AppendUvarint(block, uint64(len(c.data)))
 	block = appendColumn(block, b.Items)
 	block = appendColumn(block, b.Times)
@@ -100,6 +101,11 @@ func (c *Codec) Encode(b *Batch) Block {
 	for _, column := range c.columns {
 		block = appendColumn(block, column)
 	}
+	c.block = c.pack(block)
+	return slices.Clone(c.block)
+}
+
+func (c *Codec) pack(block []byte) []byte {
 	if len(c.data) < compressFrom {
 		return append(block, c.data...)
 	}
