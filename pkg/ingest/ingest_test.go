@@ -324,3 +324,15 @@ func TestASlowTailSkipsAndSaysSo(t *testing.T) {
 		t.Errorf("skipped %d, and then total and first are %s", seen.Skipped, got)
 	}
 }
+
+func TestARenamedItemDoesNotTakeItsOldNamesPointsAfterACrash(t *testing.T) {
+	c := newConnector(t)
+	c.push("old", 1)
+	c.register()
+	c.edit(&api.Edit{Operation: api.Operation_OPERATION_MOVE, Path: line + "/old", NewPath: line + "/new"})
+	c.push("new", 2)
+	c.restartFrom(c.copyDisk(), c.tree)
+	c.push("old", 3)
+	c.expect(stored{line + "/new", 1}, stored{line + "/new", 2}, stored{line + "/old", 3})
+	c.expectValue("new", 2)
+}

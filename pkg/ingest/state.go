@@ -53,6 +53,9 @@ func (c *catalog) recall(name *pb.ItemName) {
 			delete(c.items, it.id)
 		}
 	case it != nil:
+		if it.path != path && c.local[it.path] == it { // only the model renames, so it has the item
+			delete(c.local, it.path)
+		}
 		it.path = path
 	default:
 		it = &item{id: name.Id, path: path}
