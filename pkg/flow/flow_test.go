@@ -307,3 +307,14 @@ func TestLedgerCountsWhatWasNotDelivered(t *testing.T) {
 		s.wantLedger(store, journal.Ledger{Accepted: 20, Delivered: 5, Filtered: 2, SetAside: 3, Dropped: 10})
 	})
 }
+
+func TestOnlyAStoresHostCanAcknowledge(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t)
+		s.push(5, vqt.Value{}, store)
+		s.settle()
+		all := &journalpb.Ack{Epochs: map[uint64]*journalpb.Progress{s.journal.Epoch(): {Done: []uint64{0, 5}}}}
+		s.source.Receive(core+1, &pb.Flow{Store: store, Body: &pb.Flow_Ack{Ack: &pb.Ack{Completed: all}}})
+		s.wantLedger(store, journal.Ledger{Accepted: 5, Queued: 5})
+	})
+}

@@ -121,15 +121,12 @@ func (s *Source) Receive(from uint64, frame *pb.Flow) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	x := s.senders[frame.Store]
-	if x == nil {
+	// Not even a former host counts: the new one would miss the state that goes with its acks.
+	if x == nil || from != x.orders.target.Host {
 		return
 	}
-	// A former host's last acks count too.
 	if ack.Completed != nil {
 		s.Journal.Acknowledge(frame.Store, ack.Completed)
-	}
-	if from != x.orders.target.Host {
-		return
 	}
 	if open != nil {
 		x.orders.generation, x.orders.open = frame.Generation, open
