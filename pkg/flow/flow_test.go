@@ -318,3 +318,30 @@ func TestOnlyAStoresHostCanAcknowledge(t *testing.T) {
 		s.wantLedger(store, journal.Ledger{Accepted: 5, Queued: 5})
 	})
 }
+
+// next gives the time of the point that a store would be given next, and the state that goes with it.
+func (s *site) next(store uint64) string {
+	s.settle()
+	var d flow.Delivery
+	s.check(s.flows[store].Peek(&d, 1))
+	return fmt.Sprintf("%v %s", d.Points.Times, d.Memo)
+}
+
+func TestAKilledHostGetsTheStateOfAnAckThatWasNotYetSynced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t)
+		s.attach(store, wide)
+		s.push(20, vqt.Value{}, store)
+		s.settle()
+		s.take(store, 10, flow.Outcome{Memo: []byte("after 10")})
+		s.settle()
+		s.startReceiver(nil)
+		s.breakLink()
+		s.settle()
+		s.check(s.journal.Flush())
+		s.attach(store, wide)
+		if got := s.next(store); got != "[10] after 10" {
+			t.Errorf("goes on with %s", got)
+		}
+	})
+}

@@ -82,6 +82,13 @@ func (x *sender) step() (more bool, err error) {
 	case o.target.Discard != "":
 		return false, x.drop(0, math.MaxUint64, o.target.Discard)
 	case !o.offered:
+		// The stream will skip all that was acknowledged, so the offer must have the state that goes with it.
+		if err := x.source.Journal.Flush(); err != nil {
+			x.source.mu.Lock()
+			x.orders.offered = false
+			x.source.mu.Unlock()
+			return false, err
+		}
 		x.reported = nil
 		offer := &pb.Offer{Completed: x.source.Journal.Acked(x.store)}
 		x.source.Network.SendFlow(o.target.Host, &pb.Flow{Store: x.store, Body: &pb.Flow_Offer{Offer: offer}})
