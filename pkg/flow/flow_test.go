@@ -345,3 +345,29 @@ func TestAKilledHostGetsTheStateOfAnAckThatWasNotYetSynced(t *testing.T) {
 		}
 	})
 }
+
+func TestAStoreThatMovesBackGetsTheStateOfTheFurthestAck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t)
+		s.attach(store, wide)
+		s.push(20, vqt.Value{}, store)
+		s.settle()
+		for n := range 3 { // these acks never arrive
+			s.take(store, 1, flow.Outcome{Memo: fmt.Append(nil, "after ", n+1)})
+		}
+		first := s.receiver.Receipts()
+		moveTo := func(receipts *pb.Receipts) {
+			s.startReceiver(receipts)
+			s.breakLink()
+			s.attach(store, wide)
+			s.settle()
+		}
+		moveTo(nil)
+		s.take(store, 10, flow.Outcome{Memo: []byte("after 10")})
+		s.wantLedger(store, journal.Ledger{Accepted: 20, Delivered: 10, Queued: 10})
+		moveTo(first)
+		if got := s.next(store); got != "[10] after 10" {
+			t.Errorf("goes on with %s", got)
+		}
+	})
+}

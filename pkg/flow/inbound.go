@@ -233,17 +233,20 @@ func (in *Inbound) Complete(d *Delivery, o Outcome) {
 	in.receiver.mu.Lock()
 	defer in.receiver.mu.Unlock()
 	ack, change := &pb.Ack{}, &journalpb.Ack{}
+	version := in.completed.GetMemo().GetVersion() + 1
 	if o.Count > 0 {
-		before := in.completed.GetEpochs()[d.Epoch]
+		before, done := in.completed.GetEpochs()[d.Epoch], in.take(o.Count, size)
+		// Of two hosts' memos, the one that got further must win. The low bits count changes with no ack.
+		version = max(version, done[len(done)-1]<<16)
 		change.Epochs = map[uint64]*journalpb.Progress{d.Epoch: {
-			Done:     in.take(o.Count, size),
+			Done:     done,
 			Filtered: before.GetFiltered() + uint64(o.Filtered),
 			SetAside: before.GetSetAside() + uint64(o.SetAside),
 		}}
 		ack.PrpId, ack.SafId = d.Points.Items[o.Count-1], in.lastID
 	}
 	if o.Memo != nil {
-		change.Memo = &journalpb.Memo{Version: in.completed.GetMemo().GetVersion() + 1, Data: o.Memo}
+		change.Memo = &journalpb.Memo{Version: version, Data: o.Memo}
 	}
 	if o.Suppress {
 		if ack = (&pb.Ack{}); o.Memo != nil {
