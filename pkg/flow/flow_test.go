@@ -30,7 +30,7 @@ func (catalog) Revision(uint64) uint64            { return 0 }
 // site is a source and a receiver, with frames that move only when the test says so.
 type site struct {
 	t        *testing.T
-	dir      journal.Dir
+	dir      *disk
 	journal  *journal.Journal
 	source   *flow.Source
 	receiver *flow.Receiver
@@ -45,8 +45,32 @@ type site struct {
 	flows   map[uint64]*flow.Inbound
 }
 
+// disk lets a test act at the moment that a file is next closed.
+type disk struct {
+	journal.Dir
+	closing func()
+}
+
+type file struct {
+	journal.File
+	disk *disk
+}
+
+func (d *disk) Open(name string, flags int) (journal.File, error) {
+	f, err := d.Dir.Open(name, flags)
+	return file{f, d}, err
+}
+
+func (f file) Close() error {
+	if act := f.disk.closing; act != nil {
+		f.disk.closing = nil
+		act()
+	}
+	return f.File.Close()
+}
+
 func newSite(t *testing.T) *site {
-	s := &site{t: t, dir: journal.Dir(t.TempDir()), target: flow.Target{Host: core}, flows: map[uint64]*flow.Inbound{}}
+	s := &site{t: t, dir: &disk{Dir: journal.Dir(t.TempDir())}, target: flow.Target{Host: core}, flows: map[uint64]*flow.Inbound{}}
 	s.startReceiver(nil)
 	s.startSource()
 	t.Cleanup(func() { s.stop() })
@@ -369,5 +393,23 @@ func TestAStoreThatMovesBackGetsTheStateOfTheFurthestAck(t *testing.T) {
 		if got := s.next(store); got != "[10] after 10" {
 			t.Errorf("goes on with %s", got)
 		}
+	})
+}
+
+func TestASlowDiscardSparesThePointsAcceptedAfterItWasTurnedOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t)
+		s.attach(store, wide)
+		s.push(1, vqt.Value{}, store)
+		s.drain(store, flow.Outcome{})
+		s.wantLedger(store, journal.Ledger{Accepted: 1, Delivered: 1})
+		s.dir.closing = func() { // as the sender sets about discarding
+			s.target.Discard = ""
+			s.source.Retarget()
+			s.push(5, vqt.Value{}, store)
+		}
+		s.target.Discard = "the store is disabled"
+		s.source.Retarget()
+		s.wantLedger(store, journal.Ledger{Accepted: 6, Delivered: 1, Queued: 5})
 	})
 }

@@ -2,7 +2,6 @@ package flow
 
 import (
 	"context"
-	"math"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -80,7 +79,7 @@ func (x *sender) step() (more bool, err error) {
 	}
 	switch {
 	case o.target.Discard != "":
-		return false, x.drop(0, math.MaxUint64, o.target.Discard)
+		return false, x.discard()
 	case !o.offered:
 		// The stream will skip all that was acknowledged, so the offer must have the state that goes with it.
 		if err := x.source.Journal.Flush(); err != nil {
@@ -110,13 +109,25 @@ func (x *sender) closeStream() {
 	}
 }
 
+// discard fixes its end before it reads the order, so that it never takes points accepted after that was lifted.
+func (x *sender) discard() error {
+	end := x.source.Journal.Ledger(x.store).Accepted
+	x.source.mu.Lock()
+	reason := x.orders.target.Discard
+	x.source.mu.Unlock()
+	if reason == "" {
+		return nil
+	}
+	return x.drop(0, end, reason)
+}
+
 func (x *sender) drop(first, end uint64, reason string) error {
 	j := x.source.Journal
 	first, _ = j.Completed(x.store, nil).Gap(first)
 	count, err := j.Drop(x.store, first, end)
 	if count > 0 && err == nil {
 		x.source.Log.Warn("dropped points", "store", x.store, "count", count, "reason", reason,
-			"first_position", first, "end_position", min(end, j.Ledger(x.store).Accepted))
+			"first_position", first, "end_position", end)
 	}
 	return err
 }
