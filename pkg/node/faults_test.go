@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"crypto/rand"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -207,4 +208,17 @@ func TestFiguresOfAnUnreachableSourceAreStale(t *testing.T) {
 	s.stop(master)
 	s.start(master)
 	s.contains(s.ctl("status", line, "-o", "json"), `"ledger": null`)
+}
+
+func TestALinkThatBrokeBetweenAScriptsWritesRepeatsNothing(t *testing.T) {
+	s := newSite(t, `local iter = ... for saf_id, _, v in iter() do print(v) syslib.setvalue("/System/Core/copy", v) iter:ack(saf_id) end`)
+	s.push(line, 1, 1)
+	s.awaitLedger(buffer, delivered(1))
+	s.stop(master)
+	s.start(master)
+	s.awaitState(line, "good")
+	s.push(line, 2, 2)
+	s.awaitLedger(buffer, delivered(2))
+	expect(s, "what the script saw", fmt.Sprint(s.printed(buffer)), "[1 2]")
+	expect(s, "the copy", s.value(master+"/copy"), "2")
 }

@@ -59,6 +59,17 @@ type remote struct {
 	points   vqt.Batch
 }
 
+// brokeIdle reports whether the stream ended with every request answered, so that a new one leaves no hole.
+func (r *remote) brokeIdle() bool {
+	select {
+	case <-r.stream.Done():
+		accepted, _ := r.stream.Accepted()
+		return accepted == r.stream.Sent()
+	default:
+		return false
+	}
+}
+
 // NewStream opens a stream, which must be closed. Unless nil, allow may refuse a path.
 func (r *Router) NewStream(ctx context.Context, allow func(path string, owner uint64) error) *Stream {
 	s := &Stream{router: r, allow: allow, local: r.Ingest.NewWriter(), remotes: map[uint64]*remote{}}
@@ -149,8 +160,10 @@ func (s *Stream) locate(req Request) (allOwn bool, err error) {
 // split sorts points by owner, and gives this node's.
 func (s *Stream) split(points *vqt.Batch) *vqt.Batch {
 	s.own.Reset()
-	for _, r := range s.remotes {
-		r.points.Reset()
+	for owner, r := range s.remotes {
+		if r.points.Reset(); r.brokeIdle() {
+			delete(s.remotes, owner)
+		}
 	}
 	for i, name := range points.Items {
 		p, owner := points.At(i), s.owners[name]
