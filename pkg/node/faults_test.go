@@ -3,9 +3,11 @@ package node_test
 import (
 	"crypto/rand"
 	"fmt"
+	"net"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -221,4 +223,16 @@ func TestALinkThatBrokeBetweenAScriptsWritesRepeatsNothing(t *testing.T) {
 	s.awaitLedger(buffer, delivered(2))
 	expect(s, "what the script saw", fmt.Sprint(s.printed(buffer)), "[1 2]")
 	expect(s, "the copy", s.value(master+"/copy"), "2")
+}
+
+func TestASilentConnectionDoesNotHoldUpAStop(t *testing.T) {
+	s := newSite(t, count)
+	silent, err := net.Dial("tcp", s.nodes[line].Listen)
+	s.check(err)
+	defer silent.Close()
+	s.push(line, 1, 1) // on a later connection, so the node has accepted the silent one
+
+	late := time.AfterFunc(10*time.Second, func() { _ = silent.Close() })
+	s.stop(line)
+	expect(s, "stopping in time", late.Stop(), true)
 }

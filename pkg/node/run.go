@@ -65,13 +65,37 @@ func (n *Node) Run(ctx context.Context) error {
 func (n *Node) serve(listener net.Listener) func(context.Context) error {
 	return func(ctx context.Context) error {
 		defer context.AfterFunc(ctx, n.server.Stop)()
-		err := n.server.Serve(listener)
+		err := n.server.Serve(closingListener{listener, ctx})
 		if ctx.Err() != nil || errors.Is(err, grpc.ErrServerStopped) {
 			n.server.Stop() // waits for the handlers
 			return nil
 		}
 		return err
 	}
+}
+
+// closingListener closes its connections when ctx ends. gRPC's Stop would wait two minutes for one that is silent in its handshake.
+type closingListener struct {
+	net.Listener
+	ctx context.Context
+}
+
+func (l closingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return &closingConn{conn, context.AfterFunc(l.ctx, func() { _ = conn.Close() })}, nil
+}
+
+type closingConn struct {
+	net.Conn
+	forget func() bool
+}
+
+func (c *closingConn) Close() error {
+	c.forget()
+	return c.Conn.Close()
 }
 
 // HTTPAddress is where the node serves HTTP, or "".
