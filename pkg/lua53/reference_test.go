@@ -123,15 +123,17 @@ func runOurs(t *testing.T, prelude *lua53.Program, source string) string {
 }
 
 // TestLargeProgramsAgreeWithLua53 passes the sizes at which gopher-lua compiles differently.
+// numbered repeats a text, with 1, 2, ... in place of each $.
+func numbered(format string, count int) string {
+	var text strings.Builder
+	for i := range count {
+		text.WriteString(strings.ReplaceAll(format, "$", fmt.Sprint(i+1)))
+	}
+	return text.String()
+}
+
 func TestLargeProgramsAgreeWithLua53(t *testing.T) {
 	t.Parallel()
-	numbered := func(format string, count int) string {
-		var text strings.Builder
-		for i := range count {
-			text.WriteString(strings.ReplaceAll(format, "$", fmt.Sprint(i+1)))
-		}
-		return text.String()
-	}
 	var programs []program
 	for i, source := range []string{
 		"local t = {}" + numbered(" t.k$ = $.5", 600) + " function t:last(x) return x & 7 end return t:last(9007199254740993), t.k600 + 0.25, t",

@@ -198,3 +198,17 @@ func FuzzScript(f *testing.F) {
 		}
 	})
 }
+
+func TestSourceThatWouldTakeMinutesToCompileIsRefused(t *testing.T) {
+	for name, c := range map[string]struct{ source, want string }{
+		"constants":  {"\nreturn {" + numbered("$,", 100_000) + "}", "script:2: too many constants in one function"},
+		"list items": {"\nreturn {" + numbered("true,", 100_000) + "}", "script:2: too many constants in one function"},
+		"functions":  {numbered("function f$() return {"+numbered("$,", 20_000)+"} end\n", 6), "script:2: too many constants"},
+		"elseifs":    {"if a then " + numbered("elseif a then ", 50_000) + "end", "script:1: more than 2000 elseifs"},
+		"locals":     {numbered("local a b = c\n", 50_000), "script:201: more than 200 local variables"},
+	} {
+		if _, err := lua53.Compile("script", c.source); err == nil || !strings.HasPrefix(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %s", name, err, c.want)
+		}
+	}
+}

@@ -167,5 +167,11 @@ func (p *parser) constructor() ast.Expr {
 		}
 	}
 	p.expectClosing("}", opening)
-	return p.table(opening.line, fields)
+	table := p.table(opening.line, fields)
+	for _, f := range fields {
+		if index, ok := f.Key.(*ast.NumberExpr); ok { // that lowering gave to an item
+			p.constant(opening.line, index.Value)
+		}
+	}
+	return table
 }

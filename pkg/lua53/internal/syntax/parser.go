@@ -9,8 +9,11 @@ import (
 
 const (
 	maxDepth    = 200  // of nested blocks and expressions
-	maxChain    = 2000 // of operators or suffixes in a row, which nest in the tree
+	maxChain    = 2000 // of operators, suffixes or elseifs in a row, which nest in the tree
+	maxLocals   = 200
 	maxUpvalues = 255
+
+	maxSearch = 400_000_000 // see parser.constant
 )
 
 // parser reads Lua 5.3, and hands each construct to lowering as it is complete.
@@ -19,17 +22,19 @@ type parser struct {
 	lexer    lexer
 	token    token
 	depth    int
+	search   int // see constant
 	function *function
 }
 
 // function is what the parser knows of a function while it is inside it.
 type function struct {
-	outer    *function
-	variadic bool
-	locals   []local // those in scope
-	upvalues map[string]bool
-	loop     *loop
-	labels   map[string]bool // those seen so far
+	outer     *function
+	variadic  bool
+	locals    []local // those in scope
+	upvalues  map[string]bool
+	loop      *loop
+	labels    map[string]bool // those seen so far
+	constants map[string]bool
 }
 
 // local pairs a variable's name with one that is unique in the chunk. gopher-lua
@@ -41,7 +46,19 @@ type loop struct{ exit string } // a label, once a break needs it
 func (p *parser) advance() token {
 	t := p.token
 	p.token = p.lexer.next()
+	if t.kind == kindName || t.kind == kindNumber || t.kind == kindString {
+		p.constant(t.line, t.text)
+	}
 	return t
+}
+
+// constant bounds the time of gopher-lua's compiler, which cannot be interrupted
+// and searches all of a function's constants at each use of one.
+func (p *parser) constant(line int, text string) {
+	p.function.constants[text] = true
+	if p.search += len(p.function.constants); p.search > maxSearch {
+		panic(fault{line, "too many constants in one function: split it, or keep the data in a JSON string"})
+	}
 }
 
 func (p *parser) fail(format string, args ...any) {
@@ -102,6 +119,9 @@ func (p *parser) declare(names ...string) []string {
 		unique[i] = p.unique(name)
 		p.function.locals = append(p.function.locals, local{name, unique[i]})
 	}
+	if len(p.function.locals) > maxLocals {
+		p.fail("more than %d local variables", maxLocals)
+	}
 	return unique
 }
 
@@ -140,7 +160,10 @@ func (p *parser) variable(line int, name string) ast.Expr {
 }
 
 func (p *parser) enterFunction(variadic bool) {
-	p.function = &function{outer: p.function, variadic: variadic, upvalues: map[string]bool{}, labels: map[string]bool{}}
+	p.function = &function{
+		outer: p.function, variadic: variadic,
+		upvalues: map[string]bool{}, labels: map[string]bool{}, constants: map[string]bool{},
+	}
 }
 
 func (p *parser) chunk() []ast.Stmt {

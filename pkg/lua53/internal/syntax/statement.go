@@ -84,7 +84,10 @@ func (p *parser) returnStatement() ast.Stmt {
 func (p *parser) ifStatement(keyword token) ast.Stmt {
 	var whole []ast.Stmt
 	rest := &whole
-	for more := true; more; more = p.accept("elseif") {
+	for links := 0; links == 0 || p.accept("elseif"); links++ {
+		if links > maxChain {
+			p.fail("more than %d elseifs", maxChain)
+		}
 		branch := at(p.token.line, &ast.IfStmt{})
 		branch.Condition = p.expression()
 		p.expect("then")
