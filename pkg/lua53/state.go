@@ -123,6 +123,9 @@ func (s *State) ToString(v lua.LValue) string {
 	return text.String()
 }
 
+// EmptyArray returns a new table that both JSON modules encode as [].
+func (s *State) EmptyArray() *lua.LTable { return s.json.EmptyArray() }
+
 // EncodeJSON returns v as JSON, as rapidjson.encode does.
 func (s *State) EncodeJSON(v lua.LValue) ([]byte, error) {
 	text, err := s.protect(func() lua.LValue { return s.json.Encode(v) })

@@ -67,6 +67,9 @@ func toLua(vm *lua53.State, v vqt.Value) lua.LValue {
 }
 
 func arrayToLua(vm *lua53.State, v vqt.Value) *lua.LTable {
+	if len(v.Data) == 0 {
+		return vm.EmptyArray()
+	}
 	list := vm.L.CreateTable(min(len(v.Data)/8, 1024), 0)
 	for element := range v.Elements() {
 		list.Append(toLua(vm, element))

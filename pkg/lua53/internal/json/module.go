@@ -35,6 +35,13 @@ func New(m *machine.Machine) *Codec {
 	return c
 }
 
+// EmptyArray gives a new table that encodes as [].
+func (c *Codec) EmptyArray() *lua.LTable {
+	t := c.m.NewList(nil)
+	t.Metatable = c.array
+	return t
+}
+
 // Encode gives v as JSON, or raises an error.
 func (c *Codec) Encode(v lua.LValue) lua.LValue { return c.encode(v, style{}) }
 
