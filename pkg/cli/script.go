@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -85,9 +86,12 @@ func (s *scriptTest) run(cmd *cobra.Command, args []string) error {
 	if s.update && s.expect == "" {
 		return errors.New("--update needs --expect, which names the file to write")
 	}
-	source, err := os.ReadFile(args[0])
+	source, err := readText(args[0])
 	if err != nil {
 		return err
+	}
+	if !utf8.ValidString(source) { // which no node would take
+		return fmt.Errorf("%s: the text is not UTF-8: save the file as UTF-8", args[0])
 	}
 	if err := errors.Join(s.readModel(), s.readPoints(cmd.InOrStdin())); err != nil {
 		return err
@@ -97,7 +101,7 @@ func (s *scriptTest) run(cmd *cobra.Command, args []string) error {
 	if s.expect != "" {
 		out = io.MultiWriter(out, &transcript)
 	}
-	summary, err := scripttest.Run(cmd.Context(), string(source), s.Options, out)
+	summary, err := scripttest.Run(cmd.Context(), source, s.Options, out)
 	if summary.Calls > 0 && s.points != "" {
 		report(cmd, fmt.Sprintf("%d of %s acknowledged in %s; %d sent, %d written, %d set aside", summary.Acked,
 			count(summary.Points, "point"), count(summary.Calls, "call"), summary.Sent, summary.Written, summary.SetAside))
@@ -152,13 +156,13 @@ func (s *scriptTest) compare(transcript string) error {
 	if s.update {
 		return os.WriteFile(s.expect, []byte(transcript), 0o644)
 	}
-	expected, err := os.ReadFile(s.expect)
+	expected, err := readText(s.expect)
 	if errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("%w: add --update to write it", err)
 	} else if err != nil {
 		return err
 	}
-	if err := scripttest.Compare(string(expected), transcript); err != nil {
+	if err := scripttest.Compare(expected, transcript); err != nil {
 		return fmt.Errorf("%s: %w", s.expect, err)
 	}
 	return nil

@@ -79,12 +79,23 @@ func TestScriptTestExpectations(t *testing.T) {
 	}
 }
 
+func TestScriptTestReadsFilesSavedOnWindows(t *testing.T) {
+	utf16 := func(ascii string) string { return "\xff\xfe" + strings.Join(strings.Split(ascii, ""), "\x00") + "\x00" }
+	inScriptFolder(t, map[string]string{"s.lua": utf16("print(1)\r\n"), "wide.txt": utf16("1\r\n"), "marked.txt": "\ufeff1\r\n\r\n"})
+	for _, expected := range []string{"wide.txt", "marked.txt"} {
+		if status, out, errOut := runScriptTest(t, "", "s.lua --expect "+expected); status != 0 || out != "1\n" {
+			t.Errorf("%s: status %d, output %q, errors %q", expected, status, out, errOut)
+		}
+	}
+}
+
 func TestScriptTestRefusesBadInput(t *testing.T) {
 	inScriptFolder(t, map[string]string{
 		"s.lua": `print("ran")`, "bad.lua": "\nx = = 1", "bad.csv": scriptPoints + "yesterday,1\n",
-		"bad.yaml": "objects:\n  - {path: /System/Core/x, kind: Itme}",
+		"bad.yaml": "objects:\n  - {path: /System/Core/x, kind: Itme}", "latin1.lua": "print('\xb0C')",
 	})
 	for arguments, message := range map[string]string{
+		"latin1.lua":                       "latin1.lua: the text is not UTF-8",
 		"none.lua":                         "none.lua",
 		"bad.lua --expect w.txt --update":  "script:2:",
 		"s.lua --points bad.csv":           "bad.csv: line 4",

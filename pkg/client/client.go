@@ -5,6 +5,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -55,6 +56,7 @@ func LoadContext(file string) (Context, error) {
 		return Context{}, fmt.Errorf("read the context: %w", err)
 	}
 	var c Context
+	data = bytes.TrimPrefix(data, []byte("\ufeff")) // which some editors add
 	if err := json.Unmarshal(data, &c); err != nil {
 		return Context{}, fmt.Errorf("%s is not a context file (JSON with server, ca and token): %w", file, err)
 	}

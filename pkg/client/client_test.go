@@ -90,7 +90,11 @@ func TestLoadContext(t *testing.T) {
 	if _, err := client.LoadContext(file); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
-	for text, want := range map[string]client.Context{`{"server": "s", "ca": "c", "token": "t"}`: {Server: "s", CA: "c", Token: "t"}, "server: s": {}} {
+	for text, want := range map[string]client.Context{
+		`{"server": "s", "ca": "c", "token": "t"}`: {Server: "s", CA: "c", Token: "t"},
+		"\ufeff" + `{"server": "s"}`:               {Server: "s"},
+		"server: s":                                {},
+	} {
 		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

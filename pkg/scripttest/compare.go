@@ -7,7 +7,7 @@ import (
 )
 
 // Compare describes the first difference between two transcripts, if any. It
-// overlooks what editors and Git do to a file: CRLF, and the last line's end.
+// overlooks what editors and Git do to a file: CRLF, and empty lines at its end.
 func Compare(expected, got string) error {
 	want, have := lines(expected), lines(got)
 	if slices.Equal(want, have) {
@@ -27,7 +27,7 @@ func Compare(expected, got string) error {
 }
 
 func lines(text string) (lines []string) {
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(strings.TrimRight(text, "\r\n")) {
 		lines = append(lines, strings.TrimRight(line, "\r\n"))
 	}
 	return lines

@@ -128,6 +128,7 @@ func TestCompare(t *testing.T) {
 	for expected, message := range map[string]string{
 		"a\nb\n":     "",
 		"a\r\nb":     "",
+		"a\nb\n\n":   "",
 		"a\n":        "line 2 differs\n  expected: (no more lines)\n  got:      b",
 		"a\nb\nc\n":  "line 3 differs\n  expected: c\n  got:      (no more lines)",
 		"a \nb\nc\n": "line 1 differs\n  expected: \"a \"\n  got:      a",
