@@ -160,7 +160,7 @@ func (a *app) logsCommand() *cobra.Command {
 			return a.print(cmd, lines, func(w io.Writer) {
 				t := newTable(w, "TIME", "LEVEL", "MESSAGE")
 				for _, l := range resp.Lines {
-					t.row(timeText(l.Time), l.Level, l.Message)
+					t.row(timeText(l.Time), l.Level, strings.ReplaceAll(l.Message, "\t", "  ")) // print separates with tabs
 				}
 				t.flush()
 			})

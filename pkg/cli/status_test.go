@@ -31,6 +31,12 @@ func TestStatus(t *testing.T) {
 	s.has(s.ok("status", plant, "-o", "json"), `[ { "path"`)
 }
 
+func TestLogsShowPrintsTabsAsSpaces(t *testing.T) {
+	s := newSite(t, func(s *site) { s.status.lines = []*penstockv1.LogLine{{Level: "info", Message: "flow\t1.5"}} })
+	s.has(s.ok("logs", buffer), "info flow 1.5")
+	s.has(s.ok("logs", buffer, "-o", "json"), `"flow\t1.5"`)
+}
+
 func TestAside(t *testing.T) {
 	s := newSite(t, func(s *site) {
 		s.status.aside = []*penstockv1.Aside{
