@@ -161,8 +161,8 @@ func (c *catalog) checkPath(path string) error {
 	switch owner := c.tree.Owner(path); {
 	case owner == nil || owner.ID != c.self.ID:
 		return fmt.Errorf("%w: %s is not an item of %s", ErrNotOwner, path, c.self.Path)
-	case c.tree.IsRemoving(path):
-		return model.Invalid("%s is being removed", path)
+	case c.self.Removing: // a store that goes may need to write the items below it, or it would never drain
+		return model.Invalid("%s is being removed", c.self.Path)
 	case !c.tree.Enabled(path):
 		return model.Invalid("%s is disabled, itself or by an object above it", path)
 	}

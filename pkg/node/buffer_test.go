@@ -281,3 +281,14 @@ func TestPointsForTheArchivesStayQueued(t *testing.T) {
 	s.push(line, 1, 4)
 	expect(s, "the ledger", s.status(master+"/Production").Ledger, ledger{Accepted: 4, Queued: 4})
 }
+
+func TestABufferThatWritesItsOwnItemsDrainsWhileItIsRemoved(t *testing.T) {
+	s := newSite(t, count)
+	going := plant + "/Going"
+	s.addBuffer(going, `error("down")`)
+	s.useStores(buffer, going)
+	s.push(line, 1, 10)
+	s.contains(s.ctl("rm", going), "has points queued")
+	s.ctl("set", going, "script="+count)
+	s.awaitLedger(line, delivered(20))
+}
