@@ -141,6 +141,7 @@ func (b *Buffer) consume(ctx context.Context, spec *kind.Buffer, health *consume
 		CallPoints: max(limits.CallItems, limits.MinItems),
 		Parallel:   processing.Parallel, SuppressAcks: processing.SuppressAcks, RetryLatency: processing.RetryLatency,
 		NewHandler: newHandler,
+		Gone:       func(source uint64) bool { return b.env.Router.Model.Tree().ByID(source) == nil },
 	}, health)
 }
 

@@ -4,6 +4,7 @@ package consume
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -36,6 +37,8 @@ type Config struct {
 	// RetryLatency is how long an error halts all sources.
 	RetryLatency time.Duration
 	NewHandler   func() Handler
+	// Gone, if set, reports whether a source no longer exists. It then gets no more empty calls.
+	Gone func(source uint64) bool
 }
 
 // loop is one Run.
@@ -89,10 +92,24 @@ func (l *loop) arrived(in *flow.Inbound) {
 		}
 		l.workers[in], w.lanes = w, append(w.lanes, &lane{in: in, since: time.Now()})
 	}
-	select {
-	case w.woken <- struct{}{}:
-	default:
+	w.wake()
+}
+
+// leave undoes arrived, and reports whether the worker goes too.
+func (l *loop) leave(w *worker, left *lane) bool {
+	l.mu.Lock()
+	delete(l.workers, left.in)
+	l.health.forget(left.in.Source)
+	w.lanes = slices.DeleteFunc(slices.Clone(w.lanes), func(other *lane) bool { return other == left })
+	if len(l.workers) == 0 {
+		l.first.lanes = []*lane{{since: time.Now()}}
+		l.first.wake()
 	}
+	l.mu.Unlock()
+	if left.in.Backlog().Points > 0 { // from a source that is too new for this node to know
+		l.arrived(left.in)
+	}
+	return w != l.first
 }
 
 // enough reports whether a backlog calls for the handler before its latency is up.

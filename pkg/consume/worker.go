@@ -38,7 +38,11 @@ func (w *worker) run(ctx, calls context.Context) {
 	for ctx.Err() == nil {
 		next, wait := w.next()
 		if next != nil {
-			w.call(calls, next)
+			if !w.spent(next) {
+				w.call(calls, next)
+			} else if w.loop.leave(w, next) {
+				break
+			}
 			continue
 		}
 		timer.Reset(wait)
@@ -51,6 +55,18 @@ func (w *worker) run(ctx, calls context.Context) {
 	if w.handler != nil {
 		w.handler.Close()
 	}
+}
+
+func (w *worker) wake() {
+	select {
+	case w.woken <- struct{}{}:
+	default:
+	}
+}
+
+// spent reports whether a lane's source is gone and has left no points.
+func (w *worker) spent(lane *lane) bool {
+	return lane.in != nil && w.loop.Gone != nil && w.loop.Gone(lane.in.Source) && lane.in.Backlog().Points == 0
 }
 
 // next gives a lane that is due, or how long until one will be.

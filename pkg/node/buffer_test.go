@@ -292,3 +292,20 @@ func TestABufferThatWritesItsOwnItemsDrainsWhileItIsRemoved(t *testing.T) {
 	s.ctl("set", going, "script="+count)
 	s.awaitLedger(line, delivered(20))
 }
+
+func TestARemovedSourceGetsNoMoreCalls(t *testing.T) {
+	const script = `
+local iter = ...
+syslib.setvalue("caller", syslib.getobject(iter.compoid).ObjectName)
+for saf_id in iter() do iter:ack(saf_id) end`
+	for _, parallel := range []bool{false, true} {
+		t.Run(fmt.Sprint("parallel ", parallel), func(t *testing.T) {
+			s := newSite(t, script, "limits.latency=10ms", fmt.Sprint("processing.parallel=", parallel))
+			s.push(line, 1, 1)
+			s.awaitLedger(buffer, delivered(1))
+			s.ctl("rm", line)
+			s.awaitValue(plant+"/caller", `"Plant"`)
+			s.awaitState(buffer, "good")
+		})
+	}
+}
