@@ -1,10 +1,28 @@
 -- Sends a point only if its quality has changed, or its value has moved by
--- more than DEADBAND since the item's last point that was sent.
+-- more than DEADBAND since the item's last point that was sent. Lists and long
+-- strings always pass. The state has room for about 10,000 numeric items of one source.
 
 local json = require("rapidjson")
 
-local BYTES = syslib.model.codes.VariantTypes.ARRAY + syslib.model.codes.VariantTypes.UI1
 local DEADBAND = 0.5
+local ARRAY = syslib.model.codes.VariantTypes.ARRAY
+local LIST_OF_BYTES = ARRAY + syslib.model.codes.VariantTypes.VARIANT
+
+---JSON cannot hold bytes, so they go as base64.
+---@param v any bytes or a list
+---@param d integer
+---@return string|table
+local function encodable(v, d)
+  if type(v) == "string" then
+    return syslib.enbase64(v)
+  end
+  if d == LIST_OF_BYTES then
+    for i, bytes in ipairs(v) do
+      v[i] = syslib.enbase64(bytes)
+    end
+  end
+  return v
+end
 
 ---@class Reading
 ---@field v penstock.Value
@@ -28,7 +46,17 @@ local function changed(last, v, q)
   if measurable(v) and measurable(last.v) then
     return math.abs(v - last.v) > DEADBAND
   end
-  return type(v) == "table" or v ~= last.v
+  return v ~= last.v
+end
+
+---iter.state is small, so a table, which equals nothing, stands for a large value.
+---@param v penstock.Value
+---@return penstock.Value
+local function remembered(v)
+  if type(v) == "table" or type(v) == "string" and #v > 100 then
+    return {}
+  end
+  return v
 end
 
 ---@param iter penstock.Iterator
@@ -40,11 +68,11 @@ return function(iter, sink)
 
   for saf_id, prp_id, v, q, t, d in iter() do
     if changed(latest[prp_id], v, q) then
-      latest[prp_id] = { v = v, q = q }
+      latest[prp_id] = { v = remembered(v), q = q }
       if v == nil then
         v = json.null
-      elseif d == BYTES then
-        v = syslib.enbase64(v)
+      elseif d >= ARRAY then
+        v = encodable(v, d)
       end
       messages[#messages + 1] = json.encode({ id = prp_id, value = v, quality = q, time = t })
       passed[#passed + 1] = { prp_id = prp_id, reading = latest[prp_id], previous_id = last }

@@ -5,7 +5,24 @@
 
 local json = require("rapidjson")
 
-local BYTES = syslib.model.codes.VariantTypes.ARRAY + syslib.model.codes.VariantTypes.UI1
+local ARRAY = syslib.model.codes.VariantTypes.ARRAY
+local LIST_OF_BYTES = ARRAY + syslib.model.codes.VariantTypes.VARIANT
+
+---JSON cannot hold bytes, so they go as base64.
+---@param v any bytes or a list
+---@param d integer
+---@return string|table
+local function encodable(v, d)
+  if type(v) == "string" then
+    return syslib.enbase64(v)
+  end
+  if d == LIST_OF_BYTES then
+    for i, bytes in ipairs(v) do
+      v[i] = syslib.enbase64(bytes)
+    end
+  end
+  return v
+end
 
 ---@class Label
 ---@field path string
@@ -32,8 +49,8 @@ return function(iter, sink)
   for saf_id, prp_id, v, q, t, d in iter() do
     if v == nil then
       v = json.null
-    elseif d == BYTES then
-      v = syslib.enbase64(v)
+    elseif d >= ARRAY then
+      v = encodable(v, d)
     end
     local label = labels[prp_id] or label_of(prp_id)
     labels[prp_id] = label

@@ -99,6 +99,30 @@ func TestSendersCarryEveryKindOfValue(t *testing.T) {
 	}
 }
 
+func TestSendersCarryEveryKindOfArray(t *testing.T) {
+	array := func(of vqt.Type, elements ...vqt.Value) vqt.Point {
+		return vqt.Point{Value: must(vqt.ArrayValue(of, elements))}
+	}
+	o := options(
+		array(vqt.Int16), array(vqt.Uint8, vqt.UintValue(1), vqt.UintValue(255)),
+		array(vqt.Bytes, vqt.BytesValue([]byte{0xff}), vqt.BytesValue(nil)), array(vqt.String, vqt.StringValue("")),
+		array(vqt.Float64, vqt.FloatValue(math.Inf(1))), array(vqt.Int64, vqt.IntValue(math.MinInt64)),
+		array(vqt.Bool, vqt.BoolValue(false)), array(vqt.DateTime, vqt.TimeValue(1e6)),
+	)
+	for _, name := range []string{"to_kafka", "enrich", "deadband"} {
+		equal(t, sent(t, run(t, name, o), "value"),
+			"[]", "[1,255]", `["/w==",""]`, `[""]`, `["Infinity"]`, "[-9223372036854775808]", "[false]", "[1]")
+	}
+}
+
+func TestDeadbandPassesValuesLargerThanItsState(t *testing.T) {
+	long := strings.Repeat("x", script.MaxStateSize)
+	short := vqt.Point{Value: vqt.StringValue("on")}
+	o := options(vqt.Point{Value: vqt.StringValue(long)}, vqt.Point{}, short, short)
+	o.CallItems = 1
+	equal(t, sent(t, run(t, "deadband", o), "value"), `"`+long+`"`, "null", `"on"`)
+}
+
 func TestSendersAcknowledgeOnlyWhatWasConfirmed(t *testing.T) {
 	o := options(float(0, 1), float(0, 2), float(0, 3))
 	for _, name := range []string{"to_kafka", "enrich", "deadband"} {
