@@ -120,6 +120,9 @@ func (h *handler) Close() {
 	h.closeStream()
 }
 
+// Owner implements script.Host. It is as of the call's start, like the paths that values reads.
+func (h *handler) Owner(path string) *model.Object { return h.tree.Owner(path) }
+
 // Library implements script.Host.
 func (h *handler) Library(name string) (source string, ok bool) {
 	source, ok = h.tree.Library(h.self.Path, name)

@@ -41,9 +41,6 @@ func (o *objects) begin(items map[uint64]*nodev1.Item) {
 	}
 }
 
-// Owner implements script.Host.
-func (o *objects) Owner(path string) *model.Object { return o.router.Model.Tree().Owner(path) }
-
 // Object implements script.Host.
 func (o *objects) Object(ctx context.Context, path string) (*model.Object, error) {
 	tree := o.router.Model.Tree()

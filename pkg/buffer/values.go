@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -111,18 +112,29 @@ func (v *values) SetValue(ctx context.Context, name string, p vqt.Point) error {
 }
 
 func (v *values) admit(t *target) error {
+	name := t.path
 	if t.owner == v.router.Self {
-		if err := v.router.Ingest.Check(t.path, v.via); err != nil {
+		if err := v.router.Ingest.Check(v.ownPath(t), v.via); err != nil {
 			return err
 		}
+		// If the component is renamed during the call, the old path is its parent's.
+		name = strings.TrimPrefix(t.path, v.tree.ByID(t.owner).Path+"/")
 	}
 	var known bool
-	if t.index, known = v.indexes[t.path]; !known {
-		t.index, v.paths = uint64(len(v.paths)), append(v.paths, t.path)
-		v.indexes[t.path] = t.index
+	if t.index, known = v.indexes[name]; !known {
+		t.index, v.paths = uint64(len(v.paths)), append(v.paths, name)
+		v.indexes[name] = t.index
 	}
 	t.writable = true
 	return nil
+}
+
+// ownPath gives the path that one of this component's items has by now.
+func (v *values) ownPath(t *target) string {
+	if tree := v.router.Model.Tree(); tree != v.tree {
+		return tree.ByID(t.owner).Path + strings.TrimPrefix(t.path, v.tree.ByID(t.owner).Path)
+	}
+	return t.path
 }
 
 func (v *values) flush(ctx context.Context) {
@@ -170,7 +182,7 @@ func (v *values) GetValue(ctx context.Context, path string) (p vqt.Point, ok boo
 	case t.call == v.call:
 		return t.latest, t.hasValue, nil
 	case t.owner == v.router.Self:
-		p, ok = v.router.Ingest.Read(t.path)
+		p, ok = v.router.Ingest.Read(v.ownPath(t))
 		return p, ok, nil
 	}
 	answer, err := api.NewPointServiceClient(v.router.Conn(t.owner)).Read(ctx, &api.ReadRequest{Path: t.path})

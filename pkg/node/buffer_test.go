@@ -309,3 +309,24 @@ for saf_id in iter() do iter:ack(saf_id) end`
 		})
 	}
 }
+
+func TestACallThatOutlastsItsHostsRenamingKeepsToItsHostsItems(t *testing.T) {
+	s := newSite(t, `
+local iter = ...
+for saf_id, _, v in iter() do
+  syslib.setvalue("before", v)
+  if not syslib.getobject("/System/Core/Renamed") then print("waiting") end
+  repeat until syslib.getobject("/System/Core/Renamed")
+  syslib.setvalue("after", syslib.getvalue("flow"))
+  iter:ack(saf_id)
+end`)
+	renamed := master + "/Renamed"
+	s.push(plant, 7, 7)
+	s.push(line, 1, 1)
+	s.awaitPrinted(buffer, "waiting")
+	s.ctl("mv", plant, renamed)
+	s.awaitLedger(renamed+"/Buffer", delivered(1))
+	expect(s, "the first write", s.value(renamed+"/before"), "1")
+	expect(s, "the second write", s.value(renamed+"/after"), "7")
+	s.refused("does not exist", "read", plant+"/before")
+}
