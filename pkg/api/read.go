@@ -42,7 +42,7 @@ func (s *points) Read(ctx context.Context, req *pb.ReadRequest) (*pb.ReadRespons
 	case o == nil:
 		return nil, tree.Missing(path)
 	case o.Kind != kind.ItemKind:
-		return nil, model.Refuse(model.ErrNotFound, "%s is a %s, and only an item has a value", path, o.Kind)
+		return nil, model.Refuse(model.ErrNotFound, "the kind of %s is %s, and only an item has a value", path, o.Kind)
 	}
 	return nil, model.Refuse(model.ErrNotFound, "%s has no value yet", path)
 }

@@ -54,7 +54,7 @@ func (s *statuses) store(ctx context.Context, right access.Right, path string) (
 	case o == nil:
 		return nil, nil, tree.Missing(path)
 	case !o.Kind.IsStore():
-		return nil, nil, model.Invalid("%s is a %s, not a store", path, o.Kind)
+		return nil, nil, model.Invalid("%s is not a store: its kind is %s", path, o.Kind)
 	case tree.Owner(path).ID != s.Self:
 		return o, pb.NewStatusServiceClient(s.Conn(tree.Owner(path).ID)), nil
 	default:

@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 
 	"penstock/pkg/flow"
 	"penstock/pkg/kind"
 	"penstock/pkg/lua53"
 	"penstock/pkg/model"
-	"penstock/pkg/pointfile"
 	"penstock/pkg/script"
 	"penstock/pkg/sink"
 	api "penstock/proto/penstock/v1"
@@ -30,22 +28,22 @@ type handler struct {
 
 	tree      *model.Tree       // as of the call's start
 	libraries map[string]string // the sources that the instance required
-	// shelved is the points that were set aside and are not yet acknowledged.
-	shelved map[pointID]bool
+	// shelved is what was set aside for points that are not yet acknowledged.
+	shelved map[asideID]bool
 
 	// Of the call in progress.
 	delivery *flow.Delivery
 	call     script.Call
 	outcome  flow.Outcome
 	aside    []*api.Aside
+	equals   map[asideID]int
 }
-
-type pointID struct{ epoch, safID uint64 }
 
 func newHandler(b *Buffer, self *model.Object, program *script.Program, broker sink.Sink) *handler {
 	return &handler{
 		values: newValues(b.env.Router), objects: newObjects(b.env.Router),
-		buffer: b, self: self, spec: self.Spec.(*kind.Buffer), program: program, sink: broker, shelved: map[pointID]bool{},
+		buffer: b, self: self, spec: self.Spec.(*kind.Buffer), program: program, sink: broker,
+		shelved: map[asideID]bool{}, equals: map[asideID]int{},
 	}
 }
 
@@ -53,7 +51,7 @@ func newHandler(b *Buffer, self *model.Object, program *script.Program, broker s
 func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, error) {
 	h.prepare(d)
 	err := h.instance.Call(ctx, &h.call)
-	if lost := errors.Join(h.awaitWrites(ctx), h.shelvePoints()); lost != nil {
+	if lost := errors.Join(h.awaitWrites(ctx), h.shelve(h.aside)); lost != nil {
 		// What the script remembers of these points no longer holds.
 		h.forget()
 		return flow.Outcome{}, cmp.Or(err, lost)
@@ -61,17 +59,7 @@ func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, e
 	if errors.Is(err, lua53.ErrMemory) {
 		h.forget() // or what it holds would fail every later call too
 	}
-	if h.outcome.Count > 0 {
-		last := h.safID(h.outcome.Count - 1)
-		maps.DeleteFunc(h.shelved, func(p pointID, _ bool) bool {
-			acked := p.epoch == d.Epoch && p.safID <= last
-			if acked {
-				h.outcome.SetAside++
-			}
-			return acked
-		})
-	}
-	h.outcome.SetAside = min(h.outcome.SetAside, h.outcome.Count)
+	h.outcome.SetAside = h.countAside()
 	return h.outcome, err
 }
 
@@ -89,6 +77,7 @@ func (h *handler) prepare(d *flow.Delivery) {
 		h.libraries, h.instance = map[string]string{}, h.program.Start(config)
 	}
 	h.delivery, h.outcome, h.aside = d, flow.Outcome{}, nil
+	clear(h.equals)
 	h.call = script.Call{Source: d.Source, Epoch: d.Epoch, Points: d.Points, IDs: h.call.IDs[:0], Acked: d.LastID, State: d.Memo}
 	for _, run := range d.Runs {
 		h.call.IDs = append(h.call.IDs, script.Run(run))
@@ -138,35 +127,6 @@ func (h *handler) Ack(count int) { h.outcome.Count = count }
 
 // SetState implements script.Host.
 func (h *handler) SetState(state []byte) { h.outcome.Memo = append([]byte{}, state...) }
-
-// SetAside implements script.Host. The call's entries share one sync, at its end.
-func (h *handler) SetAside(_ context.Context, index int, reason string) error {
-	entry, p := h.newAside(index, reason), h.delivery.Points.At(index)
-	if !h.shelved[pointID{entry.Epoch, entry.SafId}] {
-		entry.Item = h.delivery.Items[p.Item].GetPath()
-		entry.Payload = pointfile.AppendJSON(nil, entry.Item, p)
-		h.aside = append(h.aside, entry)
-	}
-	return nil
-}
-
-func (h *handler) shelvePoints() error {
-	if err := h.shelve(h.aside); err != nil {
-		return err
-	}
-	for _, entry := range h.aside {
-		h.shelved[pointID{entry.Epoch, entry.SafId}] = true
-	}
-	return nil
-}
-
-func (h *handler) shelve(entries []*api.Aside) error {
-	return h.buffer.env.Shelf.Add(h.self.ID, h.spec.MaxSetAside, entries...)
-}
-
-func (h *handler) newAside(index int, reason string) *api.Aside {
-	return &api.Aside{Reason: brief(reason), Source: h.sourcePath(), Epoch: h.delivery.Epoch, SafId: h.safID(index)}
-}
 
 // safID gives the id of the call's point at index, or 0 if it has no points.
 func (h *handler) safID(index int) uint64 {

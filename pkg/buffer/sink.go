@@ -1,6 +1,7 @@
 package buffer
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 
@@ -34,13 +35,20 @@ func openSink(spec *kind.Sink, log *slog.Logger) (sink.Sink, error) {
 	return nil, nil
 }
 
+func defaultTopic(spec *kind.Sink) string {
+	if spec.Kafka != nil {
+		return spec.Kafka.Topic
+	}
+	return spec.MQTT.Topic
+}
+
 // Send implements script.Sink. A message that the broker can never take counts once it is on the shelf.
 func (h *handler) Send(ctx context.Context, messages []sink.Message) (acked int, err error) {
 	result := h.sink.Send(ctx, sink.Batch{Messages: messages, Key: []byte(h.sourcePath())})
 	var entries []*api.Aside
 	for _, rejection := range result.Rejected {
 		m, entry := messages[rejection.Index], h.newAside(0, rejection.Reason)
-		entry.Topic, entry.Key, entry.Payload = brief(m.Topic), m.Key, m.Payload
+		entry.Topic, entry.Key, entry.Payload = brief(cmp.Or(m.Topic, defaultTopic(h.spec.Sink))), m.Key, m.Payload
 		for _, header := range m.Headers {
 			entry.Headers = append(entry.Headers, &api.Header{Key: brief(header.Key), Value: header.Value})
 		}
@@ -49,6 +57,5 @@ func (h *handler) Send(ctx context.Context, messages []sink.Message) (acked int,
 	if err := h.shelve(entries); err != nil {
 		return result.Rejected[0].Index, err
 	}
-	h.outcome.SetAside += len(entries)
 	return result.Settled, result.Err
 }

@@ -112,13 +112,17 @@ func (v *values) SetValue(ctx context.Context, name string, p vqt.Point) error {
 }
 
 func (v *values) admit(t *target) error {
-	name := t.path
-	if t.owner == v.router.Self {
-		if err := v.router.Ingest.Check(v.ownPath(t), v.via); err != nil {
-			return err
-		}
+	name, self := t.path, v.tree.ByID(v.router.Self)
+	err := v.tree.CanHoldItem(t.path)
+	switch {
+	case t.owner == self.ID:
 		// If the component is renamed during the call, the old path is its parent's.
-		name = strings.TrimPrefix(t.path, v.tree.ByID(t.owner).Path+"/")
+		name, err = strings.TrimPrefix(t.path, self.Path+"/"), v.router.Ingest.Check(v.ownPath(t), v.via)
+	case err == nil && model.Within(t.path, self.Path): // of other items, only their owner knows the stores
+		err = v.tree.CheckLoop(t.path, v.tree.Stores(t.path), v.via)
+	}
+	if err != nil {
+		return err
 	}
 	var known bool
 	if t.index, known = v.indexes[name]; !known {

@@ -3,7 +3,6 @@ package ingest
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 
 	"penstock/pkg/kind"
@@ -175,17 +174,6 @@ func (c *catalog) route(stores []uint64) *route {
 		c.routes[key] = &route{stores}
 	}
 	return c.routes[key]
-}
-
-// checkLoop refuses points that would go back to a buffer that they came through.
-func (c *catalog) checkLoop(it *item, via []uint64) error {
-	for _, store := range it.route.stores {
-		if slices.Contains(via, store) {
-			return model.Invalid("a write to %s would come back to the buffer %s and loop for ever: "+
-				"set that item's archive to none, or to a set without the buffer", it.path, c.tree.ByID(store).Path)
-		}
-	}
-	return nil
 }
 
 func (c *catalog) checkLease(count int) error {

@@ -161,7 +161,7 @@ func (w *Writer) resolve(b *vqt.Batch, paths []string, via []uint64) (err error)
 			}
 		}
 		if it.route != checked {
-			if checked, err = it.route, c.checkLoop(it, via); err != nil {
+			if checked, err = it.route, c.tree.CheckLoop(it.path, it.route.stores, via); err != nil {
 				return err
 			}
 		}
@@ -194,5 +194,5 @@ func (in *Ingest) Check(path string, via []uint64) error {
 	if err != nil {
 		return err
 	}
-	return in.catalog.checkLoop(it, via)
+	return in.catalog.tree.CheckLoop(path, it.route.stores, via)
 }

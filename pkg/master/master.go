@@ -71,7 +71,7 @@ func (m *Master) CreateJoinToken(ctx context.Context, req *api.CreateJoinTokenRe
 	case c == nil:
 		return nil, tree.Missing(path)
 	case !c.Kind.IsComponent():
-		return nil, model.Invalid("%s is a %s: only a LocalCore or a Connector runs as a node", path, c.Kind)
+		return nil, model.Invalid("the kind of %s is %s: only a LocalCore or a Connector runs as a node", path, c.Kind)
 	case c.ID == model.MasterID:
 		return nil, model.Invalid("the master has one node, and no other can join it")
 	}

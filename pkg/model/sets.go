@@ -24,6 +24,17 @@ func (t *Tree) Archive(path string) string {
 // path is addressed to. The item need not exist.
 func (t *Tree) Stores(path string) []uint64 { return t.liveStores(t.set(path, t.Archive(path))) }
 
+// CheckLoop refuses points for an item with those stores that would go back to a buffer that they came through.
+func (t *Tree) CheckLoop(path string, stores, via []uint64) error {
+	for _, store := range stores {
+		if slices.Contains(via, store) {
+			return Invalid("a write to %s would come back to the buffer %s and loop for ever: "+
+				"set that item's archive to none, or to a set without the buffer", path, t.ByID(store).Path)
+		}
+	}
+	return nil
+}
+
 // CanAddress reports whether a set that a component or one of its objects uses
 // holds a store, even one that is being removed. It speaks of the present: the
 // component's journal may also hold points from when the sets were different.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"penstock/integration/service"
 	"penstock/pkg/client"
 )
 
@@ -179,7 +180,7 @@ func TestAWriteThatWouldLoopIsAnError(t *testing.T) {
 	t.Run("directly", func(t *testing.T) {
 		s := newSite(t, write(line+"/echo"))
 		s.push(line, 1, 1)
-		s.contains(s.awaitState(buffer, "bad").LastError, "would come back to the buffer "+buffer)
+		s.contains(s.awaitState(buffer, "bad").LastError, "script:1: a write to "+line+"/echo would come back to the buffer "+buffer)
 		expect(s, "the ledger", s.status(buffer).Ledger, ledger{Accepted: 1, Queued: 1})
 	})
 	t.Run("through another buffer", func(t *testing.T) {
@@ -265,6 +266,23 @@ end`
 	s.contains(s.awaitState(buffer, "bad").LastError, "max_set_aside is 1")
 	s.ctl("aside", "purge", buffer)
 	s.awaitLedger(buffer, ledger{Accepted: 4, Delivered: 2, SetAside: 2})
+}
+
+func TestRetriesSetAMessageAsideOnce(t *testing.T) {
+	const script = `
+local tries = 0
+return function(iter, sink)
+  for saf_id in iter() do
+    assert(sink:SEND({"too long", "too long"}))
+    tries = tries + 1
+    assert(tries >= 3, "not yet")
+    iter:ack(saf_id)
+  end
+end`
+	s := newSite(t, script, "sink.mqtt.broker="+service.StartMosquitto(t).URL, "sink.mqtt.topic=plant", "sink.mqtt.max_payload=4")
+	s.push(line, 1, 1)
+	s.awaitLedger(buffer, ledger{Accepted: 1, SetAside: 1})
+	expect(s, "the number of entries", strings.Count(s.ctl("aside", "list", buffer, "-o", "json"), `"topic": "plant"`), 2)
 }
 
 func TestASimulatorMakesItsScans(t *testing.T) {

@@ -3,6 +3,7 @@ package simulator
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -40,7 +41,14 @@ func (s *Simulator) Run(ctx context.Context, object *model.Object) {
 	if !s.plant.fits(spec) {
 		s.plant = newPlant(spec)
 	}
-	stream := s.router.NewStream(ctx, nil)
+	// A move takes effect just before it ends this Run, and no scan may create items at the old path.
+	inPlace := func(string, uint64) error {
+		if now := s.router.Model.Tree().Get(object.Path); now == nil || now.ID != object.ID {
+			return errors.New("the simulator has moved")
+		}
+		return nil
+	}
+	stream := s.router.NewStream(ctx, inPlace)
 	defer func() { stream.Close() }()
 	ticker := time.NewTicker(spec.Interval)
 	defer ticker.Stop()
@@ -62,7 +70,7 @@ func (s *Simulator) Run(ctx context.Context, object *model.Object) {
 			s.status.Store(&api.ObjectStatus{State: actor.Good, LastExecutionTime: timestamppb.Now()})
 		} else {
 			stream.Close()
-			stream, next = s.router.NewStream(ctx, nil), time.After(retryDelay)
+			stream, next = s.router.NewStream(ctx, inPlace), time.After(retryDelay)
 			s.status.Store(&api.ObjectStatus{State: actor.Bad, LastError: err.Error(), LastExecutionTime: s.Status().LastExecutionTime})
 		}
 		select {
