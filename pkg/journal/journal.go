@@ -148,10 +148,16 @@ func (j *Journal) commit() error {
 		}
 		return g.err
 	}
-	j.publish(commit, end)
+	appended := j.publish(commit, end)
 	for _, entry := range g.entries {
 		if entry.Synced != nil {
 			entry.Synced()
+		}
+	}
+	// Last, because Go runs the goroutine woken last first, and points should be on their way before the answer.
+	for _, record := range commit.Records {
+		for _, cursor := range record.Cursors {
+			appended(cursor)
 		}
 	}
 	if j.activeIsFull() {
@@ -184,16 +190,16 @@ func (j *Journal) number(entries []Entry, commit *pb.Commit) {
 // write syncs a commit to the active segment and gives the offset of its end.
 // Each is synced before the next is written, so only the last can be torn.
 func (j *Journal) write(commit *pb.Commit) (end int64, err error) {
-	const smallCommit, leastPadding, mostPadding = 8 << 10, 4 << 10, 256 << 10
+	const smallCommit, leastPadding, mostPadding = 8 << 10, 32 << 10, 256 << 10
 	segment := j.index.active()
 	frame, err := appendFrame(j.frame[:0], segment.Number, segment.Size, commit)
 	if err != nil {
 		return 0, err
 	}
 	end = segment.Size + int64(len(frame))
-	if end > j.fileSize && len(frame) < smallCommit {
+	if end > j.fileSize && len(frame) < smallCommit && len(commit.Records) > 0 {
 		// A sync that does not grow the file is much quicker, so small commits write padding ahead.
-		frame = append(frame, bytes.Repeat([]byte(padding), int(min(max(end/4, leastPadding), mostPadding)))...)
+		frame = append(frame, bytes.Repeat([]byte(padding), int(min(max(end, leastPadding), mostPadding)))...)
 	}
 	if cap(frame) <= 4*mostPadding {
 		j.frame = frame
@@ -223,20 +229,15 @@ func (j *Journal) fail(err error) error {
 	return j.broken
 }
 
-// publish shows a durable commit to readers.
-func (j *Journal) publish(commit *pb.Commit, end int64) {
+// publish shows a durable commit to readers, and gives the function that tells them.
+func (j *Journal) publish(commit *pb.Commit, end int64) (appended func(cursor uint64)) {
 	j.mu.Lock()
+	defer j.mu.Unlock()
 	grown := end - j.index.active().Size
 	j.usage.Bytes, j.usage.Written, j.free = j.usage.Bytes+grown, j.usage.Written+grown, j.free-grown
 	j.index.apply(commit, end)
-	appended := j.appended
 	j.wake()
-	j.mu.Unlock()
-	for _, record := range commit.Records {
-		for _, cursor := range record.Cursors {
-			appended(cursor)
-		}
-	}
+	return j.appended
 }
 
 func (j *Journal) wake() {
