@@ -32,11 +32,11 @@ type catalog struct {
 	// revision rises whenever a path or an id may have changed its meaning.
 	revision uint64
 
-	items    map[uint64]*item // by prp_id: all that the journal has had points of
-	local    map[string]*item // by path: those that the model does not have yet
-	resolved map[string]*item // by path, for this revision
-	routes   map[string]*route
-	nextItem uint64 // the first unused object id of the lease
+	items    map[uint64]*item  // by prp_id: all that the journal has had points of
+	local    map[string]*item  // by path: those that the model does not have yet
+	resolved map[string]*item  // by path, for this revision
+	routes   map[string]*route // by set, for this revision
+	nextItem uint64            // the first unused object id of the lease
 	unlisted []*item
 	// former holds names whose ids the model gave to other items. Only a restored data folder causes that.
 	former  map[uint64][]*pb.ItemName
@@ -61,7 +61,7 @@ func (c *catalog) name(it *item) *pb.ItemName {
 
 // setModel gives the names that the model contradicts, which must be retired.
 func (c *catalog) setModel(tree *model.Tree) (contradicted []*pb.ItemName) {
-	c.tree, c.revision, c.resolved, c.routes = tree, c.revision+1, map[string]*item{}, map[string]*route{}
+	c.tree, c.revision, c.resolved, c.routes = tree, c.revision+1, make(map[string]*item, len(c.resolved)), map[string]*route{}
 	if self := tree.ByID(c.self.ID); self != nil {
 		c.moveTo(self)
 	}
@@ -136,11 +136,12 @@ func (c *catalog) resolve(path string) (*item, error) {
 	if it := c.resolved[path]; it != nil {
 		return it, nil
 	}
-	if err := c.checkPath(path); err != nil {
+	place := c.tree.Place(path)
+	if err := c.check(path, place); err != nil {
 		return nil, err
 	}
 	it, defined, declared := c.local[path], uint64(0), vqt.Null
-	if object := c.tree.Get(path); object != nil && object.Kind == kind.ItemKind {
+	if object := place.Object; object != nil && object.Kind == kind.ItemKind {
 		defined, declared = model.ValueID(object.ID), object.Spec.(*kind.Item).Type
 		it = c.items[defined]
 	} else if it == nil && !c.self.Component().CreateItems {
@@ -152,28 +153,30 @@ func (c *catalog) resolve(path string) (*item, error) {
 		it.path = path
 		c.unnoted = append(c.unnoted, c.name(it))
 	}
-	it.route, it.defined, it.declared = c.route(c.tree.Stores(path)), defined, declared
+	it.route, it.defined, it.declared = c.route(path, place.Archive), defined, declared
 	return it, nil
 }
 
-func (c *catalog) checkPath(path string) error {
-	switch owner := c.tree.Owner(path); {
-	case owner == nil || owner.ID != c.self.ID:
+func (c *catalog) check(path string, place model.Place) error {
+	switch {
+	case place.Owner == nil || place.Owner.ID != c.self.ID:
 		return fmt.Errorf("%w: %s is not an item of %s", ErrNotOwner, path, c.self.Path)
 	case c.self.Removing: // a store that goes may need to write the items below it, or it would never drain
 		return model.Invalid("%s is being removed", c.self.Path)
-	case !c.tree.Enabled(path):
+	case !place.Enabled:
 		return model.Invalid("%s is disabled, itself or by an object above it", path)
+	case place.Object != nil && place.Object.Kind != kind.ItemKind:
+		return c.tree.CanHoldItem(path)
 	}
-	return c.tree.CanHoldItem(path)
+	return nil
 }
 
-func (c *catalog) route(stores []uint64) *route {
-	key := fmt.Sprint(stores)
-	if c.routes[key] == nil {
-		c.routes[key] = &route{stores}
+// route gives the stores of a set, whose name means the same for all of a component's items.
+func (c *catalog) route(path, set string) *route {
+	if c.routes[set] == nil {
+		c.routes[set] = &route{c.tree.Stores(path)}
 	}
-	return c.routes[key]
+	return c.routes[set]
 }
 
 func (c *catalog) checkLease(count int) error {

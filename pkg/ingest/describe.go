@@ -20,7 +20,7 @@ func (in *Ingest) Describe(prpID, safID uint64) *nodev1.Item {
 		}
 	}
 	if object := c.tree.ByID(model.ObjectID(prpID)); object != nil && object.Kind == kind.ItemKind {
-		described.Path, described.Properties = object.Path, object.Redacted().Properties
+		described.Path, described.Properties = object.Path, object.Properties // an item has no secrets
 	} else if it := c.items[prpID]; it != nil {
 		described.Path = it.path
 	}

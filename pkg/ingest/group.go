@@ -31,7 +31,7 @@ type group struct {
 	err  error
 }
 
-// route is a list of stores. Equal lists share one, so they compare by pointer.
+// route is the stores of a set. Its items share one, so they compare by pointer.
 type route struct{ stores []uint64 }
 
 // block is points that will be one record.

@@ -13,12 +13,7 @@ import (
 const defaultSet = "production"
 
 // Archive gives the name of the data store set of an item at path, or kind.NoArchive.
-func (t *Tree) Archive(path string) string {
-	if o := t.paths.nearest(path, func(o *Object) bool { return o.Spec.Base().Archive != "" }); o != nil {
-		return o.Spec.Base().Archive
-	}
-	return defaultSet
-}
+func (t *Tree) Archive(path string) string { return t.Place(path).Archive }
 
 // Stores gives the ids, ascending, of the stores that a new point of an item at
 // path is addressed to. The item need not exist.

@@ -7,6 +7,7 @@ package model
 
 import (
 	"bytes"
+	"cmp"
 	"iter"
 	"slices"
 
@@ -116,10 +117,31 @@ func (t *Tree) Owner(path string) *Object {
 // Parent gives the component that a component dials, or nil for the master.
 func (t *Tree) Parent(component *Object) *Object { return t.Owner(Dir(component.Path)) }
 
-// Enabled reports whether nothing at or above path is disabled.
-func (t *Tree) Enabled(path string) bool {
-	return t.paths.nearest(path, func(o *Object) bool { return !o.Spec.Base().Enabled }) == nil
+// Place is what holds at a path, by its object and those above it.
+type Place struct {
+	// Object is nil if there is none at the path, and Owner if no component is at or above it.
+	Object, Owner *Object
+	Enabled       bool
+	// Archive is the name of a data store set, or kind.NoArchive.
+	Archive string
 }
+
+// Place takes one walk down the tree.
+func (t *Tree) Place(path string) Place {
+	p := Place{Enabled: true, Archive: defaultSet}
+	p.Object = t.paths.nearest(path, func(o *Object) bool {
+		if o.Node != nil {
+			p.Owner = o
+		}
+		common := o.Spec.Base()
+		p.Enabled, p.Archive = p.Enabled && common.Enabled, cmp.Or(common.Archive, p.Archive)
+		return len(o.Path) == len(path)
+	})
+	return p
+}
+
+// Enabled reports whether nothing at or above path is disabled.
+func (t *Tree) Enabled(path string) bool { return t.Place(path).Enabled }
 
 // IsRemoving reports whether anything at or above path is being removed.
 func (t *Tree) IsRemoving(path string) bool { return t.paths.nearest(path, isRemoving) != nil }
