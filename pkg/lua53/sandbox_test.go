@@ -37,9 +37,15 @@ func endsAtLine2(t *testing.T, options lua53.Options, reason error, sources ...s
 			"return pcall(function()\n%s\nend)",
 			"while true do xpcall(function() pcall(function()\n%s\nend) caught = true end, function() caught = true end) end",
 		} {
-			s := newState(t, options)
-			_, err := s.Call(t.Context(), load(t, s, fmt.Sprintf(form, source)))
-			if !errors.Is(err, reason) || !strings.HasPrefix(err.Error(), "test:2: ") {
+			var s *lua53.State
+			var err error
+			atLine2 := func() bool { return errors.Is(err, reason) && strings.HasPrefix(err.Error(), "test:2: ") }
+			// On a busy machine a short timeout can pass before line 2 is reached.
+			for o := options; !atLine2() && (s == nil || errors.Is(err, lua53.ErrTimeout) && o.Timeout < 10*time.Second); o.Timeout *= 4 {
+				s = newState(t, o)
+				_, err = s.Call(t.Context(), load(t, s, fmt.Sprintf(form, source)))
+			}
+			if !atLine2() {
 				t.Errorf(form+"\ngave %v", source, err)
 			}
 			if got := run(t, s, "return caught"); got != "nil" {

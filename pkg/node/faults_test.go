@@ -152,8 +152,8 @@ func TestABrokenScriptHoldsItsPointsBesideAHealthyOne(t *testing.T) {
 			s.addBuffer(broken, script, "processing.timeout=50ms", "processing.retry_latency=200ms")
 			s.useStores(buffer, broken)
 			s.push(line, 1, 5)
+			await(s, "the error's naming line 3", true, func() bool { return strings.HasPrefix(s.status(broken).LastError, "script:3:") })
 			bad := s.awaitState(broken, "bad")
-			s.contains(bad.LastError, "script:3:")
 			s.push(line, 6, 10)
 			s.awaitLedger(buffer, delivered(10))
 

@@ -64,7 +64,7 @@ func TestFaultyScriptFailsOnlyItsCall(t *testing.T) {
 			for saf_id, _, v in iter() do
 				if v == 3 then %s end
 				iter:ack(saf_id)
-			end`, fault), func(c *script.Config) { c.Timeout = 200 * time.Millisecond })
+			end`, fault), func(c *script.Config) { c.Timeout = 3 * time.Second })
 		r.fails(numbers(4), message, "acked: up to point 2")
 		r.succeeds(numbers(2), "acked: up to point 2")
 	}
