@@ -5,10 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/grpc"
-
 	"penstock/pkg/access"
-	"penstock/pkg/buffer"
 	"penstock/pkg/model"
 	pb "penstock/proto/penstock/v1"
 )
@@ -69,49 +66,8 @@ func (s *statuses) Logs(ctx context.Context, req *pb.LogsRequest) (*pb.LogsRespo
 	} else if host != nil {
 		return host.Logs(access.OnBehalf(ctx), req)
 	}
-	if b, ok := s.Local.Troupe.All()[store.ID].(*buffer.Buffer); ok {
+	if b, ok := s.Local.Troupe.All()[store.ID].(interface{ Logs() []*pb.LogLine }); ok {
 		return &pb.LogsResponse{Lines: b.Logs()}, nil
 	}
 	return &pb.LogsResponse{}, nil
-}
-
-func (s *statuses) ListAside(req *pb.ListAsideRequest, stream grpc.ServerStreamingServer[pb.Aside]) error {
-	store, host, err := s.store(stream.Context(), access.View, req.Path)
-	if err != nil {
-		return err
-	} else if host != nil {
-		list, err := host.ListAside(access.OnBehalf(stream.Context()), req)
-		if err != nil {
-			return err
-		}
-		return pipe(list.Recv, stream.Send)
-	}
-	for entry, err := range s.Shelf.List(store.ID) {
-		if err != nil {
-			return err
-		} else if req.Id != 0 && req.Id != entry.Id {
-			continue
-		}
-		if !req.WithPayload {
-			entry.Payload = nil
-		}
-		if err := stream.Send(entry); err != nil || req.Id != 0 {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *statuses) PurgeAside(ctx context.Context, req *pb.PurgeAsideRequest) (*pb.PurgeAsideResponse, error) {
-	store, host, err := s.store(ctx, access.Edit, req.Path)
-	if err != nil {
-		return nil, err
-	} else if host != nil {
-		return host.PurgeAside(access.OnBehalf(ctx), req)
-	}
-	purged, err := s.Shelf.Purge(store.ID)
-	if purged > 0 {
-		s.Log.Warn("purged what was set aside", "store", store.Path, "count", purged)
-	}
-	return &pb.PurgeAsideResponse{Purged: purged}, err
 }

@@ -2,10 +2,11 @@
 package buffer
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
+	"reflect"
 	"sync"
 	"time"
 
@@ -33,15 +34,17 @@ type Env struct {
 
 // Buffer is an actor.
 type Buffer struct {
-	env  Env
-	id   uint64
-	logs logRing
+	env   Env
+	id    uint64
+	logs  logRing
+	waits waits
 
 	mu     sync.Mutex
 	spec   *kind.Buffer // of the latest Run
 	health *consume.Health
-	sink   sink.Sink // nil unless one is open
-	broken error     // why the latest Run could not start
+	sink   sink.Sink   // nil unless one is open
+	broken error       // why the latest Run could not start
+	desk   *aside.Desk // nil unless it consumes
 }
 
 // New makes the buffer with that id.
@@ -73,7 +76,7 @@ func (b *Buffer) Run(ctx context.Context, object *model.Object) {
 	for ctx.Err() == nil {
 		program, broker, err := b.open(spec, log)
 		if err == nil {
-			b.consume(ctx, spec, health, func() consume.Handler { return newHandler(b, object, program, broker) })
+			b.consume(ctx, spec, health, broker, func(k *aside.Keeper) consume.Handler { return newHandler(b, object, program, broker, k) })
 			b.closeSink(log)
 			return
 		}
@@ -95,7 +98,7 @@ func (b *Buffer) adopt(spec *kind.Buffer, log *slog.Logger) *consume.Health {
 	if spec.Script != b.spec.Script {
 		b.health = &consume.Health{}
 	}
-	b.spec = spec
+	b.spec, b.broken = spec, nil
 	b.health.Failed = func(err error) {
 		log.Warn("the buffer failed, and holds its points", "error", err)
 		b.logs.add(slog.LevelError, err.Error())
@@ -119,7 +122,7 @@ func (b *Buffer) open(spec *kind.Buffer, log *slog.Logger) (program *script.Prog
 func (b *Buffer) closeSink(log *slog.Logger) {
 	b.mu.Lock()
 	broker := b.sink
-	b.sink = nil
+	b.sink, b.desk = nil, nil
 	b.mu.Unlock()
 	if broker == nil {
 		return
@@ -129,7 +132,7 @@ func (b *Buffer) closeSink(log *slog.Logger) {
 	}
 }
 
-func (b *Buffer) consume(ctx context.Context, spec *kind.Buffer, health *consume.Health, newHandler func() consume.Handler) {
+func (b *Buffer) consume(ctx context.Context, spec *kind.Buffer, health *consume.Health, broker sink.Sink, newHandler func(*aside.Keeper) consume.Handler) {
 	limits, processing := spec.Limits, spec.Processing
 	if limits.MinItems == 1 { // the default, which must not override min_size
 		limits.MinItems = 0
@@ -140,13 +143,40 @@ func (b *Buffer) consume(ctx context.Context, spec *kind.Buffer, health *consume
 		MinPoints: int64(limits.MinItems), MinSize: int64(limits.MinSize), Latency: limits.Latency,
 		CallPoints: max(limits.CallItems, limits.MinItems),
 		Parallel:   processing.Parallel, SuppressAcks: processing.SuppressAcks, RetryLatency: processing.RetryLatency,
-		NewHandler: newHandler,
-		Gone:       func(source uint64) bool { return b.env.Router.Model.Tree().ByID(source) == nil },
+		NewHandler: func() consume.Handler { return newHandler(b.env.Shelf.Keeper(b.id, spec.MaxSetAside)) },
+		Started: func(control consume.Control) {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.desk = &aside.Desk{
+				Control: control, Keeper: b.env.Shelf.Keeper(b.id, spec.MaxSetAside), Model: b.env.Router.Model, Sink: broker, NewHandler: newHandler,
+			}
+		},
+		Gone: func(source uint64) bool { return b.env.Router.Model.Tree().ByID(source) == nil },
 	}, health)
 }
 
 // Rest leaves all unacknowledged points to their journals.
-func (b *Buffer) Rest() { b.env.Receiver.Detach(b.id) }
+func (b *Buffer) Rest() {
+	b.env.Receiver.Detach(b.id)
+	b.env.Shelf.Sweep(b.env.Router.Model.Tree()) // the last call may have outlasted the buffer
+}
+
+// Desk implements aside.Store.
+func (b *Buffer) Desk(object *model.Object) (*aside.Desk, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	wanted := *object.Spec.(*kind.Buffer)
+	wanted.Common = b.spec.Common // a change of which restarts nothing
+	switch {
+	case !reflect.DeepEqual(&wanted, b.spec):
+		return nil, aside.ErrStarting
+	case b.spec.Processing.SuppressAcks:
+		return nil, errors.New("suppress_acks is on, so nothing that the script acknowledges counts")
+	case b.desk == nil:
+		return nil, cmp.Or(b.broken, aside.ErrStarting)
+	}
+	return b.desk, nil
+}
 
 // Status implements actor.Actor.
 func (b *Buffer) Status() *api.ObjectStatus {
@@ -154,20 +184,22 @@ func (b *Buffer) Status() *api.ObjectStatus {
 	defer b.mu.Unlock()
 	report, trouble := b.health.Report(), b.broken
 	status := &api.ObjectStatus{
-		State: actor.Good, LastError: brief(report.LastError), ScriptErrorCount: report.Errors,
+		State: actor.Good, LastError: aside.Brief(report.LastError), ScriptErrorCount: report.Errors,
 		LastExecutionTime: timestamp(report.LastSuccess), ScriptErrorTime: timestamp(report.LastFailure),
 	}
 	if b.sink != nil {
 		trouble = b.sink.Trouble()
 	}
-	switch {
+	switch waiting := b.waits.reason(); {
+	case waiting != nil:
+		status.State, status.LastError = actor.Bad, aside.Brief(waiting.Error())
 	case report.Bad:
 		status.State = actor.Bad
 	case trouble != nil:
-		status.State, status.LastError = actor.Bad, brief(trouble.Error())
+		status.State, status.LastError = actor.Bad, aside.Brief(trouble.Error())
 	}
-	if count := b.env.Shelf.Count(b.id); count > 0 {
-		status.Warnings = append(status.Warnings, fmt.Sprintf("entries are set aside (%d): see `ctl aside list`", count))
+	if report.Skippable {
+		status.Warnings = append(status.Warnings, "if one point is the cause, `ctl aside skip` sets it aside and lets the rest flow")
 	}
 	return status
 }

@@ -6,13 +6,14 @@ import (
 	"errors"
 	"log/slog"
 
+	"penstock/pkg/aside"
+	"penstock/pkg/consume"
 	"penstock/pkg/flow"
 	"penstock/pkg/kind"
 	"penstock/pkg/lua53"
 	"penstock/pkg/model"
 	"penstock/pkg/script"
 	"penstock/pkg/sink"
-	api "penstock/proto/penstock/v1"
 )
 
 // handler is one instance of a buffer's script, and that script's host.
@@ -25,25 +26,22 @@ type handler struct {
 	program  *script.Program
 	sink     sink.Sink
 	instance *script.Instance
+	keeper   *aside.Keeper
 
 	tree      *model.Tree       // as of the call's start
 	libraries map[string]string // the sources that the instance required
-	// shelved is what was set aside for points that are not yet acknowledged.
-	shelved map[asideID]bool
 
 	// Of the call in progress.
-	delivery *flow.Delivery
 	call     script.Call
 	outcome  flow.Outcome
-	aside    []*api.Aside
-	equals   map[asideID]int
+	sent     int // the points that the script had reached at its last SEND
+	sinkDown bool
 }
 
-func newHandler(b *Buffer, self *model.Object, program *script.Program, broker sink.Sink) *handler {
+func newHandler(b *Buffer, self *model.Object, program *script.Program, broker sink.Sink, keeper *aside.Keeper) *handler {
 	return &handler{
-		values: newValues(b.env.Router), objects: newObjects(b.env.Router),
-		buffer: b, self: self, spec: self.Spec.(*kind.Buffer), program: program, sink: broker,
-		shelved: map[asideID]bool{}, equals: map[asideID]int{},
+		values: newValues(b.env.Router, &b.waits), objects: newObjects(b.env.Router),
+		buffer: b, self: self, spec: self.Spec.(*kind.Buffer), program: program, sink: broker, keeper: keeper,
 	}
 }
 
@@ -51,15 +49,18 @@ func newHandler(b *Buffer, self *model.Object, program *script.Program, broker s
 func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, error) {
 	h.prepare(d)
 	err := h.instance.Call(ctx, &h.call)
-	if lost := errors.Join(h.awaitWrites(ctx), h.shelve(h.aside)); lost != nil {
+	if lost := errors.Join(h.awaitWrites(ctx), h.keeper.Sync()); lost != nil {
 		// What the script remembers of these points no longer holds.
 		h.forget()
 		return flow.Outcome{}, cmp.Or(err, lost)
 	}
+	h.outcome.SetAside = h.keeper.Settle(h.outcome.Count)
+	if err != nil && h.instance.Reached() > 0 && !h.sinkDown && !h.values.cutOff && !h.objects.cutOff && ctx.Err() == nil {
+		err = consume.PointError{Err: err}
+	}
 	if errors.Is(err, lua53.ErrMemory) {
 		h.forget() // or what it holds would fail every later call too
 	}
-	h.outcome.SetAside = h.countAside()
 	return h.outcome, err
 }
 
@@ -76,9 +77,9 @@ func (h *handler) prepare(d *flow.Delivery) {
 		}
 		h.libraries, h.instance = map[string]string{}, h.program.Start(config)
 	}
-	h.delivery, h.outcome, h.aside = d, flow.Outcome{}, nil
-	clear(h.equals)
-	h.call = script.Call{Source: d.Source, Epoch: d.Epoch, Points: d.Points, IDs: h.call.IDs[:0], Acked: d.LastID, State: d.Memo}
+	h.outcome, h.sent, h.sinkDown = flow.Outcome{}, 0, false
+	h.keeper.Begin(d, h.tree)
+	h.call = script.Call{Source: d.Source, Epoch: d.Epoch, Points: d.Points, IDs: h.call.IDs[:0], Acked: d.LastID, State: d.Memo, Replay: h.keeper.Replaying()}
 	for _, run := range d.Runs {
 		h.call.IDs = append(h.call.IDs, script.Run(run))
 	}
@@ -128,20 +129,8 @@ func (h *handler) Ack(count int) { h.outcome.Count = count }
 // SetState implements script.Host.
 func (h *handler) SetState(state []byte) { h.outcome.Memo = append([]byte{}, state...) }
 
-// safID gives the id of the call's point at index, or 0 if it has no points.
-func (h *handler) safID(index int) uint64 {
-	for _, run := range h.delivery.Runs {
-		if index < run.Count {
-			return run.FirstID + uint64(index)
-		}
-		index -= run.Count
-	}
-	return 0
-}
-
-func (h *handler) sourcePath() string {
-	if source := h.tree.ByID(h.delivery.Source); source != nil {
-		return source.Path
-	}
-	return ""
+// SetAside implements script.Host.
+func (h *handler) SetAside(_ context.Context, index int, reason string) error {
+	h.keeper.Point(index, reason)
+	return nil
 }

@@ -8,13 +8,11 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"penstock/pkg/aside"
 	api "penstock/proto/penstock/v1"
 )
 
-const (
-	keptLines   = 1000
-	maxLineSize = 4 << 10
-)
+const keptLines = 1000
 
 // logRing keeps a script's latest lines in memory, so that a script which logs each point cannot fill a disk.
 type logRing struct {
@@ -23,7 +21,7 @@ type logRing struct {
 }
 
 func (r *logRing) add(level slog.Level, message string) {
-	line := &api.LogLine{Time: timestamppb.Now(), Level: strings.ToLower(level.String()), Message: brief(message)}
+	line := &api.LogLine{Time: timestamppb.Now(), Level: strings.ToLower(level.String()), Message: aside.Brief(message)}
 	if level == slog.LevelWarn {
 		line.Level = "warning"
 	}
@@ -36,12 +34,4 @@ func (r *logRing) list() []*api.LogLine {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.lines)
-}
-
-// brief makes a Lua string, which may hold any number of any bytes, fit to show.
-func brief(s string) string {
-	if len(s) > maxLineSize {
-		s = s[:maxLineSize] + "…"
-	}
-	return strings.ToValidUTF8(s, "\uFFFD")
 }

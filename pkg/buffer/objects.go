@@ -29,6 +29,8 @@ type objects struct {
 	fetched   map[any]*model.Object // by path and by id; nil if there is none
 	fetchedAt time.Time
 	edited    map[string]bool // paths whose definitions in items are behind, until fetched expires
+
+	reach
 }
 
 func newObjects(router *push.Router) *objects {
@@ -36,7 +38,7 @@ func newObjects(router *push.Router) *objects {
 }
 
 func (o *objects) begin(items map[uint64]*nodev1.Item) {
-	if o.items = items; time.Since(o.fetchedAt) > fetchedFor {
+	if o.items, o.cutOff = items, false; time.Since(o.fetchedAt) > fetchedFor {
 		o.fetched, o.edited, o.fetchedAt = map[any]*model.Object{}, map[string]bool{}, time.Now()
 	}
 }
@@ -102,7 +104,7 @@ func (o *objects) lookUp(ctx context.Context, from uint64, req *nodev1.LookupReq
 	if errors.Is(err, io.EOF) {
 		return found, nil
 	}
-	return nil, plain(err)
+	return nil, o.plain(err)
 }
 
 // Children implements script.Host.
@@ -121,7 +123,7 @@ func (o *objects) Good(ctx context.Context, path string) (bool, error) {
 		return tree.Enabled(path), nil
 	}
 	answer, err := api.NewStatusServiceClient(o.router.Conn(o.router.Self)).Status(ctx, &api.StatusRequest{Path: path})
-	return err == nil && answer.Objects[0].State == actor.Good, plain(err)
+	return err == nil && answer.Objects[0].State == actor.Good, o.plain(err)
 }
 
 // SetProperties implements script.Host.
@@ -134,5 +136,5 @@ func (o *objects) SetProperties(ctx context.Context, path, patch string) error {
 	}
 	clear(o.fetched)
 	o.edited[path] = true
-	return plain(err)
+	return o.plain(err)
 }

@@ -1,7 +1,6 @@
 package buffer
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 
@@ -9,7 +8,6 @@ import (
 	"penstock/pkg/sink"
 	"penstock/pkg/sink/kafka"
 	"penstock/pkg/sink/mqtt"
-	api "penstock/proto/penstock/v1"
 )
 
 func checkSink(spec *kind.Sink) (property string, err error) {
@@ -44,18 +42,19 @@ func defaultTopic(spec *kind.Sink) string {
 
 // Send implements script.Sink. A message that the broker can never take counts once it is on the shelf.
 func (h *handler) Send(ctx context.Context, messages []sink.Message) (acked int, err error) {
-	result := h.sink.Send(ctx, sink.Batch{Messages: messages, Key: []byte(h.sourcePath())})
-	var entries []*api.Aside
-	for _, rejection := range result.Rejected {
-		m, entry := messages[rejection.Index], h.newAside(0, rejection.Reason)
-		entry.Topic, entry.Key, entry.Payload = brief(cmp.Or(m.Topic, defaultTopic(h.spec.Sink))), m.Key, m.Payload
-		for _, header := range m.Headers {
-			entry.Headers = append(entry.Headers, &api.Header{Key: brief(header.Key), Value: header.Value})
-		}
-		entries = append(entries, entry)
+	acked, err = h.keeper.Send(ctx, h.sink, defaultTopic(h.spec.Sink), messages, func(i int) (int, bool) { return h.pointOf(i, len(messages)) })
+	h.sent, h.sinkDown = h.instance.Reached(), h.sinkDown || err != nil
+	return acked, err
+}
+
+// pointOf gives the point that message i of a SEND counts as. It is known to stem from that
+// point if the script has read only one since it last sent or acknowledged, or one for each message.
+func (h *handler) pointOf(i, messages int) (index int, known bool) {
+	reached, acked := h.instance.Reached(), h.outcome.Count
+	first := max(h.sent, acked)
+	read := reached - first
+	if read <= 0 {
+		return max(0, min(acked, reached-1)), false
 	}
-	if err := h.shelve(entries); err != nil {
-		return result.Rejected[0].Index, err
-	}
-	return result.Settled, result.Err
+	return first + i*read/messages, read == 1 || read == messages
 }

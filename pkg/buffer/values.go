@@ -2,7 +2,6 @@ package buffer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,6 +30,7 @@ type values struct {
 	router *push.Router
 	stream *push.Stream // nil until the first write, and after a failure
 	abort  context.CancelFunc
+	waits  *waits
 
 	tree    *model.Tree
 	via     []uint64
@@ -44,6 +44,7 @@ type values struct {
 	size     int
 	receipts []push.Receipt
 	failure  error
+	reach
 }
 
 // target is an item that a script has named.
@@ -59,11 +60,12 @@ type target struct {
 	call     uint64
 }
 
-func newValues(router *push.Router) *values {
-	return &values{router: router, indexes: map[string]uint64{}}
+func newValues(router *push.Router, waits *waits) *values {
+	return &values{router: router, waits: waits, indexes: map[string]uint64{}}
 }
 
 func (v *values) begin(tree *model.Tree, upstream []uint64, buffer uint64) {
+	v.cutOff = false
 	if v.call++; tree != v.tree || !slices.Equal(upstream, v.via[:len(v.via)-1]) {
 		v.tree, v.via, v.targets = tree, append(slices.Clone(upstream), buffer), map[string]*target{}
 	}
@@ -146,6 +148,7 @@ func (v *values) flush(ctx context.Context) {
 		if v.stream == nil {
 			lasting, abort := context.WithCancel(context.WithoutCancel(ctx))
 			v.stream, v.abort = v.router.NewStream(lasting, nil), abort
+			v.stream.Resume(func(cause error) { v.waits.set(v, fmt.Errorf("setvalue is waiting: %w", plain(cause))) })
 		}
 		defer context.AfterFunc(ctx, v.abort)()
 		receipt, err := v.stream.Send(push.Request{Points: &v.batch, Names: v.paths, Origin: ingest.Origin{Via: v.via}})
@@ -157,6 +160,7 @@ func (v *values) flush(ctx context.Context) {
 
 // awaitWrites returns nil once the owners have synced all of the call's writes.
 func (v *values) awaitWrites(ctx context.Context) error {
+	defer v.waits.set(v, nil)
 	v.flush(ctx)
 	err := v.failure
 	for i := 0; err == nil && i < len(v.receipts); i++ {
@@ -194,16 +198,8 @@ func (v *values) GetValue(ctx context.Context, path string) (p vqt.Point, ok boo
 		p, err = wire.FromPoint(answer.Point)
 	}
 	if err != nil && status.Code(err) != codes.NotFound {
-		return p, false, plain(err)
+		return p, false, v.plain(err)
 	}
 	t.latest, t.hasValue, t.call = p, ok, v.call
 	return p, ok, nil
-}
-
-// plain takes gRPC's wrapping off another node's refusal.
-func plain(err error) error {
-	if s, ok := status.FromError(err); ok && err != nil {
-		return errors.New(s.Message())
-	}
-	return err
 }

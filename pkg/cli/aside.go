@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -20,32 +22,47 @@ import (
 )
 
 func (a *app) asideCommand() *cobra.Command {
-	return parent("aside", "See or delete the points and messages that a store could never take",
+	return parent("aside", "See, replay or delete the points and messages that a store could never take",
 		&cobra.Command{Use: "list PATH", Short: "List what a store has set aside", Args: arguments(1, 1), RunE: a.online(a.listAside)},
 		&cobra.Command{Use: "show PATH [ID]", Short: "Show one entry, or all, with the payload", Args: arguments(1, 2), RunE: a.online(a.showAside)},
-		&cobra.Command{Use: "purge PATH", Short: "Delete all that a store has set aside", Args: arguments(1, 1), RunE: a.online(a.purgeAside)},
+		&cobra.Command{Use: "replay PATH [ID...]", Short: "Give those entries, or all, to the store again", Args: arguments(1, -1), RunE: a.online(a.replayAside)},
+		&cobra.Command{Use: "purge PATH [ID...]", Short: "Delete those entries, or all", Args: arguments(1, -1), RunE: a.online(a.purgeAside)},
+		&cobra.Command{Use: "skip PATH", Short: "Set aside the point that a store keeps failing on", Args: arguments(1, 1), RunE: a.online(a.skipPoint)},
 	)
 }
 
 func (a *app) listAside(cmd *cobra.Command, c *client.Client, args []string) error {
 	entries, err := fetchAside(cmd.Context(), c, &penstockv1.ListAsideRequest{Path: args[0]})
-	if err != nil {
+	if err != nil && len(entries) == 0 {
 		return err
 	}
-	return a.print(cmd, mapped(entries, asideOf), func(w io.Writer) {
+	// What could be reached is shown even if some could not.
+	return cmp.Or(a.print(cmd, mapped(entries, asideOf), func(w io.Writer) {
 		t := newTable(w, "ID", "TIME", "SOURCE", "ITEM OR TOPIC", "SIZE", "REASON")
 		for _, e := range entries {
 			t.row(strconv.FormatUint(e.Id, 10), timeText(e.Time), e.Source, cmp.Or(e.Item, e.Topic), humanize.IBytes(e.PayloadSize), e.Reason)
 		}
 		t.flush()
-	})
+	}), err)
+}
+
+func parseIDs(args []string) (ids []uint64, err error) {
+	for _, arg := range args {
+		id, err := strconv.ParseUint(arg, 10, 64)
+		if err != nil || id == 0 {
+			return nil, fmt.Errorf("%q is not an id as `aside list` shows them", arg)
+		}
+		ids = append(ids, id)
+	}
+	return ids, nil
 }
 
 func (a *app) showAside(cmd *cobra.Command, c *client.Client, args []string) error {
-	id, err := strconv.ParseUint(optional(args[1:], "0"), 10, 64)
-	if err != nil || id == 0 && len(args) == 2 {
-		return fmt.Errorf("%q is not an id as `aside list` shows them", args[1])
+	ids, err := parseIDs(args[1:])
+	if err != nil {
+		return err
 	}
+	id := cmp.Or(ids...)
 	entries, err := fetchAside(cmd.Context(), c, &penstockv1.ListAsideRequest{Path: args[0], Id: id, WithPayload: true})
 	if err != nil {
 		return err
@@ -62,8 +79,45 @@ func (a *app) showAside(cmd *cobra.Command, c *client.Client, args []string) err
 	})
 }
 
+func (a *app) replayAside(cmd *cobra.Command, c *client.Client, args []string) error {
+	type failure struct {
+		ID     uint64 `json:"id"`
+		Reason string `json:"reason"`
+	}
+	ids, err := parseIDs(args[1:])
+	if err != nil {
+		return err
+	}
+	resp, err := penstockv1.NewStatusServiceClient(c.Conn()).ReplayAside(cmd.Context(), &penstockv1.ReplayAsideRequest{Path: args[0], Ids: ids})
+	if err != nil {
+		return err
+	}
+	failures := mapped(resp.Failures, func(f *penstockv1.ReplayFailure) failure { return failure{f.Id, f.Reason} })
+	result := map[string]any{"replayed": resp.Replayed, "failed": resp.Failed, "failures": failures}
+	if err := a.print(cmd, result, func(w io.Writer) { fmt.Fprintln(w, "replayed", resp.Replayed) }); err != nil || resp.Failed == 0 {
+		return err
+	}
+	lines := mapped(failures, func(f failure) string { return fmt.Sprintf("\n%d: %s", f.ID, printable(f.Reason)) })
+	if more := resp.Failed - uint64(len(failures)); more > 0 {
+		lines = append(lines, fmt.Sprintf("\nand %d more", more))
+	}
+	return fmt.Errorf("%d of %d failed, and stay set aside:%s", resp.Failed, resp.Failed+resp.Replayed, strings.Join(lines, ""))
+}
+
+func (a *app) skipPoint(cmd *cobra.Command, c *client.Client, args []string) error {
+	resp, err := penstockv1.NewStatusServiceClient(c.Conn()).SkipPoint(cmd.Context(), &penstockv1.SkipPointRequest{Path: args[0]})
+	if err != nil {
+		return err
+	}
+	return a.print(cmd, asideOf(resp.Entry), func(w io.Writer) { printAside(w, resp.Entry) })
+}
+
 func (a *app) purgeAside(cmd *cobra.Command, c *client.Client, args []string) error {
-	resp, err := penstockv1.NewStatusServiceClient(c.Conn()).PurgeAside(cmd.Context(), &penstockv1.PurgeAsideRequest{Path: args[0]})
+	ids, err := parseIDs(args[1:])
+	if err != nil {
+		return err
+	}
+	resp, err := penstockv1.NewStatusServiceClient(c.Conn()).PurgeAside(cmd.Context(), &penstockv1.PurgeAsideRequest{Path: args[0], Ids: ids})
 	if err != nil {
 		return err
 	}
@@ -71,7 +125,7 @@ func (a *app) purgeAside(cmd *cobra.Command, c *client.Client, args []string) er
 }
 
 func fetchAside(ctx context.Context, c *client.Client, req *penstockv1.ListAsideRequest) ([]*penstockv1.Aside, error) {
-	stream, err := penstockv1.NewStatusServiceClient(c.Conn()).ListAside(ctx, req)
+	stream, err := penstockv1.NewStatusServiceClient(c.Conn()).ListAside(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +138,7 @@ func receiveAll[T any](stream grpc.ServerStreamingClient[T]) (all []*T, err erro
 		if errors.Is(err, io.EOF) {
 			return all, nil
 		} else if err != nil {
-			return nil, err
+			return all, err
 		}
 		all = append(all, message)
 	}

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"penstock/pkg/flow"
 )
 
@@ -39,12 +41,18 @@ type Config struct {
 	NewHandler   func() Handler
 	// Gone, if set, reports whether a source no longer exists. It then gets no more empty calls.
 	Gone func(source uint64) bool
+	// Started, if set, is given the means to step in. They last as long as the Run.
+	Started func(Control)
 }
 
 // loop is one Run.
 type loop struct {
 	Config
 	health *Health
+	// running ends when the Run should, and calls when those in progress must.
+	running, calls context.Context
+	// gate is held by a share for each call, and whole by a Control.
+	gate *semaphore.Weighted
 
 	mu       sync.Mutex
 	workers  map[*flow.Inbound]*worker
@@ -58,7 +66,7 @@ func Run(ctx context.Context, receiver *flow.Receiver, config Config, health *He
 	calls, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
 	var running sync.WaitGroup
-	l := &loop{Config: config, health: health, workers: map[*flow.Inbound]*worker{}}
+	l := &loop{Config: config, health: health, running: ctx, calls: calls, gate: semaphore.NewWeighted(wholeGate), workers: map[*flow.Inbound]*worker{}}
 	l.start = func(w *worker) { running.Go(func() { w.run(ctx, calls) }) }
 	l.first = l.newWorker()
 	l.first.lanes = []*lane{{since: time.Now()}}
@@ -66,6 +74,9 @@ func Run(ctx context.Context, receiver *flow.Receiver, config Config, health *He
 
 	receiver.Attach(config.Store, config.Window, l.arrived)
 	l.start(l.first)
+	if config.Started != nil {
+		config.Started(Control{l})
+	}
 	<-ctx.Done()
 
 	l.mu.Lock()

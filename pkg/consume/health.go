@@ -1,6 +1,8 @@
 package consume
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 )
@@ -12,13 +14,15 @@ type Health struct {
 
 	mu      sync.Mutex
 	report  Report
-	failing map[uint64]bool // by source
+	failing map[uint64]error // by source
 }
 
 // Report is a Health at one moment.
 type Report struct {
 	// Bad says that the latest call for some source failed.
-	Bad                      bool
+	Bad bool
+	// Skippable says that a point may be the cause.
+	Skippable                bool
 	LastError                string
 	Errors                   uint64
 	LastSuccess, LastFailure time.Time
@@ -29,14 +33,32 @@ func (h *Health) Report() Report {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	report := h.report
-	report.Bad = len(h.failing) > 0
+	_, err := h.worst()
+	report.Bad, report.Skippable = err != nil, IsPointError(err)
 	return report
+}
+
+// failure gives a failing source and its error, or a nil error.
+func (h *Health) failure() (source uint64, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.worst()
+}
+
+// worst prefers a source that fails on a point. It needs mu held.
+func (h *Health) worst() (source uint64, err error) {
+	for _, source = range slices.Sorted(maps.Keys(h.failing)) {
+		if err = h.failing[source]; IsPointError(err) {
+			break
+		}
+	}
+	return source, err
 }
 
 func (h *Health) restart() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.failing = map[uint64]bool{}
+	h.failing = map[uint64]error{}
 }
 
 func (h *Health) forget(source uint64) {
@@ -53,10 +75,10 @@ func (h *Health) record(source uint64, err error) {
 		h.report.LastSuccess = time.Now()
 		return
 	}
-	if h.Failed != nil && (!h.failing[source] || err.Error() != h.report.LastError) {
+	if h.Failed != nil && (h.failing[source] == nil || err.Error() != h.report.LastError) {
 		h.Failed(err)
 	}
-	h.failing[source] = true
+	h.failing[source] = err
 	h.report.LastError, h.report.LastFailure = err.Error(), time.Now()
 	h.report.Errors++
 }

@@ -52,6 +52,8 @@ func (w *worker) run(ctx, calls context.Context) {
 		case <-timer.C:
 		}
 	}
+	_ = w.loop.gate.Acquire(context.WithoutCancel(ctx), 1) // fails only with its context
+	defer w.loop.gate.Release(1)
 	if w.handler != nil {
 		w.handler.Close()
 	}
@@ -96,6 +98,10 @@ func (w *worker) next() (*lane, time.Duration) {
 
 func (w *worker) call(ctx context.Context, lane *lane) {
 	l := w.loop
+	if l.gate.Acquire(l.running, 1) != nil {
+		return
+	}
+	defer l.gate.Release(1)
 	lane.since = time.Now()
 	err := w.deliver(ctx, lane)
 	if ctx.Err() != nil {
@@ -122,13 +128,8 @@ func (w *worker) deliver(ctx context.Context, lane *lane) error {
 		_, err := w.handler.Handle(ctx, d)
 		return err
 	}
-	if err := lane.in.Peek(d, l.CallPoints); err != nil {
-		return err
-	}
-	outcome, err := w.handler.Handle(ctx, d)
-	outcome.Suppress = l.SuppressAcks
-	lane.in.Complete(d, outcome)
-	if lane.declined = 0; outcome.Count > 0 {
+	acked, err := w.offer(ctx, lane.in, l.CallPoints)
+	if lane.declined = 0; acked > 0 {
 		return err
 	}
 	if lane.declined = d.Backlog.Points; err == nil && d.Capped {
@@ -136,4 +137,15 @@ func (w *worker) deliver(ctx context.Context, lane *lane) error {
 			"call iter:ack, or raise the limits", d.Points.Len())
 	}
 	return err
+}
+
+// offer makes one call with up to limit points, and gives how many it acknowledged.
+func (w *worker) offer(ctx context.Context, in *flow.Inbound, limit int) (acked int, err error) {
+	if err := in.Peek(&w.delivery, limit); err != nil {
+		return 0, err
+	}
+	outcome, err := w.handler.Handle(ctx, &w.delivery)
+	outcome.Suppress = w.loop.SuppressAcks
+	in.Complete(&w.delivery, outcome)
+	return outcome.Count, err
 }

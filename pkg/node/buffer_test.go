@@ -265,7 +265,7 @@ end`
 	await(s, "the push's failure", nil, func() error { return c.Push(t.Context(), client.Point{Item: "a", Value: "odder"}) })
 	s.contains(s.awaitState(buffer, "bad").LastError, "max_set_aside is 1")
 	s.ctl("aside", "purge", buffer)
-	s.awaitLedger(buffer, ledger{Accepted: 4, Delivered: 2, SetAside: 2})
+	s.awaitLedger(buffer, ledger{Accepted: 4, Delivered: 2, SetAside: 1, Dropped: 1})
 }
 
 func TestRetriesSetAMessageAsideOnce(t *testing.T) {

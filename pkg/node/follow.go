@@ -71,6 +71,7 @@ func (n *Node) apply(tree *model.Tree) {
 	n.receiver.SetBudget(int64(tree.ByID(n.id).Component().MemoryBudget))
 	n.source.Retarget()
 	n.troupe.Apply(tree)
+	n.shelf.Sweep(tree)
 	n.applied.Set(tree)
 }
 

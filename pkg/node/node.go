@@ -197,7 +197,7 @@ func (n *Node) openJournals(tree *model.Tree) error {
 	if dir, err = journal.MakeDir(n.folder.path(asideDir)); err != nil {
 		return err
 	}
-	if n.shelf.Journal, err = journal.Open(journal.Options{FS: dir, MaxSize: aside.MaxSize, Log: n.Log}); err != nil {
+	if n.shelf, err = aside.Open(dir, n.Log); err != nil {
 		return fmt.Errorf("what was set aside: %w", err)
 	}
 	n.closers = append(n.closers, n.shelf.Journal.Close)
@@ -217,7 +217,7 @@ func (n *Node) assemble() error {
 	n.closers = append(n.closers, func() error { return saveReceipts(n.state, n.receiver.Receipts()) })
 	n.links.Handle(n.source, n.receiver)
 	n.troupe = actor.NewTroupe(n.id, n.cast)
-	n.local = &status.Local{Journal: n.ingest.Journal, Source: n.source, Receiver: n.receiver, Troupe: n.troupe}
+	n.local = &status.Local{Journal: n.ingest.Journal, Source: n.source, Receiver: n.receiver, Shelf: n.shelf, Troupe: n.troupe}
 	surveyor := status.NewSurveyor(n.calls.To)
 	if n.cluster != nil {
 		attachments := &attachment.Store{DB: n.state, Tree: n.cluster.Tree}

@@ -4,6 +4,7 @@ package push
 
 import (
 	"context"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 
@@ -49,6 +50,7 @@ type Stream struct {
 	local   *ingest.Writer
 	own     vqt.Batch
 	remotes map[uint64]*remote
+	waiting func(error) // nil unless the stream resumes
 }
 
 // remote is the stream to another owner.
@@ -57,6 +59,8 @@ type remote struct {
 	indexes  map[string]uint64 // in that stream's table of names
 	newNames []string
 	points   vqt.Batch
+	// located is the model in which the latest request's points had this owner.
+	located atomic.Pointer[model.Tree]
 }
 
 // brokeIdle reports whether the stream ended with every request answered, so that a new one leaves no hole.
@@ -119,6 +123,7 @@ func (s *Stream) Send(req Request) (receipt Receipt, err error) {
 		if r.points.Len() == 0 {
 			continue
 		}
+		r.located.Store(s.tree)
 		n, err := r.stream.Send(&api.PushRequest{
 			Columns: wire.Encode(&r.points, r.newNames), Session: req.Session, Batch: req.Batch, Via: req.Via,
 		})
@@ -173,7 +178,7 @@ func (s *Stream) split(points *vqt.Batch) *vqt.Batch {
 		}
 		r := s.remotes[owner]
 		if r == nil {
-			r = &remote{stream: client.NewStream(s.ctx, s.router.Conn(owner), client.StreamOptions{}), indexes: map[string]uint64{}}
+			r = s.dial(owner)
 			s.remotes[owner] = r
 		}
 		var known bool

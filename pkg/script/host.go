@@ -72,4 +72,5 @@ type Call struct {
 	IDs    []Run      // ascending, covering Points
 	Acked  uint64     // the epoch's ids up to this one were acknowledged before
 	State  []byte     // iter.state as last stored, or nil
+	Replay bool       // the points were set aside before
 }

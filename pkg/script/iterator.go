@@ -108,6 +108,8 @@ func (it *iterator) field(l *lua.LState, name string) lua.LValue {
 		return vm.Uint(it.in.config.Self.ID)
 	case "epoch":
 		return vm.Uint(it.call.Epoch)
+	case "replay":
+		return lua.LBool(it.call.Replay)
 	case "state":
 		if it.state == nil {
 			state, err := decodeState(vm, it.saved)
@@ -190,6 +192,7 @@ func (c *cursor) next(l *lua.LState) int {
 	l.Push(it.in.codes[points.Types[i]])
 	l.Push(c.ns)
 	c.index, c.id, c.left = i+1, c.id+1, c.left-1
+	it.in.reached = c.index
 	return 7
 }
 

@@ -57,6 +57,7 @@ type Instance struct {
 	properties propertyCache
 	scratch    []byte        // for encoding iter.state
 	slept      time.Duration // in this call
+	reached    int           // in this call
 }
 
 // Start makes an instance. No Lua runs before the first Call.
@@ -92,7 +93,7 @@ func (in *Instance) Call(ctx context.Context, c *Call) error {
 	}
 	defer it.expire()
 	in.generation++
-	in.slept = 0
+	in.slept, in.reached = 0, 0
 
 	iter := &lua.LUserData{Value: it, Metatable: in.iterators}
 	results, err := in.vm.Call(ctx, in.main, iter, in.sink)
@@ -108,6 +109,9 @@ func (in *Instance) Call(ctx context.Context, c *Call) error {
 	}
 	return nil
 }
+
+// Reached is how many points the latest loop has yielded, in the present or the last call.
+func (in *Instance) Reached() int { return in.reached }
 
 // Close releases the instance.
 func (in *Instance) Close() { in.vm.Close() }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"penstock/pkg/actor"
+	"penstock/pkg/aside"
 	"penstock/pkg/flow"
 	"penstock/pkg/journal"
 	nodev1 "penstock/proto/penstock/node/v1"
@@ -27,6 +28,7 @@ type Local struct {
 	Journal  *journal.Journal
 	Source   *flow.Source
 	Receiver *flow.Receiver
+	Shelf    aside.Shelf
 	Troupe   *actor.Troupe
 
 	mu      sync.Mutex
@@ -68,6 +70,7 @@ func (l *Local) Inspect() *nodev1.InspectResponse {
 	for _, store := range l.Journal.Cursors() {
 		figures.Flows[store] = l.Source.Status(store)
 	}
+	figures.Shelf = l.Shelf.Tallies()
 	for id, a := range l.Troupe.All() {
 		reports := l.Receiver.Reports(id)
 		for source, report := range reports {

@@ -49,7 +49,7 @@ func (s *Survey) Of(o *model.Object) *api.ObjectStatus {
 		warn(status, "no node has joined as %s yet: get a token for one with `ctl token`", host.Path)
 	}
 	if o.Removing {
-		warn(status, "it is being removed, and goes once nothing is queued")
+		warn(status, "it is being removed, and goes once nothing is queued or set aside")
 	}
 	return status
 }
@@ -89,6 +89,7 @@ func (s *Survey) describeStore(store *model.Object, status *api.ObjectStatus) {
 	if suppressed {
 		warn(status, "suppress_acks is on, so its sources' journals release nothing")
 	}
+	s.describeShelves(store, status)
 	for _, source := range s.components {
 		f := s.flow(source, store.ID)
 		if f == nil {
@@ -127,6 +128,9 @@ func (s *Survey) flow(source *model.Object, storeID uint64) *api.FlowStatus {
 	f.Source, f.Store, f.Stale = source.Path, name, !s.answered[source.ID]
 	if f.Connected = running && !f.Stale; f.Ledger == nil && !f.Stale {
 		f.Ledger = &api.Ledger{}
+	}
+	if unexplained := s.followShelves(f.Ledger, source.ID, storeID); unexplained > 0 && len(s.unheard()) > 0 {
+		f.Stale = true
 	}
 	return f
 }
@@ -167,5 +171,5 @@ func (s *Survey) Undrained(path string, current map[uint64]bool) string {
 			}
 		}
 	}
-	return ""
+	return s.unshelved(path)
 }

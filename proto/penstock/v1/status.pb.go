@@ -795,15 +795,16 @@ func (x *ListAsideRequest) GetWithPayload() bool {
 
 // Aside is a point or a message that its store could never take.
 type Aside struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Below 2^53, and in no order.
 	Id     uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Time   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	Reason string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// Its origin. For a message, saf_id is the first of the call that made it.
+	// Its origin. For a message, saf_id is the point that it counts as, or 0 for none.
 	Source string `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
 	Epoch  uint64 `protobuf:"varint,5,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	SafId  uint64 `protobuf:"varint,6,opt,name=saf_id,json=safId,proto3" json:"saf_id,omitempty"`
-	// Set for a point, whose payload is its JSON form.
+	// Set for a point, whose payload is its JSON form, and for a message whose point is known.
 	Item string `protobuf:"bytes,7,opt,name=item,proto3" json:"item,omitempty"`
 	// Set for a message.
 	Topic         string    `protobuf:"bytes,8,opt,name=topic,proto3" json:"topic,omitempty"`
@@ -981,16 +982,272 @@ func (x *Header) GetValue() []byte {
 	return nil
 }
 
-type PurgeAsideRequest struct {
+type ReplayAsideRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Empty means all.
+	Ids           []uint64 `protobuf:"varint,2,rep,packed,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplayAsideRequest) Reset() {
+	*x = ReplayAsideRequest{}
+	mi := &file_penstock_v1_status_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplayAsideRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplayAsideRequest) ProtoMessage() {}
+
+func (x *ReplayAsideRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_status_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplayAsideRequest.ProtoReflect.Descriptor instead.
+func (*ReplayAsideRequest) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ReplayAsideRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ReplayAsideRequest) GetIds() []uint64 {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+type ReplayAsideResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Replayed uint64                 `protobuf:"varint,1,opt,name=replayed,proto3" json:"replayed,omitempty"`
+	// How many entries stay, and why the first 100 of them do.
+	Failed        uint64           `protobuf:"varint,2,opt,name=failed,proto3" json:"failed,omitempty"`
+	Failures      []*ReplayFailure `protobuf:"bytes,3,rep,name=failures,proto3" json:"failures,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplayAsideResponse) Reset() {
+	*x = ReplayAsideResponse{}
+	mi := &file_penstock_v1_status_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplayAsideResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplayAsideResponse) ProtoMessage() {}
+
+func (x *ReplayAsideResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_status_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplayAsideResponse.ProtoReflect.Descriptor instead.
+func (*ReplayAsideResponse) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ReplayAsideResponse) GetReplayed() uint64 {
+	if x != nil {
+		return x.Replayed
+	}
+	return 0
+}
+
+func (x *ReplayAsideResponse) GetFailed() uint64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *ReplayAsideResponse) GetFailures() []*ReplayFailure {
+	if x != nil {
+		return x.Failures
+	}
+	return nil
+}
+
+type ReplayFailure struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplayFailure) Reset() {
+	*x = ReplayFailure{}
+	mi := &file_penstock_v1_status_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplayFailure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplayFailure) ProtoMessage() {}
+
+func (x *ReplayFailure) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_status_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplayFailure.ProtoReflect.Descriptor instead.
+func (*ReplayFailure) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ReplayFailure) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ReplayFailure) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type SkipPointRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
+func (x *SkipPointRequest) Reset() {
+	*x = SkipPointRequest{}
+	mi := &file_penstock_v1_status_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SkipPointRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SkipPointRequest) ProtoMessage() {}
+
+func (x *SkipPointRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_status_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SkipPointRequest.ProtoReflect.Descriptor instead.
+func (*SkipPointRequest) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *SkipPointRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type SkipPointResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entry         *Aside                 `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SkipPointResponse) Reset() {
+	*x = SkipPointResponse{}
+	mi := &file_penstock_v1_status_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SkipPointResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SkipPointResponse) ProtoMessage() {}
+
+func (x *SkipPointResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_status_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SkipPointResponse.ProtoReflect.Descriptor instead.
+func (*SkipPointResponse) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *SkipPointResponse) GetEntry() *Aside {
+	if x != nil {
+		return x.Entry
+	}
+	return nil
+}
+
+type PurgeAsideRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Empty means all.
+	Ids           []uint64 `protobuf:"varint,2,rep,packed,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
 func (x *PurgeAsideRequest) Reset() {
 	*x = PurgeAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[13]
+	mi := &file_penstock_v1_status_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1002,7 +1259,7 @@ func (x *PurgeAsideRequest) String() string {
 func (*PurgeAsideRequest) ProtoMessage() {}
 
 func (x *PurgeAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[13]
+	mi := &file_penstock_v1_status_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1015,7 +1272,7 @@ func (x *PurgeAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeAsideRequest.ProtoReflect.Descriptor instead.
 func (*PurgeAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{13}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PurgeAsideRequest) GetPath() string {
@@ -1023,6 +1280,13 @@ func (x *PurgeAsideRequest) GetPath() string {
 		return x.Path
 	}
 	return ""
+}
+
+func (x *PurgeAsideRequest) GetIds() []uint64 {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
 }
 
 type PurgeAsideResponse struct {
@@ -1034,7 +1298,7 @@ type PurgeAsideResponse struct {
 
 func (x *PurgeAsideResponse) Reset() {
 	*x = PurgeAsideResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[14]
+	mi := &file_penstock_v1_status_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1046,7 +1310,7 @@ func (x *PurgeAsideResponse) String() string {
 func (*PurgeAsideResponse) ProtoMessage() {}
 
 func (x *PurgeAsideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[14]
+	mi := &file_penstock_v1_status_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1059,7 +1323,7 @@ func (x *PurgeAsideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeAsideResponse.ProtoReflect.Descriptor instead.
 func (*PurgeAsideResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{14}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PurgeAsideResponse) GetPurged() uint64 {
@@ -1150,17 +1414,34 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\fpayload_size\x18\f \x01(\x04R\vpayloadSize\"0\n" +
 	"\x06Header\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"'\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\":\n" +
+	"\x12ReplayAsideRequest\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x10\n" +
+	"\x03ids\x18\x02 \x03(\x04R\x03ids\"\x81\x01\n" +
+	"\x13ReplayAsideResponse\x12\x1a\n" +
+	"\breplayed\x18\x01 \x01(\x04R\breplayed\x12\x16\n" +
+	"\x06failed\x18\x02 \x01(\x04R\x06failed\x126\n" +
+	"\bfailures\x18\x03 \x03(\v2\x1a.penstock.v1.ReplayFailureR\bfailures\"7\n" +
+	"\rReplayFailure\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"&\n" +
+	"\x10SkipPointRequest\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\"=\n" +
+	"\x11SkipPointResponse\x12(\n" +
+	"\x05entry\x18\x01 \x01(\v2\x12.penstock.v1.AsideR\x05entry\"9\n" +
 	"\x11PurgeAsideRequest\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\",\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x10\n" +
+	"\x03ids\x18\x02 \x03(\x04R\x03ids\",\n" +
 	"\x12PurgeAsideResponse\x12\x16\n" +
-	"\x06purged\x18\x01 \x01(\x04R\x06purged2\xa0\x02\n" +
+	"\x06purged\x18\x01 \x01(\x04R\x06purged2\xbe\x03\n" +
 	"\rStatusService\x12A\n" +
 	"\x06Status\x12\x1a.penstock.v1.StatusRequest\x1a\x1b.penstock.v1.StatusResponse\x12;\n" +
 	"\x04Logs\x12\x18.penstock.v1.LogsRequest\x1a\x19.penstock.v1.LogsResponse\x12@\n" +
-	"\tListAside\x12\x1d.penstock.v1.ListAsideRequest\x1a\x12.penstock.v1.Aside0\x01\x12M\n" +
+	"\tListAside\x12\x1d.penstock.v1.ListAsideRequest\x1a\x12.penstock.v1.Aside0\x01\x12P\n" +
+	"\vReplayAside\x12\x1f.penstock.v1.ReplayAsideRequest\x1a .penstock.v1.ReplayAsideResponse\x12M\n" +
 	"\n" +
-	"PurgeAside\x12\x1e.penstock.v1.PurgeAsideRequest\x1a\x1f.penstock.v1.PurgeAsideResponseB'Z%penstock/proto/penstock/v1;penstockv1b\x06proto3"
+	"PurgeAside\x12\x1e.penstock.v1.PurgeAsideRequest\x1a\x1f.penstock.v1.PurgeAsideResponse\x12J\n" +
+	"\tSkipPoint\x12\x1d.penstock.v1.SkipPointRequest\x1a\x1e.penstock.v1.SkipPointResponseB'Z%penstock/proto/penstock/v1;penstockv1b\x06proto3"
 
 var (
 	file_penstock_v1_status_proto_rawDescOnce sync.Once
@@ -1174,7 +1455,7 @@ func file_penstock_v1_status_proto_rawDescGZIP() []byte {
 	return file_penstock_v1_status_proto_rawDescData
 }
 
-var file_penstock_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_penstock_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_penstock_v1_status_proto_goTypes = []any{
 	(*Ledger)(nil),                // 0: penstock.v1.Ledger
 	(*FlowStatus)(nil),            // 1: penstock.v1.FlowStatus
@@ -1189,41 +1470,52 @@ var file_penstock_v1_status_proto_goTypes = []any{
 	(*ListAsideRequest)(nil),      // 10: penstock.v1.ListAsideRequest
 	(*Aside)(nil),                 // 11: penstock.v1.Aside
 	(*Header)(nil),                // 12: penstock.v1.Header
-	(*PurgeAsideRequest)(nil),     // 13: penstock.v1.PurgeAsideRequest
-	(*PurgeAsideResponse)(nil),    // 14: penstock.v1.PurgeAsideResponse
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
+	(*ReplayAsideRequest)(nil),    // 13: penstock.v1.ReplayAsideRequest
+	(*ReplayAsideResponse)(nil),   // 14: penstock.v1.ReplayAsideResponse
+	(*ReplayFailure)(nil),         // 15: penstock.v1.ReplayFailure
+	(*SkipPointRequest)(nil),      // 16: penstock.v1.SkipPointRequest
+	(*SkipPointResponse)(nil),     // 17: penstock.v1.SkipPointResponse
+	(*PurgeAsideRequest)(nil),     // 18: penstock.v1.PurgeAsideRequest
+	(*PurgeAsideResponse)(nil),    // 19: penstock.v1.PurgeAsideResponse
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
 }
 var file_penstock_v1_status_proto_depIdxs = []int32{
-	15, // 0: penstock.v1.FlowStatus.as_of:type_name -> google.protobuf.Timestamp
-	15, // 1: penstock.v1.FlowStatus.oldest_queued:type_name -> google.protobuf.Timestamp
+	20, // 0: penstock.v1.FlowStatus.as_of:type_name -> google.protobuf.Timestamp
+	20, // 1: penstock.v1.FlowStatus.oldest_queued:type_name -> google.protobuf.Timestamp
 	0,  // 2: penstock.v1.FlowStatus.ledger:type_name -> penstock.v1.Ledger
-	16, // 3: penstock.v1.JournalStatus.time_until_full:type_name -> google.protobuf.Duration
-	16, // 4: penstock.v1.JournalStatus.time_until_drained:type_name -> google.protobuf.Duration
-	15, // 5: penstock.v1.ObjectStatus.last_execution_time:type_name -> google.protobuf.Timestamp
-	15, // 6: penstock.v1.ObjectStatus.script_error_time:type_name -> google.protobuf.Timestamp
+	21, // 3: penstock.v1.JournalStatus.time_until_full:type_name -> google.protobuf.Duration
+	21, // 4: penstock.v1.JournalStatus.time_until_drained:type_name -> google.protobuf.Duration
+	20, // 5: penstock.v1.ObjectStatus.last_execution_time:type_name -> google.protobuf.Timestamp
+	20, // 6: penstock.v1.ObjectStatus.script_error_time:type_name -> google.protobuf.Timestamp
 	0,  // 7: penstock.v1.ObjectStatus.ledger:type_name -> penstock.v1.Ledger
 	1,  // 8: penstock.v1.ObjectStatus.flows:type_name -> penstock.v1.FlowStatus
 	2,  // 9: penstock.v1.ObjectStatus.nodes:type_name -> penstock.v1.NodeStatus
 	3,  // 10: penstock.v1.ObjectStatus.journal:type_name -> penstock.v1.JournalStatus
 	4,  // 11: penstock.v1.StatusResponse.objects:type_name -> penstock.v1.ObjectStatus
-	15, // 12: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
+	20, // 12: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
 	8,  // 13: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
-	15, // 14: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
+	20, // 14: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
 	12, // 15: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
-	5,  // 16: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
-	7,  // 17: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
-	10, // 18: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
-	13, // 19: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
-	6,  // 20: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
-	9,  // 21: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
-	11, // 22: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
-	14, // 23: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
-	20, // [20:24] is the sub-list for method output_type
-	16, // [16:20] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	15, // 16: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
+	11, // 17: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
+	5,  // 18: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
+	7,  // 19: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
+	10, // 20: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
+	13, // 21: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
+	18, // 22: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
+	16, // 23: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
+	6,  // 24: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
+	9,  // 25: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
+	11, // 26: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
+	14, // 27: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
+	19, // 28: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
+	17, // 29: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
+	24, // [24:30] is the sub-list for method output_type
+	18, // [18:24] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_penstock_v1_status_proto_init() }
@@ -1237,7 +1529,7 @@ func file_penstock_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_v1_status_proto_rawDesc), len(file_penstock_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,10 +19,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	StatusService_Status_FullMethodName     = "/penstock.v1.StatusService/Status"
-	StatusService_Logs_FullMethodName       = "/penstock.v1.StatusService/Logs"
-	StatusService_ListAside_FullMethodName  = "/penstock.v1.StatusService/ListAside"
-	StatusService_PurgeAside_FullMethodName = "/penstock.v1.StatusService/PurgeAside"
+	StatusService_Status_FullMethodName      = "/penstock.v1.StatusService/Status"
+	StatusService_Logs_FullMethodName        = "/penstock.v1.StatusService/Logs"
+	StatusService_ListAside_FullMethodName   = "/penstock.v1.StatusService/ListAside"
+	StatusService_ReplayAside_FullMethodName = "/penstock.v1.StatusService/ReplayAside"
+	StatusService_PurgeAside_FullMethodName  = "/penstock.v1.StatusService/PurgeAside"
+	StatusService_SkipPoint_FullMethodName   = "/penstock.v1.StatusService/SkipPoint"
 )
 
 // StatusServiceClient is the client API for StatusService service.
@@ -38,8 +40,12 @@ type StatusServiceClient interface {
 	Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (*LogsResponse, error)
 	// ListAside gives what a store has set aside, oldest first.
 	ListAside(ctx context.Context, in *ListAsideRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Aside], error)
-	// PurgeAside deletes all that a store has set aside.
+	// ReplayAside gives entries to their store again. Those that fail stay.
+	ReplayAside(ctx context.Context, in *ReplayAsideRequest, opts ...grpc.CallOption) (*ReplayAsideResponse, error)
+	// PurgeAside deletes entries, whose points then count as dropped.
 	PurgeAside(ctx context.Context, in *PurgeAsideRequest, opts ...grpc.CallOption) (*PurgeAsideResponse, error)
+	// SkipPoint sets aside the point that a store keeps failing on.
+	SkipPoint(ctx context.Context, in *SkipPointRequest, opts ...grpc.CallOption) (*SkipPointResponse, error)
 }
 
 type statusServiceClient struct {
@@ -89,10 +95,30 @@ func (c *statusServiceClient) ListAside(ctx context.Context, in *ListAsideReques
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type StatusService_ListAsideClient = grpc.ServerStreamingClient[Aside]
 
+func (c *statusServiceClient) ReplayAside(ctx context.Context, in *ReplayAsideRequest, opts ...grpc.CallOption) (*ReplayAsideResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReplayAsideResponse)
+	err := c.cc.Invoke(ctx, StatusService_ReplayAside_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *statusServiceClient) PurgeAside(ctx context.Context, in *PurgeAsideRequest, opts ...grpc.CallOption) (*PurgeAsideResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PurgeAsideResponse)
 	err := c.cc.Invoke(ctx, StatusService_PurgeAside_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *statusServiceClient) SkipPoint(ctx context.Context, in *SkipPointRequest, opts ...grpc.CallOption) (*SkipPointResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SkipPointResponse)
+	err := c.cc.Invoke(ctx, StatusService_SkipPoint_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -112,8 +138,12 @@ type StatusServiceServer interface {
 	Logs(context.Context, *LogsRequest) (*LogsResponse, error)
 	// ListAside gives what a store has set aside, oldest first.
 	ListAside(*ListAsideRequest, grpc.ServerStreamingServer[Aside]) error
-	// PurgeAside deletes all that a store has set aside.
+	// ReplayAside gives entries to their store again. Those that fail stay.
+	ReplayAside(context.Context, *ReplayAsideRequest) (*ReplayAsideResponse, error)
+	// PurgeAside deletes entries, whose points then count as dropped.
 	PurgeAside(context.Context, *PurgeAsideRequest) (*PurgeAsideResponse, error)
+	// SkipPoint sets aside the point that a store keeps failing on.
+	SkipPoint(context.Context, *SkipPointRequest) (*SkipPointResponse, error)
 	mustEmbedUnimplementedStatusServiceServer()
 }
 
@@ -133,8 +163,14 @@ func (UnimplementedStatusServiceServer) Logs(context.Context, *LogsRequest) (*Lo
 func (UnimplementedStatusServiceServer) ListAside(*ListAsideRequest, grpc.ServerStreamingServer[Aside]) error {
 	return status.Error(codes.Unimplemented, "method ListAside not implemented")
 }
+func (UnimplementedStatusServiceServer) ReplayAside(context.Context, *ReplayAsideRequest) (*ReplayAsideResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReplayAside not implemented")
+}
 func (UnimplementedStatusServiceServer) PurgeAside(context.Context, *PurgeAsideRequest) (*PurgeAsideResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PurgeAside not implemented")
+}
+func (UnimplementedStatusServiceServer) SkipPoint(context.Context, *SkipPointRequest) (*SkipPointResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SkipPoint not implemented")
 }
 func (UnimplementedStatusServiceServer) mustEmbedUnimplementedStatusServiceServer() {}
 func (UnimplementedStatusServiceServer) testEmbeddedByValue()                       {}
@@ -204,6 +240,24 @@ func _StatusService_ListAside_Handler(srv interface{}, stream grpc.ServerStream)
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type StatusService_ListAsideServer = grpc.ServerStreamingServer[Aside]
 
+func _StatusService_ReplayAside_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReplayAsideRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StatusServiceServer).ReplayAside(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StatusService_ReplayAside_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StatusServiceServer).ReplayAside(ctx, req.(*ReplayAsideRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _StatusService_PurgeAside_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PurgeAsideRequest)
 	if err := dec(in); err != nil {
@@ -218,6 +272,24 @@ func _StatusService_PurgeAside_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(StatusServiceServer).PurgeAside(ctx, req.(*PurgeAsideRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StatusService_SkipPoint_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SkipPointRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StatusServiceServer).SkipPoint(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StatusService_SkipPoint_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StatusServiceServer).SkipPoint(ctx, req.(*SkipPointRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -238,8 +310,16 @@ var StatusService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _StatusService_Logs_Handler,
 		},
 		{
+			MethodName: "ReplayAside",
+			Handler:    _StatusService_ReplayAside_Handler,
+		},
+		{
 			MethodName: "PurgeAside",
 			Handler:    _StatusService_PurgeAside_Handler,
+		},
+		{
+			MethodName: "SkipPoint",
+			Handler:    _StatusService_SkipPoint_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

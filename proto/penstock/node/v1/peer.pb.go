@@ -593,7 +593,9 @@ type InspectResponse struct {
 	// By id, the stores and sources that the node runs.
 	Actors map[uint64]*ActorStatus `protobuf:"bytes,3,rep,name=actors,proto3" json:"actors,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Why the journal takes no points now, if it does not.
-	Refusal       string `protobuf:"bytes,4,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Refusal string `protobuf:"bytes,4,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// By store, for those that ever set something aside on this node.
+	Shelf         map[uint64]*ShelfTally `protobuf:"bytes,5,rep,name=shelf,proto3" json:"shelf,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -654,6 +656,13 @@ func (x *InspectResponse) GetRefusal() string {
 		return x.Refusal
 	}
 	return ""
+}
+
+func (x *InspectResponse) GetShelf() map[uint64]*ShelfTally {
+	if x != nil {
+		return x.Shelf
+	}
+	return nil
 }
 
 type ActorStatus struct {
@@ -857,7 +866,7 @@ var File_penstock_node_v1_peer_proto protoreflect.FileDescriptor
 
 const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x1bpenstock/node/v1/peer.proto\x12\x10penstock.node.v1\x1a\x1cpenstock/node/v1/model.proto\x1a\x17penstock/v1/model.proto\x1a\x18penstock/v1/status.proto\"|\n" +
+	"\x1bpenstock/node/v1/peer.proto\x12\x10penstock.node.v1\x1a\x1cpenstock/node/v1/aside.proto\x1a\x1cpenstock/node/v1/model.proto\x1a\x17penstock/v1/model.proto\x1a\x18penstock/v1/status.proto\"|\n" +
 	"\vJoinRequest\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\x04R\tcomponent\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\tR\x06secret\x12\x1d\n" +
@@ -886,19 +895,24 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\x11AwaitModelRequest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\"\x14\n" +
 	"\x12AwaitModelResponse\"\x10\n" +
-	"\x0eInspectRequest\"\x99\x03\n" +
+	"\x0eInspectRequest\"\xb5\x04\n" +
 	"\x0fInspectResponse\x124\n" +
 	"\ajournal\x18\x01 \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\x12B\n" +
 	"\x05flows\x18\x02 \x03(\v2,.penstock.node.v1.InspectResponse.FlowsEntryR\x05flows\x12E\n" +
 	"\x06actors\x18\x03 \x03(\v2-.penstock.node.v1.InspectResponse.ActorsEntryR\x06actors\x12\x18\n" +
-	"\arefusal\x18\x04 \x01(\tR\arefusal\x1aQ\n" +
+	"\arefusal\x18\x04 \x01(\tR\arefusal\x12B\n" +
+	"\x05shelf\x18\x05 \x03(\v2,.penstock.node.v1.InspectResponse.ShelfEntryR\x05shelf\x1aQ\n" +
 	"\n" +
 	"FlowsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12-\n" +
 	"\x05value\x18\x02 \x01(\v2\x17.penstock.v1.FlowStatusR\x05value:\x028\x01\x1aX\n" +
 	"\vActorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x123\n" +
-	"\x05value\x18\x02 \x01(\v2\x1d.penstock.node.v1.ActorStatusR\x05value:\x028\x01\"\xdb\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1d.penstock.node.v1.ActorStatusR\x05value:\x028\x01\x1aV\n" +
+	"\n" +
+	"ShelfEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x122\n" +
+	"\x05value\x18\x02 \x01(\v2\x1c.penstock.node.v1.ShelfTallyR\x05value:\x028\x01\"\xdb\x01\n" +
 	"\vActorStatus\x121\n" +
 	"\x06status\x18\x01 \x01(\v2\x19.penstock.v1.ObjectStatusR\x06status\x12D\n" +
 	"\areports\x18\x02 \x03(\v2*.penstock.node.v1.ActorStatus.ReportsEntryR\areports\x1aS\n" +
@@ -920,12 +934,15 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\bRegister\x12!.penstock.node.v1.RegisterRequest\x1a\".penstock.node.v1.RegisterResponse\x12L\n" +
 	"\n" +
 	"WatchModel\x12#.penstock.node.v1.WatchModelRequest\x1a\x17.penstock.node.v1.Delta0\x01\x12T\n" +
-	"\tSetCustom\x12\".penstock.node.v1.SetCustomRequest\x1a#.penstock.node.v1.SetCustomResponse2\x85\x02\n" +
+	"\tSetCustom\x12\".penstock.node.v1.SetCustomRequest\x1a#.penstock.node.v1.SetCustomResponse2\xaf\x03\n" +
 	"\vPeerService\x12W\n" +
 	"\n" +
 	"AwaitModel\x12#.penstock.node.v1.AwaitModelRequest\x1a$.penstock.node.v1.AwaitModelResponse\x12N\n" +
 	"\aInspect\x12 .penstock.node.v1.InspectRequest\x1a!.penstock.node.v1.InspectResponse\x12M\n" +
-	"\x06Lookup\x12\x1f.penstock.node.v1.LookupRequest\x1a .penstock.node.v1.LookupResponse0\x01B(Z&penstock/proto/penstock/node/v1;nodev1b\x06proto3"
+	"\x06Lookup\x12\x1f.penstock.node.v1.LookupRequest\x1a .penstock.node.v1.LookupResponse0\x01\x12O\n" +
+	"\tListShelf\x12\".penstock.node.v1.ListShelfRequest\x1a\x1c.penstock.node.v1.ShelfEntry0\x01\x12W\n" +
+	"\n" +
+	"ClearShelf\x12#.penstock.node.v1.ClearShelfRequest\x1a$.penstock.node.v1.ClearShelfResponseB(Z&penstock/proto/penstock/node/v1;nodev1b\x06proto3"
 
 var (
 	file_penstock_node_v1_peer_proto_rawDescOnce sync.Once
@@ -939,7 +956,7 @@ func file_penstock_node_v1_peer_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_peer_proto_rawDescData
 }
 
-var file_penstock_node_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_penstock_node_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_penstock_node_v1_peer_proto_goTypes = []any{
 	(*JoinRequest)(nil),        // 0: penstock.node.v1.JoinRequest
 	(*JoinResponse)(nil),       // 1: penstock.node.v1.JoinResponse
@@ -959,47 +976,59 @@ var file_penstock_node_v1_peer_proto_goTypes = []any{
 	(*LookupResponse)(nil),     // 15: penstock.node.v1.LookupResponse
 	nil,                        // 16: penstock.node.v1.InspectResponse.FlowsEntry
 	nil,                        // 17: penstock.node.v1.InspectResponse.ActorsEntry
-	nil,                        // 18: penstock.node.v1.ActorStatus.ReportsEntry
-	(*Delta)(nil),              // 19: penstock.node.v1.Delta
-	(*NewItem)(nil),            // 20: penstock.node.v1.NewItem
-	(*v1.JournalStatus)(nil),   // 21: penstock.v1.JournalStatus
-	(*v1.ObjectStatus)(nil),    // 22: penstock.v1.ObjectStatus
-	(*v1.Object)(nil),          // 23: penstock.v1.Object
-	(*v1.FlowStatus)(nil),      // 24: penstock.v1.FlowStatus
+	nil,                        // 18: penstock.node.v1.InspectResponse.ShelfEntry
+	nil,                        // 19: penstock.node.v1.ActorStatus.ReportsEntry
+	(*Delta)(nil),              // 20: penstock.node.v1.Delta
+	(*NewItem)(nil),            // 21: penstock.node.v1.NewItem
+	(*v1.JournalStatus)(nil),   // 22: penstock.v1.JournalStatus
+	(*v1.ObjectStatus)(nil),    // 23: penstock.v1.ObjectStatus
+	(*v1.Object)(nil),          // 24: penstock.v1.Object
+	(*v1.FlowStatus)(nil),      // 25: penstock.v1.FlowStatus
+	(*ShelfTally)(nil),         // 26: penstock.node.v1.ShelfTally
+	(*ListShelfRequest)(nil),   // 27: penstock.node.v1.ListShelfRequest
+	(*ClearShelfRequest)(nil),  // 28: penstock.node.v1.ClearShelfRequest
+	(*ShelfEntry)(nil),         // 29: penstock.node.v1.ShelfEntry
+	(*ClearShelfResponse)(nil), // 30: penstock.node.v1.ClearShelfResponse
 }
 var file_penstock_node_v1_peer_proto_depIdxs = []int32{
-	19, // 0: penstock.node.v1.JoinResponse.delta:type_name -> penstock.node.v1.Delta
-	20, // 1: penstock.node.v1.RegisterRequest.items:type_name -> penstock.node.v1.NewItem
-	21, // 2: penstock.node.v1.InspectResponse.journal:type_name -> penstock.v1.JournalStatus
+	20, // 0: penstock.node.v1.JoinResponse.delta:type_name -> penstock.node.v1.Delta
+	21, // 1: penstock.node.v1.RegisterRequest.items:type_name -> penstock.node.v1.NewItem
+	22, // 2: penstock.node.v1.InspectResponse.journal:type_name -> penstock.v1.JournalStatus
 	16, // 3: penstock.node.v1.InspectResponse.flows:type_name -> penstock.node.v1.InspectResponse.FlowsEntry
 	17, // 4: penstock.node.v1.InspectResponse.actors:type_name -> penstock.node.v1.InspectResponse.ActorsEntry
-	22, // 5: penstock.node.v1.ActorStatus.status:type_name -> penstock.v1.ObjectStatus
-	18, // 6: penstock.node.v1.ActorStatus.reports:type_name -> penstock.node.v1.ActorStatus.ReportsEntry
-	23, // 7: penstock.node.v1.LookupResponse.objects:type_name -> penstock.v1.Object
-	24, // 8: penstock.node.v1.InspectResponse.FlowsEntry.value:type_name -> penstock.v1.FlowStatus
-	13, // 9: penstock.node.v1.InspectResponse.ActorsEntry.value:type_name -> penstock.node.v1.ActorStatus
-	24, // 10: penstock.node.v1.ActorStatus.ReportsEntry.value:type_name -> penstock.v1.FlowStatus
-	0,  // 11: penstock.node.v1.JoinService.Join:input_type -> penstock.node.v1.JoinRequest
-	2,  // 12: penstock.node.v1.MasterService.Announce:input_type -> penstock.node.v1.AnnounceRequest
-	4,  // 13: penstock.node.v1.MasterService.Register:input_type -> penstock.node.v1.RegisterRequest
-	6,  // 14: penstock.node.v1.MasterService.WatchModel:input_type -> penstock.node.v1.WatchModelRequest
-	7,  // 15: penstock.node.v1.MasterService.SetCustom:input_type -> penstock.node.v1.SetCustomRequest
-	9,  // 16: penstock.node.v1.PeerService.AwaitModel:input_type -> penstock.node.v1.AwaitModelRequest
-	11, // 17: penstock.node.v1.PeerService.Inspect:input_type -> penstock.node.v1.InspectRequest
-	14, // 18: penstock.node.v1.PeerService.Lookup:input_type -> penstock.node.v1.LookupRequest
-	1,  // 19: penstock.node.v1.JoinService.Join:output_type -> penstock.node.v1.JoinResponse
-	3,  // 20: penstock.node.v1.MasterService.Announce:output_type -> penstock.node.v1.AnnounceResponse
-	5,  // 21: penstock.node.v1.MasterService.Register:output_type -> penstock.node.v1.RegisterResponse
-	19, // 22: penstock.node.v1.MasterService.WatchModel:output_type -> penstock.node.v1.Delta
-	8,  // 23: penstock.node.v1.MasterService.SetCustom:output_type -> penstock.node.v1.SetCustomResponse
-	10, // 24: penstock.node.v1.PeerService.AwaitModel:output_type -> penstock.node.v1.AwaitModelResponse
-	12, // 25: penstock.node.v1.PeerService.Inspect:output_type -> penstock.node.v1.InspectResponse
-	15, // 26: penstock.node.v1.PeerService.Lookup:output_type -> penstock.node.v1.LookupResponse
-	19, // [19:27] is the sub-list for method output_type
-	11, // [11:19] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	18, // 5: penstock.node.v1.InspectResponse.shelf:type_name -> penstock.node.v1.InspectResponse.ShelfEntry
+	23, // 6: penstock.node.v1.ActorStatus.status:type_name -> penstock.v1.ObjectStatus
+	19, // 7: penstock.node.v1.ActorStatus.reports:type_name -> penstock.node.v1.ActorStatus.ReportsEntry
+	24, // 8: penstock.node.v1.LookupResponse.objects:type_name -> penstock.v1.Object
+	25, // 9: penstock.node.v1.InspectResponse.FlowsEntry.value:type_name -> penstock.v1.FlowStatus
+	13, // 10: penstock.node.v1.InspectResponse.ActorsEntry.value:type_name -> penstock.node.v1.ActorStatus
+	26, // 11: penstock.node.v1.InspectResponse.ShelfEntry.value:type_name -> penstock.node.v1.ShelfTally
+	25, // 12: penstock.node.v1.ActorStatus.ReportsEntry.value:type_name -> penstock.v1.FlowStatus
+	0,  // 13: penstock.node.v1.JoinService.Join:input_type -> penstock.node.v1.JoinRequest
+	2,  // 14: penstock.node.v1.MasterService.Announce:input_type -> penstock.node.v1.AnnounceRequest
+	4,  // 15: penstock.node.v1.MasterService.Register:input_type -> penstock.node.v1.RegisterRequest
+	6,  // 16: penstock.node.v1.MasterService.WatchModel:input_type -> penstock.node.v1.WatchModelRequest
+	7,  // 17: penstock.node.v1.MasterService.SetCustom:input_type -> penstock.node.v1.SetCustomRequest
+	9,  // 18: penstock.node.v1.PeerService.AwaitModel:input_type -> penstock.node.v1.AwaitModelRequest
+	11, // 19: penstock.node.v1.PeerService.Inspect:input_type -> penstock.node.v1.InspectRequest
+	14, // 20: penstock.node.v1.PeerService.Lookup:input_type -> penstock.node.v1.LookupRequest
+	27, // 21: penstock.node.v1.PeerService.ListShelf:input_type -> penstock.node.v1.ListShelfRequest
+	28, // 22: penstock.node.v1.PeerService.ClearShelf:input_type -> penstock.node.v1.ClearShelfRequest
+	1,  // 23: penstock.node.v1.JoinService.Join:output_type -> penstock.node.v1.JoinResponse
+	3,  // 24: penstock.node.v1.MasterService.Announce:output_type -> penstock.node.v1.AnnounceResponse
+	5,  // 25: penstock.node.v1.MasterService.Register:output_type -> penstock.node.v1.RegisterResponse
+	20, // 26: penstock.node.v1.MasterService.WatchModel:output_type -> penstock.node.v1.Delta
+	8,  // 27: penstock.node.v1.MasterService.SetCustom:output_type -> penstock.node.v1.SetCustomResponse
+	10, // 28: penstock.node.v1.PeerService.AwaitModel:output_type -> penstock.node.v1.AwaitModelResponse
+	12, // 29: penstock.node.v1.PeerService.Inspect:output_type -> penstock.node.v1.InspectResponse
+	15, // 30: penstock.node.v1.PeerService.Lookup:output_type -> penstock.node.v1.LookupResponse
+	29, // 31: penstock.node.v1.PeerService.ListShelf:output_type -> penstock.node.v1.ShelfEntry
+	30, // 32: penstock.node.v1.PeerService.ClearShelf:output_type -> penstock.node.v1.ClearShelfResponse
+	23, // [23:33] is the sub-list for method output_type
+	13, // [13:23] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_peer_proto_init() }
@@ -1007,6 +1036,7 @@ func file_penstock_node_v1_peer_proto_init() {
 	if File_penstock_node_v1_peer_proto != nil {
 		return
 	}
+	file_penstock_node_v1_aside_proto_init()
 	file_penstock_node_v1_model_proto_init()
 	file_penstock_node_v1_peer_proto_msgTypes[14].OneofWrappers = []any{
 		(*LookupRequest_Path)(nil),
@@ -1019,7 +1049,7 @@ func file_penstock_node_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_peer_proto_rawDesc), len(file_penstock_node_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

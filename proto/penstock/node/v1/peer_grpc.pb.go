@@ -367,6 +367,8 @@ const (
 	PeerService_AwaitModel_FullMethodName = "/penstock.node.v1.PeerService/AwaitModel"
 	PeerService_Inspect_FullMethodName    = "/penstock.node.v1.PeerService/Inspect"
 	PeerService_Lookup_FullMethodName     = "/penstock.node.v1.PeerService/Lookup"
+	PeerService_ListShelf_FullMethodName  = "/penstock.node.v1.PeerService/ListShelf"
+	PeerService_ClearShelf_FullMethodName = "/penstock.node.v1.PeerService/ClearShelf"
 )
 
 // PeerServiceClient is the client API for PeerService service.
@@ -382,6 +384,10 @@ type PeerServiceClient interface {
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error)
 	// Lookup finds objects that are not in the caller's slice.
 	Lookup(ctx context.Context, in *LookupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LookupResponse], error)
+	// ListShelf gives what a store has set aside on this node, oldest first.
+	ListShelf(ctx context.Context, in *ListShelfRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ShelfEntry], error)
+	// ClearShelf takes entries off this node's shelf, and names those that were there.
+	ClearShelf(ctx context.Context, in *ClearShelfRequest, opts ...grpc.CallOption) (*ClearShelfResponse, error)
 }
 
 type peerServiceClient struct {
@@ -431,6 +437,35 @@ func (c *peerServiceClient) Lookup(ctx context.Context, in *LookupRequest, opts 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type PeerService_LookupClient = grpc.ServerStreamingClient[LookupResponse]
 
+func (c *peerServiceClient) ListShelf(ctx context.Context, in *ListShelfRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ShelfEntry], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &PeerService_ServiceDesc.Streams[1], PeerService_ListShelf_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ListShelfRequest, ShelfEntry]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PeerService_ListShelfClient = grpc.ServerStreamingClient[ShelfEntry]
+
+func (c *peerServiceClient) ClearShelf(ctx context.Context, in *ClearShelfRequest, opts ...grpc.CallOption) (*ClearShelfResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ClearShelfResponse)
+	err := c.cc.Invoke(ctx, PeerService_ClearShelf_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PeerServiceServer is the server API for PeerService service.
 // All implementations must embed UnimplementedPeerServiceServer
 // for forward compatibility.
@@ -444,6 +479,10 @@ type PeerServiceServer interface {
 	Inspect(context.Context, *InspectRequest) (*InspectResponse, error)
 	// Lookup finds objects that are not in the caller's slice.
 	Lookup(*LookupRequest, grpc.ServerStreamingServer[LookupResponse]) error
+	// ListShelf gives what a store has set aside on this node, oldest first.
+	ListShelf(*ListShelfRequest, grpc.ServerStreamingServer[ShelfEntry]) error
+	// ClearShelf takes entries off this node's shelf, and names those that were there.
+	ClearShelf(context.Context, *ClearShelfRequest) (*ClearShelfResponse, error)
 	mustEmbedUnimplementedPeerServiceServer()
 }
 
@@ -462,6 +501,12 @@ func (UnimplementedPeerServiceServer) Inspect(context.Context, *InspectRequest) 
 }
 func (UnimplementedPeerServiceServer) Lookup(*LookupRequest, grpc.ServerStreamingServer[LookupResponse]) error {
 	return status.Error(codes.Unimplemented, "method Lookup not implemented")
+}
+func (UnimplementedPeerServiceServer) ListShelf(*ListShelfRequest, grpc.ServerStreamingServer[ShelfEntry]) error {
+	return status.Error(codes.Unimplemented, "method ListShelf not implemented")
+}
+func (UnimplementedPeerServiceServer) ClearShelf(context.Context, *ClearShelfRequest) (*ClearShelfResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ClearShelf not implemented")
 }
 func (UnimplementedPeerServiceServer) mustEmbedUnimplementedPeerServiceServer() {}
 func (UnimplementedPeerServiceServer) testEmbeddedByValue()                     {}
@@ -531,6 +576,35 @@ func _PeerService_Lookup_Handler(srv interface{}, stream grpc.ServerStream) erro
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type PeerService_LookupServer = grpc.ServerStreamingServer[LookupResponse]
 
+func _PeerService_ListShelf_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ListShelfRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(PeerServiceServer).ListShelf(m, &grpc.GenericServerStream[ListShelfRequest, ShelfEntry]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PeerService_ListShelfServer = grpc.ServerStreamingServer[ShelfEntry]
+
+func _PeerService_ClearShelf_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ClearShelfRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).ClearShelf(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_ClearShelf_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).ClearShelf(ctx, req.(*ClearShelfRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // PeerService_ServiceDesc is the grpc.ServiceDesc for PeerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -546,11 +620,20 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Inspect",
 			Handler:    _PeerService_Inspect_Handler,
 		},
+		{
+			MethodName: "ClearShelf",
+			Handler:    _PeerService_ClearShelf_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Lookup",
 			Handler:       _PeerService_Lookup_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ListShelf",
+			Handler:       _PeerService_ListShelf_Handler,
 			ServerStreams: true,
 		},
 	},

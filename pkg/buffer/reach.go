@@ -1,0 +1,43 @@
+package buffer
+
+import (
+	"errors"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// plain takes gRPC's wrapping off another node's refusal.
+func plain(err error) error {
+	if s, ok := status.FromError(err); ok && err != nil {
+		return errors.New(s.Message())
+	}
+	return err
+}
+
+// reach notes that another node was unavailable in a call, whose failure is then no point's fault.
+type reach struct{ cutOff bool }
+
+func (r *reach) plain(err error) error {
+	r.cutOff = r.cutOff || status.Code(err) == codes.Unavailable || status.Code(err) == codes.Canceled
+	return plain(err)
+}
+
+// waits holds why the writes of a buffer's instances are waiting.
+type waits struct{ byInstance sync.Map }
+
+func (w *waits) set(instance *values, reason error) {
+	if reason == nil {
+		w.byInstance.Delete(instance)
+	} else {
+		w.byInstance.Store(instance, reason)
+	}
+}
+
+func (w *waits) reason() error {
+	for _, reason := range w.byInstance.Range {
+		return reason.(error)
+	}
+	return nil
+}
