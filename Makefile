@@ -46,7 +46,7 @@ lint-proto: $(BUF)
 
 lint-scripts:
 	shellcheck .ci/run $$(git ls-files '*.sh')
-	luacheck --quiet examples
+	luacheck --quiet examples integration/witness
 
 # Leaving out debug information shortens the link.
 $(BUF): tools/buf/go.mod tools/buf/go.sum

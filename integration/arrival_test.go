@@ -4,32 +4,12 @@ package integration_test
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"strconv"
-	"strings"
-	"testing"
-	"time"
 
+	"penstock/integration/history"
 	"penstock/integration/service"
+	"penstock/integration/witness"
 	"penstock/pkg/client"
 )
-
-// firstTime is that of reading 0, in milliseconds. Each next one is a second later.
-const firstTime = 1_700_000_000_000
-
-// reading makes point number n. Its value has seven random digits, so no codec
-// can fit it in less than two bytes.
-func reading(n int) client.Point {
-	value := float64(rand.New(rand.NewPCG(uint64(n), 0)).IntN(10_000_000)) / 100_000
-	return client.Point{Item: "temperature", Value: value, Time: time.UnixMilli(firstTime + int64(n)*1000)}
-}
-
-func readings(from, to int) (points []client.Point) {
-	for n := from; n < to; n++ {
-		points = append(points, reading(n))
-	}
-	return points
-}
 
 // outlet is a buffer, with a way to read all that its broker holds.
 type outlet struct {
@@ -56,52 +36,56 @@ func mqttOutlet(host string, m *service.Mosquitto, topic string) outlet {
 	}}
 }
 
-// arrivals counts the readings at the broker, and lists those that came again. It
-// fails the test unless they run from 0 with no gap and with exact values, and
-// each repeat is within the window and has the ids of its first arrival.
-func (o outlet) arrivals(t *testing.T) (distinct int, repeats []int) {
-	t.Helper()
-	var firsts []string
-	for _, message := range o.read() {
-		n, err := readingNumber(message)
-		switch next := len(firsts); {
-		case err != nil:
-			t.Fatalf("%s sent %.200q: %v", o.path, message, err)
-		case n == next:
-			firsts = append(firsts, message)
-		case n > next || n < max(0, next-window):
-			t.Fatalf("%s sent reading %d when %d was due", o.path, n, next)
-		case message != firsts[n]:
-			t.Fatalf("%s sent %q again as %q", o.path, firsts[n], message)
-		default:
-			repeats = append(repeats, n)
-		}
-	}
-	return len(firsts), repeats
+// watched is a plant under the history checker.
+type watched struct {
+	*plant
+	*witness.Witness
+	// target is that of the connector's points.
+	target witness.Target
 }
 
-// wantOnce checks that the broker holds so many readings, each of them once.
-func (o outlet) wantOnce(t *testing.T, count int) {
-	t.Helper()
-	if distinct, repeats := o.arrivals(t); distinct != count || len(repeats) > 0 {
-		t.Errorf("%s sent %d readings and %d repeats, want %d and none", o.path, distinct, len(repeats), count)
+// watch takes an outlet for each of the plant's buffers.
+func (p *plant) watch(outlets ...outlet) *watched {
+	w := &watched{p, witness.New(p.t), witness.Target{Source: connectorPath}}
+	for _, out := range outlets {
+		w.target.Stores = append(w.target.Stores, out.path)
+		w.Watch(out.path, witness.Store{Messages: out.read, Ledger: func() (history.Ledger, error) {
+			status, err := p.Status(out.path)
+			if err == nil && (status.Stale || status.State != "good") {
+				err = fmt.Errorf("the status is %+v", status)
+			}
+			return status.Ledger, err
+		}})
 	}
+	return w
 }
 
-// readingNumber says which reading a message of testdata/forward.lua holds.
-func readingNumber(message string) (int, error) {
-	fields := strings.Fields(message)
-	if len(fields) != 5 {
-		return 0, fmt.Errorf("it has %d fields", len(fields))
+// inBulk has each store put many points in a message, for a test that is not about the broker.
+func (w *watched) inBulk() *watched {
+	w.t.Helper()
+	for _, store := range w.target.Stores {
+		w.must(w.Ctl("set", store, "custom.properties.lines=100"))
 	}
-	milliseconds, err := strconv.ParseInt(fields[3], 10, 64)
-	if err != nil {
-		return 0, err
-	}
-	n := int(milliseconds-firstTime) / 1000
-	want := reading(n)
-	if value, err := strconv.ParseFloat(fields[4], 64); err != nil || value != want.Value || milliseconds != want.Time.UnixMilli() {
-		return 0, fmt.Errorf("want %v at %d", want.Value, want.Time.UnixMilli())
-	}
-	return n, nil
+	return w
+}
+
+// must takes the result of ctl.
+func (w *watched) must(output string, err error) string {
+	w.t.Helper()
+	must(w.t, err)
+	return output
+}
+
+// push sends points that the connector must accept.
+func (w *watched) push(points ...client.Point) {
+	w.t.Helper()
+	c, err := w.connector.Client()
+	must(w.t, err)
+	defer c.Close()
+	must(w.t, w.Push(w.t.Context(), c, w.target, points...))
+}
+
+// crashes allows what so many crashes of a store's host may repeat.
+func crashes(count int) history.Allow {
+	return history.Allow{Repeats: uint64(count) * window, Window: window}
 }

@@ -15,6 +15,7 @@ import (
 
 	"penstock/integration/service"
 	"penstock/integration/site"
+	"penstock/integration/witness"
 	"penstock/pkg/identity"
 )
 
@@ -115,7 +116,7 @@ func TestSecondProcessOnAFolderIsRefused(t *testing.T) {
 	wantFailure(t, runCommand(t, "connector", p.connector.Data), p.connector.Data, "in use")
 	wantFailure(t, site.Command(bin, "core", "init", "--data", p.core.Data, "--address", service.FreeAddress(t)), "in use")
 
-	must(t, p.client().Push(t.Context(), reading(0)))
+	must(t, p.client().Push(t.Context(), witness.Readings(0, 1)...))
 	p.await(connectorPath, "the first processes to go on", func(s site.Status) bool { return s.State == "good" })
 }
 

@@ -12,7 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"penstock/integration/history"
 	"penstock/integration/site"
+	"penstock/integration/witness"
 )
 
 // Not parallel, because it stops the shared Kafka.
@@ -20,28 +22,24 @@ func TestFileReachesKafkaThroughACrashAndAnOutage(t *testing.T) {
 	const rows = 23_000
 	kafka := cluster.Get(t)
 	out := kafkaOutlet(corePath, kafka, kafka.NewTopic(1))
-	p := startMaster(t, out.buffer)
+	p := startMaster(t, out.buffer).watch(out)
 	p.joinCore()
-	link := startValve(t, p.core.Address)
-	p.joinConnector("--parent", link.address)
+	link := p.startProxy(p.core)
+	p.joinConnector("--parent", link.Address())
 	p.await(out.path, "the flow to open", func(s site.Status) bool { return len(s.Flows) == 1 && s.Flows[0].Connected })
 
-	link.shutAfter(rows) // under half of what the readings take
-	_, err := p.connector.Ctl("push", writeCSV(t, rows), "--timezone", "UTC")
-	must(t, err)
-	waitFor(t, "part of the file to be sent", func() error {
-		if !link.isShut() {
-			return errors.New("the valve is still open")
-		}
-		return nil
-	})
+	link.ShutAfter(rows) // under half of what the readings take
+	offer := p.Offer(p.target, witness.Readings(0, rows)...)
+	p.must(p.connector.Ctl("push", writeCSV(t, rows), "--timezone", "UTC"))
+	offer.Accept()
+	awaitShut(t, link)
 	p.core.Kill()
-	part, _ := out.arrivals(t)
+	part := p.SoFar(out.path, history.Allow{}).Distinct
 	kafka.Stop()
 
 	held, err := p.connector.Status(connectorPath)
 	must(t, err)
-	if l := held.Ledger; l.Accepted != rows || l.Delivered+l.Queued != rows || l.Delivered == 0 || l.Delivered > uint64(part) || part == rows {
+	if l := held.Ledger; l.Accepted != rows || l.Delivered+l.Queued != rows || l.Delivered == 0 || l.Delivered > part || part == rows {
 		t.Fatalf("Kafka has %d of %d readings, and the ledger is %+v", part, rows, l)
 	}
 	full := journalBytes(t, p.connector)
@@ -49,7 +47,7 @@ func TestFileReachesKafkaThroughACrashAndAnOutage(t *testing.T) {
 		t.Fatalf("a journal of %d bytes cannot hold %d readings", full, held.Ledger.Queued)
 	}
 
-	link.open()
+	link.Open()
 	must(t, p.core.Start())
 	stalled := p.await(out.path, "status to blame Kafka", func(s site.Status) bool {
 		return strings.Contains(s.LastError+fmt.Sprint(s.Warnings), kafka.Address)
@@ -62,11 +60,7 @@ func TestFileReachesKafkaThroughACrashAndAnOutage(t *testing.T) {
 	must(t, p.core.Start())
 
 	kafka.Start()
-	p.awaitLedger(out.buffer, allDelivered(rows))
-	distinct, repeats := out.arrivals(t)
-	if distinct != rows || len(repeats) > window {
-		t.Errorf("Kafka has %d readings and %d repeats, want %d and at most %d", distinct, len(repeats), rows, window)
-	}
+	p.Verify(out.path, crashes(1))
 	const spent = 4 << 10
 	p.await(connectorPath, "the journal to shrink", func(s site.Status) bool { return s.Journal.Bytes < spent })
 	waitFor(t, "the journal's files to shrink", func() error {
@@ -75,12 +69,11 @@ func TestFileReachesKafkaThroughACrashAndAnOutage(t *testing.T) {
 		}
 		return nil
 	})
-	t.Logf("the crash came at reading %d and repeated %d", part, len(repeats))
 }
 
 func writeCSV(t *testing.T, rows int) (file string) {
 	text := []byte("timestamp,temperature\n")
-	for _, p := range readings(0, rows) {
+	for _, p := range witness.Readings(0, rows) {
 		text = fmt.Appendf(text, "%s,%.5f\n", p.Time.UTC().Format(time.DateTime), p.Value)
 	}
 	file = filepath.Join(t.TempDir(), "readings.csv")

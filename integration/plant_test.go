@@ -4,13 +4,13 @@ package integration_test
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"penstock/integration/service"
 	"penstock/integration/site"
+	"penstock/integration/witness"
 	"penstock/pkg/client"
 )
 
@@ -22,7 +22,7 @@ const (
 	window = 500
 )
 
-// buffer is a store that runs testdata/forward.lua.
+// buffer is a store that runs witness.Script.
 type buffer struct{ path, sink string }
 
 func kafkaBuffer(host string, k *service.Kafka, topic string) buffer {
@@ -63,13 +63,11 @@ func startMaster(t *testing.T, buffers ...buffer) *plant {
 			}
 		}
 	})
-	must(t, s.Apply(model(t, buffers)))
+	must(t, s.Apply(model(buffers)))
 	return &plant{Site: s, t: t}
 }
 
-func model(t *testing.T, buffers []buffer) string {
-	script, err := filepath.Abs("testdata/forward.lua")
-	must(t, err)
+func model(buffers []buffer) string {
 	var stores []string
 	archive := "none"
 	var text strings.Builder
@@ -79,10 +77,10 @@ func model(t *testing.T, buffers []buffer) string {
 		fmt.Fprintf(&text, `
   - path: %s
     kind: Buffer
-    script_file: %q
+    script: %q
     limits: {max_items: %d}
     processing: {retry_latency: 200ms}
-    sink: %s`, b.path, script, window, b.sink)
+    sink: %s`, b.path, witness.Script, window, b.sink)
 	}
 	fmt.Fprintf(&text, `
   - path: %s
@@ -135,9 +133,7 @@ func (p *plant) await(path, what string, met func(site.Status) bool) (status sit
 		if status, err = p.Status(path); err != nil {
 			return err
 		}
-		if l := status.Ledger; l.Accepted != l.Delivered+l.Queued+l.Filtered+l.SetAside+l.Dropped {
-			p.t.Fatalf("the ledger of %s does not balance: %+v", path, l)
-		}
+		must(p.t, status.Ledger.Check())
 		if status.Stale || !met(status) {
 			return fmt.Errorf("the status is %+v", status)
 		}
@@ -150,8 +146,4 @@ func (p *plant) await(path, what string, met func(site.Status) bool) (status sit
 func (p *plant) awaitLedger(b buffer, want site.Ledger) {
 	p.t.Helper()
 	p.await(b.path, fmt.Sprintf("the ledger %+v", want), func(s site.Status) bool { return s.State == "good" && s.Ledger == want })
-}
-
-func allDelivered(points int) site.Ledger {
-	return site.Ledger{Accepted: uint64(points), Delivered: uint64(points)}
 }

@@ -8,8 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"penstock/integration/history"
 	"penstock/integration/service"
 	"penstock/integration/site"
+	"penstock/integration/witness"
 	"penstock/pkg/client"
 )
 
@@ -38,19 +40,20 @@ func forEachBroker(t *testing.T, test func(t *testing.T, out outlet, broker perm
 func TestPointsWaitWhileTheBrokerDeniesPermission(t *testing.T) {
 	forEachBroker(t, func(t *testing.T, out outlet, broker permissions, topic string) {
 		const before, total = 100, 2000
-		p := startPlant(t, out.buffer)
-		c := p.client()
-		must(t, c.Push(t.Context(), readings(0, before)...))
-		p.awaitLedger(out.buffer, allDelivered(before))
+		p := startPlant(t, out.buffer).watch(out)
+		p.push(witness.Readings(0, before)...)
+		p.Verify(out.path, history.Allow{})
 
 		broker.DenyWrites(topic)
-		must(t, c.Push(t.Context(), readings(before, total)...))
+		p.push(witness.Readings(before, total)...)
 		status := p.await(out.path, "several refusals", func(s site.Status) bool { return s.State == "bad" && s.ScriptErrorCount >= 3 })
 		wantText(t, status.LastError, topic, "permission denied")
 		if want := (site.Ledger{Accepted: total, Delivered: before, Queued: total - before}); status.Ledger != want {
 			t.Errorf("the ledger is %+v, want %+v", status.Ledger, want)
 		}
-		out.wantOnce(t, before)
+		if got := p.SoFar(out.path, history.Allow{}).Distinct; got != before {
+			t.Errorf("the broker has %d readings, want %d", got, before)
+		}
 
 		// Only the journal outlasts this, so what arrives later was not released.
 		p.core.Kill()
@@ -60,20 +63,18 @@ func TestPointsWaitWhileTheBrokerDeniesPermission(t *testing.T) {
 		p.await(out.path, "another refusal", func(s site.Status) bool { return s.State == "bad" })
 
 		broker.AllowWrites(topic)
-		p.awaitLedger(out.buffer, allDelivered(total))
-		if distinct, repeats := out.arrivals(t); distinct != total || len(repeats) > window {
-			t.Errorf("the broker has %d readings and %d repeats, want %d and at most %d", distinct, len(repeats), total, window)
-		}
+		p.Verify(out.path, crashes(1))
 	})
 }
 
 func TestMessageTooLargeForTheBrokerIsSetAside(t *testing.T) {
 	forEachBroker(t, func(t *testing.T, out outlet, _ permissions, _ string) {
-		p := startPlant(t, out.buffer)
+		p := startPlant(t, out.buffer).watch(out)
 		large := strings.Repeat("x", 2<<20)
-		must(t, p.client().Push(t.Context(), reading(0), client.Point{Item: "report", Value: large}, reading(1)))
+		small := witness.Readings(0, 2)
+		p.push(small[0], client.Point{Item: "report", Value: large, Time: small[0].Time}, small[1])
 		p.awaitLedger(out.buffer, site.Ledger{Accepted: 3, Delivered: 2, SetAside: 1})
-		out.wantOnce(t, 2)
+		p.Verify(out.path, history.Allow{SetAside: 1})
 
 		// The host has custody now, so the entry must outlast its crash.
 		p.core.Kill()

@@ -3,18 +3,14 @@
 package integration_test
 
 import (
-	"cmp"
 	"errors"
 	"path"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"time"
 
+	"penstock/integration/history"
 	"penstock/integration/service"
 	"penstock/integration/site"
-	"penstock/pkg/client"
+	"penstock/integration/witness"
 )
 
 func TestCrashesUnderLoadLoseNothing(t *testing.T) {
@@ -29,100 +25,79 @@ func TestCleanRestartsUnderLoadRepeatNothing(t *testing.T) {
 
 // restartInTurn ends and starts each node under load. A buffer may repeat so
 // many readings when its own host ends, and none when another node does.
-func restartInTurn(t *testing.T, mayRepeat int, end func(*plant, *site.Node)) {
+func restartInTurn(t *testing.T, mayRepeat uint64, end func(*plant, *site.Node)) {
 	kafka := cluster.Get(t)
 	// With a buffer on each core, every node has a part in delivery.
-	outlets := []outlet{
-		kafkaOutlet(corePath, kafka, kafka.NewTopic(1)),
-		mqttOutlet(site.MasterPath, service.StartMosquitto(t), "plant"),
-	}
-	p := startPlant(t, outlets[0].buffer, outlets[1].buffer)
-	load := startLoad(t, p.client())
-	catchUp := func() (due int64) {
-		due = load.sent.Load()
-		for _, out := range outlets {
-			p.await(out.path, "delivery to go on", func(s site.Status) bool { return s.Ledger.Delivered > uint64(due) })
-		}
-		return due
-	}
+	near, far := kafkaOutlet(corePath, kafka, kafka.NewTopic(1)), mqttOutlet(site.MasterPath, service.StartMosquitto(t), "plant")
+	p := startPlant(t, near.buffer, far.buffer).watch(near, far)
+	load := p.StartLoad(p.client(), p.target, 8)
+	p.catchUp(load)
 
+	repeats := map[string]uint64{}
 	// A node's second turn starts from what its first recovery left.
-	turns := []*site.Node{p.connector, p.core, p.Master, p.core, p.connector, p.Master}
-	// Turn i can touch only the readings from marks[i] to marks[i+1].
-	marks := []int64{catchUp()}
-	for _, n := range turns {
-		end(p, n)
-		load.awaitMore(t, 2*window)
+	for _, n := range []*site.Node{p.connector, p.core, p.Master, p.core, p.connector, p.Master} {
+		end(p.plant, n)
+		awaitMore(t, load, 2*window)
 		must(t, n.Start())
-		marks = append(marks, catchUp())
-	}
-	must(t, load.stop())
-
-	total := int(load.sent.Load())
-	for _, out := range outlets {
-		p.awaitLedger(out.buffer, allDelivered(total))
-		distinct, repeats := out.arrivals(t)
-		if distinct != total {
-			t.Errorf("%s sent %d readings, want %d", out.path, distinct, total)
-		}
-		byTurn := map[int]int{}
-		for _, n := range repeats {
-			next, _ := slices.BinarySearch(marks, int64(n)+1)
-			byTurn[next-1]++
-		}
-		for i, count := range byTurn {
-			if i < 0 || i == len(turns) || turns[i].Path != path.Dir(out.path) || count > mayRepeat {
-				t.Errorf("%s repeated %d readings in turn %d", out.path, count, i)
+		p.catchUp(load)
+		for _, store := range p.target.Stores {
+			if path.Dir(store) == n.Path {
+				repeats[store] = p.SoFar(store, history.Allow{Repeats: repeats[store] + mayRepeat, Window: window}).Repeats
 			}
 		}
-		t.Logf("%s sent %d readings, and these repeats by turn: %v", out.path, distinct, byTurn)
+	}
+	load.Stop()
+	for _, store := range p.target.Stores {
+		t.Logf("%s repeated %d: %+v", store, repeats[store], p.Verify(store, history.Allow{Repeats: repeats[store]}))
 	}
 }
 
-// load pushes readings in order, whether or not the node is up.
-type load struct {
-	sent atomic.Int64
-	// stop returns nil once all that was sent is accepted.
-	stop func() error
+func TestACleanRestartRepeatsNothingAndAKillOnlyTheWindow(t *testing.T) {
+	t.Parallel()
+	const before, backlog = 100_000, 30_000
+	out := mqttOutlet(corePath, service.StartMosquitto(t), "plant")
+	p := startPlant(t, out.buffer).watch(out).inBulk()
+	p.push(witness.Readings(0, before)...)
+	p.Verify(out.path, history.Allow{})
+	for _, n := range p.Nodes() {
+		p.stop(n)
+	}
+	link := p.startProxy(p.core)
+	p.connector.Flags = []string{"--parent", link.Address()}
+	for _, n := range p.Nodes() {
+		must(t, n.Start())
+	}
+	p.push(witness.Readings(before, before+1)...)
+	p.Verify(out.path, history.Allow{})
+
+	link.ShutAfter(backlog) // under half of what the readings take
+	p.push(witness.Readings(before+1, before+backlog)...)
+	awaitShut(t, link)
+	p.core.Kill()
+	p.connector.Kill()
+	if got := p.SoFar(out.path, history.Allow{}).Distinct; got <= before+1 || got == before+backlog {
+		t.Fatalf("the kill came after %d readings, which is not mid-stream", got)
+	}
+	link.Open()
+	must(t, p.core.Start())
+	must(t, p.connector.Start())
+	p.Verify(out.path, crashes(1))
 }
 
-func startLoad(t *testing.T, c *client.Client) *load {
-	stream := client.NewStream(t.Context(), c.Conn(), client.StreamOptions{RetryFor: patience})
-	stopping, result := make(chan struct{}), make(chan error)
-	l := &load{stop: sync.OnceValue(func() error {
-		close(stopping)
-		return <-result
-	})}
-	go func() { result <- cmp.Or(l.run(stream, stopping), stream.Close()) }()
-	t.Cleanup(func() { _ = l.stop() }) // for a test that has failed already
-	return l
-}
-
-// run is paced, so that delivery can catch up on a slow machine.
-func (l *load) run(stream *client.Stream, stopping <-chan struct{}) error {
-	const batch = 8
-	w := client.NewWriter(stream)
-	for n, tick := 0, time.Tick(2*time.Millisecond); ; n += batch {
-		for _, p := range readings(n, n+batch) {
-			w.AddFloat(p.Item, p.Value.(float64), client.Good, p.Time.UnixNano())
-		}
-		if err := w.Flush(); err != nil {
-			return err
-		}
-		l.sent.Add(batch)
-		select {
-		case <-stopping:
-			return nil
-		case <-tick:
-		}
+// catchUp waits until each store has acknowledged more than the load has sent by now.
+func (w *watched) catchUp(load *witness.Load) {
+	w.t.Helper()
+	due := uint64(load.Sent())
+	for _, store := range w.target.Stores {
+		w.await(store, "delivery to go on", func(s site.Status) bool { return s.Ledger.Delivered > due })
 	}
 }
 
-func (l *load) awaitMore(t *testing.T, count int64) {
+func awaitMore(t *testing.T, load *witness.Load, count int) {
 	t.Helper()
-	due := l.sent.Load() + count
+	due := load.Sent() + count
 	waitFor(t, "a backlog", func() error {
-		if l.sent.Load() < due {
+		if load.Sent() < due {
 			return errors.New("the load has stalled")
 		}
 		return nil

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"penstock/integration/proxy"
 	"penstock/integration/site"
 	"penstock/pkg/client"
 	api "penstock/proto/penstock/v1"
@@ -39,7 +40,7 @@ type penstockPipe struct {
 	last  string
 	marks []mark
 	topic *topic
-	proxy *proxy
+	proxy *proxy.Proxy
 	pids  map[string]int
 	// journalDir is the connector's.
 	journalDir string
@@ -79,14 +80,11 @@ func (p *penstockPipe) join(j *job, s plant) error {
 	}
 	flags := s.flags
 	if s.proxied {
-		if p.proxy, err = startProxy(core.Address); err != nil {
+		if p.proxy, err = proxy.Start(core.Address); err != nil {
 			return err
 		}
-		j.atEnd(func() {
-			core.Kill()
-			p.proxy.close()
-		})
-		flags = append([]string{"--parent", p.proxy.address()}, flags...)
+		j.atEnd(p.proxy.Close)
+		flags = append([]string{"--parent", p.proxy.Address()}, flags...)
 	}
 	connector, err := p.site.JoinConnector(connectorPath, flags...)
 	if err != nil {

@@ -15,7 +15,7 @@ func size(j *job, measured pipe) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	wire := p.proxy.bytes.Load()
+	wire := p.proxy.Bytes()
 	for push := j.warm; push < j.total; push++ {
 		if err := errors.Join(p.send(push), p.accepted()); err != nil {
 			return nil, err
@@ -24,7 +24,7 @@ func size(j *job, measured pipe) (figures, error) {
 	if _, err := p.await(j.total * j.perPush); err != nil {
 		return nil, err
 	}
-	wire = p.proxy.bytes.Load() - wire
+	wire = p.proxy.Bytes() - wire
 	filesAfter, journalAfter, err := p.journal()
 	if err != nil {
 		return nil, err

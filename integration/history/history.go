@@ -16,6 +16,7 @@ package history
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 
@@ -122,6 +123,16 @@ func (h *History) Offer(source string, stores []string, points ...Point) *Offer 
 // even though o may have no answer yet.
 func (o *Offer) Then(points ...Point) *Offer {
 	return o.history.add(&Offer{history: o.history, source: o.source, stores: o.stores, head: o.head}, points)
+}
+
+// Expect records points that something other than the test, such as a script,
+// wrote at times unknown. They must arrive, in this order, but anywhere among others.
+func (h *History) Expect(source string, stores []string, points ...Point) {
+	o := h.Offer(source, stores, points...)
+	o.Accept()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	o.offeredAt, o.acceptedAt = 0, math.MaxInt
 }
 
 func (h *History) add(o *Offer, points []Point) *Offer {

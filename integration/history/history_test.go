@@ -129,6 +129,21 @@ func TestOnlyARefusedPointMayBeOfferedAgain(t *testing.T) {
 	}
 }
 
+func TestExpectedPointsKeepOnlyTheirOwnOrder(t *testing.T) {
+	for want, got := range map[error][]history.Receipt{
+		nil:              renumbered(8, 0, 1, 2, 3, 9),
+		history.ErrOrder: renumbered(9, 0, 1, 2, 3, 8),
+		history.ErrLost:  renumbered(8, 0, 1, 2, 3),
+	} {
+		h := pushed()
+		h.Expect("line", []string{"cloud"}, point(8), point(9))
+		h.Receive("cloud", got...)
+		if err := h.Check("cloud", delivered(6), history.Allow{}); !errors.Is(err, want) {
+			t.Errorf("the verdict is %v, want %v", err, want)
+		}
+	}
+}
+
 func TestTheBacklogMustDrainInTime(t *testing.T) {
 	for name, c := range map[string]struct {
 		early  history.Ledger

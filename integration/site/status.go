@@ -1,5 +1,7 @@
 package site
 
+import "penstock/integration/history"
+
 // Status is what `ctl status PATH -o json` prints. Unknown figures are zero.
 type Status struct {
 	Path             string   `json:"path"`
@@ -14,14 +16,7 @@ type Status struct {
 }
 
 // Ledger counts points: Accepted is the sum of the others.
-type Ledger struct {
-	Accepted  uint64 `json:"accepted"`
-	Delivered uint64 `json:"delivered"`
-	Queued    uint64 `json:"queued"`
-	Filtered  uint64 `json:"filtered"`
-	SetAside  uint64 `json:"set_aside"`
-	Dropped   uint64 `json:"dropped"`
-}
+type Ledger = history.Ledger
 
 // Flow is about the points going from one journal to one store.
 type Flow struct {

@@ -1,57 +1,32 @@
 package node_test
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
-	"sync"
+	"path"
 	"testing"
-	"time"
 
+	"penstock/integration/history"
+	"penstock/integration/witness"
 	"penstock/pkg/client"
 )
 
-// copyEach passes points on to an item of its host, so that whatever it repeats shows downstream.
+// copyEach passes points on to an item of its host, so that whatever it repeats shows downstream under new ids.
 const copyEach = `
 local iter = ...
-for saf_id, _, v in iter() do
-  syslib.setvalue("copies/" .. iter.compoid, v)
+local copy = "copies/" .. syslib.getobject(iter.compoid).ObjectName
+for saf_id, _, v, q, t in iter() do
+  syslib.setvalue(copy, v, q, t)
   iter:ack(saf_id)
 end`
 
-// checkCounting expects each item to count up from 1. At a 0 it prints how far the item got, or the first fault.
-const checkCounting = `
-local iter = ...
-local state = iter.state
-for saf_id, prp_id, v in iter() do
-  local item = tostring(prp_id)
-  local last = state[item] or 0
-  if v == 0 then
-    print(state.fault or last)
-  elseif v ~= last + 1 then
-    state.fault = state.fault or v .. " came after " .. last
-  end
-  state[item] = v
-  iter:ack(saf_id)
-end`
-
-// counter pushes 1, 2, 3 and so on to one item, through every outage.
-type counter struct {
-	stream *client.Stream
-	writer *client.Writer
-	item   string
-	last   int
-}
-
-func (c *counter) push(ctx context.Context, count int) error {
-	for range count {
-		c.last++
-		c.writer.AddFloat(c.item, float64(c.last), 0, int64(c.last))
+// copies gives the readings up to count as copyEach writes those from a source.
+func copies(source string, count int) []client.Point {
+	points := witness.Readings(0, count)
+	for i := range points {
+		points[i].Item = path.Base(source)
 	}
-	if err := c.writer.Flush(); err != nil {
-		return err
-	}
-	return c.stream.Wait(ctx, c.stream.Sent())
+	return points
 }
 
 func TestNothingIsLostOrRepeatedThroughRestartsAndEditsUnderLoad(t *testing.T) {
@@ -60,30 +35,23 @@ func TestNothingIsLostOrRepeatedThroughRestartsAndEditsUnderLoad(t *testing.T) {
 	}
 }
 
+// chaos lets the checker see points again, as it must when it moves or stops
+// suppressing acks. The copying buffer may repeat nothing.
 func chaos(t *testing.T, random *rand.Rand) {
-	s, checker := newSite(t, copyEach), master+"/Checker"
-	s.addBuffer(checker, checkCounting, "limits.call_items=7")
+	const name = "the checker"
+	s, checker := newWatched(t), master+"/Checker"
+	s.ctl("set", buffer, "script="+copyEach)
+	messages := s.addWatched(checker, "limits.call_items=37", "custom.properties.lines=20")
+	s.Watch(name, witness.Store{Messages: messages, Ledger: func() (history.Ledger, error) { return s.currentLedger(checker) }})
 	s.ctl("set", plant, `data_store_sets=[{"name": "cloud", "stores": ["`+buffer+`", "`+checker+`"]}, {"name": "copies", "stores": ["`+checker+`"]}]`)
 	s.ctl("create", "Folder", plant+"/copies", "archive=copies")
-	s.ctl("create", "Item", plant+"/flow", "archive=cloud")
+	s.ctl("create", "Item", plant+"/temperature", "archive=cloud")
 	s.ctl("set", line, "journal.max_size=256KiB") // so that segments come and go
 
 	// Each is pushed to the other's node, which passes it on.
-	var counters []*counter
-	for node, item := range map[string]string{plant: line + "/flow", line: plant + "/flow"} {
-		stream := client.NewStream(t.Context(), s.client(node).Conn(), client.StreamOptions{RetryFor: time.Minute})
-		counters = append(counters, &counter{stream: stream, writer: client.NewWriter(stream), item: item})
-	}
-	load, stopLoad := context.WithCancel(t.Context())
-	var pushing sync.WaitGroup
-	defer pushing.Wait()
-	defer stopLoad()
-	for _, c := range counters {
-		pushing.Go(func() {
-			for tick := time.Tick(5 * time.Millisecond); c.push(load, 20) == nil && load.Err() == nil; {
-				<-tick
-			}
-		})
+	loads := map[string]*witness.Load{}
+	for node, source := range map[string]string{plant: line, line: plant} {
+		loads[source] = s.StartLoad(s.client(node), witness.Target{Source: source, Stores: []string{name}}, 1)
 	}
 
 	components := []string{master, plant, line}
@@ -108,18 +76,32 @@ func chaos(t *testing.T, random *rand.Rand) {
 			checker = moved
 		}
 	}
-	stopLoad()
-	pushing.Wait()
 
-	// Both end on the same number, so that the order of the verdicts does not matter.
-	last := max(counters[0].last, counters[1].last) + 1
-	for _, c := range counters {
-		s.check(c.push(t.Context(), last-c.last))
-		c.last = -1
-		s.check(c.push(t.Context(), 1))
-		s.check(c.stream.Close())
+	total := 0
+	for source, load := range loads {
+		count := load.Stop()
+		s.Expect(plant, []string{name}, witness.Recorded(copies(source, count))...)
+		total += count
 	}
-	s.awaitLedger(buffer, delivered(2*(last+1)))
-	s.awaitLedger(checker, delivered(4*(last+1)))
-	expect(s, "the checker's verdict", fmt.Sprint(s.printed(checker)), fmt.Sprint([]int{last, last, last, last}))
+	s.awaitLedger(buffer, delivered(total))
+	s.Verify(name, history.Allow{Repeats: history.Any})
+	checkRanks(s, messages())
+}
+
+// checkRanks demands that iter.state went with the acks, so that the script's count says which point it has.
+func checkRanks(s *watched, messages []string) {
+	ranks, counts := map[history.Receipt]uint64{}, map[string]uint64{}
+	for _, message := range messages {
+		lines, err := witness.Parse(message)
+		s.check(err)
+		for _, l := range lines {
+			if ranks[l.Receipt] == 0 {
+				counts[l.Source]++
+				ranks[l.Receipt] = counts[l.Source]
+			}
+			if l.Rank != ranks[l.Receipt] {
+				s.t.Fatalf("iter.state counts %v as point %d, not %d", l.Point, l.Rank, ranks[l.Receipt])
+			}
+		}
+	}
 }

@@ -9,9 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
+	"penstock/integration/history"
+	"penstock/integration/witness"
 	"penstock/pkg/client"
 )
 
@@ -22,8 +21,8 @@ func TestAnUnfinishedWriteIsTrimmedAndReported(t *testing.T) {
 		"noise":        func([]byte) []byte { return []byte(strings.Repeat(rand.Text(), 30)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, count, "enabled=false")
-			s.push(line, 1, 1000)
+			s := newWatched(t, "enabled=false")
+			s.send(witness.Readings(0, 1000)...)
 			written := s.segments(line)[0]
 			s.stop(line)
 			block, err := os.ReadFile(written)
@@ -35,101 +34,71 @@ func TestAnUnfinishedWriteIsTrimmedAndReported(t *testing.T) {
 
 			s.start(line)
 			s.ctl("enable", buffer)
-			s.awaitValue(buffer+"/sum", 500500)
-			s.awaitLedger(buffer, delivered(1000))
-			expect(s, "trimmed bytes", s.status(line).Journal.Trimmed, len(debris(block)))
+			s.verify(history.Allow{})
+			expect(s.site, "trimmed bytes", s.status(line).Journal.Trimmed, len(debris(block)))
 		})
 	}
 }
 
 func TestAConnectorThatStartsAloneQueuesAndThenDeliversUnprompted(t *testing.T) {
-	s := newSite(t, logEach)
+	s := newWatched(t)
 	s.stop(line)
 	s.stop(plant)
 	s.start(line)
-	s.push(line, 1, 10)
+	s.send(witness.Readings(0, 10)...)
 	alone := s.status(buffer, s.at(line))
-	expect(s, "the state", alone.State, "offline")
-	expect(s, "the ledger", alone.Ledger, ledger{Accepted: 10, Queued: 10})
+	expect(s.site, "the state", alone.State, "offline")
+	expect(s.site, "the ledger", alone.Ledger, ledger{Accepted: 10, Queued: 10})
 	if flow := alone.Flows[0]; flow.Connected || flow.OldestQueued == nil {
 		t.Errorf("the flow is %+v", flow)
 	}
 
 	s.start(plant)
-	s.awaitLedger(buffer, delivered(10))
-	s.awaitPrinted(buffer, numbers(1, 10)...)
-	await(s, "the new item's absence from the model", "", func() string { _, failure := s.try("get", line+"/flow"); return failure })
+	s.verify(history.Allow{})
+	await(s.site, "the new item's absence from the model", "", func() string { _, failure := s.try("get", line+"/temperature"); return failure })
 }
 
 func TestLargeStringsCrossTwoHops(t *testing.T) {
-	s := newSite(t, count)
-	far := master + "/Far"
-	s.addBuffer(far, count, "enabled=false")
-	s.useStores(far)
-	c := s.client(line)
-	for range 5 {
-		points := make([]client.Point, 1000)
-		for i := range points {
-			var text strings.Builder
-			for text.Len() < 4000 {
-				text.WriteString(rand.Text())
-			}
-			points[i] = client.Point{Item: "note", Value: text.String()[:4000]}
-		}
-		s.check(c.Push(t.Context(), points...))
+	s, far := newWatched(t), master+"/Far"
+	s.addWatched(far, "enabled=false", "custom.properties.lines=10")
+	s.address(far)
+	for first := 0; first < 5000; first += 1000 {
+		s.send(witness.Noise(first, first+1000, 3000)...) // 4,000 characters each
 	}
 	s.ctl("enable", far)
-	s.awaitLedger(far, delivered(5000))
-	s.awaitValue(far+"/sum", 5000*4000)
-}
-
-// pushNoise pushes about 26 kB that do not compress.
-func pushNoise(s *site, c *client.Client) error {
-	points := make([]client.Point, 1000)
-	for i := range points {
-		points[i] = client.Point{Item: "noise", Value: rand.Text()}
-	}
-	return c.Push(s.t.Context(), points...)
+	s.verify(history.Allow{})
 }
 
 func TestSpaceIsReleasedOnlyWhenEveryStoreHasAcknowledged(t *testing.T) {
-	s := newSite(t, count)
-	down := plant + "/Down"
-	s.addBuffer(down, `error("down")`)
-	s.useStores(buffer, down)
+	s, down := newWatched(t), plant+"/Down"
+	s.addWatched(down)
+	s.ctl("set", down, `script=error("down")`)
+	s.address(buffer, down)
 	s.ctl("set", line, "journal.max_size=1MiB")
-	c := s.client(line)
-	for range 25 {
-		s.check(pushNoise(s, c))
+	for range 60 {
+		s.check(s.sendNoise())
 	}
-	s.awaitLedger(buffer, delivered(25000))
-	expect(s, "the other ledger", s.status(down).Ledger, ledger{Accepted: 25000, Queued: 25000})
-	if held := len(s.segments(line)); held < 5 {
-		t.Fatalf("%d segments hold the backlog, want many", held)
+	s.Verify(buffer, history.Allow{})
+	expect(s.site, "the other ledger", s.status(down).Ledger, ledger{Accepted: 60 * noisePoints, Queued: 60 * noisePoints})
+	if held := s.journalBytes(line); held < 60*noiseBytes {
+		t.Fatalf("%d bytes cannot hold the backlog", held)
 	}
 
-	s.ctl("set", down, "script="+count)
-	s.awaitLedger(down, delivered(25000))
-	s.awaitValue(down+"/count", 25000)
-	await(s, "the number of segments", 1, func() int { return len(s.segments(line)) })
+	s.ctl("set", down, "script="+witness.Script)
+	s.verify(history.Allow{})
+	await(s.site, "the number of segments", 1, func() int { return len(s.segments(line)) })
 }
 
 func TestAFullJournalRefusesUntilItHasDrained(t *testing.T) {
-	s := newSite(t, count, "enabled=false")
+	s := newWatched(t, "enabled=false")
 	s.ctl("set", line, "journal.max_size=256KiB")
-	c, accepted := s.client(line), 0
-	err := pushNoise(s, c)
-	for ; err == nil && accepted < 100_000; err = pushNoise(s, c) {
-		accepted += 1000
-	}
-	expect(s, "the code", status.Code(err), codes.Unavailable)
-	s.contains(status.Convert(err).Message(), "the journal is full")
+	s.fill()
 	s.contains(s.awaitState(line, "bad").LastError, "256 KiB")
 
 	s.ctl("enable", buffer)
 	s.awaitState(line, "good")
-	s.check(pushNoise(s, c))
-	s.awaitLedger(buffer, delivered(accepted+1000))
+	s.check(s.sendNoise())
+	s.verify(history.Allow{})
 }
 
 func TestQualitiesArriveExactly(t *testing.T) {
@@ -168,16 +137,15 @@ func TestABrokenScriptHoldsItsPointsBesideAHealthyOne(t *testing.T) {
 }
 
 func TestCleanRestartsRepeatNothing(t *testing.T) {
-	s := newSite(t, count)
+	s := newWatched(t)
 	for i, path := range []string{line, plant, master, line} {
-		s.push(line, 100*i+1, 100*i+100)
+		s.send(witness.Readings(100*i, 100*i+100)...)
 		s.stop(path)
 		s.start(path)
 		s.awaitState(line, "good")
 	}
-	s.awaitLedger(buffer, delivered(400))
-	s.awaitValue(buffer+"/sum", 400*401/2)
-	expect(s, "the current value", s.value(line+"/flow"), "400")
+	s.verify(history.Allow{})
+	expect(s.site, "the current value", s.value(line+"/temperature"), fmt.Sprint(witness.Readings(399, 400)[0].Value))
 }
 
 func TestASiteRunsAndRestartsWithoutTheMaster(t *testing.T) {

@@ -19,6 +19,8 @@ import (
 	"penstock/integration/service"
 	"penstock/pkg/cli"
 	"penstock/pkg/client"
+	"penstock/pkg/journal"
+	"penstock/pkg/journal/crashfs"
 	"penstock/pkg/node"
 )
 
@@ -60,16 +62,22 @@ type site struct {
 	dir     string
 	context client.Context
 	nodes   map[string]*process // by component
+	// disks, unless nil, has the journal of each component.
+	disks map[string]*crashfs.Disk
 }
 
 type process struct {
 	node.Options
-	stop func() // nil unless it runs
+	stop func() error // nil unless it runs
 }
 
 func newSite(t *testing.T, script string, properties ...string) *site {
+	return newSiteOn(t, nil, script, properties...)
+}
+
+func newSiteOn(t *testing.T, disks map[string]*crashfs.Disk, script string, properties ...string) *site {
 	t.Parallel()
-	s := &site{t: t, dir: t.TempDir(), nodes: map[string]*process{}}
+	s := &site{t: t, dir: t.TempDir(), nodes: map[string]*process{}, disks: disks}
 	t.Cleanup(func() {
 		for path := range s.nodes {
 			s.stop(path)
@@ -128,6 +136,9 @@ func (s *site) start(path string) {
 	s.t.Helper()
 	p := s.nodes[path]
 	p.Log = slog.New(slog.NewTextHandler(s.t.Output(), nil)).With("node", path)
+	if disk := s.disks[path]; disk != nil {
+		p.WrapFS = func(journal.FS) journal.FS { return disk.Mount() }
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	n, err := node.New(ctx, p.Options)
 	if err != nil {
@@ -136,17 +147,18 @@ func (s *site) start(path string) {
 	}
 	stopped := make(chan error)
 	go func() { stopped <- n.Run(ctx) }()
-	p.stop = func() {
-		if cancel(); <-stopped != nil {
-			s.t.Errorf("%s did not stop cleanly", path)
-		}
+	p.stop = func() error {
+		cancel()
+		p.stop = nil
+		return <-stopped
 	}
 }
 
 func (s *site) stop(path string) {
 	if p := s.nodes[path]; p.stop != nil {
-		p.stop()
-		p.stop = nil
+		if err := p.stop(); err != nil {
+			s.t.Errorf("%s did not stop cleanly: %v", path, err)
+		}
 	}
 }
 
