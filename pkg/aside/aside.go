@@ -72,7 +72,7 @@ func (s Shelf) load(store uint64) error {
 		case err != nil:
 			return err
 		case entry == nil:
-			if _, err := s.Journal.Drop(store, position, found.Position); err != nil {
+			if _, err := s.Journal.Drop(store, position, found.Position, "what was set aside is damaged"); err != nil {
 				return err
 			}
 			position = found.Position

@@ -1,15 +1,14 @@
 package flow
 
 import (
-	"fmt"
 	"math/rand/v2"
-	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/journal"
-	"penstock/pkg/vqt"
 	journalpb "penstock/proto/penstock/journal/v1"
 	pb "penstock/proto/penstock/node/v1"
-	api "penstock/proto/penstock/v1"
 )
 
 // Inbound is one flow at its store. Its exported methods serve one goroutine, the consumer.
@@ -35,7 +34,7 @@ type Inbound struct {
 	memo      *journalpb.Memo // while acks are suppressed
 	epoch     uint64          // of the last point taken off the queue
 	lastID    uint64
-	report    *api.FlowStatus
+	report    *pb.Report
 }
 
 // held is a block in the queue, still encoded.
@@ -44,9 +43,44 @@ type held struct {
 	items []*pb.Item
 	count int
 	taken int // leading points that are already off the queue
+	// vanished says that its journal no longer has it.
+	vanished bool
+}
+
+func (b *held) ids() journal.IDs {
+	return journal.IDs{First: b.FirstId, Count: uint64(b.count), Gaps: b.Gaps}
+}
+
+// known is the source's last report, brought up to what this end knows; or nil.
+func (in *Inbound) known() *pb.Report {
+	r := in.report
+	if r == nil {
+		return nil
+	}
+	return &pb.Report{AsOf: r.AsOf, Epoch: r.Epoch, Node: r.Node, Cursor: journal.Advance(r.Cursor, r.Epoch, in.received, in.completed)}
+}
+
+// reconcile notices a journal that was wiped or restored, and tells it what it had, so that the ledger carries on.
+func (in *Inbound) reconcile(report *pb.Report) {
+	known := in.known()
+	if in.report = report; known == nil {
+		return
+	}
+	if fork, vanished := journal.Lapse(known.Cursor, report.GetCursor(), known.Epoch, report.GetEpoch()); vanished != nil {
+		vanished.TimeNs = time.Now().UnixNano()
+		in.completed = journal.Merge(in.completed, &journalpb.Ack{Vanished: vanished})
+		for _, block := range in.queue {
+			block.vanished = block.vanished || block.Position >= fork
+		}
+	}
+	if vanished := in.completed.GetVanished(); vanished.GetCount() > report.GetCursor().GetVanished().GetCount() {
+		ack := &pb.Ack{CompId: in.Source, Completed: &journalpb.Ack{Vanished: vanished}}
+		in.receiver.network.SendFlow(in.Source, &pb.Flow{Store: in.store, Body: &pb.Flow_Ack{Ack: ack}})
+	}
 }
 
 func (in *Inbound) offer(offer *pb.Offer) {
+	in.reconcile(offer.Report)
 	// Epochs that the source no longer lists cannot be sent again.
 	current := func(ack *journalpb.Ack) *journalpb.Ack {
 		ack = journal.Merge(ack, offer.Completed)
@@ -121,99 +155,6 @@ func (in *Inbound) backlog() Backlog {
 	return Backlog{in.holding.points, in.holding.size, len(in.queue) > 0 && !in.limit.minus(in.holding).admits()}
 }
 
-// Run is points with consecutive saf_ids.
-type Run struct {
-	FirstID uint64
-	Count   int
-}
-
-// Delivery is the oldest points that a flow holds, all of one epoch. Peek reuses its memory.
-type Delivery struct {
-	Source, Epoch uint64
-	Points        *vqt.Batch
-	Runs          []Run
-	// Items defines the points' items, by prp_id.
-	Items map[uint64]*pb.Item
-	// Via lists the buffers that any of the points came through.
-	Via []uint64
-	// Memo is the consumer's state, and LastID the last saf_id of the epoch, as of the last Outcome.
-	Memo   []byte
-	LastID uint64
-	// Backlog is all that the flow held. Capped says that no later point could be added.
-	Backlog Backlog
-	Capped  bool
-
-	codec   vqt.Codec
-	decoded vqt.Batch
-}
-
-// Peek fills d with up to limit points, and leaves them in the queue.
-func (in *Inbound) Peek(d *Delivery, limit int) error {
-	in.receiver.mu.Lock()
-	queue, window := in.queue, in.box.window
-	d.Source, d.Epoch, d.LastID, d.Backlog, d.Items = in.Source, in.epoch, in.lastID, in.backlog(), in.items
-	if d.Memo = in.completed.GetMemo().GetData(); in.memo != nil {
-		d.Memo = in.memo.Data
-	}
-	in.receiver.mu.Unlock()
-
-	d.decoded.Reset()
-	d.Runs, d.Via = d.Runs[:0], d.Via[:0]
-	limit = min(limit, int(window.Points))
-	taken := 0
-	for i, block := range queue {
-		if i == 0 {
-			if taken = block.taken; block.Epoch != d.Epoch {
-				d.Epoch, d.LastID = block.Epoch, 0
-			}
-		} else if d.decoded.Len()-taken >= limit || block.Epoch != d.Epoch || in.renames(block) {
-			break
-		}
-		if err := d.add(block); err != nil {
-			return err
-		}
-	}
-	d.Points = d.decoded.Slice(taken, d.decoded.Len())
-	d.Points = d.Points.Slice(0, max(min(1, d.Points.Len()), d.Points.Fit(limit, int(window.Size))))
-	for i, left := 0, d.Points.Len(); i < len(d.Runs); i++ {
-		if d.Runs[i].Count = min(d.Runs[i].Count, left); left == d.Runs[i].Count {
-			d.Runs = d.Runs[:i+1]
-		}
-		left -= d.Runs[i].Count
-	}
-	d.Capped = d.Backlog.Full || d.Points.Len() == limit || int64(d.Points.Len()) < d.Backlog.Points
-	return nil
-}
-
-// renames reports whether a block gives an id another path than earlier points know it by.
-func (in *Inbound) renames(block *held) bool {
-	return slices.ContainsFunc(block.items, func(item *pb.Item) bool {
-		known := in.items[item.PrpId]
-		return known != nil && known.Path != item.Path
-	})
-}
-
-func (d *Delivery) add(block *held) error {
-	if err := d.codec.Decode(block.Points, &d.decoded); err != nil {
-		return fmt.Errorf("the points from saf_id %d: %w", block.FirstId, err)
-	}
-	for _, item := range block.items {
-		d.Items[item.PrpId] = item
-	}
-	for _, buffer := range block.Via {
-		if !slices.Contains(d.Via, buffer) {
-			d.Via = append(d.Via, buffer)
-		}
-	}
-	run := Run{block.FirstId + uint64(block.taken), block.count - block.taken}
-	if last := len(d.Runs) - 1; last >= 0 && d.Runs[last].FirstID+uint64(d.Runs[last].Count) == run.FirstID {
-		d.Runs[last].Count += run.Count
-	} else {
-		d.Runs = append(d.Runs, run)
-	}
-	return nil
-}
-
 // Outcome is what a store made of a Delivery.
 type Outcome struct {
 	// Count is how many leading points are done with. Of those, some may not have been delivered.
@@ -235,11 +176,17 @@ func (in *Inbound) Complete(d *Delivery, o Outcome) {
 	ack, change := &pb.Ack{}, &journalpb.Ack{}
 	version := in.completed.GetMemo().GetVersion() + 1
 	if o.Count > 0 {
-		before, done := in.completed.GetEpochs()[d.Epoch], in.take(o.Count, size)
+		before := in.completed.GetEpochs()[d.Epoch]
+		done, rescued := in.take(o.Count, size)
+		if rescued > 0 {
+			change.Vanished = proto.CloneOf(in.completed.Vanished)
+			change.Vanished.Rescued += rescued
+		}
 		// Of two hosts' memos, the one that got further must win. The low bits count changes with no ack.
 		version = max(version, done[len(done)-1]<<16)
 		change.Epochs = map[uint64]*journalpb.Progress{d.Epoch: {
 			Done:     done,
+			Taken:    before.GetTaken() + uint64(o.Count),
 			Filtered: before.GetFiltered() + uint64(o.Filtered),
 			SetAside: before.GetSetAside() + uint64(o.SetAside),
 		}}
@@ -262,20 +209,23 @@ func (in *Inbound) Complete(d *Delivery, o Outcome) {
 	in.sendAck(ack)
 }
 
-// take removes leading points from the queue and gives their positions.
-func (in *Inbound) take(count int, size int64) (positions journal.Ranges) {
+// take removes leading points from the queue and gives their positions, and how many of them had vanished.
+func (in *Inbound) take(count int, size int64) (positions journal.Ranges, rescued uint64) {
 	freed := amount{points: int64(count), size: size}
 	for count > 0 {
 		block := in.queue[0]
 		n, first := min(count, block.count-block.taken), block.Position+uint64(block.taken)
 		positions = append(positions, first, first+uint64(n))
 		block.taken, block.items, count = block.taken+n, nil, count-n
-		in.epoch, in.lastID = block.Epoch, block.FirstId+uint64(block.taken)-1
+		in.epoch, in.lastID = block.Epoch, block.ids().At(uint64(block.taken)-1)
+		if block.vanished {
+			rescued += uint64(n)
+		}
 		if block.taken == block.count {
 			freed.memory += measure(block.Points).memory
 			in.queue[0], in.queue = nil, in.queue[1:]
 		}
 	}
 	in.release(freed)
-	return positions
+	return positions, rescued
 }

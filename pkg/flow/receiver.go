@@ -45,7 +45,7 @@ func (r *Receiver) Receipts() *pb.Receipts {
 	defer r.mu.Unlock()
 	var receipts pb.Receipts
 	for in := range r.flows {
-		receipts.Flows = append(receipts.Flows, &pb.Receipt{Store: in.store, Source: in.Source, Completed: in.completed, Report: in.report})
+		receipts.Flows = append(receipts.Flows, &pb.Receipt{Store: in.store, Source: in.Source, Completed: in.completed, Report: in.known()})
 	}
 	return &receipts
 }
@@ -176,13 +176,15 @@ func (r *Receiver) Reset(peer uint64) {
 	}
 }
 
-// Reports gives the last figures of each source known to have sent to a store; nil where there are none.
+// Reports gives the last figures of each source known to have sent to a store, with what the store has done since.
 func (r *Receiver) Reports(store uint64) map[uint64]*api.FlowStatus {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	reports := map[uint64]*api.FlowStatus{}
 	for source, in := range r.inbox(store).flows {
-		reports[source] = in.report
+		if report := in.known(); report != nil {
+			reports[source] = StatusOf(report)
+		}
 	}
 	return reports
 }

@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	journalpb "penstock/proto/penstock/journal/v1"
 	pb "penstock/proto/penstock/node/v1"
-	api "penstock/proto/penstock/v1"
 )
 
 // tickDelay spaces a sender's reports, and its retries after a disk error.
@@ -24,13 +24,14 @@ type orders struct {
 
 // sender runs one flow at its source.
 type sender struct {
-	source *Source
-	store  uint64
-	woken  chan struct{}
-	orders orders
+	source  *Source
+	store   uint64
+	woken   chan struct{}
+	orders  orders
+	failure error // guarded like orders
 
 	stream   *stream // nil until the store opens the flow
-	reported *api.Ledger
+	reported *journalpb.Cursor
 }
 
 func (x *sender) wake() {
@@ -45,9 +46,7 @@ func (x *sender) run(ctx context.Context) {
 	var tick <-chan time.Time
 	for ctx.Err() == nil {
 		more, err := x.step()
-		if err != nil {
-			x.source.Log.Error("a flow cannot use its journal", "store", x.store, "error", err)
-		}
+		x.note(err)
 		if tick == nil {
 			tick = time.After(tickDelay)
 		}
@@ -65,6 +64,16 @@ func (x *sender) run(ctx context.Context) {
 			}
 		}
 	}
+}
+
+// note keeps the outcome of the latest step for Source.Failures, and logs a new failure.
+func (x *sender) note(err error) {
+	x.source.mu.Lock()
+	defer x.source.mu.Unlock()
+	if err != nil && x.failure == nil {
+		x.source.Log.Error("a flow cannot use its journal, and will try again", "store", x.store, "error", err)
+	}
+	x.failure = err
 }
 
 // step does a bounded piece of work, and says whether there is more.
@@ -88,10 +97,9 @@ func (x *sender) step() (more bool, err error) {
 			x.source.mu.Unlock()
 			return false, err
 		}
-		x.reported = nil
-		offer := &pb.Offer{Completed: x.source.Journal.Acked(x.store)}
+		offer := &pb.Offer{Completed: x.source.Journal.Acked(x.store), Report: x.source.report(x.store)}
+		x.reported = offer.Report.Cursor
 		x.source.Network.SendFlow(o.target.Host, &pb.Flow{Store: x.store, Body: &pb.Flow_Offer{Offer: offer}})
-		x.report()
 	}
 	if o.open == nil {
 		return false, nil
@@ -118,30 +126,24 @@ func (x *sender) discard() error {
 	if reason == "" {
 		return nil
 	}
-	return x.drop(0, end, reason)
-}
-
-func (x *sender) drop(first, end uint64, reason string) error {
-	j := x.source.Journal
-	first, _ = j.Completed(x.store, nil).Gap(first)
-	count, err := j.Drop(x.store, first, end)
-	if count > 0 && err == nil {
-		x.source.Log.Warn("dropped points", "store", x.store, "count", count, "reason", reason,
-			"first_position", first, "end_position", end)
-	}
+	_, err := x.source.Journal.Drop(x.store, 0, end, reason)
 	return err
 }
 
-// report tells the store the ledger if it changed, so that its host has figures should this node go out of reach.
+// report tells the store the figures if they changed, so that its host has them should this node go out of reach.
 func (x *sender) report() (changed bool) {
-	status := x.source.report(x.store)
-	if proto.Equal(status.Ledger, x.reported) {
+	report := x.source.report(x.store)
+	if proto.Equal(report.Cursor, x.reported) {
 		return false
 	}
-	x.reported = status.Ledger
+	if before, now := x.reported.GetVanished(), report.Cursor.Vanished; x.reported != nil && now.GetCount() > before.GetCount() {
+		x.source.Log.Warn("the journal went back: it lacks points that it had accepted", "store", x.store,
+			"count", now.Count-before.GetCount(), "dropped", now.Dropped-before.GetDropped())
+	}
+	x.reported = report.Cursor
 	x.source.mu.Lock()
 	host := x.orders.target.Host
 	x.source.mu.Unlock()
-	x.source.Network.SendFlow(host, &pb.Flow{Store: x.store, Body: &pb.Flow_Report{Report: status}})
+	x.source.Network.SendFlow(host, &pb.Flow{Store: x.store, Body: &pb.Flow_Report{Report: report}})
 	return true
 }

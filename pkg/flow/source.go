@@ -34,6 +34,8 @@ type SourceOptions struct {
 	Journal *journal.Journal
 	Catalog Catalog
 	Network Network
+	// Node goes into each report.
+	Node uint64
 	// Target is asked again after each Retarget.
 	Target func(store uint64) Target
 	Log    *slog.Logger
@@ -139,7 +141,7 @@ func (s *Source) Receive(from uint64, frame *pb.Flow) {
 
 // Status gives the durable figures of the flow to a store, without its names.
 func (s *Source) Status(store uint64) *api.FlowStatus {
-	status := s.report(store)
+	status := &api.FlowStatus{AsOf: timestamppb.Now(), Ledger: publicLedger(s.Journal.Ledger(store))}
 	if status.Ledger.Queued > 0 {
 		reader := s.Journal.Reader(store)
 		defer reader.Close()
@@ -151,9 +153,28 @@ func (s *Source) Status(store uint64) *api.FlowStatus {
 	return status
 }
 
-func (s *Source) report(store uint64) *api.FlowStatus {
-	l := s.Journal.Ledger(store)
-	return &api.FlowStatus{AsOf: timestamppb.Now(), Ledger: &api.Ledger{
-		Accepted: l.Accepted, Delivered: l.Delivered, Queued: l.Queued, Filtered: l.Filtered, SetAside: l.SetAside, Dropped: l.Dropped,
-	}}
+// Failures gives, by store, why flows cannot use the journal now.
+func (s *Source) Failures() map[uint64]error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	failures := map[uint64]error{}
+	for store, x := range s.senders {
+		if x.failure != nil {
+			failures[store] = x.failure
+		}
+	}
+	return failures
+}
+
+func (s *Source) report(store uint64) *pb.Report {
+	return &pb.Report{AsOf: timestamppb.Now(), Epoch: s.Journal.Epoch(), Cursor: s.Journal.Cursor(store), Node: s.Node}
+}
+
+// StatusOf gives the figures of a report.
+func StatusOf(report *pb.Report) *api.FlowStatus {
+	return &api.FlowStatus{AsOf: report.AsOf, Ledger: publicLedger(journal.LedgerOf(report.Cursor))}
+}
+
+func publicLedger(l journal.Ledger) *api.Ledger {
+	return &api.Ledger{Accepted: l.Accepted, Delivered: l.Delivered, Queued: l.Queued, Filtered: l.Filtered, SetAside: l.SetAside, Dropped: l.Dropped}
 }

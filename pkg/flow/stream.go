@@ -89,7 +89,7 @@ func (s *stream) addBlock() error {
 	end = min(end, found.End())
 	room, block := s.credit.minus(s.sent), vqt.Block(found.Payload)
 	if whole := measure(block); end-first < found.Count || whole.points > room.points || whole.size > room.size {
-		if s.splitID != found.FirstId {
+		if s.splitID != found.FirstId || uint64(s.split.Len()) != found.Count { // compaction may lengthen a record
 			s.split.Reset()
 			if s.codec.Decode(block, &s.split) != nil {
 				return s.lose(first, end)
@@ -99,9 +99,10 @@ func (s *stream) addBlock() error {
 		rest := s.split.Slice(int(first-found.Position), int(end-found.Position))
 		block = s.codec.Encode(rest.Slice(0, max(1, rest.Fit(int(room.points), int(room.size)))))
 	}
-	id, size := found.FirstId+first-found.Position, measure(block)
-	s.define(block, id)
-	s.data.Blocks = append(s.data.Blocks, &pb.Block{Epoch: found.Epoch, FirstId: id, Position: first, Via: found.Via, Points: block})
+	size := measure(block)
+	ids := journal.IDsOf(found.Record).Slice(first-found.Position, first-found.Position+uint64(size.points))
+	s.define(block, ids.First)
+	s.data.Blocks = append(s.data.Blocks, &pb.Block{Epoch: found.Epoch, FirstId: ids.First, Gaps: ids.Gaps, Position: first, Via: found.Via, Points: block})
 	s.dataSize += int(size.memory)
 	s.position, s.sent = first+uint64(size.points), s.sent.plus(size)
 	return nil
@@ -109,7 +110,7 @@ func (s *stream) addBlock() error {
 
 // lose passes over positions that the journal no longer holds. Those never acknowledged are a loss.
 func (s *stream) lose(first, end uint64) error {
-	if err := s.sender.drop(first, end, "the journal is damaged"); err != nil {
+	if _, err := s.sender.source.Journal.Drop(s.sender.store, first, end, "the journal is damaged"); err != nil {
 		return err
 	}
 	s.position = end

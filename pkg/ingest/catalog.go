@@ -2,7 +2,9 @@ package ingest
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	"penstock/pkg/kind"
@@ -40,14 +42,19 @@ type catalog struct {
 	unlisted []*item
 	// former holds names whose ids the model gave to other items. Only a restored data folder causes that.
 	former  map[uint64][]*pb.ItemName
-	cutoffs []uint64       // every Until of former, ascending
-	unnoted []*pb.ItemName // for the next commit
+	cutoffs []uint64 // every Until of former, ascending
+
+	// For the next commit.
+	unnoted, notedOnce []*pb.ItemName
+	legendChanged      bool
+	// stores has the path of each store that was addressed, for whoever reads the journal without the model.
+	stores map[uint64]string
 }
 
 func newCatalog(self *model.Object) catalog {
 	return catalog{
 		self: self, nextItem: self.ID + model.IDStep,
-		items: map[uint64]*item{}, local: map[string]*item{}, former: map[uint64][]*pb.ItemName{},
+		items: map[uint64]*item{}, local: map[string]*item{}, former: map[uint64][]*pb.ItemName{}, stores: map[uint64]string{},
 	}
 }
 
@@ -78,6 +85,7 @@ func (c *catalog) setModel(tree *model.Tree) (contradicted []*pb.ItemName) {
 		name := &pb.ItemName{Id: it.id, Path: c.relative(it.path), Until: math.MaxUint64}
 		c.former[it.id], contradicted = append(c.former[it.id], name), append(contradicted, name)
 		delete(c.items, it.id)
+		c.notedOnce = nil // or a repeat would bring the name back
 	}
 	return contradicted
 }
@@ -91,7 +99,7 @@ func (c *catalog) moveTo(self *model.Object) {
 				local[it.path] = it
 			}
 		}
-		c.local = local
+		c.local, c.legendChanged = local, true
 	}
 	c.self = self
 }
@@ -118,9 +126,14 @@ func (c *catalog) retire(names []*pb.ItemName, until uint64) []*pb.ItemName {
 	return names
 }
 
-func (c *catalog) takeUnnoted() (names []*pb.ItemName) {
-	names, c.unnoted = c.unnoted, nil
-	return names
+// takeUnnoted gives the next commit's note. Each name goes into two, so that damage to one leaves no later point without it.
+func (c *catalog) takeUnnoted() *pb.Note {
+	note := &pb.Note{Items: slices.Concat(c.notedOnce, c.unnoted)}
+	c.notedOnce = slices.DeleteFunc(c.unnoted, func(name *pb.ItemName) bool { return name.Until != 0 })
+	if c.unnoted = nil; c.legendChanged {
+		note.Component, note.Stores, c.legendChanged = c.self.Path, maps.Clone(c.stores), false
+	}
+	return note
 }
 
 // find gives the item at a path, if it has had points.
@@ -175,6 +188,11 @@ func (c *catalog) check(path string, place model.Place) error {
 func (c *catalog) route(path, set string) *route {
 	if c.routes[set] == nil {
 		c.routes[set] = &route{c.tree.Stores(path)}
+		for _, id := range c.routes[set].stores {
+			if store := c.tree.ByID(id).Path; store != c.stores[id] {
+				c.stores[id], c.legendChanged = store, true
+			}
+		}
 	}
 	return c.routes[set]
 }

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"fmt"
 	"slices"
 
 	"penstock/pkg/kind"
@@ -23,6 +24,8 @@ func (in *Ingest) Describe(prpID, safID uint64) *nodev1.Item {
 		described.Path, described.Properties = object.Path, object.Properties // an item has no secrets
 	} else if it := c.items[prpID]; it != nil {
 		described.Path = it.path
+	} else { // damage took its name before the master had it
+		described.Path = c.absolute(fmt.Sprint("unnamed/", prpID))
 	}
 	return described
 }
@@ -31,8 +34,19 @@ func (in *Ingest) Describe(prpID, safID uint64) *nodev1.Item {
 func (in *Ingest) Revision(safID uint64) uint64 {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	passed, _ := slices.BinarySearch(in.catalog.cutoffs, safID+1)
-	return in.catalog.revision + uint64(passed)
+	return in.catalog.revision + uint64(in.catalog.cutoffsBefore(safID))
+}
+
+// cutoffsBefore counts the times that ids changed their meaning, up to a point.
+func (c *catalog) cutoffsBefore(safID uint64) int {
+	passed, _ := slices.BinarySearch(c.cutoffs, safID+1)
+	return passed
+}
+
+func (in *Ingest) cutoffsBefore(safID uint64) int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.catalog.cutoffsBefore(safID)
 }
 
 // Unlisted gives the oldest of the items that were created here and that the

@@ -7,11 +7,12 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"penstock/pkg/journal"
+	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/vqt"
-	pb "penstock/proto/penstock/journal/v1"
 )
 
 // Refusals that a later try may get past.
@@ -26,7 +27,9 @@ type Options struct {
 	Self uint64
 	Tree *model.Tree
 	FS   journal.FS
-	Log  *slog.Logger
+	// Now, unless nil, is the wall clock, which ids follow from one start to the next.
+	Now func() time.Time
+	Log *slog.Logger
 	// ConvertScripted gives a value that came through a buffer its item's declared type.
 	ConvertScripted Conversion
 }
@@ -42,6 +45,7 @@ type Ingest struct {
 	convertScripted Conversion
 	woken, created  chan struct{}
 	codec           vqt.Codec // Run's alone
+	notedPath       string    // the component's, as replayed
 
 	// mu is taken after the journal's write lock, and before its other one.
 	mu       sync.Mutex
@@ -60,8 +64,15 @@ func Open(o Options) (*Ingest, error) {
 		convertScripted: o.ConvertScripted, woken: make(chan struct{}, 1), created: make(chan struct{}, 1),
 		catalog: newCatalog(self), sessions: newSessions(), tails: map[*Tail]bool{},
 	}
+	options := journal.Options{
+		FS: o.FS, MaxSize: int64(self.Component().Journal.MaxSize),
+		Owner: owner{in}, Merge: (&merger{in: in}).merge, Now: o.Now, Log: o.Log,
+	}
+	if o.Now != nil {
+		options.LeastID = journal.IDAt(o.Now())
+	}
 	var err error
-	in.Journal, err = journal.Open(journal.Options{FS: o.FS, MaxSize: int64(self.Component().Journal.MaxSize), Owner: owner{in}, Log: o.Log})
+	in.Journal, err = journal.Open(options)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +89,8 @@ func (in *Ingest) SetModel(tree *model.Tree) {
 		g := in.openGroup()
 		g.retired, g.sealed = retired, true
 	}
-	in.Journal.SetMaxSize(int64(in.catalog.self.Component().Journal.MaxSize))
+	limit := in.catalog.self.Component().Journal
+	in.Journal.SetLimit(int64(limit.MaxSize), limit.WhenFull == kind.DropOldest)
 }
 
 // Run commits what is pushed, until ctx ends and all that was accepted is synced.
@@ -105,7 +117,7 @@ func (in *Ingest) next(stop bool) (g *group, stopped bool) {
 		return nil, stop
 	}
 	g = in.queue[0]
-	g.sealed, g.note = true, &pb.Note{Items: in.catalog.takeUnnoted()}
+	g.sealed, g.note = true, in.catalog.takeUnnoted()
 	if len(g.retired) > 0 {
 		g.note.Items = append(g.note.Items, in.catalog.retire(g.retired, in.Journal.NextID()+uint64(g.count))...)
 	}

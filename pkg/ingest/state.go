@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -28,6 +29,8 @@ func (o owner) Replay(commit *pb.Commit) error {
 		for _, session := range note.Sessions {
 			o.sessions.set(session.Name, session.Batch)
 		}
+		maps.Copy(o.catalog.stores, note.Stores)
+		o.notedPath = cmp.Or(note.Component, o.notedPath)
 		if o.catalog.nextItem = max(o.catalog.nextItem, note.NextItem); note.Current != nil {
 			if err := o.recallValues(note.Current, 0); err != nil {
 				return err
@@ -85,6 +88,8 @@ func (o owner) recallValues(block vqt.Block, firstID uint64) error {
 		former := o.catalog.former[id]
 		if it := o.catalog.items[id]; it != nil && (firstID == 0 || former == nil || firstID >= former[len(former)-1].Until) {
 			it.current, it.hasValue = points.At(i), true
+		} else if object := model.ObjectID(id); it == nil && model.InLease(o.catalog.self.ID, object) {
+			o.catalog.nextItem = max(o.catalog.nextItem, object+model.IDStep) // damage took its name, and no other item may have its id
 		}
 	}
 	return nil
@@ -98,7 +103,7 @@ func (o owner) Snapshot() (notes [][]byte, err error) {
 	if o.Journal != nil && len(o.queue) == 0 && !slices.ContainsFunc(o.Journal.Cursors(), func(store uint64) bool { return o.Journal.Ledger(store).Queued > 0 }) {
 		c.forgetGone()
 	}
-	note := &pb.Note{Sessions: o.sessions.list(), NextItem: c.nextItem}
+	note := &pb.Note{Sessions: o.sessions.list(), NextItem: c.nextItem, Component: c.self.Path, Stores: c.stores}
 	for _, names := range c.former {
 		for _, name := range names {
 			if slices.Contains(c.cutoffs, name.Until) {

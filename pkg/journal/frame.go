@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/proto"
+
+	pb "penstock/proto/penstock/journal/v1"
 )
 
 // FormatVersion is the version of the files that docs/journal.md describes.
@@ -50,31 +52,49 @@ func appendFrame(dst []byte, file uint64, offset int64, message proto.Message) (
 	return dst, nil
 }
 
+// appendCommit adds a commit that will stand at an offset of a segment, as one frame for each record.
+func appendCommit(dst []byte, segment uint64, offset int64, commit *pb.Commit) (_ []byte, err error) {
+	start, part, rest := len(dst), &pb.Commit{Acks: commit.Acks, Notes: commit.Notes}, commit.Records
+	for {
+		own := min(1, len(rest))
+		part.Records, rest = rest[:own], rest[own:]
+		part.Back, part.More = int64(len(dst)-start), len(rest) > 0
+		if dst, err = appendFrame(dst, segment, offset+part.Back, part); err != nil || !part.More {
+			return dst, err
+		}
+		part = &pb.Commit{}
+	}
+}
+
 // scanner reads the frames of one file in order.
 type scanner struct {
 	file   File
+	name   string
 	number uint64
 	offset int64  // where the next frame should start
 	ahead  []byte // the bytes from offset on, as far as they are read
 	memory []byte
 }
 
-func openScanner(fs FS, name string, number uint64) (*scanner, error) {
-	file, err := fs.Open(name, 0)
+func openScanner(fs FS, name string, number uint64, flags int) (*scanner, error) {
+	file, err := fs.Open(name, flags)
 	if err != nil {
 		return nil, err
 	}
-	// A header that is short or damaged is no reason to give up: the frames have their own checksums.
+	return &scanner{file: file, name: name, number: number, offset: fileHeaderSize}, nil
+}
+
+// checkFormat refuses a file of a later version, and gives its size. A header that is
+// short or damaged is no reason to give up: the frames have their own checksums.
+func (s *scanner) checkFormat() (size int64, err error) {
 	header := make([]byte, fileHeaderSize)
-	if _, err = file.ReadAt(header, 0); errors.Is(err, io.EOF) {
-		err = nil
-	} else if version := binary.LittleEndian.Uint32(header[len(fileMagic):]); bytes.HasPrefix(header, []byte(fileMagic)) && version > FormatVersion {
-		err = fmt.Errorf("%s has format version %d, and this program reads up to %d: upgrade it", name, version, FormatVersion)
+	if _, err := s.file.ReadAt(header, 0); err != nil && !errors.Is(err, io.EOF) {
+		return 0, err
 	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
+	if version := binary.LittleEndian.Uint32(header[len(fileMagic):]); bytes.HasPrefix(header, []byte(fileMagic)) && version > FormatVersion {
+		return 0, fmt.Errorf("%s has format version %d, and this program reads up to %d: upgrade it", s.name, version, FormatVersion)
 	}
-	return &scanner{file: file, number: number, offset: fileHeaderSize}, nil
+	return s.file.Size()
 }
 
 // next reads the next intact frame that ends by limit, or gives io.EOF. It says how many bytes it passed over.

@@ -5,12 +5,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // FS is the one folder that a journal lives in. All its I/O goes through here,
 // so that tests can fail any step.
 type FS interface {
-	// Open opens a file for reading and writing, with further os.O_* flags.
+	// Open takes the flags of os.OpenFile.
 	Open(name string, flags int) (File, error)
 	List() ([]string, error)
 	Rename(from, to string) error
@@ -19,6 +20,13 @@ type FS interface {
 	Sync() error
 	// Free is the space left on the disk, in bytes.
 	Free() (int64, error)
+}
+
+const createFlags = os.O_RDWR | os.O_CREATE | os.O_TRUNC
+
+// diskIsFull reports whether a write failed for want of space, and left the journal sound.
+func diskIsFull(err error) bool {
+	return (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) && !errors.Is(err, ErrBroken)
 }
 
 // File is a file of an FS.
@@ -47,7 +55,7 @@ func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
 
 // Open implements FS.
 func (d Dir) Open(name string, flags int) (File, error) {
-	f, err := os.OpenFile(d.path(name), os.O_RDWR|flags, 0o600)
+	f, err := os.OpenFile(d.path(name), flags, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +94,7 @@ func (f diskFile) Size() (int64, error) { return f.Seek(0, io.SeekEnd) }
 // WriteFile replaces a file so that a crash leaves the old content or the new.
 func WriteFile(fs FS, name string, content []byte) error {
 	temporary := name + ".tmp"
-	f, err := fs.Open(temporary, os.O_CREATE|os.O_TRUNC)
+	f, err := fs.Open(temporary, createFlags)
 	if err != nil {
 		return err
 	}

@@ -15,45 +15,37 @@ func (x index) apply(commit *pb.Commit, end int64) {
 	segment := x.active()
 	segment.Size = end
 	for _, record := range commit.Records {
-		x.NextId = record.FirstId + record.Count
+		x.NextId = max(x.NextId, IDsOf(record).At(record.Count-1)+1)
 		segment.Entries += record.Count
 		for i, cursor := range record.Cursors {
-			x.extend(segment, cursor, record.Epoch, record.Positions[i]+record.Count)
+			x.extend(segment, cursor, record.Epoch, record.Positions[i], record.Positions[i]+record.Count)
 		}
 	}
-	for cursor, ack := range commit.Acks {
-		if c := x.Cursors[cursor]; c != nil {
-			acknowledge(c, ack)
-		}
-	}
+	x.acknowledge(commit.Acks)
 }
 
-// extend gives a cursor the positions up to end. Any that damage skipped are
-// included, and count as dropped when a reader fails to find them.
-func (x index) extend(segment *pb.Segment, cursor, epoch, end uint64) {
+// extend gives a cursor the positions up to end. Any before first that damage
+// skipped are included, and count as dropped when a reader fails to find them.
+func (x index) extend(segment *pb.Segment, cursor, epoch, first, end uint64) {
 	c := x.Cursors[cursor]
 	if c == nil {
 		c = &pb.Cursor{}
 		x.Cursors[cursor] = c
 	}
-	if len(c.Spans) == 0 || c.Spans[len(c.Spans)-1].Epoch != epoch {
-		c.Spans = append(c.Spans, &pb.Span{Epoch: epoch, First: c.Accepted, Progress: &pb.Progress{}})
-	}
 	if segment.Extents == nil {
 		segment.Extents = map[uint64]*pb.Extent{}
 	}
 	if segment.Extents[cursor] == nil {
-		segment.Extents[cursor] = &pb.Extent{First: c.Accepted}
+		segment.Extents[cursor] = &pb.Extent{First: min(first, c.Accepted)}
 	}
-	c.Accepted, c.Spans[len(c.Spans)-1].End, segment.Extents[cursor].End = end, end, end
+	segment.Extents[cursor].End = end
+	extend(c, epoch, end)
 }
 
-func acknowledge(c *pb.Cursor, ack *pb.Ack) {
-	c.Memo = newerMemo(c.Memo, ack.Memo)
-	for _, span := range c.Spans {
-		if progress := ack.Epochs[span.Epoch]; progress != nil {
-			span.Progress = mergeProgress(span.Progress, progress)
-			span.Progress.Done = Ranges(span.Progress.Done).Within(span.First, span.End)
+func (x index) acknowledge(acks map[uint64]*pb.Ack) {
+	for cursor, ack := range acks {
+		if c := x.Cursors[cursor]; c != nil {
+			acknowledge(c, ack)
 		}
 	}
 }
@@ -74,18 +66,35 @@ func (x index) retire(present uint64) {
 	}
 }
 
-// spent gives a test for whether every cursor has completed all that a segment holds.
-func (x index) spent() func(*pb.Segment) bool {
-	done := make(map[uint64]Ranges, len(x.Cursors))
+// progress is the completed positions, by cursor.
+type progress map[uint64]Ranges
+
+func (x index) progress() progress {
+	p := make(progress, len(x.Cursors))
 	for cursor, c := range x.Cursors {
-		done[cursor] = completed(c, nil)
+		p[cursor] = completed(c, nil)
 	}
-	return func(segment *pb.Segment) bool {
-		for cursor, extent := range segment.Extents {
-			if open, _ := done[cursor].Gap(extent.First); open < extent.End {
-				return false
-			}
+	return p
+}
+
+// covers reports whether a cursor has completed the positions from first up to end.
+func (p progress) covers(cursor, first, end uint64) bool {
+	open, _ := p[cursor].Gap(first)
+	return open >= end
+}
+
+// needs reports whether a cursor has yet to complete what a segment holds for it.
+func (p progress) needs(cursor uint64, segment *pb.Segment) bool {
+	extent := segment.Extents[cursor]
+	return !p.covers(cursor, extent.GetFirst(), extent.GetEnd())
+}
+
+// spent reports whether no cursor needs a segment.
+func (p progress) spent(segment *pb.Segment) bool {
+	for cursor := range segment.Extents {
+		if p.needs(cursor, segment) {
+			return false
 		}
-		return true
 	}
+	return true
 }

@@ -18,10 +18,6 @@ import (
 	pb "penstock/proto/penstock/journal/v1"
 )
 
-// FirstID is the id of a new journal's first entry. Scripts use ids as table
-// keys, and gopher-lua pads a table for small integer keys.
-const FirstID = 1<<32 + 1
-
 // ErrBroken is wrapped by every write after a failed sync: what the disk holds is unknown until a restart reads it.
 var ErrBroken = errors.New("the journal's disk failed")
 
@@ -39,7 +35,13 @@ type Options struct {
 	MaxSize int64
 	// Owner may be nil.
 	Owner Owner
-	Log   *slog.Logger
+	// Merge, unless nil, lets compaction join small records. It gives one payload for as many of the leading records as it likes.
+	Merge func([]*pb.Record) (payload []byte, count int)
+	// LeastID is where ids go on from, unless they are past it.
+	LeastID uint64
+	// Now, unless nil, is the wall clock. It only labels records.
+	Now func() time.Time
+	Log *slog.Logger
 }
 
 // Entry is what one Append adds, all or nothing.
@@ -55,10 +57,12 @@ type Entry struct {
 type Journal struct {
 	fs      FS
 	owner   Owner
+	merge   func([]*pb.Record) ([]byte, int)
+	now     func() time.Time
 	log     *slog.Logger
 	epoch   uint64
-	trimmed int64
 	woken   chan struct{}
+	crowded chan struct{} // tells compaction not to wait
 
 	// writing is held across disk writes, and is taken before mu.
 	writing        sync.Mutex
@@ -66,16 +70,19 @@ type Journal struct {
 	fileSize       int64
 	frame          []byte
 	checkpointSize int64
-	replayFrom     uint64 // the first segment that the stored checkpoint does not cover
 
-	mu       sync.Mutex
-	index    index // changed under both locks
-	next     *group
-	acks     map[uint64]*pb.Ack // not yet in a commit
-	usage    Usage
-	free     int64
-	broken   error
-	appended func(cursor uint64)
+	mu         sync.Mutex
+	index      index  // changed under both locks, like replayFrom
+	replayFrom uint64 // the first segment that the stored checkpoint does not cover
+	dropOldest bool
+	troubles   Troubles
+	failure    string // the last that was logged
+	next       *group
+	acks       map[uint64]*pb.Ack // not yet in a commit
+	usage      Usage
+	free       int64
+	broken     error
+	appended   func(cursor uint64)
 }
 
 // group is the entries that will share a sync.
@@ -112,17 +119,28 @@ func (j *Journal) Append(entry Entry) error {
 
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	if !g.written {
-		return j.commit()
+	if g.written {
+		return g.err
 	}
-	return g.err
+	if j.makeRoom() {
+		defer func() { j.report("releasing space", j.release()) }()
+	}
+	return j.commit()
 }
 
-// Flush makes every ack so far durable.
+// Flush makes every ack so far durable. On a disk with no space left they count
+// at once and are written later, or the journal could never drain.
 func (j *Journal) Flush() error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	return j.commit()
+	return j.flush()
+}
+
+func (j *Journal) flush() error {
+	if err := j.commit(); !diskIsFull(err) {
+		return err
+	}
+	return nil
 }
 
 // commit writes the next group with the waiting acks.
@@ -143,9 +161,7 @@ func (j *Journal) commit() error {
 		end, g.err = j.write(commit)
 	}
 	if g.err != nil {
-		for cursor, ack := range commit.Acks {
-			j.Acknowledge(cursor, ack)
-		}
+		j.postpone(commit.Acks, diskIsFull(g.err))
 		return g.err
 	}
 	appended := j.publish(commit, end)
@@ -166,9 +182,21 @@ func (j *Journal) commit() error {
 	return nil
 }
 
+// postpone leaves acks for the next commit.
+func (j *Journal) postpone(acks map[uint64]*pb.Ack, diskFull bool) {
+	for cursor, ack := range acks {
+		j.Acknowledge(cursor, ack)
+	}
+	if diskFull {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.index.acknowledge(acks)
+	}
+}
+
 // number adds the entries to the commit, giving their records ids and positions.
 func (j *Journal) number(entries []Entry, commit *pb.Commit) {
-	id, now := j.index.NextId, time.Now().UnixNano()
+	id, now := j.index.NextId, j.now().UnixNano()
 	added := map[uint64]uint64{}
 	for _, entry := range entries {
 		for _, record := range entry.Records {
@@ -192,7 +220,7 @@ func (j *Journal) number(entries []Entry, commit *pb.Commit) {
 func (j *Journal) write(commit *pb.Commit) (end int64, err error) {
 	const smallCommit, leastPadding, mostPadding = 8 << 10, 32 << 10, 256 << 10
 	segment := j.index.active()
-	frame, err := appendFrame(j.frame[:0], segment.Number, segment.Size, commit)
+	frame, err := appendCommit(j.frame[:0], segment.Number, segment.Size, commit)
 	if err != nil {
 		return 0, err
 	}
@@ -205,7 +233,11 @@ func (j *Journal) write(commit *pb.Commit) (end int64, err error) {
 		j.frame = frame
 	}
 	if _, err := j.file.WriteAt(frame, segment.Size); err != nil {
-		return 0, errors.Join(fmt.Errorf("writing the journal: %w", err), j.trim())
+		if diskIsFull(err) {
+			err = fmt.Errorf("%w: %w; try again when there is space", ErrFull, err)
+		}
+		// Synced, or a power cut could bring back what was refused.
+		return 0, errors.Join(fmt.Errorf("writing the journal: %w", err), j.trim(), j.fail(j.file.Sync()))
 	}
 	j.fileSize = max(j.fileSize, segment.Size+int64(len(frame)))
 	return end, j.fail(j.file.Sync())
@@ -240,16 +272,25 @@ func (j *Journal) publish(commit *pb.Commit, end int64) (appended func(cursor ui
 	return j.appended
 }
 
-func (j *Journal) wake() {
+func (j *Journal) wake() { signal(j.woken) }
+
+func signal(c chan struct{}) {
 	select {
-	case j.woken <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
 
-// report logs the failure of a step that will be tried again.
+// report logs the failure of a step that will be tried again, unless it is the same as the last.
 func (j *Journal) report(step string, err error) {
-	if err != nil {
+	if err == nil {
+		return
+	}
+	j.mu.Lock()
+	repeated := j.failure == err.Error()
+	j.failure = err.Error()
+	j.mu.Unlock()
+	if !repeated {
 		j.log.Error("the journal failed at "+step, "error", err)
 	}
 }

@@ -263,7 +263,6 @@ func TestReleasesSpaceOnceEveryCursorHasAcknowledged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		j := open(t, unsynced(dir), 1<<20)
 		go func() { check(t, j.Run(t.Context())) }()
-		settle := func() { <-time.After(time.Minute) }
 		for _, err := j.Room(false); !errors.Is(err, journal.ErrFull); _, err = j.Room(false) {
 			check(t, j.Append(entry(strings.Repeat("x", 4000), kafka, archive)))
 		}
@@ -349,7 +348,7 @@ func TestDropIsCounted(t *testing.T) {
 		check(t, j.Append(entry("x", kafka)))
 	}
 	acknowledge(t, j, kafka, queued(t, j, kafka)[:2]...)
-	count, err := j.Drop(kafka, 0, 4)
+	count, err := j.Drop(kafka, 0, 4, "a test")
 	check(t, err)
 	if got := j.Ledger(kafka); count != 2 || got != (journal.Ledger{Accepted: 5, Delivered: 2, Dropped: 2, Queued: 1}) {
 		t.Errorf("dropped %d: %+v", count, got)

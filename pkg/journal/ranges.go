@@ -46,6 +46,9 @@ func (r Ranges) Count() (count uint64) {
 	return count
 }
 
+// Missing is the number of positions from first up to end that are outside the set.
+func (r Ranges) Missing(first, end uint64) uint64 { return end - first - r.Within(first, end).Count() }
+
 // Gap is the first run of positions outside the set, at or after from.
 func (r Ranges) Gap(from uint64) (first, end uint64) {
 	i := sort.Search(len(r), func(i int) bool { return r[i] > from })

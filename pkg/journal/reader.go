@@ -2,8 +2,11 @@ package journal
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"iter"
+	"os"
 	"slices"
 
 	pb "penstock/proto/penstock/journal/v1"
@@ -24,7 +27,7 @@ type Reader struct {
 	j       *Journal
 	cursor  uint64
 	scanner *scanner
-	records []*pb.Record // what is left of the commit last read
+	records []*pb.Record // what is left of the frame last read
 	passed  uint64       // positions below this lie behind the scanner
 }
 
@@ -41,34 +44,67 @@ func (r *Reader) Find(position uint64) (Found, error) {
 	if found, ok := r.inCommit(position); ok {
 		return found, nil
 	}
-	number, size, extent := r.j.locate(r.cursor, position)
-	if position >= extent.End {
+	at := r.j.locate(r.cursor, position)
+	if position >= at.end {
 		r.closeIfReleased()
 		return Found{}, io.EOF
-	} else if position < extent.First {
-		return Found{Position: extent.First}, nil
+	} else if position < at.first {
+		return Found{Position: at.first}, nil
 	}
 	var err error
-	if r.scanner == nil || r.scanner.number != number {
+	if r.scanner == nil || r.scanner.name != at.name {
 		r.Close()
-		if r.scanner, err = openScanner(r.j.fs, segmentName(number), number); err == nil && position > extent.First {
-			r.seek(position, size)
+		if r.scanner, err = openScanner(r.j.fs, at.name, at.number, os.O_RDONLY); err == nil && position > at.first {
+			r.seek(position, at.size)
 		}
 	}
 	for err == nil {
-		var commit pb.Commit
-		start, skipped := r.scanner.offset, int64(0)
-		skipped, err = r.scanner.next(size, &commit)
-		r.j.quarantine(r.scanner, start, skipped)
-		r.records = commit.Records
+		r.records, err = r.j.read(r.scanner, at.size)
 		if found, ok := r.inCommit(position); ok {
 			return found, nil
 		}
 	}
-	if r.Close(); errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) {
-		return Found{Position: extent.End}, nil
+	switch r.Close(); {
+	case !errors.Is(err, io.EOF) && !errors.Is(err, fs.ErrNotExist):
+		return Found{}, err
+	case r.j.locate(r.cursor, position).name != at.name: // compacted meanwhile
+		return r.Find(position)
 	}
-	return Found{}, err
+	return Found{Position: at.end}, nil
+}
+
+// read gives the records of the next intact frame, and keeps what it had to pass over.
+func (j *Journal) read(s *scanner, limit int64) ([]*pb.Record, error) {
+	var part pb.Commit
+	start := s.offset
+	skipped, err := s.next(limit, &part)
+	if errors.Is(err, io.EOF) {
+		skipped = limit - start
+	}
+	j.quarantine(s, start, skipped)
+	return part.Records, err
+}
+
+// records yields a sealed segment's records. An error is the last of them.
+func (j *Journal) records(segment *pb.Segment) iter.Seq2[*pb.Record, error] {
+	return func(yield func(*pb.Record, error) bool) {
+		s, err := openScanner(j.fs, segmentName(segment), segment.Number, os.O_RDONLY)
+		if err == nil {
+			defer s.file.Close()
+		}
+		for err == nil {
+			var records []*pb.Record
+			records, err = j.read(s, segment.Size)
+			for _, record := range records {
+				if !yield(record, nil) {
+					return
+				}
+			}
+		}
+		if !errors.Is(err, io.EOF) && !errors.Is(err, fs.ErrNotExist) {
+			yield(nil, fmt.Errorf("%s: %w", segmentName(segment), err))
+		}
+	}
 }
 
 func (r *Reader) inCommit(position uint64) (Found, bool) {
@@ -143,29 +179,34 @@ func (r *Reader) Close() {
 	*r = Reader{j: r.j, cursor: r.cursor}
 }
 
-type positions struct{ First, End uint64 }
+// place is a segment, and one cursor's positions in it.
+type place struct {
+	name       string
+	number     uint64
+	size       int64
+	first, end uint64
+}
 
 // locate finds the first segment that holds a cursor's entries at or after a
-// position. If none does, the extent is empty and lies at the cursor's end.
-func (j *Journal) locate(cursor, position uint64) (number uint64, size int64, extent positions) {
+// position. If none does, the place is empty and lies at the cursor's end.
+func (j *Journal) locate(cursor, position uint64) place {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	accepted := j.index.Cursors[cursor].GetAccepted()
-	extent = positions{accepted, accepted}
-	if position >= accepted {
-		return 0, 0, extent
-	}
+	var found *pb.Segment
 	for _, segment := range slices.Backward(j.index.Segments) {
 		e := segment.Extents[cursor]
-		if e == nil {
+		if position >= accepted || e != nil && e.End <= position {
+			break
+		} else if e == nil {
 			continue
 		}
-		if e.End <= position {
-			break
-		}
-		if number, size, extent = segment.Number, segment.Size, (positions{e.First, e.End}); e.First <= position {
+		if found = segment; e.First <= position {
 			break
 		}
 	}
-	return number, size, extent
+	if found == nil {
+		return place{first: accepted, end: accepted}
+	}
+	return place{segmentName(found), found.Number, found.Size, found.Extents[cursor].First, found.Extents[cursor].End}
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -24,7 +24,7 @@ const (
 
 	// Acks wait this long for a commit to ride on.
 	upkeepDelay = 100 * time.Millisecond
-	// After this long with no commit, a spent active segment is released too.
+	// After this long with no commit, the active segment is sealed, so that it can be released or compacted.
 	idleDelay = 1500 * time.Millisecond
 )
 
@@ -46,16 +46,21 @@ func (j *Journal) Usage() Usage {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	usage := j.usage
-	usage.Segments, usage.Trimmed = len(j.index.Segments), j.trimmed
+	usage.Segments = len(j.index.Segments)
 	return usage
 }
 
-// SetMaxSize changes the size limit.
-func (j *Journal) SetMaxSize(size int64) {
+// SetLimit changes the size limit, and whether a full journal makes room by dropping its oldest entries.
+func (j *Journal) SetLimit(size int64, dropOldest bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.usage.MaxSize = size
+	j.usage.MaxSize, j.dropOldest = size, dropOldest
 	j.wake()
+}
+
+// room is what is left below the limit and on the disk. It needs mu.
+func (j *Journal) room() (limit, disk int64) {
+	return j.usage.MaxSize - j.usage.Bytes, j.free - diskReserve
 }
 
 // Room is how many more bytes may be appended, or an error that says why none.
@@ -63,13 +68,15 @@ func (j *Journal) SetMaxSize(size int64) {
 func (j *Journal) Room(allowance bool) (int64, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	room, free := j.usage.MaxSize-j.usage.Bytes, j.free-diskReserve
+	room, free := j.room()
 	if allowance {
 		room, free = room+j.usage.MaxSize/4, free+diskReserve/4
 	}
 	switch {
 	case j.broken != nil:
 		return 0, j.broken
+	case j.dropOldest && j.oldest() != nil:
+		return j.segmentLimit(), nil
 	case room <= 0:
 		return 0, fmt.Errorf("%w at its limit of %s; try again when it has drained", ErrFull, humanize.IBytes(uint64(j.usage.MaxSize)))
 	case free <= 0:
@@ -79,8 +86,48 @@ func (j *Journal) Room(allowance bool) (int64, error) {
 	return min(room, free), nil
 }
 
-// Run makes acks durable and releases space, until ctx ends or the disk fails.
+// oldest gives the segments that must go to make room: none if there is room, or if losing them all would make none. It needs mu.
+func (j *Journal) oldest() []*pb.Segment {
+	room := min(j.room())
+	for i, segment := range j.index.Segments {
+		if room > 0 || segment.Number >= j.replayFrom {
+			break
+		}
+		if room += segment.Size; room > 0 {
+			return j.index.Segments[:i+1]
+		}
+	}
+	return nil
+}
+
+// makeRoom gives up on the oldest segments with the next commit, if the journal is full and set to.
+func (j *Journal) makeRoom() (needed bool) {
+	var oldest []*pb.Segment
+	j.mu.Lock()
+	if j.dropOldest {
+		oldest = j.oldest()
+	}
+	j.mu.Unlock()
+	ends := map[uint64]uint64{}
+	for _, segment := range oldest {
+		for cursor, extent := range segment.Extents {
+			ends[cursor] = extent.End
+		}
+	}
+	for cursor, end := range ends {
+		j.drop(cursor, 0, end, "the journal was full, and when_full is drop_oldest")
+	}
+	return oldest != nil
+}
+
+// Run makes acks durable, releases space and compacts the backlog, until ctx ends or the disk fails.
 func (j *Journal) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	var compacting sync.WaitGroup
+	compacting.Go(func() { j.compactDue(ctx) })
+	defer compacting.Wait()
+	defer stop()
+
 	idle := time.NewTimer(idleDelay)
 	defer idle.Stop()
 	for {
@@ -99,40 +146,61 @@ func (j *Journal) Run(ctx context.Context) error {
 			return err
 		} else if err != nil {
 			j.report("releasing space", err)
+			idle.Reset(idleDelay)
 		}
 	}
 }
 
 func (j *Journal) upkeep(idle, flush bool) error {
-	const worthReleasing = 16 << 10
 	j.writing.Lock()
 	defer j.writing.Unlock()
 	err := j.broken
 	if flush {
-		err = errors.Join(err, j.commit())
+		err = errors.Join(err, j.flush())
 	} else {
 		j.wake()
 	}
-	active := j.index.active()
-	if err == nil && (j.activeIsFull() || idle && active.Size > max(worthReleasing, j.checkpointSize) && j.index.spent()(active)) {
+	if err == nil && (j.activeIsFull() || j.replayFrom < j.index.active().Number || idle && j.activeIsWorthSealing()) {
 		err = j.roll()
+	}
+	if usage := j.Usage(); usage.Bytes > usage.MaxSize/2 {
+		signal(j.crowded)
 	}
 	return errors.Join(err, j.release())
 }
 
-// activeIsFull keeps segments to a small share of the limit, so that a full journal makes room as it drains.
+// segmentLimit keeps segments to a small share of the limit, so that a full journal makes room as it drains. It needs mu.
+func (j *Journal) segmentLimit() int64 { return min(maxSegmentSize, j.usage.MaxSize/16) }
+
 func (j *Journal) activeIsFull() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	active := j.index.active()
-	return active.Size >= min(maxSegmentSize, j.Usage().MaxSize/16) || active.Entries >= maxSegmentEntries
+	return active.Size >= j.segmentLimit() || active.Entries >= maxSegmentEntries
 }
 
-// roll starts a new segment and writes the checkpoint that stands for all before it.
+// activeIsWorthSealing weighs what that could free against the checkpoint that it takes.
+func (j *Journal) activeIsWorthSealing() bool {
+	active, cost := j.index.active(), max(16<<10, j.checkpointSize)
+	return active.Size > 4*cost || active.Size > cost && j.index.progress().spent(active)
+}
+
+// roll starts a new segment, unless the active one is empty, and writes the checkpoint that stands for all before it.
 func (j *Journal) roll() error {
-	segment := &pb.Segment{Number: 1, Size: fileHeaderSize}
-	if len(j.index.Segments) > 0 {
-		segment.Number = j.index.active().Number + 1
+	if j.file == nil || j.index.active().Size > fileHeaderSize {
+		if err := j.startSegment(); err != nil {
+			return err
+		}
 	}
-	file, err := j.fs.Open(segmentName(segment.Number), os.O_CREATE|os.O_TRUNC)
+	return j.checkpoint()
+}
+
+func (j *Journal) startSegment() error {
+	segment := &pb.Segment{Number: max(1, j.replayFrom), Size: fileHeaderSize}
+	if len(j.index.Segments) > 0 {
+		segment.Number = max(segment.Number, last(j.index.active())+1)
+	}
+	file, err := j.fs.Open(segmentName(segment), createFlags)
 	if err != nil {
 		return err
 	}
@@ -145,29 +213,33 @@ func (j *Journal) roll() error {
 	}
 	j.file, j.fileSize = file, segment.Size
 	j.mu.Lock()
+	defer j.mu.Unlock()
 	j.index.Segments = append(j.index.Segments, segment)
 	j.usage.Bytes += segment.Size
 	j.index.retire(j.epoch)
-	j.mu.Unlock()
-	return errors.Join(err, j.checkpoint())
+	return err
 }
 
 // release deletes the segments that no cursor and no replay needs.
 func (j *Journal) release() error {
-	spent := j.index.spent()
+	done := j.index.progress()
 	var gone []*pb.Segment
 	j.mu.Lock()
 	j.index.Segments = slices.DeleteFunc(j.index.Segments, func(segment *pb.Segment) bool {
-		if segment.Number >= j.replayFrom || !spent(segment) {
+		if segment.Number >= j.replayFrom || !done.spent(segment) {
 			return false
 		}
 		gone, j.usage.Bytes = append(gone, segment), j.usage.Bytes-segment.Size
 		return true
 	})
 	j.mu.Unlock()
-	var failed error
-	for _, segment := range gone {
-		if err := j.fs.Remove(segmentName(segment.Number)); !errors.Is(err, fs.ErrNotExist) {
+	return j.remove(gone)
+}
+
+// remove deletes segments that have left the index, and looks at the disk again.
+func (j *Journal) remove(segments []*pb.Segment) (failed error) {
+	for _, segment := range segments {
+		if err := j.fs.Remove(segmentName(segment)); !errors.Is(err, fs.ErrNotExist) {
 			failed = errors.Join(failed, err)
 		}
 	}
@@ -184,9 +256,12 @@ func (j *Journal) release() error {
 func (j *Journal) Close() error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	err := errors.Join(j.broken, j.commit())
+	err := errors.Join(j.broken, j.flush())
 	if err == nil {
-		err = errors.Join(j.roll(), j.release())
+		if err = errors.Join(j.roll(), j.release()); diskIsFull(err) {
+			j.report("closing", err) // the next start has more to replay
+			err = nil
+		}
 	}
 	_ = j.fail(fs.ErrClosed)
 	return errors.Join(err, j.file.Close())

@@ -10,9 +10,13 @@ type Component struct {
 	MemoryBudget Size    `json:"memory_budget" default:"64MiB" min:"1MiB" doc:"Memory for points in transit on the node."`
 }
 
+// DropOldest is the value of Journal.WhenFull that gives up on old points to accept new ones.
+const DropOldest = "drop_oldest"
+
 // Journal limits a component's log.
 type Journal struct {
-	MaxSize Size `json:"max_size" default:"20GiB" min:"256KiB" doc:"Size at which new points are refused."`
+	MaxSize  Size   `json:"max_size" default:"20GiB" min:"256KiB" doc:"Size at which the journal is full."`
+	WhenFull string `json:"when_full" default:"refuse" enum:"refuse,drop_oldest" doc:"Whether a full journal or disk refuses new points, or makes room by dropping the oldest, which the ledger counts."`
 }
 
 // Core is the spec of the master and of a local core.

@@ -23,14 +23,18 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Commit is all that one sync made durable.
+// Commit is all that one sync made durable. It is stored in parts of one record
+// each, so that damage to one spares the others. The first has the acks and notes.
 type Commit struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Records []*Record              `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
 	// By cursor.
 	Acks map[uint64]*Ack `protobuf:"bytes,2,rep,name=acks,proto3" json:"acks,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The owner's state that must agree with the records.
-	Notes         [][]byte `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes [][]byte `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	// Of a part: how many bytes before it the commit starts, and whether another follows.
+	Back          int64 `protobuf:"varint,4,opt,name=back,proto3" json:"back,omitempty"`
+	More          bool  `protobuf:"varint,5,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -86,7 +90,21 @@ func (x *Commit) GetNotes() [][]byte {
 	return nil
 }
 
-// Record holds count entries with consecutive ids.
+func (x *Commit) GetBack() int64 {
+	if x != nil {
+		return x.Back
+	}
+	return 0
+}
+
+func (x *Commit) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+// Record holds count entries, with consecutive ids but for its gaps.
 type Record struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Epoch   uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
@@ -98,8 +116,10 @@ type Record struct {
 	// For each cursor, how many entries were addressed to it before this record.
 	Positions []uint64 `protobuf:"varint,6,rep,packed,name=positions,proto3" json:"positions,omitempty"`
 	// The buffers that the entries came through.
-	Via           []uint64 `protobuf:"varint,7,rep,packed,name=via,proto3" json:"via,omitempty"`
-	Payload       []byte   `protobuf:"bytes,8,opt,name=payload,proto3" json:"payload,omitempty"`
+	Via     []uint64 `protobuf:"varint,7,rep,packed,name=via,proto3" json:"via,omitempty"`
+	Payload []byte   `protobuf:"bytes,8,opt,name=payload,proto3" json:"payload,omitempty"`
+	// Pairs of a number of entries, and how many ids are left out after them.
+	Gaps          []uint64 `protobuf:"varint,9,rep,packed,name=gaps,proto3" json:"gaps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -190,6 +210,13 @@ func (x *Record) GetPayload() []byte {
 	return nil
 }
 
+func (x *Record) GetGaps() []uint64 {
+	if x != nil {
+		return x.Gaps
+	}
+	return nil
+}
+
 // Ack is all that a cursor has completed. Acks only grow, so they merge in any
 // order and any number of times.
 type Ack struct {
@@ -197,6 +224,7 @@ type Ack struct {
 	// By epoch.
 	Epochs        map[uint64]*Progress `protobuf:"bytes,1,rep,name=epochs,proto3" json:"epochs,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Memo          *Memo                `protobuf:"bytes,2,opt,name=memo,proto3" json:"memo,omitempty"`
+	Vanished      *Vanished            `protobuf:"bytes,3,opt,name=vanished,proto3" json:"vanished,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -245,14 +273,23 @@ func (x *Ack) GetMemo() *Memo {
 	return nil
 }
 
+func (x *Ack) GetVanished() *Vanished {
+	if x != nil {
+		return x.Vanished
+	}
+	return nil
+}
+
 type Progress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Completed positions, as ascending pairs of a first and an end.
 	Done []uint64 `protobuf:"varint,1,rep,packed,name=done,proto3" json:"done,omitempty"`
 	// How many of them were not delivered, by cause.
-	Filtered      uint64 `protobuf:"varint,2,opt,name=filtered,proto3" json:"filtered,omitempty"`
-	SetAside      uint64 `protobuf:"varint,3,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
-	Dropped       uint64 `protobuf:"varint,4,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	Filtered uint64 `protobuf:"varint,2,opt,name=filtered,proto3" json:"filtered,omitempty"`
+	SetAside uint64 `protobuf:"varint,3,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	Dropped  uint64 `protobuf:"varint,4,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	// How many of them the consumer completed itself. It may hold some that are dropped meanwhile.
+	Taken         uint64 `protobuf:"varint,5,opt,name=taken,proto3" json:"taken,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -315,6 +352,101 @@ func (x *Progress) GetDropped() uint64 {
 	return 0
 }
 
+func (x *Progress) GetTaken() uint64 {
+	if x != nil {
+		return x.Taken
+	}
+	return 0
+}
+
+// Vanished counts the entries that a cursor was given in an earlier life of the
+// journal, which a wiped or restored folder knows nothing of. Each figure only grows.
+type Vanished struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Count    uint64                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Filtered uint64                 `protobuf:"varint,2,opt,name=filtered,proto3" json:"filtered,omitempty"`
+	SetAside uint64                 `protobuf:"varint,3,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	Dropped  uint64                 `protobuf:"varint,4,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	// How many of the dropped the consumer held, and completed after all.
+	Rescued uint64 `protobuf:"varint,5,opt,name=rescued,proto3" json:"rescued,omitempty"`
+	// When it was last noticed.
+	TimeNs        int64 `protobuf:"fixed64,6,opt,name=time_ns,json=timeNs,proto3" json:"time_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Vanished) Reset() {
+	*x = Vanished{}
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Vanished) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Vanished) ProtoMessage() {}
+
+func (x *Vanished) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Vanished.ProtoReflect.Descriptor instead.
+func (*Vanished) Descriptor() ([]byte, []int) {
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Vanished) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Vanished) GetFiltered() uint64 {
+	if x != nil {
+		return x.Filtered
+	}
+	return 0
+}
+
+func (x *Vanished) GetSetAside() uint64 {
+	if x != nil {
+		return x.SetAside
+	}
+	return 0
+}
+
+func (x *Vanished) GetDropped() uint64 {
+	if x != nil {
+		return x.Dropped
+	}
+	return 0
+}
+
+func (x *Vanished) GetRescued() uint64 {
+	if x != nil {
+		return x.Rescued
+	}
+	return 0
+}
+
+func (x *Vanished) GetTimeNs() int64 {
+	if x != nil {
+		return x.TimeNs
+	}
+	return 0
+}
+
 // Memo is a consumer's own state. The highest version wins.
 type Memo struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -326,7 +458,7 @@ type Memo struct {
 
 func (x *Memo) Reset() {
 	*x = Memo{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[4]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -338,7 +470,7 @@ func (x *Memo) String() string {
 func (*Memo) ProtoMessage() {}
 
 func (x *Memo) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[4]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -351,7 +483,7 @@ func (x *Memo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Memo.ProtoReflect.Descriptor instead.
 func (*Memo) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{4}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Memo) GetVersion() uint64 {
@@ -381,7 +513,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[5]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -393,7 +525,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[5]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -406,7 +538,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{5}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Checkpoint) GetNextId() uint64 {
@@ -446,13 +578,14 @@ type Cursor struct {
 	// The sum over the epochs before spans.
 	Retired       *Progress `protobuf:"bytes,3,opt,name=retired,proto3" json:"retired,omitempty"`
 	Memo          *Memo     `protobuf:"bytes,4,opt,name=memo,proto3" json:"memo,omitempty"`
+	Vanished      *Vanished `protobuf:"bytes,5,opt,name=vanished,proto3" json:"vanished,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[6]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -464,7 +597,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[6]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -477,7 +610,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{6}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Cursor) GetAccepted() uint64 {
@@ -508,6 +641,13 @@ func (x *Cursor) GetMemo() *Memo {
 	return nil
 }
 
+func (x *Cursor) GetVanished() *Vanished {
+	if x != nil {
+		return x.Vanished
+	}
+	return nil
+}
+
 // Span is the positions that a cursor was given in one epoch.
 type Span struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -521,7 +661,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[7]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -533,7 +673,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[7]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -546,7 +686,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{7}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Span) GetEpoch() uint64 {
@@ -584,14 +724,19 @@ type Segment struct {
 	Size    int64  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
 	Entries uint64 `protobuf:"varint,3,opt,name=entries,proto3" json:"entries,omitempty"`
 	// By cursor.
-	Extents       map[uint64]*Extent `protobuf:"bytes,4,rep,name=extents,proto3" json:"extents,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Extents map[uint64]*Extent `protobuf:"bytes,4,rep,name=extents,proto3" json:"extents,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Above 0 if compaction wrote it, in place of the segments from number to last.
+	Revision uint64 `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
+	Last     uint64 `protobuf:"varint,6,opt,name=last,proto3" json:"last,omitempty"`
+	// Known once compaction has read it.
+	Shares        []*Share `protobuf:"bytes,7,rep,name=shares,proto3" json:"shares,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Segment) Reset() {
 	*x = Segment{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[8]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -603,7 +748,7 @@ func (x *Segment) String() string {
 func (*Segment) ProtoMessage() {}
 
 func (x *Segment) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[8]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -616,7 +761,7 @@ func (x *Segment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Segment.ProtoReflect.Descriptor instead.
 func (*Segment) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{8}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Segment) GetNumber() uint64 {
@@ -647,6 +792,80 @@ func (x *Segment) GetExtents() map[uint64]*Extent {
 	return nil
 }
 
+func (x *Segment) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Segment) GetLast() uint64 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
+func (x *Segment) GetShares() []*Share {
+	if x != nil {
+		return x.Shares
+	}
+	return nil
+}
+
+// Share is the bytes of a segment that are addressed to just these cursors.
+type Share struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cursors       []uint64               `protobuf:"varint,1,rep,packed,name=cursors,proto3" json:"cursors,omitempty"`
+	Size          int64                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Share) Reset() {
+	*x = Share{}
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Share) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Share) ProtoMessage() {}
+
+func (x *Share) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Share.ProtoReflect.Descriptor instead.
+func (*Share) Descriptor() ([]byte, []int) {
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Share) GetCursors() []uint64 {
+	if x != nil {
+		return x.Cursors
+	}
+	return nil
+}
+
+func (x *Share) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 // Extent is the positions of one cursor that a segment holds.
 type Extent struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -658,7 +877,7 @@ type Extent struct {
 
 func (x *Extent) Reset() {
 	*x = Extent{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[9]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -670,7 +889,7 @@ func (x *Extent) String() string {
 func (*Extent) ProtoMessage() {}
 
 func (x *Extent) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[9]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +902,7 @@ func (x *Extent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Extent.ProtoReflect.Descriptor instead.
 func (*Extent) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{9}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Extent) GetFirst() uint64 {
@@ -704,14 +923,16 @@ var File_penstock_journal_v1_journal_proto protoreflect.FileDescriptor
 
 const file_penstock_journal_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	"!penstock/journal/v1/journal.proto\x12\x13penstock.journal.v1\"\xe3\x01\n" +
+	"!penstock/journal/v1/journal.proto\x12\x13penstock.journal.v1\"\x8b\x02\n" +
 	"\x06Commit\x125\n" +
 	"\arecords\x18\x01 \x03(\v2\x1b.penstock.journal.v1.RecordR\arecords\x129\n" +
 	"\x04acks\x18\x02 \x03(\v2%.penstock.journal.v1.Commit.AcksEntryR\x04acks\x12\x14\n" +
-	"\x05notes\x18\x03 \x03(\fR\x05notes\x1aQ\n" +
+	"\x05notes\x18\x03 \x03(\fR\x05notes\x12\x12\n" +
+	"\x04back\x18\x04 \x01(\x03R\x04back\x12\x12\n" +
+	"\x04more\x18\x05 \x01(\bR\x04more\x1aQ\n" +
 	"\tAcksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12.\n" +
-	"\x05value\x18\x02 \x01(\v2\x18.penstock.journal.v1.AckR\x05value:\x028\x01\"\xcc\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.penstock.journal.v1.AckR\x05value:\x028\x01\"\xe0\x01\n" +
 	"\x06Record\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x19\n" +
 	"\bfirst_id\x18\x02 \x01(\x04R\afirstId\x12\x14\n" +
@@ -720,18 +941,28 @@ const file_penstock_journal_v1_journal_proto_rawDesc = "" +
 	"\acursors\x18\x05 \x03(\x04R\acursors\x12\x1c\n" +
 	"\tpositions\x18\x06 \x03(\x04R\tpositions\x12\x10\n" +
 	"\x03via\x18\a \x03(\x04R\x03via\x12\x18\n" +
-	"\apayload\x18\b \x01(\fR\apayload\"\xcc\x01\n" +
+	"\apayload\x18\b \x01(\fR\apayload\x12\x12\n" +
+	"\x04gaps\x18\t \x03(\x04R\x04gaps\"\x87\x02\n" +
 	"\x03Ack\x12<\n" +
 	"\x06epochs\x18\x01 \x03(\v2$.penstock.journal.v1.Ack.EpochsEntryR\x06epochs\x12-\n" +
-	"\x04memo\x18\x02 \x01(\v2\x19.penstock.journal.v1.MemoR\x04memo\x1aX\n" +
+	"\x04memo\x18\x02 \x01(\v2\x19.penstock.journal.v1.MemoR\x04memo\x129\n" +
+	"\bvanished\x18\x03 \x01(\v2\x1d.penstock.journal.v1.VanishedR\bvanished\x1aX\n" +
 	"\vEpochsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x123\n" +
-	"\x05value\x18\x02 \x01(\v2\x1d.penstock.journal.v1.ProgressR\x05value:\x028\x01\"q\n" +
+	"\x05value\x18\x02 \x01(\v2\x1d.penstock.journal.v1.ProgressR\x05value:\x028\x01\"\x87\x01\n" +
 	"\bProgress\x12\x12\n" +
 	"\x04done\x18\x01 \x03(\x04R\x04done\x12\x1a\n" +
 	"\bfiltered\x18\x02 \x01(\x04R\bfiltered\x12\x1b\n" +
 	"\tset_aside\x18\x03 \x01(\x04R\bsetAside\x12\x18\n" +
-	"\adropped\x18\x04 \x01(\x04R\adropped\"4\n" +
+	"\adropped\x18\x04 \x01(\x04R\adropped\x12\x14\n" +
+	"\x05taken\x18\x05 \x01(\x04R\x05taken\"\xa6\x01\n" +
+	"\bVanished\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x1a\n" +
+	"\bfiltered\x18\x02 \x01(\x04R\bfiltered\x12\x1b\n" +
+	"\tset_aside\x18\x03 \x01(\x04R\bsetAside\x12\x18\n" +
+	"\adropped\x18\x04 \x01(\x04R\adropped\x12\x18\n" +
+	"\arescued\x18\x05 \x01(\x04R\arescued\x12\x17\n" +
+	"\atime_ns\x18\x06 \x01(\x10R\x06timeNs\"4\n" +
 	"\x04Memo\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"\x96\x02\n" +
@@ -743,25 +974,32 @@ const file_penstock_journal_v1_journal_proto_rawDesc = "" +
 	"\x05notes\x18\x04 \x03(\fR\x05notes\x1aW\n" +
 	"\fCursorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x121\n" +
-	"\x05value\x18\x02 \x01(\v2\x1b.penstock.journal.v1.CursorR\x05value:\x028\x01\"\xbd\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.penstock.journal.v1.CursorR\x05value:\x028\x01\"\xf8\x01\n" +
 	"\x06Cursor\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\x04R\baccepted\x12/\n" +
 	"\x05spans\x18\x02 \x03(\v2\x19.penstock.journal.v1.SpanR\x05spans\x127\n" +
 	"\aretired\x18\x03 \x01(\v2\x1d.penstock.journal.v1.ProgressR\aretired\x12-\n" +
-	"\x04memo\x18\x04 \x01(\v2\x19.penstock.journal.v1.MemoR\x04memo\"\x7f\n" +
+	"\x04memo\x18\x04 \x01(\v2\x19.penstock.journal.v1.MemoR\x04memo\x129\n" +
+	"\bvanished\x18\x05 \x01(\v2\x1d.penstock.journal.v1.VanishedR\bvanished\"\x7f\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x12\x10\n" +
 	"\x03end\x18\x03 \x01(\x04R\x03end\x129\n" +
-	"\bprogress\x18\x04 \x01(\v2\x1d.penstock.journal.v1.ProgressR\bprogress\"\xed\x01\n" +
+	"\bprogress\x18\x04 \x01(\v2\x1d.penstock.journal.v1.ProgressR\bprogress\"\xd1\x02\n" +
 	"\aSegment\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x18\n" +
 	"\aentries\x18\x03 \x01(\x04R\aentries\x12C\n" +
-	"\aextents\x18\x04 \x03(\v2).penstock.journal.v1.Segment.ExtentsEntryR\aextents\x1aW\n" +
+	"\aextents\x18\x04 \x03(\v2).penstock.journal.v1.Segment.ExtentsEntryR\aextents\x12\x1a\n" +
+	"\brevision\x18\x05 \x01(\x04R\brevision\x12\x12\n" +
+	"\x04last\x18\x06 \x01(\x04R\x04last\x122\n" +
+	"\x06shares\x18\a \x03(\v2\x1a.penstock.journal.v1.ShareR\x06shares\x1aW\n" +
 	"\fExtentsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x121\n" +
-	"\x05value\x18\x02 \x01(\v2\x1b.penstock.journal.v1.ExtentR\x05value:\x028\x01\"0\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.penstock.journal.v1.ExtentR\x05value:\x028\x01\"5\n" +
+	"\x05Share\x12\x18\n" +
+	"\acursors\x18\x01 \x03(\x04R\acursors\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"0\n" +
 	"\x06Extent\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\x04R\x03endB.Z,penstock/proto/penstock/journal/v1;journalv1b\x06proto3"
@@ -778,44 +1016,49 @@ func file_penstock_journal_v1_journal_proto_rawDescGZIP() []byte {
 	return file_penstock_journal_v1_journal_proto_rawDescData
 }
 
-var file_penstock_journal_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_penstock_journal_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_penstock_journal_v1_journal_proto_goTypes = []any{
 	(*Commit)(nil),     // 0: penstock.journal.v1.Commit
 	(*Record)(nil),     // 1: penstock.journal.v1.Record
 	(*Ack)(nil),        // 2: penstock.journal.v1.Ack
 	(*Progress)(nil),   // 3: penstock.journal.v1.Progress
-	(*Memo)(nil),       // 4: penstock.journal.v1.Memo
-	(*Checkpoint)(nil), // 5: penstock.journal.v1.Checkpoint
-	(*Cursor)(nil),     // 6: penstock.journal.v1.Cursor
-	(*Span)(nil),       // 7: penstock.journal.v1.Span
-	(*Segment)(nil),    // 8: penstock.journal.v1.Segment
-	(*Extent)(nil),     // 9: penstock.journal.v1.Extent
-	nil,                // 10: penstock.journal.v1.Commit.AcksEntry
-	nil,                // 11: penstock.journal.v1.Ack.EpochsEntry
-	nil,                // 12: penstock.journal.v1.Checkpoint.CursorsEntry
-	nil,                // 13: penstock.journal.v1.Segment.ExtentsEntry
+	(*Vanished)(nil),   // 4: penstock.journal.v1.Vanished
+	(*Memo)(nil),       // 5: penstock.journal.v1.Memo
+	(*Checkpoint)(nil), // 6: penstock.journal.v1.Checkpoint
+	(*Cursor)(nil),     // 7: penstock.journal.v1.Cursor
+	(*Span)(nil),       // 8: penstock.journal.v1.Span
+	(*Segment)(nil),    // 9: penstock.journal.v1.Segment
+	(*Share)(nil),      // 10: penstock.journal.v1.Share
+	(*Extent)(nil),     // 11: penstock.journal.v1.Extent
+	nil,                // 12: penstock.journal.v1.Commit.AcksEntry
+	nil,                // 13: penstock.journal.v1.Ack.EpochsEntry
+	nil,                // 14: penstock.journal.v1.Checkpoint.CursorsEntry
+	nil,                // 15: penstock.journal.v1.Segment.ExtentsEntry
 }
 var file_penstock_journal_v1_journal_proto_depIdxs = []int32{
 	1,  // 0: penstock.journal.v1.Commit.records:type_name -> penstock.journal.v1.Record
-	10, // 1: penstock.journal.v1.Commit.acks:type_name -> penstock.journal.v1.Commit.AcksEntry
-	11, // 2: penstock.journal.v1.Ack.epochs:type_name -> penstock.journal.v1.Ack.EpochsEntry
-	4,  // 3: penstock.journal.v1.Ack.memo:type_name -> penstock.journal.v1.Memo
-	12, // 4: penstock.journal.v1.Checkpoint.cursors:type_name -> penstock.journal.v1.Checkpoint.CursorsEntry
-	8,  // 5: penstock.journal.v1.Checkpoint.segments:type_name -> penstock.journal.v1.Segment
-	7,  // 6: penstock.journal.v1.Cursor.spans:type_name -> penstock.journal.v1.Span
-	3,  // 7: penstock.journal.v1.Cursor.retired:type_name -> penstock.journal.v1.Progress
-	4,  // 8: penstock.journal.v1.Cursor.memo:type_name -> penstock.journal.v1.Memo
-	3,  // 9: penstock.journal.v1.Span.progress:type_name -> penstock.journal.v1.Progress
-	13, // 10: penstock.journal.v1.Segment.extents:type_name -> penstock.journal.v1.Segment.ExtentsEntry
-	2,  // 11: penstock.journal.v1.Commit.AcksEntry.value:type_name -> penstock.journal.v1.Ack
-	3,  // 12: penstock.journal.v1.Ack.EpochsEntry.value:type_name -> penstock.journal.v1.Progress
-	6,  // 13: penstock.journal.v1.Checkpoint.CursorsEntry.value:type_name -> penstock.journal.v1.Cursor
-	9,  // 14: penstock.journal.v1.Segment.ExtentsEntry.value:type_name -> penstock.journal.v1.Extent
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	12, // 1: penstock.journal.v1.Commit.acks:type_name -> penstock.journal.v1.Commit.AcksEntry
+	13, // 2: penstock.journal.v1.Ack.epochs:type_name -> penstock.journal.v1.Ack.EpochsEntry
+	5,  // 3: penstock.journal.v1.Ack.memo:type_name -> penstock.journal.v1.Memo
+	4,  // 4: penstock.journal.v1.Ack.vanished:type_name -> penstock.journal.v1.Vanished
+	14, // 5: penstock.journal.v1.Checkpoint.cursors:type_name -> penstock.journal.v1.Checkpoint.CursorsEntry
+	9,  // 6: penstock.journal.v1.Checkpoint.segments:type_name -> penstock.journal.v1.Segment
+	8,  // 7: penstock.journal.v1.Cursor.spans:type_name -> penstock.journal.v1.Span
+	3,  // 8: penstock.journal.v1.Cursor.retired:type_name -> penstock.journal.v1.Progress
+	5,  // 9: penstock.journal.v1.Cursor.memo:type_name -> penstock.journal.v1.Memo
+	4,  // 10: penstock.journal.v1.Cursor.vanished:type_name -> penstock.journal.v1.Vanished
+	3,  // 11: penstock.journal.v1.Span.progress:type_name -> penstock.journal.v1.Progress
+	15, // 12: penstock.journal.v1.Segment.extents:type_name -> penstock.journal.v1.Segment.ExtentsEntry
+	10, // 13: penstock.journal.v1.Segment.shares:type_name -> penstock.journal.v1.Share
+	2,  // 14: penstock.journal.v1.Commit.AcksEntry.value:type_name -> penstock.journal.v1.Ack
+	3,  // 15: penstock.journal.v1.Ack.EpochsEntry.value:type_name -> penstock.journal.v1.Progress
+	7,  // 16: penstock.journal.v1.Checkpoint.CursorsEntry.value:type_name -> penstock.journal.v1.Cursor
+	11, // 17: penstock.journal.v1.Segment.ExtentsEntry.value:type_name -> penstock.journal.v1.Extent
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_penstock_journal_v1_journal_proto_init() }
@@ -829,7 +1072,7 @@ func file_penstock_journal_v1_journal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_journal_v1_journal_proto_rawDesc), len(file_penstock_journal_v1_journal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -30,7 +30,10 @@ type Note struct {
 	// The first unused object id of the component's lease.
 	NextItem uint64 `protobuf:"varint,3,opt,name=next_item,json=nextItem,proto3" json:"next_item,omitempty"`
 	// In a checkpoint: a block of current values.
-	Current       []byte `protobuf:"bytes,4,opt,name=current,proto3" json:"current,omitempty"`
+	Current []byte `protobuf:"bytes,4,opt,name=current,proto3" json:"current,omitempty"`
+	// The paths of the component and, by id, of the stores, so that the journal can be read without the model.
+	Component     string            `protobuf:"bytes,5,opt,name=component,proto3" json:"component,omitempty"`
+	Stores        map[uint64]string `protobuf:"bytes,6,rep,name=stores,proto3" json:"stores,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -89,6 +92,20 @@ func (x *Note) GetNextItem() uint64 {
 func (x *Note) GetCurrent() []byte {
 	if x != nil {
 		return x.Current
+	}
+	return nil
+}
+
+func (x *Note) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *Note) GetStores() map[uint64]string {
+	if x != nil {
+		return x.Stores
 	}
 	return nil
 }
@@ -221,12 +238,17 @@ var File_penstock_journal_v1_note_proto protoreflect.FileDescriptor
 
 const file_penstock_journal_v1_note_proto_rawDesc = "" +
 	"\n" +
-	"\x1epenstock/journal/v1/note.proto\x12\x13penstock.journal.v1\"\xac\x01\n" +
+	"\x1epenstock/journal/v1/note.proto\x12\x13penstock.journal.v1\"\xc4\x02\n" +
 	"\x04Note\x123\n" +
 	"\x05items\x18\x01 \x03(\v2\x1d.penstock.journal.v1.ItemNameR\x05items\x128\n" +
 	"\bsessions\x18\x02 \x03(\v2\x1c.penstock.journal.v1.SessionR\bsessions\x12\x1b\n" +
 	"\tnext_item\x18\x03 \x01(\x04R\bnextItem\x12\x18\n" +
-	"\acurrent\x18\x04 \x01(\fR\acurrent\"Z\n" +
+	"\acurrent\x18\x04 \x01(\fR\acurrent\x12\x1c\n" +
+	"\tcomponent\x18\x05 \x01(\tR\tcomponent\x12=\n" +
+	"\x06stores\x18\x06 \x03(\v2%.penstock.journal.v1.Note.StoresEntryR\x06stores\x1a9\n" +
+	"\vStoresEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Z\n" +
 	"\bItemName\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x14\n" +
@@ -248,20 +270,22 @@ func file_penstock_journal_v1_note_proto_rawDescGZIP() []byte {
 	return file_penstock_journal_v1_note_proto_rawDescData
 }
 
-var file_penstock_journal_v1_note_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_penstock_journal_v1_note_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_penstock_journal_v1_note_proto_goTypes = []any{
 	(*Note)(nil),     // 0: penstock.journal.v1.Note
 	(*ItemName)(nil), // 1: penstock.journal.v1.ItemName
 	(*Session)(nil),  // 2: penstock.journal.v1.Session
+	nil,              // 3: penstock.journal.v1.Note.StoresEntry
 }
 var file_penstock_journal_v1_note_proto_depIdxs = []int32{
 	1, // 0: penstock.journal.v1.Note.items:type_name -> penstock.journal.v1.ItemName
 	2, // 1: penstock.journal.v1.Note.sessions:type_name -> penstock.journal.v1.Session
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	3, // 2: penstock.journal.v1.Note.stores:type_name -> penstock.journal.v1.Note.StoresEntry
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_penstock_journal_v1_note_proto_init() }
@@ -275,7 +299,7 @@ func file_penstock_journal_v1_note_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_journal_v1_note_proto_rawDesc), len(file_penstock_journal_v1_note_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

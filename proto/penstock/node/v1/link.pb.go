@@ -9,8 +9,8 @@ package nodev1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	v11 "penstock/proto/penstock/journal/v1"
-	v1 "penstock/proto/penstock/v1"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
+	v1 "penstock/proto/penstock/journal/v1"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -341,7 +341,7 @@ func (x *Flow) GetData() *Data {
 	return nil
 }
 
-func (x *Flow) GetReport() *v1.FlowStatus {
+func (x *Flow) GetReport() *Report {
 	if x != nil {
 		if x, ok := x.Body.(*Flow_Report); ok {
 			return x.Report
@@ -382,7 +382,7 @@ type Flow_Data struct {
 }
 
 type Flow_Report struct {
-	Report *v1.FlowStatus `protobuf:"bytes,5,opt,name=report,proto3,oneof"`
+	Report *Report `protobuf:"bytes,5,opt,name=report,proto3,oneof"`
 }
 
 type Flow_Open struct {
@@ -408,7 +408,8 @@ func (*Flow_Ack) isFlow_Body() {}
 type Offer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What the journal holds as completed. The store may forget other epochs.
-	Completed     *v11.Ack `protobuf:"bytes,1,opt,name=completed,proto3" json:"completed,omitempty"`
+	Completed     *v1.Ack `protobuf:"bytes,1,opt,name=completed,proto3" json:"completed,omitempty"`
+	Report        *Report `protobuf:"bytes,2,opt,name=report,proto3" json:"report,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -443,25 +444,103 @@ func (*Offer) Descriptor() ([]byte, []int) {
 	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{4}
 }
 
-func (x *Offer) GetCompleted() *v11.Ack {
+func (x *Offer) GetCompleted() *v1.Ack {
 	if x != nil {
 		return x.Completed
 	}
 	return nil
 }
 
+func (x *Offer) GetReport() *Report {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
+// Report gives the store's host figures that outlast the source's link, or its disk.
+type Report struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	AsOf  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	// The journal's present epoch, and the store's cursor in it without the memo.
+	Epoch  uint64     `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Cursor *v1.Cursor `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Tells the source's node from others that ran as the same component.
+	Node          uint64 `protobuf:"fixed64,4,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Report) Reset() {
+	*x = Report{}
+	mi := &file_penstock_node_v1_link_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Report) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Report) ProtoMessage() {}
+
+func (x *Report) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_link_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Report.ProtoReflect.Descriptor instead.
+func (*Report) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Report) GetAsOf() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
+func (x *Report) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Report) GetCursor() *v1.Cursor {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+func (x *Report) GetNode() uint64 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
 type Open struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ack   *Ack                   `protobuf:"bytes,1,opt,name=ack,proto3" json:"ack,omitempty"`
 	// What need not be sent, although it may not be completed.
-	Received      *v11.Ack `protobuf:"bytes,2,opt,name=received,proto3" json:"received,omitempty"`
+	Received      *v1.Ack `protobuf:"bytes,2,opt,name=received,proto3" json:"received,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[5]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -473,7 +552,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[5]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -486,7 +565,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{5}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Open) GetAck() *Ack {
@@ -496,7 +575,7 @@ func (x *Open) GetAck() *Ack {
 	return nil
 }
 
-func (x *Open) GetReceived() *v11.Ack {
+func (x *Open) GetReceived() *v1.Ack {
 	if x != nil {
 		return x.Received
 	}
@@ -510,15 +589,15 @@ type Ack struct {
 	PrpId  uint64 `protobuf:"varint,2,opt,name=prp_id,json=prpId,proto3" json:"prp_id,omitempty"`
 	SafId  uint64 `protobuf:"varint,3,opt,name=saf_id,json=safId,proto3" json:"saf_id,omitempty"`
 	// The epochs and ranges that it covers, which is what the journal acts on.
-	Completed     *v11.Ack `protobuf:"bytes,4,opt,name=completed,proto3" json:"completed,omitempty"`
-	Credit        *Credit  `protobuf:"bytes,5,opt,name=credit,proto3" json:"credit,omitempty"`
+	Completed     *v1.Ack `protobuf:"bytes,4,opt,name=completed,proto3" json:"completed,omitempty"`
+	Credit        *Credit `protobuf:"bytes,5,opt,name=credit,proto3" json:"credit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[6]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -530,7 +609,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[6]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -543,7 +622,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{6}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Ack) GetCompId() uint64 {
@@ -567,7 +646,7 @@ func (x *Ack) GetSafId() uint64 {
 	return 0
 }
 
-func (x *Ack) GetCompleted() *v11.Ack {
+func (x *Ack) GetCompleted() *v1.Ack {
 	if x != nil {
 		return x.Completed
 	}
@@ -593,7 +672,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[7]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +684,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[7]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +697,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{7}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Credit) GetPoints() int64 {
@@ -653,7 +732,7 @@ type Data struct {
 
 func (x *Data) Reset() {
 	*x = Data{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[8]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +744,7 @@ func (x *Data) String() string {
 func (*Data) ProtoMessage() {}
 
 func (x *Data) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[8]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,7 +757,7 @@ func (x *Data) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Data.ProtoReflect.Descriptor instead.
 func (*Data) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{8}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Data) GetItems() []*Item {
@@ -707,7 +786,7 @@ type Item struct {
 
 func (x *Item) Reset() {
 	*x = Item{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[9]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +798,7 @@ func (x *Item) String() string {
 func (*Item) ProtoMessage() {}
 
 func (x *Item) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[9]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +811,7 @@ func (x *Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Item.ProtoReflect.Descriptor instead.
 func (*Item) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{9}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Item) GetPrpId() uint64 {
@@ -757,19 +836,21 @@ func (x *Item) GetProperties() string {
 }
 
 type Block struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	FirstId       uint64                 `protobuf:"varint,2,opt,name=first_id,json=firstId,proto3" json:"first_id,omitempty"`
-	Position      uint64                 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
-	Via           []uint64               `protobuf:"varint,4,rep,packed,name=via,proto3" json:"via,omitempty"`
-	Points        []byte                 `protobuf:"bytes,5,opt,name=points,proto3" json:"points,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Epoch    uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	FirstId  uint64                 `protobuf:"varint,2,opt,name=first_id,json=firstId,proto3" json:"first_id,omitempty"`
+	Position uint64                 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
+	Via      []uint64               `protobuf:"varint,4,rep,packed,name=via,proto3" json:"via,omitempty"`
+	Points   []byte                 `protobuf:"bytes,5,opt,name=points,proto3" json:"points,omitempty"`
+	// As in penstock.journal.v1.Record.
+	Gaps          []uint64 `protobuf:"varint,6,rep,packed,name=gaps,proto3" json:"gaps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[10]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +862,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[10]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +875,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{10}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Block) GetEpoch() uint64 {
@@ -832,7 +913,14 @@ func (x *Block) GetPoints() []byte {
 	return nil
 }
 
-// Receipts is what the stores of a node keep across a clean restart.
+func (x *Block) GetGaps() []uint64 {
+	if x != nil {
+		return x.Gaps
+	}
+	return nil
+}
+
+// Receipts is what the stores of a node keep across a restart.
 type Receipts struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Flows         []*Receipt             `protobuf:"bytes,1,rep,name=flows,proto3" json:"flows,omitempty"`
@@ -842,7 +930,7 @@ type Receipts struct {
 
 func (x *Receipts) Reset() {
 	*x = Receipts{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +942,7 @@ func (x *Receipts) String() string {
 func (*Receipts) ProtoMessage() {}
 
 func (x *Receipts) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +955,7 @@ func (x *Receipts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipts.ProtoReflect.Descriptor instead.
 func (*Receipts) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{11}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Receipts) GetFlows() []*Receipt {
@@ -881,15 +969,15 @@ type Receipt struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Store         uint64                 `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
 	Source        uint64                 `protobuf:"varint,2,opt,name=source,proto3" json:"source,omitempty"`
-	Completed     *v11.Ack               `protobuf:"bytes,3,opt,name=completed,proto3" json:"completed,omitempty"`
-	Report        *v1.FlowStatus         `protobuf:"bytes,4,opt,name=report,proto3" json:"report,omitempty"`
+	Completed     *v1.Ack                `protobuf:"bytes,3,opt,name=completed,proto3" json:"completed,omitempty"`
+	Report        *Report                `protobuf:"bytes,4,opt,name=report,proto3" json:"report,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -901,7 +989,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -914,7 +1002,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{12}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Receipt) GetStore() uint64 {
@@ -931,14 +1019,14 @@ func (x *Receipt) GetSource() uint64 {
 	return 0
 }
 
-func (x *Receipt) GetCompleted() *v11.Ack {
+func (x *Receipt) GetCompleted() *v1.Ack {
 	if x != nil {
 		return x.Completed
 	}
 	return nil
 }
 
-func (x *Receipt) GetReport() *v1.FlowStatus {
+func (x *Receipt) GetReport() *Report {
 	if x != nil {
 		return x.Report
 	}
@@ -949,7 +1037,7 @@ var File_penstock_node_v1_link_proto protoreflect.FileDescriptor
 
 const file_penstock_node_v1_link_proto_rawDesc = "" +
 	"\n" +
-	"\x1bpenstock/node/v1/link.proto\x12\x10penstock.node.v1\x1a!penstock/journal/v1/journal.proto\x1a\x18penstock/v1/status.proto\"\xc9\x01\n" +
+	"\x1bpenstock/node/v1/link.proto\x12\x10penstock.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!penstock/journal/v1/journal.proto\"\xc9\x01\n" +
 	"\x05Frame\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x04R\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\x04R\x02to\x122\n" +
@@ -966,20 +1054,26 @@ const file_penstock_node_v1_link_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04open\x18\x02 \x01(\bR\x04open\x12\x14\n" +
 	"\x05close\x18\x03 \x01(\bR\x05close\x12\x12\n" +
-	"\x04data\x18\x04 \x01(\fR\x04data\"\xaf\x02\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\"\xb0\x02\n" +
 	"\x04Flow\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x06R\n" +
 	"generation\x12/\n" +
 	"\x05offer\x18\x03 \x01(\v2\x17.penstock.node.v1.OfferH\x00R\x05offer\x12,\n" +
-	"\x04data\x18\x04 \x01(\v2\x16.penstock.node.v1.DataH\x00R\x04data\x121\n" +
-	"\x06report\x18\x05 \x01(\v2\x17.penstock.v1.FlowStatusH\x00R\x06report\x12,\n" +
+	"\x04data\x18\x04 \x01(\v2\x16.penstock.node.v1.DataH\x00R\x04data\x122\n" +
+	"\x06report\x18\x05 \x01(\v2\x18.penstock.node.v1.ReportH\x00R\x06report\x12,\n" +
 	"\x04open\x18\x06 \x01(\v2\x16.penstock.node.v1.OpenH\x00R\x04open\x12)\n" +
 	"\x03ack\x18\a \x01(\v2\x15.penstock.node.v1.AckH\x00R\x03ackB\x06\n" +
-	"\x04body\"?\n" +
+	"\x04body\"q\n" +
 	"\x05Offer\x126\n" +
-	"\tcompleted\x18\x01 \x01(\v2\x18.penstock.journal.v1.AckR\tcompleted\"e\n" +
+	"\tcompleted\x18\x01 \x01(\v2\x18.penstock.journal.v1.AckR\tcompleted\x120\n" +
+	"\x06report\x18\x02 \x01(\v2\x18.penstock.node.v1.ReportR\x06report\"\x98\x01\n" +
+	"\x06Report\x12/\n" +
+	"\x05as_of\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x123\n" +
+	"\x06cursor\x18\x03 \x01(\v2\x1b.penstock.journal.v1.CursorR\x06cursor\x12\x12\n" +
+	"\x04node\x18\x04 \x01(\x06R\x04node\"e\n" +
 	"\x04Open\x12'\n" +
 	"\x03ack\x18\x01 \x01(\v2\x15.penstock.node.v1.AckR\x03ack\x124\n" +
 	"\breceived\x18\x02 \x01(\v2\x18.penstock.journal.v1.AckR\breceived\"\xb6\x01\n" +
@@ -1001,20 +1095,21 @@ const file_penstock_node_v1_link_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1e\n" +
 	"\n" +
 	"properties\x18\x03 \x01(\tR\n" +
-	"properties\"~\n" +
+	"properties\"\x92\x01\n" +
 	"\x05Block\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x19\n" +
 	"\bfirst_id\x18\x02 \x01(\x04R\afirstId\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\x04R\bposition\x12\x10\n" +
 	"\x03via\x18\x04 \x03(\x04R\x03via\x12\x16\n" +
-	"\x06points\x18\x05 \x01(\fR\x06points\";\n" +
+	"\x06points\x18\x05 \x01(\fR\x06points\x12\x12\n" +
+	"\x04gaps\x18\x06 \x03(\x04R\x04gaps\";\n" +
 	"\bReceipts\x12/\n" +
-	"\x05flows\x18\x01 \x03(\v2\x19.penstock.node.v1.ReceiptR\x05flows\"\xa0\x01\n" +
+	"\x05flows\x18\x01 \x03(\v2\x19.penstock.node.v1.ReceiptR\x05flows\"\xa1\x01\n" +
 	"\aReceipt\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\x04R\x06source\x126\n" +
-	"\tcompleted\x18\x03 \x01(\v2\x18.penstock.journal.v1.AckR\tcompleted\x12/\n" +
-	"\x06report\x18\x04 \x01(\v2\x17.penstock.v1.FlowStatusR\x06report2K\n" +
+	"\tcompleted\x18\x03 \x01(\v2\x18.penstock.journal.v1.AckR\tcompleted\x120\n" +
+	"\x06report\x18\x04 \x01(\v2\x18.penstock.node.v1.ReportR\x06report2K\n" +
 	"\vLinkService\x12<\n" +
 	"\x04Link\x12\x17.penstock.node.v1.Frame\x1a\x17.penstock.node.v1.Frame(\x010\x01B(Z&penstock/proto/penstock/node/v1;nodev1b\x06proto3"
 
@@ -1030,52 +1125,57 @@ func file_penstock_node_v1_link_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_link_proto_rawDescData
 }
 
-var file_penstock_node_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_penstock_node_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_penstock_node_v1_link_proto_goTypes = []any{
-	(*Frame)(nil),         // 0: penstock.node.v1.Frame
-	(*Routes)(nil),        // 1: penstock.node.v1.Routes
-	(*Tunnel)(nil),        // 2: penstock.node.v1.Tunnel
-	(*Flow)(nil),          // 3: penstock.node.v1.Flow
-	(*Offer)(nil),         // 4: penstock.node.v1.Offer
-	(*Open)(nil),          // 5: penstock.node.v1.Open
-	(*Ack)(nil),           // 6: penstock.node.v1.Ack
-	(*Credit)(nil),        // 7: penstock.node.v1.Credit
-	(*Data)(nil),          // 8: penstock.node.v1.Data
-	(*Item)(nil),          // 9: penstock.node.v1.Item
-	(*Block)(nil),         // 10: penstock.node.v1.Block
-	(*Receipts)(nil),      // 11: penstock.node.v1.Receipts
-	(*Receipt)(nil),       // 12: penstock.node.v1.Receipt
-	nil,                   // 13: penstock.node.v1.Routes.StampsEntry
-	(*v1.FlowStatus)(nil), // 14: penstock.v1.FlowStatus
-	(*v11.Ack)(nil),       // 15: penstock.journal.v1.Ack
+	(*Frame)(nil),                 // 0: penstock.node.v1.Frame
+	(*Routes)(nil),                // 1: penstock.node.v1.Routes
+	(*Tunnel)(nil),                // 2: penstock.node.v1.Tunnel
+	(*Flow)(nil),                  // 3: penstock.node.v1.Flow
+	(*Offer)(nil),                 // 4: penstock.node.v1.Offer
+	(*Report)(nil),                // 5: penstock.node.v1.Report
+	(*Open)(nil),                  // 6: penstock.node.v1.Open
+	(*Ack)(nil),                   // 7: penstock.node.v1.Ack
+	(*Credit)(nil),                // 8: penstock.node.v1.Credit
+	(*Data)(nil),                  // 9: penstock.node.v1.Data
+	(*Item)(nil),                  // 10: penstock.node.v1.Item
+	(*Block)(nil),                 // 11: penstock.node.v1.Block
+	(*Receipts)(nil),              // 12: penstock.node.v1.Receipts
+	(*Receipt)(nil),               // 13: penstock.node.v1.Receipt
+	nil,                           // 14: penstock.node.v1.Routes.StampsEntry
+	(*v1.Ack)(nil),                // 15: penstock.journal.v1.Ack
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*v1.Cursor)(nil),             // 17: penstock.journal.v1.Cursor
 }
 var file_penstock_node_v1_link_proto_depIdxs = []int32{
 	1,  // 0: penstock.node.v1.Frame.routes:type_name -> penstock.node.v1.Routes
 	2,  // 1: penstock.node.v1.Frame.tunnel:type_name -> penstock.node.v1.Tunnel
 	3,  // 2: penstock.node.v1.Frame.flow:type_name -> penstock.node.v1.Flow
-	13, // 3: penstock.node.v1.Routes.stamps:type_name -> penstock.node.v1.Routes.StampsEntry
+	14, // 3: penstock.node.v1.Routes.stamps:type_name -> penstock.node.v1.Routes.StampsEntry
 	4,  // 4: penstock.node.v1.Flow.offer:type_name -> penstock.node.v1.Offer
-	8,  // 5: penstock.node.v1.Flow.data:type_name -> penstock.node.v1.Data
-	14, // 6: penstock.node.v1.Flow.report:type_name -> penstock.v1.FlowStatus
-	5,  // 7: penstock.node.v1.Flow.open:type_name -> penstock.node.v1.Open
-	6,  // 8: penstock.node.v1.Flow.ack:type_name -> penstock.node.v1.Ack
+	9,  // 5: penstock.node.v1.Flow.data:type_name -> penstock.node.v1.Data
+	5,  // 6: penstock.node.v1.Flow.report:type_name -> penstock.node.v1.Report
+	6,  // 7: penstock.node.v1.Flow.open:type_name -> penstock.node.v1.Open
+	7,  // 8: penstock.node.v1.Flow.ack:type_name -> penstock.node.v1.Ack
 	15, // 9: penstock.node.v1.Offer.completed:type_name -> penstock.journal.v1.Ack
-	6,  // 10: penstock.node.v1.Open.ack:type_name -> penstock.node.v1.Ack
-	15, // 11: penstock.node.v1.Open.received:type_name -> penstock.journal.v1.Ack
-	15, // 12: penstock.node.v1.Ack.completed:type_name -> penstock.journal.v1.Ack
-	7,  // 13: penstock.node.v1.Ack.credit:type_name -> penstock.node.v1.Credit
-	9,  // 14: penstock.node.v1.Data.items:type_name -> penstock.node.v1.Item
-	10, // 15: penstock.node.v1.Data.blocks:type_name -> penstock.node.v1.Block
-	12, // 16: penstock.node.v1.Receipts.flows:type_name -> penstock.node.v1.Receipt
-	15, // 17: penstock.node.v1.Receipt.completed:type_name -> penstock.journal.v1.Ack
-	14, // 18: penstock.node.v1.Receipt.report:type_name -> penstock.v1.FlowStatus
-	0,  // 19: penstock.node.v1.LinkService.Link:input_type -> penstock.node.v1.Frame
-	0,  // 20: penstock.node.v1.LinkService.Link:output_type -> penstock.node.v1.Frame
-	20, // [20:21] is the sub-list for method output_type
-	19, // [19:20] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	5,  // 10: penstock.node.v1.Offer.report:type_name -> penstock.node.v1.Report
+	16, // 11: penstock.node.v1.Report.as_of:type_name -> google.protobuf.Timestamp
+	17, // 12: penstock.node.v1.Report.cursor:type_name -> penstock.journal.v1.Cursor
+	7,  // 13: penstock.node.v1.Open.ack:type_name -> penstock.node.v1.Ack
+	15, // 14: penstock.node.v1.Open.received:type_name -> penstock.journal.v1.Ack
+	15, // 15: penstock.node.v1.Ack.completed:type_name -> penstock.journal.v1.Ack
+	8,  // 16: penstock.node.v1.Ack.credit:type_name -> penstock.node.v1.Credit
+	10, // 17: penstock.node.v1.Data.items:type_name -> penstock.node.v1.Item
+	11, // 18: penstock.node.v1.Data.blocks:type_name -> penstock.node.v1.Block
+	13, // 19: penstock.node.v1.Receipts.flows:type_name -> penstock.node.v1.Receipt
+	15, // 20: penstock.node.v1.Receipt.completed:type_name -> penstock.journal.v1.Ack
+	5,  // 21: penstock.node.v1.Receipt.report:type_name -> penstock.node.v1.Report
+	0,  // 22: penstock.node.v1.LinkService.Link:input_type -> penstock.node.v1.Frame
+	0,  // 23: penstock.node.v1.LinkService.Link:output_type -> penstock.node.v1.Frame
+	23, // [23:24] is the sub-list for method output_type
+	22, // [22:23] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_link_proto_init() }
@@ -1101,7 +1201,7 @@ func file_penstock_node_v1_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_link_proto_rawDesc), len(file_penstock_node_v1_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
