@@ -12,7 +12,13 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard integration/bench/go.mod))
 ONLY ?=
 JSON ?= bin/bench.json
 
-.PHONY: build demo test bench generate lint lint-go lint-proto lint-scripts
+# make soak SOAK=1h kills and pauses real processes for that long. SEED replays their faults.
+SOAK     ?= 10m
+SEED     ?=
+SEEDS    ?= 100000
+FUZZTIME ?= 20s
+
+.PHONY: build demo test soak soak-simulation soak-fuzz soak-processes bench generate lint lint-go lint-proto lint-scripts
 
 build:
 	go build -o bin/ ./cmd/...
@@ -22,6 +28,23 @@ demo: build
 
 test:
 	go test -race -shuffle=on -timeout 15m ./...
+
+soak: soak-simulation soak-fuzz soak-processes
+
+soak-simulation:
+	PENSTOCK_SEEDS=$(SEEDS) PENSTOCK_MUTANTS=1 go test -count=1 -timeout 0 ./integration/simulation
+
+# go test fuzzes one target at a time.
+soak-fuzz:
+	grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9_]*' cmd pkg integration | while IFS=': ' read -r file _ target; do \
+		echo "== $$target in $${file%/*}"; \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; \
+	done
+
+# CI=true makes a missing broker a failure.
+soak-processes:
+	CI=true PENSTOCK_SOAK=$(SOAK) PENSTOCK_SOAK_SEED=$(or $(SEED),$$(date +%s)) \
+		go test -count=1 -timeout 0 -v -run '^TestSoak$$' ./integration
 
 bench: build
 	cd integration/bench && go run . -bin ../../bin -only "$(ONLY)" -json "$(abspath $(JSON))"

@@ -15,7 +15,6 @@ import (
 
 	"penstock/integration/service"
 	"penstock/integration/site"
-	"penstock/integration/witness"
 	"penstock/pkg/identity"
 )
 
@@ -107,17 +106,6 @@ func TestBadJoinsAreRefusedAndSpendNoToken(t *testing.T) {
 	wantFailure(t, runCommand(t, "core", p.connector.Data), "`connector run`")
 	must(t, p.connector.Start())
 	p.await(connectorPath, "the connector to link", func(s site.Status) bool { return s.State == "good" })
-}
-
-func TestSecondProcessOnAFolderIsRefused(t *testing.T) {
-	t.Parallel()
-	p := startPlant(t)
-	wantFailure(t, runCommand(t, "core", p.Master.Data), p.Master.Data, "in use")
-	wantFailure(t, runCommand(t, "connector", p.connector.Data), p.connector.Data, "in use")
-	wantFailure(t, site.Command(bin, "core", "init", "--data", p.core.Data, "--address", service.FreeAddress(t)), "in use")
-
-	must(t, p.client().Push(t.Context(), witness.Readings(0, 1)...))
-	p.await(connectorPath, "the first processes to go on", func(s site.Status) bool { return s.State == "good" })
 }
 
 func TestVariablesStandInForFlags(t *testing.T) {

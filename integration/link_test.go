@@ -60,5 +60,6 @@ func TestALinkThatSwallowsTrafficIsNoticedAndLeavesNoGap(t *testing.T) {
 	}
 
 	link.Open()
+	link.Reset() // a handshake that was swallowed would take another 20 s to time out
 	p.Verify(out.path, history.Allow{})
 }

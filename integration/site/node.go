@@ -26,6 +26,8 @@ type Node struct {
 	LogFile string
 	// Flags follow --data and --listen at the next start.
 	Flags []string
+	// Env has further variables for the next start.
+	Env []string
 
 	site    *Site
 	program string
@@ -67,7 +69,7 @@ func (n *Node) spawn() error {
 	}
 	defer out.Close()
 	cmd := Command(n.site.bin, n.program, append([]string{"run", "--data", n.Data, "--listen", n.Address}, n.Flags...)...)
-	cmd.Stdout, cmd.Stderr = out, out
+	cmd.Stdout, cmd.Stderr, cmd.Env = out, out, append(cmd.Env, n.Env...)
 
 	started, exited := make(chan error), make(chan struct{})
 	go func() {

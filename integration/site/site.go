@@ -6,6 +6,7 @@ package site
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -85,6 +86,15 @@ func (s *Site) join(program, component string, flags []string) (*Node, error) {
 		return nil, err
 	}
 	return n, n.Start()
+}
+
+// Clone copies the folder of a stopped node for a second one, which has its own port and is not started.
+func (s *Site) Clone(original *Node) (*Node, error) {
+	n, err := s.add(original.program, original.Path, slices.Clone(original.Flags))
+	if err != nil {
+		return nil, err
+	}
+	return n, os.CopyFS(n.Data, os.DirFS(original.Data))
 }
 
 func (s *Site) add(program, component string, flags []string) (*Node, error) {
