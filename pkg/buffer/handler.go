@@ -49,18 +49,21 @@ func newHandler(b *Buffer, self *model.Object, program *script.Program, broker s
 func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, error) {
 	h.prepare(d)
 	err := h.instance.Call(ctx, &h.call)
-	if lost := errors.Join(h.awaitWrites(ctx), h.keeper.Sync()); lost != nil {
+	unwritten, unshelved := h.awaitWrites(ctx), h.keeper.Sync()
+	lost := errors.Join(unwritten, unshelved)
+	outside := h.sinkDown || h.values.cutOff || h.objects.cutOff || unshelved != nil || ctx.Err() != nil
+	if err = cmp.Or(err, lost); err != nil && !outside && h.instance.Reached() > 0 {
+		err = consume.PointError{Err: err}
+	}
+	if lost != nil {
 		// What the script remembers of these points no longer holds.
 		h.forget()
-		return flow.Outcome{}, cmp.Or(err, lost)
-	}
-	h.outcome.SetAside = h.keeper.Settle(h.outcome.Count)
-	if err != nil && h.instance.Reached() > 0 && !h.sinkDown && !h.values.cutOff && !h.objects.cutOff && ctx.Err() == nil {
-		err = consume.PointError{Err: err}
+		return flow.Outcome{}, err
 	}
 	if errors.Is(err, lua53.ErrMemory) {
 		h.forget() // or what it holds would fail every later call too
 	}
+	h.outcome.SetAside = h.keeper.Settle(h.outcome.Count)
 	return h.outcome, err
 }
 

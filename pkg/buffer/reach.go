@@ -16,7 +16,7 @@ func plain(err error) error {
 	return err
 }
 
-// reach notes that another node was unavailable in a call, whose failure is then no point's fault.
+// reach notes that a node was unavailable in a call, whose failure is then no point's fault.
 type reach struct{ cutOff bool }
 
 func (r *reach) plain(err error) error {

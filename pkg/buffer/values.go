@@ -2,6 +2,7 @@ package buffer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -110,7 +111,7 @@ func (v *values) SetValue(ctx context.Context, name string, p vqt.Point) error {
 	if v.size += p.Size(); v.batch.Len() >= batchPoints || v.size >= batchSize {
 		v.flush(ctx)
 	}
-	return v.failure
+	return plain(v.failure)
 }
 
 func (v *values) admit(t *target) error {
@@ -152,7 +153,7 @@ func (v *values) flush(ctx context.Context) {
 		}
 		defer context.AfterFunc(ctx, v.abort)()
 		receipt, err := v.stream.Send(push.Request{Points: &v.batch, Names: v.paths, Origin: ingest.Origin{Via: v.via}})
-		v.receipts, v.failure = append(v.receipts, receipt), plain(err)
+		v.receipts, v.failure = append(v.receipts, receipt), err
 	}
 	v.batch.Reset()
 	v.size = 0
@@ -164,11 +165,12 @@ func (v *values) awaitWrites(ctx context.Context) error {
 	v.flush(ctx)
 	err := v.failure
 	for i := 0; err == nil && i < len(v.receipts); i++ {
-		err = plain(v.receipts[i].Wait(ctx))
+		err = v.receipts[i].Wait(ctx)
 	}
 	if v.receipts, v.failure = nil, nil; err != nil {
 		v.closeStream()
-		return fmt.Errorf("setvalue: %w", err)
+		v.cutOff = v.cutOff || status.Code(err) != codes.InvalidArgument && !errors.Is(err, model.ErrInvalid)
+		return fmt.Errorf("setvalue: %w", plain(err))
 	}
 	return nil
 }

@@ -247,3 +247,14 @@ func TestSkipRefusesAFailureThatIsNoPointsFault(t *testing.T) {
 		})
 	}
 }
+
+func TestSkipTakesThePointWhoseWriteAnotherNodeRefuses(t *testing.T) {
+	const small = master + "/small"
+	s := newSite(t, `local iter = ... for saf_id, _, v in iter() do syslib.setvalue("`+small+`", v) iter:ack(saf_id) end`)
+	s.ctl("create", "Item", small, "type=int8")
+	s.pushValues(line, 1, 300, 3)
+	s.contains(s.awaitState(buffer, "bad").LastError, "setvalue: ")
+	s.contains(s.ctl("aside", "skip", buffer), line+"/v1")
+	s.awaitLedger(line, ledger{Accepted: 3, Delivered: 2, SetAside: 1})
+	s.awaitValue(small, 3)
+}
