@@ -58,7 +58,7 @@ func Identify(ctx context.Context, tree *model.Tree) (Caller, error) {
 	case c == nil || c.Node == nil:
 		return Caller{}, model.Refuse(ErrUnknown, "the calling node's component is not in the model: it may have been removed")
 	case c.ID != model.MasterID && !bytes.Equal(c.Node.JoinKey, cert.RawSubjectPublicKeyInfo):
-		return Caller{}, model.Refuse(ErrUnknown, "another node has since joined as %s", c.Path)
+		return Caller{}, model.Refuse(ErrUnknown, "this node no longer runs %s: it was replaced, or another has since joined", c.Path)
 	default:
 		return Caller{Component: c}, nil
 	}

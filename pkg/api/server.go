@@ -48,7 +48,9 @@ type Node struct {
 	// Master is nil on other components, which pass its calls on.
 	Master  *master.Master
 	Keyring *identity.Keyring
-	Log     *slog.Logger
+	// Now is the time of a point that has none.
+	Now func() time.Time
+	Log *slog.Logger
 }
 
 // NewServer makes the server for a node's port and its tunnels alike. Each handler identifies its caller.

@@ -14,15 +14,25 @@ import (
 // so that a shell can capture it.
 
 func (a *app) tokenCommand() *cobra.Command {
+	return a.joinCommand("token PATH", "Print a token with which a node joins as the component at a path", false)
+}
+
+func (a *app) replaceCommand() *cobra.Command {
+	return a.joinCommand("replace PATH", "Revoke a dead machine, count its backlog as dropped, and print a token for its replacement", true)
+}
+
+func (a *app) joinCommand(use, short string, replace bool) *cobra.Command {
 	return &cobra.Command{
-		Use:   "token PATH",
-		Short: "Print a token with which a node joins as the component at a path",
-		Args:  arguments(1, 1),
+		Use: use, Short: short, Args: arguments(1, 1),
 		RunE: a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			resp, err := penstockv1.NewModelServiceClient(c.Conn()).CreateJoinToken(cmd.Context(), &penstockv1.CreateJoinTokenRequest{Path: args[0]})
-			if err == nil {
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), resp.Token)
+			resp, err := penstockv1.NewModelServiceClient(c.Conn()).CreateJoinToken(cmd.Context(), &penstockv1.CreateJoinTokenRequest{Path: args[0], Replace: replace})
+			if err != nil {
+				return err
 			}
+			for _, note := range resp.Notes {
+				report(cmd, note)
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), resp.Token)
 			return err
 		}),
 	}

@@ -1,11 +1,12 @@
 package flow
 
 import (
+	"cmp"
 	"math/bits"
+	"slices"
 	"sync"
 
 	pb "penstock/proto/penstock/node/v1"
-	api "penstock/proto/penstock/v1"
 )
 
 // Window limits what a store holds from each source.
@@ -47,6 +48,9 @@ func (r *Receiver) Receipts() *pb.Receipts {
 	for in := range r.flows {
 		receipts.Flows = append(receipts.Flows, &pb.Receipt{Store: in.store, Source: in.Source, Completed: in.completed, Report: in.known()})
 	}
+	slices.SortFunc(receipts.Flows, func(a, b *pb.Receipt) int {
+		return cmp.Or(cmp.Compare(a.Store, b.Store), cmp.Compare(a.Source, b.Source))
+	})
 	return &receipts
 }
 
@@ -176,14 +180,15 @@ func (r *Receiver) Reset(peer uint64) {
 	}
 }
 
-// Reports gives the last figures of each source known to have sent to a store, with what the store has done since.
-func (r *Receiver) Reports(store uint64) map[uint64]*api.FlowStatus {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	reports := map[uint64]*api.FlowStatus{}
-	for source, in := range r.inbox(store).flows {
-		if report := in.known(); report != nil {
-			reports[source] = StatusOf(report)
+// Reports gives, by store, the last figures of each source with what the store has done since.
+func (r *Receiver) Reports() map[uint64]*pb.Reports {
+	reports := map[uint64]*pb.Reports{}
+	for _, receipt := range r.Receipts().Flows {
+		if reports[receipt.Store] == nil {
+			reports[receipt.Store] = &pb.Reports{BySource: map[uint64]*pb.Report{}}
+		}
+		if receipt.Report != nil {
+			reports[receipt.Store].BySource[receipt.Source] = receipt.Report
 		}
 	}
 	return reports

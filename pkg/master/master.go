@@ -80,11 +80,19 @@ func (m *Master) CreateJoinToken(ctx context.Context, req *api.CreateJoinTokenRe
 		Component: c.ID, Kind: string(c.Kind), Parent: parent.ID, Address: parent.Node.Address,
 		CA: identity.Fingerprint(authority(tree).Cert), Secret: rand.Text(),
 	}
-	issue := &nodev1.IssueJoin{Component: c.ID, TokenHash: identity.Hash(token.Secret), Expires: timestamppb.New(time.Now().Add(joinPeriod))}
+	issue := &nodev1.IssueJoin{Component: c.ID, TokenHash: identity.Hash(token.Secret), Expires: timestamppb.New(time.Now().Add(joinPeriod)), Revoke: req.Replace}
+	var notes []string
+	if req.Replace && c.Joined() {
+		notes = m.Surveyor.Survey(ctx, tree).Backlog(c)
+	}
 	if _, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_IssueJoin{IssueJoin: issue}}); err != nil {
 		return nil, err
 	}
-	return &api.TokenResponse{Token: token.Encode()}, nil
+	if req.Replace {
+		m.Log.Warn("revoked a node, for another to replace it", "component", c.Path, "backlog", notes)
+		m.Surveyor.AwaitModel(ctx, m.Cluster.Tree())
+	}
+	return &api.TokenResponse{Token: token.Encode(), Notes: notes}, nil
 }
 
 func authority(tree *model.Tree) identity.Authority {

@@ -81,7 +81,11 @@ func (d *draft) issueJoin(issue *nodev1.IssueJoin) error {
 		return Invalid("%s has never joined, so %s has no parent to dial yet: start it first", parent.Path, component.Path)
 	}
 	if !bytes.Equal(issue.TokenHash, component.Node.JoinHash) { // or a repeat would make a used token fresh
-		d.updateNode(component, func(n *Node) { n.JoinHash, n.JoinExpires = issue.TokenHash, issue.Expires.AsTime() })
+		d.updateNode(component, func(n *Node) {
+			if n.JoinHash, n.JoinExpires = issue.TokenHash, issue.Expires.AsTime(); issue.Revoke {
+				n.JoinKey = nil
+			}
+		})
 	}
 	return nil
 }

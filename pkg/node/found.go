@@ -9,6 +9,7 @@ import (
 
 	"penstock/pkg/client"
 	"penstock/pkg/cluster"
+	"penstock/pkg/datafolder"
 	"penstock/pkg/identity"
 	"penstock/pkg/master"
 	"penstock/pkg/model"
@@ -20,12 +21,12 @@ func Found(data, address string) (err error) {
 	if err := checkAddress(address); err != nil {
 		return err
 	}
-	f, err := openFolder(data)
+	f, err := datafolder.Open(data)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
-	if _, err := os.Stat(f.path(journalDir)); err == nil || f.self.Component != 0 {
+	if _, err := os.Stat(f.Path(datafolder.JournalDir)); err == nil || f.Self.Component != 0 {
 		return fmt.Errorf("%s holds a node already: start it with `run`, or choose an empty folder", data)
 	}
 
@@ -33,27 +34,27 @@ func Found(data, address string) (err error) {
 	if err != nil {
 		return err
 	}
-	publicKey, err := f.self.newKey()
+	publicKey, err := newKey(&f.Self)
 	if err != nil {
 		return err
 	}
-	f.self.Component, f.self.Listen = model.MasterID, address
-	if f.self.Certificate, err = authority.Issue(model.MasterID, publicKey, address); err != nil {
+	f.Self.Component, f.Self.Listen = model.MasterID, address
+	if f.Self.Certificate, err = authority.Issue(model.MasterID, publicKey, address); err != nil {
 		return err
 	}
 	admin, token := master.NewUser("admin", model.RoleAdmin, "")
 	found := &nodev1.Found{Address: address, Admin: admin, Authority: &nodev1.Authority{Certificate: []byte(authority.Cert), Key: []byte(authority.Key)}}
-	if err := cluster.Found(f.path(raftDir), &nodev1.Command{Body: &nodev1.Command_Found{Found: found}}); err != nil {
+	if err := cluster.Found(f.Path(datafolder.RaftDir), &nodev1.Command{Body: &nodev1.Command_Found{Found: found}}); err != nil {
 		return err
 	}
-	if err := f.writeJSON(AdminFile, client.Context{Server: address, CA: authority.Cert, Token: token}); err != nil {
+	if err := f.WriteJSON(AdminFile, client.Context{Server: address, CA: authority.Cert, Token: token}); err != nil {
 		return err
 	}
-	return f.saveSelf()
+	return f.SaveSelf()
 }
 
 // newKey gives the node a key unless it has one, and returns the public half.
-func (s *self) newKey() (public []byte, err error) {
+func newKey(s *datafolder.Self) (public []byte, err error) {
 	if s.Key == "" {
 		if s.Key, err = identity.NewKey(); err != nil {
 			return nil, err

@@ -27,9 +27,9 @@ func (n *Node) join(ctx context.Context) (*model.Tree, error) {
 		return nil, err
 	}
 	// The key is saved first, so that the token still serves if its answer is lost.
-	publicKey, err := n.folder.self.newKey()
+	publicKey, err := newKey(&n.folder.Self)
 	if err == nil {
-		err = n.folder.saveSelf()
+		err = n.folder.SaveSelf()
 	}
 	if err != nil {
 		return nil, err
@@ -50,8 +50,8 @@ func (n *Node) join(ctx context.Context) (*model.Tree, error) {
 	if err := n.cache.Save(tree); err != nil {
 		return nil, err
 	}
-	n.folder.self.Component = token.Component
-	return tree, n.folder.saveSelf()
+	n.folder.Self.Component = token.Component
+	return tree, n.folder.SaveSelf()
 }
 
 func (n *Node) tryJoin(ctx context.Context, token identity.JoinToken, address string, req *nodev1.JoinRequest) (*model.Tree, error) {
@@ -75,7 +75,7 @@ func (n *Node) tryJoin(ctx context.Context, token identity.JoinToken, address st
 	for err == nil {
 		var answer *nodev1.JoinResponse
 		if answer, err = stream.Recv(); err == nil {
-			n.folder.self.Certificate, chunks = cmp.Or(answer.Certificate, n.folder.self.Certificate), append(chunks, answer.Delta)
+			n.folder.Self.Certificate, chunks = cmp.Or(answer.Certificate, n.folder.Self.Certificate), append(chunks, answer.Delta)
 		}
 	}
 	if cause := stranger.Load(); cause != nil && *cause != nil {

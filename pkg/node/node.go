@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"go.etcd.io/bbolt"
 	"google.golang.org/grpc"
@@ -20,6 +21,7 @@ import (
 	"penstock/pkg/aside"
 	"penstock/pkg/attachment"
 	"penstock/pkg/cluster"
+	"penstock/pkg/datafolder"
 	"penstock/pkg/flow"
 	"penstock/pkg/identity"
 	"penstock/pkg/ingest"
@@ -36,6 +38,9 @@ import (
 
 const defaultListen = "127.0.0.1:7420"
 
+// AdminFile is the master's context for ctl, in its data folder.
+const AdminFile = datafolder.AdminFile
+
 // Options are a node's flags.
 type Options struct {
 	// Connector says which program this is. A core runs the master or a local core.
@@ -48,7 +53,9 @@ type Options struct {
 	Parent    string
 	// WrapFS, unless nil, comes between the journal and its folder.
 	WrapFS func(journal.FS) journal.FS
-	Log    *slog.Logger
+	// Now, unless nil, replaces the wall clock for points and the journal.
+	Now func() time.Time
+	Log *slog.Logger
 }
 
 // Node is one process's component.
@@ -57,7 +64,7 @@ type Node struct {
 	id      uint64
 	closers []func() error // in the order of opening
 
-	folder   *folder
+	folder   *datafolder.Folder
 	listener net.Listener
 	http     net.Listener // nil unless asked for
 	state    *bbolt.DB
@@ -74,6 +81,7 @@ type Node struct {
 	router         *push.Router
 	source         *flow.Source
 	receiver       *flow.Receiver
+	savedReceipts  []byte
 	troupe         *actor.Troupe
 	local          *status.Local
 	master         *master.Master
@@ -82,6 +90,9 @@ type Node struct {
 
 // New opens a data folder and the node's ports, after joining if it must. The caller must then call Run.
 func New(ctx context.Context, o Options) (*Node, error) {
+	if o.Now == nil {
+		o.Now = time.Now
+	}
 	n := &Node{Options: o}
 	if err := n.open(ctx); err != nil {
 		return nil, errors.Join(err, n.close())
@@ -98,19 +109,19 @@ func (n *Node) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if n.folder, err = openFolder(n.Data); err != nil {
+	if n.folder, err = datafolder.Open(n.Data); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.folder.Close)
-	if n.folder.self.Component == 0 && n.Join == "" {
+	if n.folder.Self.Component == 0 && n.Join == "" {
 		return fmt.Errorf("%s holds no node: join a system with --join and a token from `ctl token PATH`, or found one with `core init`", n.Data)
 	}
 	tree, err := n.openModel(ctx)
 	if err != nil {
 		return err
 	}
-	n.id, n.model, n.applied = n.folder.self.Component, model.NewLive(tree), model.NewLive(tree)
-	if n.keyring, err = identity.NewKeyring(string(tree.Authority().Certificate), n.folder.self.Certificate, n.folder.self.Key); err != nil {
+	n.id, n.model, n.applied = n.folder.Self.Component, model.NewLive(tree), model.NewLive(tree)
+	if n.keyring, err = identity.NewKeyring(string(tree.Authority().Certificate), n.folder.Self.Certificate, n.folder.Self.Key); err != nil {
 		return err
 	}
 	if err := n.openJournals(tree); err != nil {
@@ -121,21 +132,21 @@ func (n *Node) open(ctx context.Context) (err error) {
 
 // openModel gives the model to start from. It listens first, so that a port in use spends no token.
 func (n *Node) openModel(ctx context.Context) (tree *model.Tree, err error) {
-	if n.state, err = bbolt.Open(n.folder.path(stateFile), 0o600, nil); err != nil {
-		return nil, fmt.Errorf("open %s: %w", n.folder.path(stateFile), err)
+	if n.state, err = bbolt.Open(n.folder.Path(datafolder.StateFile), 0o600, nil); err != nil {
+		return nil, fmt.Errorf("open %s: %w", n.folder.Path(datafolder.StateFile), err)
 	}
 	n.closers = append(n.closers, n.state.Close)
-	if n.folder.self.Component != model.MasterID {
+	if n.folder.Self.Component != model.MasterID {
 		n.cache, tree, err = modelcache.Open(n.state)
-	} else if n.cluster, err = cluster.Open(n.folder.path(raftDir), n.Log); err == nil {
+	} else if n.cluster, err = cluster.Open(n.folder.Path(datafolder.RaftDir), n.Log); err == nil {
 		tree, n.closers = n.cluster.Tree(), append(n.closers, n.cluster.Close)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if id := n.folder.self.Component; id != 0 {
+	if id := n.folder.Self.Component; id != 0 {
 		if tree.ByID(id) == nil {
-			return nil, fmt.Errorf("%s has lost its copy of the model: restore it from a backup", n.folder.path(stateFile))
+			return nil, fmt.Errorf("%s has lost its copy of the model: restore it from a backup", n.folder.Path(datafolder.StateFile))
 		}
 		return tree, cmp.Or(n.checkKind(string(tree.ByID(id).Kind)), n.listen())
 	}
@@ -155,7 +166,7 @@ func (n *Node) checkKind(name string) error {
 }
 
 func (n *Node) listen() (err error) {
-	if n.listener, err = net.Listen("tcp", cmp.Or(n.Listen, n.folder.self.Listen, defaultListen)); err != nil {
+	if n.listener, err = net.Listen("tcp", cmp.Or(n.Listen, n.folder.Self.Listen, defaultListen)); err != nil {
 		return fmt.Errorf("%w (choose another address with --listen)", err)
 	}
 	n.closers = append(n.closers, n.listener.Close)
@@ -172,7 +183,7 @@ func (n *Node) listen() (err error) {
 // address gives what others should dial, where known is what they were last told.
 func (n *Node) address(known string) string {
 	bound := n.listener.Addr().(*net.TCPAddr)
-	host, _, _ := net.SplitHostPort(cmp.Or(n.Listen, n.folder.self.Listen, defaultListen))
+	host, _, _ := net.SplitHostPort(cmp.Or(n.Listen, n.folder.Self.Listen, defaultListen))
 	if bound.IP.IsUnspecified() {
 		machine, _ := os.Hostname() // without one, --advertise is the only way
 		host, _, _ = net.SplitHostPort(known)
@@ -183,18 +194,18 @@ func (n *Node) address(known string) string {
 
 func (n *Node) openJournals(tree *model.Tree) error {
 	var dir journal.FS
-	dir, err := journal.MakeDir(n.folder.path(journalDir))
+	dir, err := journal.MakeDir(n.folder.Path(datafolder.JournalDir))
 	if err != nil {
 		return err
 	}
 	if n.WrapFS != nil {
 		dir = n.WrapFS(dir)
 	}
-	if n.ingest, err = ingest.Open(ingest.Options{Self: n.id, Tree: tree, FS: dir, Log: n.Log, ConvertScripted: script.Convert}); err != nil {
+	if n.ingest, err = ingest.Open(ingest.Options{Self: n.id, Tree: tree, FS: dir, Now: n.Now, Log: n.Log, ConvertScripted: script.Convert}); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.ingest.Journal.Close)
-	if dir, err = journal.MakeDir(n.folder.path(asideDir)); err != nil {
+	if dir, err = journal.MakeDir(n.folder.Path(datafolder.AsideDir)); err != nil {
 		return err
 	}
 	if n.shelf, err = aside.Open(dir, n.Log); err != nil {
@@ -212,12 +223,14 @@ func (n *Node) assemble() error {
 	n.links = link.NewRouter(n.id)
 	n.calls = link.NewCalls(n.links, func(id uint64) []grpc.DialOption { return dialOptions(n.keyring.ClientTLS(id)) }, n.name)
 	n.router = &push.Router{Self: n.id, Model: n.model, Ingest: n.ingest, Conn: n.calls.To}
-	n.source = flow.NewSource(flow.SourceOptions{Journal: n.ingest.Journal, Catalog: n.ingest, Network: n.links, Target: n.target, Log: n.Log})
+	n.source = flow.NewSource(flow.SourceOptions{
+		Journal: n.ingest.Journal, Catalog: n.ingest, Network: n.links, Node: status.NodeOf(n.model.Tree().ByID(n.id)), Target: n.target, Log: n.Log,
+	})
 	n.receiver = flow.NewReceiver(n.links, receipts)
-	n.closers = append(n.closers, func() error { return saveReceipts(n.state, n.receiver.Receipts()) })
+	n.closers = append(n.closers, n.saveReceipts)
 	n.links.Handle(n.source, n.receiver)
 	n.troupe = actor.NewTroupe(n.id, n.cast)
-	n.local = &status.Local{Journal: n.ingest.Journal, Source: n.source, Receiver: n.receiver, Shelf: n.shelf, Troupe: n.troupe}
+	n.local = &status.Local{Self: n.id, Name: n.name, Journal: n.ingest.Journal, Source: n.source, Receiver: n.receiver, Shelf: n.shelf, Troupe: n.troupe}
 	surveyor := status.NewSurveyor(n.calls.To)
 	if n.cluster != nil {
 		attachments := &attachment.Store{DB: n.state, Tree: n.cluster.Tree}
@@ -225,7 +238,7 @@ func (n *Node) assemble() error {
 	}
 	n.server = api.NewServer(&api.Node{
 		Router: n.router, Applied: n.applied, Links: n.links, Shelf: n.shelf, Local: n.local,
-		Surveyor: surveyor, Master: n.master, Keyring: n.keyring, Log: n.Log,
+		Surveyor: surveyor, Master: n.master, Keyring: n.keyring, Now: n.Now, Log: n.Log,
 	})
 	return nil
 }
@@ -234,7 +247,7 @@ func (n *Node) name(id uint64) string {
 	if o := n.model.Tree().ByID(id); o != nil {
 		return o.Path
 	}
-	return fmt.Sprintf("component %d", id)
+	return fmt.Sprintf("object %d", id)
 }
 
 func (n *Node) close() (err error) {

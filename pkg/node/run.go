@@ -32,7 +32,7 @@ func (n *Node) Run(ctx context.Context) error {
 		return func() { cancel(); running.Wait() }
 	}
 	network := []func(context.Context) error{n.links.Run, n.serve(n.listener), n.serve(n.links.Listener()), n.serveHTTP}
-	upkeep := []func(context.Context) error{n.announce, n.register, n.local.Run}
+	upkeep := []func(context.Context) error{n.announce, n.register, n.local.Run, n.keepReceipts}
 	if n.master != nil {
 		upkeep = append(upkeep, n.followCluster, n.master.Run)
 	} else {

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"penstock/pkg/api"
@@ -71,14 +74,19 @@ func (n *Node) linkUp(ctx context.Context) error {
 			return err
 		}
 		defer conn.Close()
-		stream, err := nodev1.NewLinkServiceClient(conn).Link(ctx)
+		stream, err := nodev1.NewLinkServiceClient(conn).Link(metadata.AppendToOutgoingContext(ctx, api.EpochHeader, fmt.Sprint(n.ingest.Journal.Epoch())))
 		if err != nil {
 			return err
 		}
 		if header, _ := stream.Header(); header != nil { // else Serve gives the refusal
 			n.Log.Info("linked", "parent", parent.Path, "address", address)
+			n.local.SetRefusal("")
 		}
-		return n.links.Serve(ctx, parent.ID, stream)
+		err = n.links.Serve(ctx, parent.ID, stream)
+		if code := status.Code(err); code == codes.AlreadyExists || code == codes.Unauthenticated || code == codes.PermissionDenied {
+			n.local.SetRefusal(parent.Path + " refuses the link: " + status.Convert(err).Message())
+		}
+		return err
 	})
 	return nil
 }
@@ -105,8 +113,8 @@ func (n *Node) announce(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			n.folder.self.Certificate = answer.Certificate
-			return n.folder.saveSelf()
+			n.folder.Self.Certificate = answer.Certificate
+			return n.folder.SaveSelf()
 		})
 	}
 	return nil

@@ -2,7 +2,6 @@
 package status
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -25,6 +24,9 @@ const (
 
 // Local is one node's figures.
 type Local struct {
+	Self uint64
+	// Name gives an object's path.
+	Name     func(id uint64) string
 	Journal  *journal.Journal
 	Source   *flow.Source
 	Receiver *flow.Receiver
@@ -33,6 +35,8 @@ type Local struct {
 
 	mu      sync.Mutex
 	samples []sample // oldest first
+	refusal string
+	copies  map[uint64]refusedCopy // by child
 }
 
 type sample struct {
@@ -66,21 +70,17 @@ func (l *Local) sample() sample {
 // Inspect gives the figures as of now.
 func (l *Local) Inspect() *nodev1.InspectResponse {
 	_ = l.Journal.Flush() // so that the latest acks count; a journal that cannot take them has logged why
-	figures := &nodev1.InspectResponse{Journal: l.journal(), Flows: map[uint64]*api.FlowStatus{}, Actors: map[uint64]*nodev1.ActorStatus{}}
+	figures := &nodev1.InspectResponse{
+		Journal: l.journal(), Flows: map[uint64]*api.FlowStatus{}, Actors: map[uint64]*api.ObjectStatus{},
+		Shelf: l.Shelf.Tallies(), Reports: l.Receiver.Reports(), Epoch: l.Journal.Epoch(), Node: l.Source.Node,
+	}
 	for _, store := range l.Journal.Cursors() {
 		figures.Flows[store] = l.Source.Status(store)
 	}
-	figures.Shelf = l.Shelf.Tallies()
 	for id, a := range l.Troupe.All() {
-		reports := l.Receiver.Reports(id)
-		for source, report := range reports {
-			reports[source] = cmp.Or(report, &api.FlowStatus{})
-		}
-		figures.Actors[id] = &nodev1.ActorStatus{Status: a.Status(), Reports: reports}
+		figures.Actors[id] = a.Status()
 	}
-	if _, err := l.Journal.Room(false); err != nil {
-		figures.Refusal = err.Error()
-	}
+	figures.Failure, figures.Warnings = l.troubles()
 	return figures
 }
 

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,7 +29,7 @@ func (s *Survey) Of(o *model.Object) *api.ObjectStatus {
 	host := s.tree.Owner(o.Path)
 	status := &api.ObjectStatus{State: actor.Good}
 	if running := s.figures[host.ID].GetActors()[o.ID]; running != nil {
-		status = proto.CloneOf(running.Status)
+		status = proto.CloneOf(running)
 	}
 	status.Path, status.Kind, status.Stale = o.Path, string(o.Kind), host.Joined() && !s.answered[host.ID]
 	switch {
@@ -60,8 +59,13 @@ func warn(status *api.ObjectStatus, format string, args ...any) {
 
 func (s *Survey) describeComponent(c *model.Object, status *api.ObjectStatus) {
 	figures := s.figures[c.ID]
-	if status.Journal = figures.GetJournal(); figures.GetRefusal() != "" {
-		status.State, status.LastError = actor.Bad, figures.Refusal
+	if status.Journal = figures.GetJournal(); figures.GetFailure() != "" {
+		status.State, status.LastError = actor.Bad, figures.Failure
+	}
+	for _, witness := range s.components {
+		if s.answered[witness.ID] {
+			status.Warnings = append(status.Warnings, s.figures[witness.ID].Warnings[c.ID].GetList()...)
+		}
 	}
 	if c.Joined() {
 		role := map[kind.Name]string{kind.CoreKind: "master", kind.LocalCoreKind: "local_core", kind.ConnectorKind: "connector"}[c.Kind]
@@ -78,6 +82,9 @@ func (s *Survey) describeComponent(c *model.Object, status *api.ObjectStatus) {
 	for _, store := range slices.Compact(stores) {
 		if f := s.flow(c, store); f != nil {
 			status.Flows = append(status.Flows, f)
+		}
+		if f, vanished := s.figuresOf(c, store); vanished && c.Joined() && s.tree.ByID(store) != nil {
+			status.Warnings = append(status.Warnings, wentBack(s.tree.ByID(store).Path, f.Ledger.Accepted, f.Ledger.Dropped))
 		}
 	}
 	sum(status)
@@ -106,33 +113,6 @@ func (s *Survey) describeStore(store *model.Object, status *api.ObjectStatus) {
 			warn(status, "archives do not store points yet, so these stay queued in their journals")
 		}
 	}
-}
-
-// flow gives the figures from a component's journal to a store, or nil if there is no sign of such a flow.
-func (s *Survey) flow(source *model.Object, storeID uint64) *api.FlowStatus {
-	store, running := s.tree.ByID(storeID), false
-	known := s.figures[source.ID].GetFlows()[storeID]
-	name := fmt.Sprintf("(removed store %d)", storeID)
-	if store != nil {
-		host := s.tree.Owner(store.Path).ID
-		hosted := s.figures[host].GetActors()[storeID]
-		name, running = store.Path, hosted != nil && s.answered[host] && s.tree.Enabled(store.Path)
-		if report := hosted.GetReports()[source.ID]; report != nil && !s.answered[source.ID] && !report.AsOf.AsTime().Before(known.GetAsOf().AsTime()) {
-			known = report
-		}
-	}
-	if known == nil && (!source.Joined() || !s.tree.CanAddress(source.ID, storeID)) {
-		return nil
-	}
-	f := proto.CloneOf(cmp.Or(known, &api.FlowStatus{}))
-	f.Source, f.Store, f.Stale = source.Path, name, !s.answered[source.ID]
-	if f.Connected = running && !f.Stale; f.Ledger == nil && !f.Stale {
-		f.Ledger = &api.Ledger{}
-	}
-	if unexplained := s.followShelves(f.Ledger, source.ID, storeID); unexplained > 0 && len(s.unheard()) > 0 {
-		f.Stale = true
-	}
-	return f
 }
 
 // sum adds up the flows. Unknown figures are never shown as zero.

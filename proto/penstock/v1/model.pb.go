@@ -605,8 +605,10 @@ func (x *ListResponse) GetObjects() []*Object {
 }
 
 type CreateJoinTokenRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Revoke the component's present node, and count what it has queued as dropped.
+	Replace       bool `protobuf:"varint,2,opt,name=replace,proto3" json:"replace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -646,6 +648,13 @@ func (x *CreateJoinTokenRequest) GetPath() string {
 		return x.Path
 	}
 	return ""
+}
+
+func (x *CreateJoinTokenRequest) GetReplace() bool {
+	if x != nil {
+		return x.Replace
+	}
+	return false
 }
 
 type AddUserRequest struct {
@@ -711,8 +720,10 @@ func (x *AddUserRequest) GetUnder() string {
 }
 
 type TokenResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// What else the call did.
+	Notes         []string `protobuf:"bytes,2,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -752,6 +763,13 @@ func (x *TokenResponse) GetToken() string {
 		return x.Token
 	}
 	return ""
+}
+
+func (x *TokenResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
 }
 
 var File_penstock_v1_model_proto protoreflect.FileDescriptor
@@ -805,15 +823,17 @@ const file_penstock_v1_model_proto_rawDesc = "" +
 	"properties\x12\x1a\n" +
 	"\bremoving\x18\x05 \x01(\bR\bremoving\"=\n" +
 	"\fListResponse\x12-\n" +
-	"\aobjects\x18\x01 \x03(\v2\x13.penstock.v1.ObjectR\aobjects\",\n" +
+	"\aobjects\x18\x01 \x03(\v2\x13.penstock.v1.ObjectR\aobjects\"F\n" +
 	"\x16CreateJoinTokenRequest\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\"N\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
+	"\areplace\x18\x02 \x01(\bR\areplace\"N\n" +
 	"\x0eAddUserRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x14\n" +
-	"\x05under\x18\x03 \x01(\tR\x05under\"%\n" +
+	"\x05under\x18\x03 \x01(\tR\x05under\";\n" +
 	"\rTokenResponse\x12\x14\n" +
-	"\x05token\x18\x01 \x01(\tR\x05token*\x8c\x01\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x14\n" +
+	"\x05notes\x18\x02 \x03(\tR\x05notes*\x8c\x01\n" +
 	"\tOperation\x12\x19\n" +
 	"\x15OPERATION_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rOPERATION_PUT\x10\x01\x12\x14\n" +

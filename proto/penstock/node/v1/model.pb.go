@@ -491,10 +491,12 @@ func (x *NewItem) GetPath() string {
 
 // IssueJoin replaces a component's join token.
 type IssueJoin struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Component     uint64                 `protobuf:"varint,1,opt,name=component,proto3" json:"component,omitempty"`
-	TokenHash     []byte                 `protobuf:"bytes,2,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
-	Expires       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires,proto3" json:"expires,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Component uint64                 `protobuf:"varint,1,opt,name=component,proto3" json:"component,omitempty"`
+	TokenHash []byte                 `protobuf:"bytes,2,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
+	Expires   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires,proto3" json:"expires,omitempty"`
+	// Shuts out the present node now, rather than when another joins.
+	Revoke        bool `protobuf:"varint,4,opt,name=revoke,proto3" json:"revoke,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -548,6 +550,13 @@ func (x *IssueJoin) GetExpires() *timestamppb.Timestamp {
 		return x.Expires
 	}
 	return nil
+}
+
+func (x *IssueJoin) GetRevoke() bool {
+	if x != nil {
+		return x.Revoke
+	}
+	return false
 }
 
 // Join binds a token to the key of the node that first shows it.
@@ -1220,12 +1229,13 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\tnext_item\x18\x03 \x01(\x04R\bnextItem\"-\n" +
 	"\aNewItem\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\tR\x04path\"~\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\"\x96\x01\n" +
 	"\tIssueJoin\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\x04R\tcomponent\x12\x1d\n" +
 	"\n" +
 	"token_hash\x18\x02 \x01(\fR\ttokenHash\x124\n" +
-	"\aexpires\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"o\n" +
+	"\aexpires\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x16\n" +
+	"\x06revoke\x18\x04 \x01(\bR\x06revoke\"o\n" +
 	"\x04Join\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\x04R\tcomponent\x12\x1d\n" +
 	"\n" +

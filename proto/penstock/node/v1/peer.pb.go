@@ -590,12 +590,19 @@ type InspectResponse struct {
 	Journal *v1.JournalStatus      `protobuf:"bytes,1,opt,name=journal,proto3" json:"journal,omitempty"`
 	// By store, for those that the journal has addressed.
 	Flows map[uint64]*v1.FlowStatus `protobuf:"bytes,2,rep,name=flows,proto3" json:"flows,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// By id, the stores and sources that the node runs.
-	Actors map[uint64]*ActorStatus `protobuf:"bytes,3,rep,name=actors,proto3" json:"actors,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Why the journal takes no points now, if it does not.
-	Refusal string `protobuf:"bytes,4,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// By id, the stores and sources that the node runs, with no name, flows or ledger.
+	Actors map[uint64]*v1.ObjectStatus `protobuf:"bytes,3,rep,name=actors,proto3" json:"actors,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Why the node cannot do its work now, if it cannot.
+	Failure string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
 	// By store, for those that ever set something aside on this node.
-	Shelf         map[uint64]*ShelfTally `protobuf:"bytes,5,rep,name=shelf,proto3" json:"shelf,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Shelf map[uint64]*ShelfTally `protobuf:"bytes,5,rep,name=shelf,proto3" json:"shelf,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// By store, what its sources last told this node.
+	Reports map[uint64]*Reports `protobuf:"bytes,6,rep,name=reports,proto3" json:"reports,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// By component: this one, and its children.
+	Warnings map[uint64]*Warnings `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// As in Report.
+	Epoch         uint64 `protobuf:"varint,8,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Node          uint64 `protobuf:"fixed64,9,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -644,16 +651,16 @@ func (x *InspectResponse) GetFlows() map[uint64]*v1.FlowStatus {
 	return nil
 }
 
-func (x *InspectResponse) GetActors() map[uint64]*ActorStatus {
+func (x *InspectResponse) GetActors() map[uint64]*v1.ObjectStatus {
 	if x != nil {
 		return x.Actors
 	}
 	return nil
 }
 
-func (x *InspectResponse) GetRefusal() string {
+func (x *InspectResponse) GetFailure() string {
 	if x != nil {
-		return x.Refusal
+		return x.Failure
 	}
 	return ""
 }
@@ -665,30 +672,55 @@ func (x *InspectResponse) GetShelf() map[uint64]*ShelfTally {
 	return nil
 }
 
-type ActorStatus struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// With no name, flows or ledger.
-	Status *v1.ObjectStatus `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
-	// By source, the last figures that it sent; empty where it sent none.
-	Reports       map[uint64]*v1.FlowStatus `protobuf:"bytes,2,rep,name=reports,proto3" json:"reports,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+func (x *InspectResponse) GetReports() map[uint64]*Reports {
+	if x != nil {
+		return x.Reports
+	}
+	return nil
+}
+
+func (x *InspectResponse) GetWarnings() map[uint64]*Warnings {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+func (x *InspectResponse) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *InspectResponse) GetNode() uint64 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+type Reports struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	BySource      map[uint64]*Report     `protobuf:"bytes,1,rep,name=by_source,json=bySource,proto3" json:"by_source,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ActorStatus) Reset() {
-	*x = ActorStatus{}
+func (x *Reports) Reset() {
+	*x = Reports{}
 	mi := &file_penstock_node_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ActorStatus) String() string {
+func (x *Reports) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ActorStatus) ProtoMessage() {}
+func (*Reports) ProtoMessage() {}
 
-func (x *ActorStatus) ProtoReflect() protoreflect.Message {
+func (x *Reports) ProtoReflect() protoreflect.Message {
 	mi := &file_penstock_node_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -700,21 +732,58 @@ func (x *ActorStatus) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ActorStatus.ProtoReflect.Descriptor instead.
-func (*ActorStatus) Descriptor() ([]byte, []int) {
+// Deprecated: Use Reports.ProtoReflect.Descriptor instead.
+func (*Reports) Descriptor() ([]byte, []int) {
 	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
-func (x *ActorStatus) GetStatus() *v1.ObjectStatus {
+func (x *Reports) GetBySource() map[uint64]*Report {
 	if x != nil {
-		return x.Status
+		return x.BySource
 	}
 	return nil
 }
 
-func (x *ActorStatus) GetReports() map[uint64]*v1.FlowStatus {
+type Warnings struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	List          []string               `protobuf:"bytes,1,rep,name=list,proto3" json:"list,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Warnings) Reset() {
+	*x = Warnings{}
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Warnings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Warnings) ProtoMessage() {}
+
+func (x *Warnings) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[14]
 	if x != nil {
-		return x.Reports
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Warnings.ProtoReflect.Descriptor instead.
+func (*Warnings) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Warnings) GetList() []string {
+	if x != nil {
+		return x.List
 	}
 	return nil
 }
@@ -733,7 +802,7 @@ type LookupRequest struct {
 
 func (x *LookupRequest) Reset() {
 	*x = LookupRequest{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -745,7 +814,7 @@ func (x *LookupRequest) String() string {
 func (*LookupRequest) ProtoMessage() {}
 
 func (x *LookupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -758,7 +827,7 @@ func (x *LookupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupRequest.ProtoReflect.Descriptor instead.
 func (*LookupRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LookupRequest) GetObject() isLookupRequest_Object {
@@ -827,7 +896,7 @@ type LookupResponse struct {
 
 func (x *LookupResponse) Reset() {
 	*x = LookupResponse{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +908,7 @@ func (x *LookupResponse) String() string {
 func (*LookupResponse) ProtoMessage() {}
 
 func (x *LookupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +921,7 @@ func (x *LookupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupResponse.ProtoReflect.Descriptor instead.
 func (*LookupResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LookupResponse) GetObjects() []*v1.Object {
@@ -866,7 +935,7 @@ var File_penstock_node_v1_peer_proto protoreflect.FileDescriptor
 
 const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x1bpenstock/node/v1/peer.proto\x12\x10penstock.node.v1\x1a\x1cpenstock/node/v1/aside.proto\x1a\x1cpenstock/node/v1/model.proto\x1a\x17penstock/v1/model.proto\x1a\x18penstock/v1/status.proto\"|\n" +
+	"\x1bpenstock/node/v1/peer.proto\x12\x10penstock.node.v1\x1a\x1cpenstock/node/v1/aside.proto\x1a\x1bpenstock/node/v1/link.proto\x1a\x1cpenstock/node/v1/model.proto\x1a\x17penstock/v1/model.proto\x1a\x18penstock/v1/status.proto\"|\n" +
 	"\vJoinRequest\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\x04R\tcomponent\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\tR\x06secret\x12\x1d\n" +
@@ -895,30 +964,41 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\x11AwaitModelRequest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\"\x14\n" +
 	"\x12AwaitModelResponse\"\x10\n" +
-	"\x0eInspectRequest\"\xb5\x04\n" +
+	"\x0eInspectRequest\"\xa2\a\n" +
 	"\x0fInspectResponse\x124\n" +
 	"\ajournal\x18\x01 \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\x12B\n" +
 	"\x05flows\x18\x02 \x03(\v2,.penstock.node.v1.InspectResponse.FlowsEntryR\x05flows\x12E\n" +
 	"\x06actors\x18\x03 \x03(\v2-.penstock.node.v1.InspectResponse.ActorsEntryR\x06actors\x12\x18\n" +
-	"\arefusal\x18\x04 \x01(\tR\arefusal\x12B\n" +
-	"\x05shelf\x18\x05 \x03(\v2,.penstock.node.v1.InspectResponse.ShelfEntryR\x05shelf\x1aQ\n" +
+	"\afailure\x18\x04 \x01(\tR\afailure\x12B\n" +
+	"\x05shelf\x18\x05 \x03(\v2,.penstock.node.v1.InspectResponse.ShelfEntryR\x05shelf\x12H\n" +
+	"\areports\x18\x06 \x03(\v2..penstock.node.v1.InspectResponse.ReportsEntryR\areports\x12K\n" +
+	"\bwarnings\x18\a \x03(\v2/.penstock.node.v1.InspectResponse.WarningsEntryR\bwarnings\x12\x14\n" +
+	"\x05epoch\x18\b \x01(\x04R\x05epoch\x12\x12\n" +
+	"\x04node\x18\t \x01(\x06R\x04node\x1aQ\n" +
 	"\n" +
 	"FlowsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12-\n" +
-	"\x05value\x18\x02 \x01(\v2\x17.penstock.v1.FlowStatusR\x05value:\x028\x01\x1aX\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.penstock.v1.FlowStatusR\x05value:\x028\x01\x1aT\n" +
 	"\vActorsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\x04R\x03key\x123\n" +
-	"\x05value\x18\x02 \x01(\v2\x1d.penstock.node.v1.ActorStatusR\x05value:\x028\x01\x1aV\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12/\n" +
+	"\x05value\x18\x02 \x01(\v2\x19.penstock.v1.ObjectStatusR\x05value:\x028\x01\x1aV\n" +
 	"\n" +
 	"ShelfEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x122\n" +
-	"\x05value\x18\x02 \x01(\v2\x1c.penstock.node.v1.ShelfTallyR\x05value:\x028\x01\"\xdb\x01\n" +
-	"\vActorStatus\x121\n" +
-	"\x06status\x18\x01 \x01(\v2\x19.penstock.v1.ObjectStatusR\x06status\x12D\n" +
-	"\areports\x18\x02 \x03(\v2*.penstock.node.v1.ActorStatus.ReportsEntryR\areports\x1aS\n" +
+	"\x05value\x18\x02 \x01(\v2\x1c.penstock.node.v1.ShelfTallyR\x05value:\x028\x01\x1aU\n" +
 	"\fReportsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\x04R\x03key\x12-\n" +
-	"\x05value\x18\x02 \x01(\v2\x17.penstock.v1.FlowStatusR\x05value:\x028\x01\"d\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12/\n" +
+	"\x05value\x18\x02 \x01(\v2\x19.penstock.node.v1.ReportsR\x05value:\x028\x01\x1aW\n" +
+	"\rWarningsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.penstock.node.v1.WarningsR\x05value:\x028\x01\"\xa6\x01\n" +
+	"\aReports\x12D\n" +
+	"\tby_source\x18\x01 \x03(\v2'.penstock.node.v1.Reports.BySourceEntryR\bbySource\x1aU\n" +
+	"\rBySourceEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12.\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.penstock.node.v1.ReportR\x05value:\x028\x01\"\x1e\n" +
+	"\bWarnings\x12\x12\n" +
+	"\x04list\x18\x01 \x03(\tR\x04list\"d\n" +
 	"\rLookupRequest\x12\x14\n" +
 	"\x04path\x18\x01 \x01(\tH\x00R\x04path\x12\x10\n" +
 	"\x02id\x18\x02 \x01(\x04H\x00R\x02id\x12!\n" +
@@ -956,7 +1036,7 @@ func file_penstock_node_v1_peer_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_peer_proto_rawDescData
 }
 
-var file_penstock_node_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_penstock_node_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_penstock_node_v1_peer_proto_goTypes = []any{
 	(*JoinRequest)(nil),        // 0: penstock.node.v1.JoinRequest
 	(*JoinResponse)(nil),       // 1: penstock.node.v1.JoinResponse
@@ -971,64 +1051,71 @@ var file_penstock_node_v1_peer_proto_goTypes = []any{
 	(*AwaitModelResponse)(nil), // 10: penstock.node.v1.AwaitModelResponse
 	(*InspectRequest)(nil),     // 11: penstock.node.v1.InspectRequest
 	(*InspectResponse)(nil),    // 12: penstock.node.v1.InspectResponse
-	(*ActorStatus)(nil),        // 13: penstock.node.v1.ActorStatus
-	(*LookupRequest)(nil),      // 14: penstock.node.v1.LookupRequest
-	(*LookupResponse)(nil),     // 15: penstock.node.v1.LookupResponse
-	nil,                        // 16: penstock.node.v1.InspectResponse.FlowsEntry
-	nil,                        // 17: penstock.node.v1.InspectResponse.ActorsEntry
-	nil,                        // 18: penstock.node.v1.InspectResponse.ShelfEntry
-	nil,                        // 19: penstock.node.v1.ActorStatus.ReportsEntry
-	(*Delta)(nil),              // 20: penstock.node.v1.Delta
-	(*NewItem)(nil),            // 21: penstock.node.v1.NewItem
-	(*v1.JournalStatus)(nil),   // 22: penstock.v1.JournalStatus
-	(*v1.ObjectStatus)(nil),    // 23: penstock.v1.ObjectStatus
-	(*v1.Object)(nil),          // 24: penstock.v1.Object
-	(*v1.FlowStatus)(nil),      // 25: penstock.v1.FlowStatus
-	(*ShelfTally)(nil),         // 26: penstock.node.v1.ShelfTally
-	(*ListShelfRequest)(nil),   // 27: penstock.node.v1.ListShelfRequest
-	(*ClearShelfRequest)(nil),  // 28: penstock.node.v1.ClearShelfRequest
-	(*ShelfEntry)(nil),         // 29: penstock.node.v1.ShelfEntry
-	(*ClearShelfResponse)(nil), // 30: penstock.node.v1.ClearShelfResponse
+	(*Reports)(nil),            // 13: penstock.node.v1.Reports
+	(*Warnings)(nil),           // 14: penstock.node.v1.Warnings
+	(*LookupRequest)(nil),      // 15: penstock.node.v1.LookupRequest
+	(*LookupResponse)(nil),     // 16: penstock.node.v1.LookupResponse
+	nil,                        // 17: penstock.node.v1.InspectResponse.FlowsEntry
+	nil,                        // 18: penstock.node.v1.InspectResponse.ActorsEntry
+	nil,                        // 19: penstock.node.v1.InspectResponse.ShelfEntry
+	nil,                        // 20: penstock.node.v1.InspectResponse.ReportsEntry
+	nil,                        // 21: penstock.node.v1.InspectResponse.WarningsEntry
+	nil,                        // 22: penstock.node.v1.Reports.BySourceEntry
+	(*Delta)(nil),              // 23: penstock.node.v1.Delta
+	(*NewItem)(nil),            // 24: penstock.node.v1.NewItem
+	(*v1.JournalStatus)(nil),   // 25: penstock.v1.JournalStatus
+	(*v1.Object)(nil),          // 26: penstock.v1.Object
+	(*v1.FlowStatus)(nil),      // 27: penstock.v1.FlowStatus
+	(*v1.ObjectStatus)(nil),    // 28: penstock.v1.ObjectStatus
+	(*ShelfTally)(nil),         // 29: penstock.node.v1.ShelfTally
+	(*Report)(nil),             // 30: penstock.node.v1.Report
+	(*ListShelfRequest)(nil),   // 31: penstock.node.v1.ListShelfRequest
+	(*ClearShelfRequest)(nil),  // 32: penstock.node.v1.ClearShelfRequest
+	(*ShelfEntry)(nil),         // 33: penstock.node.v1.ShelfEntry
+	(*ClearShelfResponse)(nil), // 34: penstock.node.v1.ClearShelfResponse
 }
 var file_penstock_node_v1_peer_proto_depIdxs = []int32{
-	20, // 0: penstock.node.v1.JoinResponse.delta:type_name -> penstock.node.v1.Delta
-	21, // 1: penstock.node.v1.RegisterRequest.items:type_name -> penstock.node.v1.NewItem
-	22, // 2: penstock.node.v1.InspectResponse.journal:type_name -> penstock.v1.JournalStatus
-	16, // 3: penstock.node.v1.InspectResponse.flows:type_name -> penstock.node.v1.InspectResponse.FlowsEntry
-	17, // 4: penstock.node.v1.InspectResponse.actors:type_name -> penstock.node.v1.InspectResponse.ActorsEntry
-	18, // 5: penstock.node.v1.InspectResponse.shelf:type_name -> penstock.node.v1.InspectResponse.ShelfEntry
-	23, // 6: penstock.node.v1.ActorStatus.status:type_name -> penstock.v1.ObjectStatus
-	19, // 7: penstock.node.v1.ActorStatus.reports:type_name -> penstock.node.v1.ActorStatus.ReportsEntry
-	24, // 8: penstock.node.v1.LookupResponse.objects:type_name -> penstock.v1.Object
-	25, // 9: penstock.node.v1.InspectResponse.FlowsEntry.value:type_name -> penstock.v1.FlowStatus
-	13, // 10: penstock.node.v1.InspectResponse.ActorsEntry.value:type_name -> penstock.node.v1.ActorStatus
-	26, // 11: penstock.node.v1.InspectResponse.ShelfEntry.value:type_name -> penstock.node.v1.ShelfTally
-	25, // 12: penstock.node.v1.ActorStatus.ReportsEntry.value:type_name -> penstock.v1.FlowStatus
-	0,  // 13: penstock.node.v1.JoinService.Join:input_type -> penstock.node.v1.JoinRequest
-	2,  // 14: penstock.node.v1.MasterService.Announce:input_type -> penstock.node.v1.AnnounceRequest
-	4,  // 15: penstock.node.v1.MasterService.Register:input_type -> penstock.node.v1.RegisterRequest
-	6,  // 16: penstock.node.v1.MasterService.WatchModel:input_type -> penstock.node.v1.WatchModelRequest
-	7,  // 17: penstock.node.v1.MasterService.SetCustom:input_type -> penstock.node.v1.SetCustomRequest
-	9,  // 18: penstock.node.v1.PeerService.AwaitModel:input_type -> penstock.node.v1.AwaitModelRequest
-	11, // 19: penstock.node.v1.PeerService.Inspect:input_type -> penstock.node.v1.InspectRequest
-	14, // 20: penstock.node.v1.PeerService.Lookup:input_type -> penstock.node.v1.LookupRequest
-	27, // 21: penstock.node.v1.PeerService.ListShelf:input_type -> penstock.node.v1.ListShelfRequest
-	28, // 22: penstock.node.v1.PeerService.ClearShelf:input_type -> penstock.node.v1.ClearShelfRequest
-	1,  // 23: penstock.node.v1.JoinService.Join:output_type -> penstock.node.v1.JoinResponse
-	3,  // 24: penstock.node.v1.MasterService.Announce:output_type -> penstock.node.v1.AnnounceResponse
-	5,  // 25: penstock.node.v1.MasterService.Register:output_type -> penstock.node.v1.RegisterResponse
-	20, // 26: penstock.node.v1.MasterService.WatchModel:output_type -> penstock.node.v1.Delta
-	8,  // 27: penstock.node.v1.MasterService.SetCustom:output_type -> penstock.node.v1.SetCustomResponse
-	10, // 28: penstock.node.v1.PeerService.AwaitModel:output_type -> penstock.node.v1.AwaitModelResponse
-	12, // 29: penstock.node.v1.PeerService.Inspect:output_type -> penstock.node.v1.InspectResponse
-	15, // 30: penstock.node.v1.PeerService.Lookup:output_type -> penstock.node.v1.LookupResponse
-	29, // 31: penstock.node.v1.PeerService.ListShelf:output_type -> penstock.node.v1.ShelfEntry
-	30, // 32: penstock.node.v1.PeerService.ClearShelf:output_type -> penstock.node.v1.ClearShelfResponse
-	23, // [23:33] is the sub-list for method output_type
-	13, // [13:23] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	23, // 0: penstock.node.v1.JoinResponse.delta:type_name -> penstock.node.v1.Delta
+	24, // 1: penstock.node.v1.RegisterRequest.items:type_name -> penstock.node.v1.NewItem
+	25, // 2: penstock.node.v1.InspectResponse.journal:type_name -> penstock.v1.JournalStatus
+	17, // 3: penstock.node.v1.InspectResponse.flows:type_name -> penstock.node.v1.InspectResponse.FlowsEntry
+	18, // 4: penstock.node.v1.InspectResponse.actors:type_name -> penstock.node.v1.InspectResponse.ActorsEntry
+	19, // 5: penstock.node.v1.InspectResponse.shelf:type_name -> penstock.node.v1.InspectResponse.ShelfEntry
+	20, // 6: penstock.node.v1.InspectResponse.reports:type_name -> penstock.node.v1.InspectResponse.ReportsEntry
+	21, // 7: penstock.node.v1.InspectResponse.warnings:type_name -> penstock.node.v1.InspectResponse.WarningsEntry
+	22, // 8: penstock.node.v1.Reports.by_source:type_name -> penstock.node.v1.Reports.BySourceEntry
+	26, // 9: penstock.node.v1.LookupResponse.objects:type_name -> penstock.v1.Object
+	27, // 10: penstock.node.v1.InspectResponse.FlowsEntry.value:type_name -> penstock.v1.FlowStatus
+	28, // 11: penstock.node.v1.InspectResponse.ActorsEntry.value:type_name -> penstock.v1.ObjectStatus
+	29, // 12: penstock.node.v1.InspectResponse.ShelfEntry.value:type_name -> penstock.node.v1.ShelfTally
+	13, // 13: penstock.node.v1.InspectResponse.ReportsEntry.value:type_name -> penstock.node.v1.Reports
+	14, // 14: penstock.node.v1.InspectResponse.WarningsEntry.value:type_name -> penstock.node.v1.Warnings
+	30, // 15: penstock.node.v1.Reports.BySourceEntry.value:type_name -> penstock.node.v1.Report
+	0,  // 16: penstock.node.v1.JoinService.Join:input_type -> penstock.node.v1.JoinRequest
+	2,  // 17: penstock.node.v1.MasterService.Announce:input_type -> penstock.node.v1.AnnounceRequest
+	4,  // 18: penstock.node.v1.MasterService.Register:input_type -> penstock.node.v1.RegisterRequest
+	6,  // 19: penstock.node.v1.MasterService.WatchModel:input_type -> penstock.node.v1.WatchModelRequest
+	7,  // 20: penstock.node.v1.MasterService.SetCustom:input_type -> penstock.node.v1.SetCustomRequest
+	9,  // 21: penstock.node.v1.PeerService.AwaitModel:input_type -> penstock.node.v1.AwaitModelRequest
+	11, // 22: penstock.node.v1.PeerService.Inspect:input_type -> penstock.node.v1.InspectRequest
+	15, // 23: penstock.node.v1.PeerService.Lookup:input_type -> penstock.node.v1.LookupRequest
+	31, // 24: penstock.node.v1.PeerService.ListShelf:input_type -> penstock.node.v1.ListShelfRequest
+	32, // 25: penstock.node.v1.PeerService.ClearShelf:input_type -> penstock.node.v1.ClearShelfRequest
+	1,  // 26: penstock.node.v1.JoinService.Join:output_type -> penstock.node.v1.JoinResponse
+	3,  // 27: penstock.node.v1.MasterService.Announce:output_type -> penstock.node.v1.AnnounceResponse
+	5,  // 28: penstock.node.v1.MasterService.Register:output_type -> penstock.node.v1.RegisterResponse
+	23, // 29: penstock.node.v1.MasterService.WatchModel:output_type -> penstock.node.v1.Delta
+	8,  // 30: penstock.node.v1.MasterService.SetCustom:output_type -> penstock.node.v1.SetCustomResponse
+	10, // 31: penstock.node.v1.PeerService.AwaitModel:output_type -> penstock.node.v1.AwaitModelResponse
+	12, // 32: penstock.node.v1.PeerService.Inspect:output_type -> penstock.node.v1.InspectResponse
+	16, // 33: penstock.node.v1.PeerService.Lookup:output_type -> penstock.node.v1.LookupResponse
+	33, // 34: penstock.node.v1.PeerService.ListShelf:output_type -> penstock.node.v1.ShelfEntry
+	34, // 35: penstock.node.v1.PeerService.ClearShelf:output_type -> penstock.node.v1.ClearShelfResponse
+	26, // [26:36] is the sub-list for method output_type
+	16, // [16:26] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_peer_proto_init() }
@@ -1037,8 +1124,9 @@ func file_penstock_node_v1_peer_proto_init() {
 		return
 	}
 	file_penstock_node_v1_aside_proto_init()
+	file_penstock_node_v1_link_proto_init()
 	file_penstock_node_v1_model_proto_init()
-	file_penstock_node_v1_peer_proto_msgTypes[14].OneofWrappers = []any{
+	file_penstock_node_v1_peer_proto_msgTypes[15].OneofWrappers = []any{
 		(*LookupRequest_Path)(nil),
 		(*LookupRequest_Id)(nil),
 		(*LookupRequest_ChildrenOf)(nil),
@@ -1049,7 +1137,7 @@ func file_penstock_node_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_peer_proto_rawDesc), len(file_penstock_node_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

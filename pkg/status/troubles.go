@@ -1,0 +1,84 @@
+package status
+
+import (
+	"fmt"
+	"net"
+	"time"
+
+	nodev1 "penstock/proto/penstock/node/v1"
+)
+
+const (
+	// A refused copy dials about once a second, so one that is silent for this long has stopped.
+	copyMemory = 10 * time.Second
+	// lapseMemory is how long a journal that went back is worth a warning. The ledger keeps its figures.
+	lapseMemory = 7 * 24 * time.Hour
+)
+
+type refusedCopy struct {
+	host string
+	time time.Time
+}
+
+// RefuseCopy notes that a second process tried to link as a child, and reports whether that is news.
+func (l *Local) RefuseCopy(child uint64, from net.Addr) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.copies == nil {
+		l.copies = map[uint64]refusedCopy{}
+	}
+	host, _, _ := net.SplitHostPort(from.String())
+	last := l.copies[child]
+	l.copies[child] = refusedCopy{host, time.Now()}
+	return time.Since(last.time) > copyMemory
+}
+
+// SetRefusal notes why the parent will not link to this node, or "".
+func (l *Local) SetRefusal(cause string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.refusal = cause
+}
+
+func wentBack(store string, count, dropped uint64) string {
+	return fmt.Sprintf("its journal went back, as when a data folder is wiped, restored or replaced: "+
+		"of the points for %s that it no longer has (%d), those not delivered count as dropped (%d)", store, count, dropped)
+}
+
+// troubles says why the node cannot work, if so, and what else is amiss with it and its children.
+func (l *Local) troubles() (failure string, warnings map[uint64]*nodev1.Warnings) {
+	own := &nodev1.Warnings{}
+	warnings = map[uint64]*nodev1.Warnings{l.Self: own}
+	l.mu.Lock()
+	failure = l.refusal
+	for child, c := range l.copies {
+		if time.Since(c.time) < copyMemory {
+			warnings[child] = &nodev1.Warnings{List: []string{
+				"conflict: a second node, at " + c.host + ", runs from a copy of its data folder; it is refused, and keeps the points that it accepts",
+			}}
+		}
+	}
+	l.mu.Unlock()
+
+	for store, err := range l.Source.Failures() {
+		failure = fmt.Sprintf("the points for %s wait, since the journal cannot be used: %v", l.Name(store), err)
+	}
+	if _, err := l.Journal.Room(false); err != nil {
+		failure = err.Error()
+	}
+	for _, store := range l.Journal.Cursors() {
+		if v := l.Journal.Cursor(store).Vanished; v != nil && time.Since(time.Unix(0, v.TimeNs)) < lapseMemory {
+			own.List = append(own.List, wentBack(l.Name(store), v.Count, v.Dropped-min(v.Dropped, v.Rescued)))
+		}
+	}
+	troubles := l.Journal.Troubles()
+	for _, loss := range troubles.Losses {
+		own.List = append(own.List, fmt.Sprintf("points for %s were dropped (%d), last at %s: %s",
+			l.Name(loss.Cursor), loss.Count, loss.Latest.UTC().Format(time.RFC3339), loss.Reason))
+	}
+	if len(troubles.Damage) > 0 {
+		own.List = append(own.List, fmt.Sprintf("its journal is damaged in %s (places in all: %d); the bytes are kept in .quarantine files beside it: check the disk",
+			troubles.Damage[0].File, len(troubles.Damage)))
+	}
+	return failure, warnings
+}
