@@ -71,6 +71,9 @@ func (p *push) run(cmd *cobra.Command, args []string) error {
 		name, input = args[0], file
 	}
 	source, err := openPoints(name, input, p.options)
+	if err == nil {
+		err = checkNames(source.names, p.under)
+	}
 	if err != nil {
 		return fmt.Errorf("%w\nnothing was sent", err)
 	}

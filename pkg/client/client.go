@@ -31,6 +31,9 @@ const (
 	ServerName = "penstock"
 	// MaxRequestSize is the most bytes that a node takes in one message.
 	MaxRequestSize = 16 << 20
+	// MaxValueSize is the most bytes that a string, a []byte or a slice may take.
+	// Each element of a slice counts 8 bytes plus its text.
+	MaxValueSize = 8 << 20
 	// Window is how many bytes gRPC may have in flight on a call, which fills 300 Mbit/s at a round
 	// trip of 100 ms. Left to tune it, gRPC follows each small message with a ping.
 	Window = 4 << 20

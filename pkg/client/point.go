@@ -63,6 +63,22 @@ func typeOf(t reflect.Type) penstockv1.Type {
 	return penstockv1.Type_TYPE_UNSPECIFIED
 }
 
+// dataSize is what v counts against MaxValueSize.
+func dataSize(v reflect.Value) (size int) {
+	switch kind := v.Kind(); {
+	case kind != reflect.String && kind != reflect.Slice:
+		return 0
+	case kind == reflect.String || v.Type().Elem().Kind() == reflect.Uint8:
+		return v.Len()
+	}
+	if elem := typeOf(v.Type().Elem()); elem == penstockv1.Type_TYPE_STRING || elem == penstockv1.Type_TYPE_BYTES {
+		for i := range v.Len() {
+			size += v.Index(i).Len()
+		}
+	}
+	return size + 8*v.Len()
+}
+
 // appendValue puts v in the column for its type, and gives that type and the
 // bytes it takes at most. It changes nothing if it fails.
 func appendValue(to *penstockv1.Values, v reflect.Value) (t penstockv1.Type, size int, err error) {

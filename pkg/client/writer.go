@@ -32,8 +32,8 @@ type Writer struct {
 // NewWriter makes a Writer on a new stream. Flush it before closing the stream.
 func NewWriter(s *Stream) *Writer { return &Writer{stream: s} }
 
-// Add adds a point. One that cannot be encoded is refused, and the Writer
-// remains usable.
+// Add adds a point. One that is too large or cannot be encoded is refused, and
+// the Writer remains usable.
 func (w *Writer) Add(p Point) error {
 	if err := w.columns.add(p); err != nil {
 		return err
@@ -92,7 +92,11 @@ func (b *builder) add(p Point) error {
 	if err != nil {
 		return fmt.Errorf("item %q: %w", p.Item, err)
 	}
-	t, size, err := appendValue(&b.values, reflect.ValueOf(p.Value))
+	value := reflect.ValueOf(p.Value)
+	if size := dataSize(value); size > MaxValueSize {
+		return fmt.Errorf("item %q: the value takes %d bytes, and the limit is %d MiB", p.Item, size, MaxValueSize>>20)
+	}
+	t, size, err := appendValue(&b.values, value)
 	if err != nil {
 		return fmt.Errorf("item %q: %w", p.Item, err)
 	}

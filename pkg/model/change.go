@@ -9,16 +9,30 @@ import (
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
+// Limits of the model's size.
+const (
+	// MaxObjects is how many objects changes may fill the model with. Items that a push
+	// created are registered even beyond it, since their points are accepted already.
+	MaxObjects = 1 << 24
+	// MaxChange bounds the edits of one change, as they are encoded.
+	MaxChange = 512 << 20
+)
+
 // written is an edit that gave properties to the object with that id.
 type written struct {
 	edit *penstockv1.Edit
 	id   uint64
 }
 
-func (d *draft) change(edits []*penstockv1.Edit) error {
+func (d *draft) change(edits []*penstockv1.Edit) error { return d.changeWithin(MaxObjects, edits) }
+
+func (d *draft) changeWithin(maxObjects int, edits []*penstockv1.Edit) error {
 	var writes []written
 	for _, edit := range parentsFirst(edits) {
 		o, err := d.edit(edit)
+		if err == nil {
+			err = d.checkGrowth(maxObjects)
+		}
 		if err != nil {
 			return locate(edit, err)
 		}
@@ -155,6 +169,10 @@ func checkKind(old *Object, k kind.Name) error {
 
 // properties merges patch into base, and takes the secrets that it leaves redacted from stored.
 func (d *draft) properties(k kind.Name, base, patch, stored string) (string, error) {
+	// Parsing takes many times the text's memory. A character may be written as six.
+	if len(patch) > 6*MaxProperties {
+		return "", tooLarge(patch)
+	}
 	properties, err := schema.Merge(base, patch)
 	if err == nil {
 		properties, err = schema.KeepSecrets(k, properties, stored)

@@ -67,13 +67,17 @@ func NewObject(id uint64, path string, k kind.Name, properties string) (*Object,
 
 func decode(k kind.Name, properties string) (kind.Spec, error) {
 	if len(properties) > MaxProperties {
-		return nil, Invalid("the properties take %d bytes, and the limit is %s", len(properties), kind.Size(MaxProperties))
+		return nil, tooLarge(properties)
 	}
 	spec, err := schema.Decode(k, properties)
 	if err != nil {
 		return nil, refusal{ErrInvalid, err}
 	}
 	return spec, nil
+}
+
+func tooLarge(properties string) error {
+	return Invalid("the properties take %d bytes, and the limit is %s", len(properties), kind.Size(MaxProperties))
 }
 
 // Name is the last name of the path, unescaped.

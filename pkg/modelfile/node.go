@@ -1,6 +1,7 @@
 package modelfile
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -13,8 +14,15 @@ import (
 
 // Aliases can nest without end, or multiply a small file into a huge one.
 const (
-	maxSteps = model.MaxProperties
+	// The bounds of one object, with room for the keys that are no properties.
+	maxSteps = model.MaxProperties + 64
 	maxDepth = 64
+
+	// A file may expand to freeExpansion, plus expansionFactor times its size. A
+	// node counts its text, and nodeCost for the work that it makes.
+	freeExpansion   = 128 << 20
+	expansionFactor = 200
+	nodeCost        = 64
 )
 
 // member is an entry of a mapping.
@@ -46,6 +54,15 @@ func pathText(n *yaml.Node) string {
 func (f *file) step(n *yaml.Node, depth int) error {
 	if f.steps += 1 + len(n.Value); f.steps > maxSteps || depth > maxDepth {
 		return f.errorAt(n.Line, "the object is too large or too deep, or an alias refers to itself; the limit is %d KiB", maxSteps>>10)
+	}
+	return f.expand(n.Line, nodeCost+len(n.Value))
+}
+
+// expand counts bytes towards the bound of the whole file.
+func (f *file) expand(line, size int) error {
+	if f.room -= int64(size); f.room < 0 {
+		return f.errorAt(line, "the file expands to more than the limit of %d MiB plus %d times its size: use fewer aliases, or split it",
+			freeExpansion>>20, expansionFactor)
 	}
 	return nil
 }
@@ -95,7 +112,8 @@ func (f *file) merge(list []member, taken map[string]bool, mapping *yaml.Node, d
 
 // value gives the JSON value of a property with that dotted name, and notes its line and those within it.
 func (f *file) value(m member, field schema.Field, lines map[string]uint32, depth int) (any, error) {
-	if err := f.step(m.value, depth); err != nil {
+	// The dotted name repeats those of all the levels above.
+	if err := cmp.Or(f.step(m.value, depth), f.expand(m.line, len(m.name))); err != nil {
 		return nil, err
 	}
 	// No error points inside a cell of a table, and the lines of every cell would dwarf the table.

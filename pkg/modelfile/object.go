@@ -4,13 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
@@ -42,6 +42,9 @@ func (f *file) object(node *yaml.Node) error {
 	}
 	if _, err := model.NewObject(0, edit.Path, kind.Name(edit.Kind), edit.Properties); err != nil {
 		return model.Locate(edit, "", err)
+	}
+	if f.size += proto.Size(edit); f.size > model.MaxChange {
+		return f.errorAt(node.Line, "the objects up to here take more than %s, the limit for one change: split the file", kind.Size(model.MaxChange))
 	}
 	f.edits = append(f.edits, edit)
 	return nil
@@ -137,12 +140,15 @@ func (f *file) inlineScript(edit *penstockv1.Edit, root schema.Field, members []
 		return model.Locate(edit, scriptFileKey, err)
 	}
 	edit.Lines[scriptKey] = edit.Lines[scriptFileKey]
-	return nil
+	return f.expand(int(edit.Lines[scriptKey]), len(values[scriptKey].(string)))
 }
 
 func (f *file) readScript(name string) (string, error) {
 	if !filepath.IsAbs(name) {
 		name = filepath.Join(filepath.Dir(f.name), name)
+	}
+	if text, known := f.scripts[name]; known {
+		return text, nil
 	}
 	script, err := os.Open(name)
 	if err != nil {
@@ -150,10 +156,12 @@ func (f *file) readScript(name string) (string, error) {
 	}
 	defer script.Close()
 	// Room for UTF-16 with CRLF. The exact limit is checked with the other properties.
-	limited := &io.LimitedReader{R: script, N: 4 * model.MaxProperties}
-	text, err := readText(limited, name)
-	if limited.N == 0 {
+	text, err := readText(script, name, 4*model.MaxProperties)
+	if errors.Is(err, errTooLong) {
 		return "", fmt.Errorf("%s is larger than %s", name, kind.Size(model.MaxProperties))
+	} else if err != nil {
+		return "", err
 	}
-	return string(text), err
+	f.scripts[name], f.room = string(text), f.room+expansionFactor*int64(len(text))
+	return f.scripts[name], nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	penstockv1 "penstock/proto/penstock/v1"
 )
@@ -24,6 +25,9 @@ const (
 	sparePrefix = "x-"
 )
 
+// maxFile is that of a change, since an edit is no smaller than its text.
+const maxFile = model.MaxChange
+
 // Read gives one edit for each object in a model file. Name is the file's path,
 // which errors cite and to which script_file is relative.
 //
@@ -31,11 +35,13 @@ const (
 // edits are applied, and for that they carry their lines. A fault in the file is
 // a model.ErrInvalid.
 func Read(r io.Reader, name string) ([]*penstockv1.Edit, error) {
-	f := file{name: name, seen: map[string]int{}}
-	text, err := readText(r, name)
-	if err != nil {
+	text, err := readText(r, name, maxFile)
+	if errors.Is(err, errTooLong) {
+		return nil, model.Invalid("%s is larger than %s, the limit for a model file: split it", name, kind.Size(maxFile))
+	} else if err != nil {
 		return nil, err
 	}
+	f := file{name: name, seen: map[string]int{}, scripts: map[string]string{}, room: freeExpansion + expansionFactor*int64(len(text))}
 	loader, err := yaml.NewLoader(bytes.NewReader(text))
 	if err != nil {
 		return nil, err
@@ -61,11 +67,14 @@ func Read(r io.Reader, name string) ([]*penstockv1.Edit, error) {
 
 // file gathers the objects of all documents.
 type file struct {
-	name   string
-	listed bool // a document had the objects key
-	edits  []*penstockv1.Edit
-	seen   map[string]int // the line of each path
-	steps  int            // see step
+	name    string
+	listed  bool // a document had the objects key
+	edits   []*penstockv1.Edit
+	seen    map[string]int    // the line of each path
+	steps   int               // see step
+	room    int64             // see expand
+	size    int               // of the edits
+	scripts map[string]string // by file name
 }
 
 func (f *file) errorAt(line int, format string, args ...any) error {

@@ -2,8 +2,10 @@ package modelfile
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -12,12 +14,22 @@ import (
 	"penstock/pkg/model"
 )
 
+var errTooLong = errors.New("the text is longer than its limit")
+
 // readText gives UTF-8 with plain line feeds, so that the same file applies with
 // no difference whichever system saved it.
-func readText(r io.Reader, name string) ([]byte, error) {
-	text, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+func readText(r io.Reader, name string, limit int64) ([]byte, error) {
+	if file, ok := r.(fs.File); ok {
+		if info, err := file.Stat(); err == nil && info.Size() > limit {
+			return nil, errTooLong
+		}
+	}
+	limited := &io.LimitedReader{R: r, N: limit + 1}
+	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", name, err)
+	} else if limited.N == 0 {
+		return nil, errTooLong
 	}
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	text = bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")) // files joined with cat

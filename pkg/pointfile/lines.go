@@ -57,6 +57,9 @@ func (l *lines) next() (string, error) {
 	line := l.whole[:end]
 	l.whole = l.whole[end+1:]
 	l.number++
+	if len(line) > maxLine {
+		return "", atLine(l.number, errLongLine)
+	}
 	if !utf8.ValidString(line) {
 		return "", atLine(l.number, errors.New("this is not UTF-8 text: save the file as CSV or JSON Lines in UTF-8"))
 	}

@@ -184,8 +184,8 @@ func (r *Reader) item(path string) (uint64, error) {
 
 func (r *Reader) add(into *vqt.Batch, p vqt.Point) error {
 	if size := len(p.Value.Data); size > 0 {
-		if size > vqt.MaxValueSize {
-			return fmt.Errorf("the value takes %d bytes, and the limit is %d", size, vqt.MaxValueSize)
+		if err := vqt.CheckSize(size); err != nil {
+			return err
 		}
 		// A copy, so that a short string does not hold on to the text around it.
 		p.Value.Data, r.size = strings.Clone(p.Value.Data), r.size+size

@@ -14,6 +14,9 @@ import (
 	"penstock/pkg/vqt"
 )
 
+// maxKey bounds a name that a user chooses, which is part of the dotted name of all that it holds.
+const maxKey = 1024
+
 // Decode checks properties and gives the spec, with its defaults filled in. A
 // fault in a property is an *Error.
 func Decode(k kind.Name, properties string) (kind.Spec, error) {
@@ -106,6 +109,9 @@ func (f *field) decodeMap(into reflect.Value, name string, value any) error {
 	}
 	into.Set(reflect.MakeMapWithSize(into.Type(), len(members)))
 	for _, key := range slices.Sorted(maps.Keys(members)) {
+		if len(key) > maxKey {
+			return errorAt(name, "the name %.64q is longer than %d bytes", key, maxKey)
+		}
 		member := members[key]
 		// Pass-through settings are written as linger.ms: 5, without quotes.
 		if text, ok := scalarText(member); ok && f.elem.form == formString {

@@ -1,5 +1,7 @@
 package vqt
 
+import "fmt"
+
 // The severities of an OPC UA status code.
 const (
 	Good      uint32 = 0
@@ -9,6 +11,14 @@ const (
 
 // MaxValueSize is the most bytes that one string, bytes or array value may take.
 const MaxValueSize = 8 << 20
+
+// CheckSize refuses a value of more than MaxValueSize bytes.
+func CheckSize(size int) error {
+	if size > MaxValueSize {
+		return fmt.Errorf("the value takes %d bytes, and the limit is %d MiB", size, MaxValueSize>>20)
+	}
+	return nil
+}
 
 // pointSize is what a point counts against size limits, before its data.
 const pointSize = 16

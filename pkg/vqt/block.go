@@ -181,8 +181,11 @@ func (c *Codec) Decode(block Block, into *Batch) error {
 	for i, length := range lengths {
 		c.columns[i] = readColumn(&r, c.columns[i][:0], length)
 	}
+	if r.bad {
+		return ErrMalformed
+	}
 	data, err := c.unpack(r.rest, dataLen)
-	if r.bad || err != nil || len(data) != dataLen {
+	if err != nil || len(data) != dataLen {
 		return ErrMalformed
 	}
 	c.words = slices.Grow(c.words[:0], count)[:count]
@@ -207,9 +210,12 @@ func (c *Codec) unpack(stored []byte, length int) (data []byte, err error) {
 	}
 	if c.unpacker == nil {
 		// Only invalid options fail.
-		c.unpacker, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxBlockData))
+		c.unpacker, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxBlockData),
+			zstd.WithDecodeAllCapLimit(true))
 	}
-	return c.unpacker.DecodeAll(stored, nil)
+	// The capacity holds a block to the size that Measure gives. Zstd's fast path wants a little room to spare.
+	const spare = 64
+	return c.unpacker.DecodeAll(stored, make([]byte, 0, length+spare))
 }
 
 func (c *Codec) fromWords(b *Batch, scale float64, data string) bool {

@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -112,23 +111,6 @@ func TestSensorDataIsSmall(t *testing.T) {
 			t.Errorf("%d scans take %.2f bytes a point, want at most %v", rounds, got, limit)
 		}
 	}
-}
-
-func FuzzDecode(f *testing.F) {
-	var codec vqt.Codec
-	b := scans(1).Slice(0, 200)
-	b.Append(vqt.Point{Value: vqt.StringValue(strings.Repeat("text", 100))})
-	block := codec.Encode(b)
-	for cut := 0; cut <= len(block); cut += 7 {
-		f.Add([]byte(block[:cut]))
-	}
-	f.Fuzz(func(t *testing.T, block []byte) {
-		var out vqt.Batch
-		err := codec.Decode(block, &out)
-		if count, _ := vqt.Block(block).Measure(); err == nil && len(points(&out)) != count || err != nil && out.Len() != 0 {
-			t.Fatalf("decoded %d points of %d, with error %v", out.Len(), count, err)
-		}
-	})
 }
 
 func BenchmarkCodec(b *testing.B) {

@@ -138,12 +138,17 @@ func ArrayValue(elem Type, elems []Value) (Value, error) {
 		if err != nil {
 			return Value{}, fmt.Errorf("element %d: %w", i+1, err)
 		}
-		if elem.HasData() {
-			e.Bits = uint64(len(e.Data))
-		}
-		data = append(binary.LittleEndian.AppendUint64(data, e.Bits), e.Data...)
+		data = AppendElement(data, e)
 	}
 	return Value{Type: elem | Array, Data: string(data)}, nil
+}
+
+// AppendElement adds to an array's Data an element that has the array's type.
+func AppendElement(data []byte, e Value) []byte {
+	if e.Type.HasData() {
+		e.Bits = uint64(len(e.Data))
+	}
+	return append(binary.LittleEndian.AppendUint64(data, e.Bits), e.Data...)
 }
 
 // Elements yields an array's elements.

@@ -12,15 +12,28 @@ import (
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
+// Limits of one request. On the wire a point or an element may take a single
+// byte, so the size of the message does not bound what it becomes.
+const (
+	MaxPoints = 1 << 20
+	// MaxData is for all of its string, bytes and array values, as vqt.MaxValueSize counts them.
+	MaxData = 64 << 20
+)
+
+var errTooMuchData = fmt.Errorf("the request's values take more than the limit of %d MiB, with 8 bytes for each element of an array: split it", MaxData>>20)
+
 // Decode appends a request's points, in either form, to a batch, whose Items
 // then index names.List. Points with no time get now. If it fails, the batch
 // and the names are as they were.
 func Decode(req *penstockv1.PushRequest, now int64, into *vqt.Batch, names *Names) error {
 	batchBefore, namesBefore := *into, *names
+	count := len(req.GetPoints()) + len(req.GetColumns().GetItems())
 	var err error
 	switch columns := req.GetColumns(); {
 	case len(req.GetPoints()) > 0 && columns != nil:
 		err = errors.New("a request holds points or columns, not both")
+	case count > MaxPoints:
+		err = fmt.Errorf("the request holds %d points, and the limit is %d: split it", count, MaxPoints)
 	case columns != nil:
 		err = decodeColumns(columns, now, into, names)
 	default:
@@ -38,6 +51,7 @@ func pointError(i int, item string, err error) error {
 }
 
 func decodeRows(rows []*penstockv1.Point, now int64, into *vqt.Batch, names *Names) error {
+	data := 0
 	for i, row := range rows {
 		p, err := FromPoint(row)
 		if err == nil {
@@ -45,6 +59,9 @@ func decodeRows(rows []*penstockv1.Point, now int64, into *vqt.Batch, names *Nam
 		}
 		if err != nil {
 			return pointError(i, row.GetItem(), err)
+		}
+		if data += len(p.Value.Data); data > MaxData {
+			return errTooMuchData
 		}
 		if row.TimeNs == nil {
 			p.Time = now
@@ -93,6 +110,7 @@ func decodeColumns(c *penstockv1.Columns, now int64, into *vqt.Batch, names *Nam
 		values.doubles = values.doubles[n:]
 		return values.finish()
 	}
+	data := 0
 	for i := range n {
 		if len(types) > 1 {
 			shared = types[i]
@@ -100,6 +118,9 @@ func decodeColumns(c *penstockv1.Columns, now int64, into *vqt.Batch, names *Nam
 		v, err := values.next(shared)
 		if err != nil {
 			return pointError(i, names.List[items[i]], err)
+		}
+		if data += len(v.Data); data > MaxData {
+			return errTooMuchData
 		}
 		into.AppendValue(v)
 	}

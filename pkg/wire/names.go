@@ -3,13 +3,23 @@ package wire
 import (
 	"errors"
 	"fmt"
+
+	"penstock/pkg/model"
 )
 
 // The limits of a table of names, which bound what one stream can make a node hold.
 const (
-	MaxNames     = 4 << 20
-	maxNameBytes = 512 << 20
+	MaxNames     = 16 << 20
+	maxNameBytes = 1 << 30
 )
+
+// CheckNames refuses more names, or more bytes of them, than one stream takes.
+func CheckNames(count, bytes int) error {
+	if count > MaxNames || bytes > maxNameBytes {
+		return fmt.Errorf("one push takes at most %d item names, of %d GiB in all: split it", MaxNames, maxNameBytes>>30)
+	}
+	return nil
+}
 
 // Names is one stream's table of item names. The zero value is ready.
 type Names struct {
@@ -28,8 +38,11 @@ func (n *Names) add(name string) (uint32, error) {
 	switch {
 	case name == "":
 		return 0, errors.New("the item name is empty")
-	case len(n.List) >= MaxNames || n.bytes+len(name) > maxNameBytes:
-		return 0, fmt.Errorf("a stream takes at most %d item names, of %d MiB in all: open a new one", MaxNames, maxNameBytes>>20)
+	case len(name) > model.MaxPathBytes:
+		return 0, fmt.Errorf("the item name is longer than %d bytes", model.MaxPathBytes)
+	}
+	if err := CheckNames(len(n.List)+1, n.bytes+len(name)); err != nil {
+		return 0, err
 	}
 	n.List, n.bytes = append(n.List, name), n.bytes+len(name)
 	return uint32(len(n.List) - 1), nil

@@ -84,21 +84,14 @@ func (c *cursor) finish() error {
 	return nil
 }
 
-func checkSize(size int) error {
-	if size > vqt.MaxValueSize {
-		return fmt.Errorf("the value takes %d bytes, and the limit is %d", size, vqt.MaxValueSize)
-	}
-	return nil
-}
-
 func stringValue(s string) (vqt.Value, error) {
 	if !utf8.ValidString(s) {
 		return vqt.Value{}, errors.New("the string is not UTF-8: send it as bytes")
 	}
-	return vqt.StringValue(s), checkSize(len(s))
+	return vqt.StringValue(s), vqt.CheckSize(len(s))
 }
 
-func bytesValue(b []byte) (vqt.Value, error) { return vqt.BytesValue(b), checkSize(len(b)) }
+func bytesValue(b []byte) (vqt.Value, error) { return vqt.BytesValue(b), vqt.CheckSize(len(b)) }
 
 func arrayValue(array *penstockv1.Values) (vqt.Value, error) {
 	types := array.GetTypes()
@@ -114,18 +107,16 @@ func arrayValue(array *penstockv1.Values) (vqt.Value, error) {
 		count += n
 	}
 	// Each element takes eight bytes or more, however few it took on the wire.
-	if err := checkSize(8 * count); err != nil {
+	if err := vqt.CheckSize(8 * count); err != nil {
 		return vqt.Value{}, err
 	}
-	elems := make([]vqt.Value, count)
-	for i := range elems {
-		if elems[i], err = c.next(types[0]); err != nil {
+	data := make([]byte, 0, 8*count)
+	for i := range count {
+		e, err := c.next(types[0])
+		if err != nil {
 			return vqt.Value{}, fmt.Errorf("element %d of the %s array: %w", i+1, elem, err)
 		}
+		data = vqt.AppendElement(data, e)
 	}
-	v, err := vqt.ArrayValue(elem, elems)
-	if err != nil {
-		return vqt.Value{}, err
-	}
-	return v, checkSize(len(v.Data))
+	return vqt.Value{Type: elem | vqt.Array, Data: string(data)}, vqt.CheckSize(len(data))
 }

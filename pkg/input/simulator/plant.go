@@ -37,6 +37,7 @@ func (p *plant) scan(into *vqt.Batch, now int64) {
 	for i := range p.names {
 		into.Append(vqt.Point{Item: uint64(i), Value: p.value(i), Time: now})
 	}
+	p.scans++
 }
 
 func (p *plant) value(i int) vqt.Value {

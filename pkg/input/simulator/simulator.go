@@ -4,13 +4,14 @@ package simulator
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync/atomic"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"penstock/pkg/actor"
+	"penstock/pkg/input"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/push"
@@ -18,24 +19,23 @@ import (
 	api "penstock/proto/penstock/v1"
 )
 
-// retryDelay spaces the tries of a scan that was refused.
-const retryDelay = time.Second
-
 // Simulator is an actor that writes to items below its own object.
 type Simulator struct {
 	router *push.Router
+	log    *slog.Logger
 	plant  *plant // goes on from one Run to the next
+	gaps   input.Gaps
 	status atomic.Pointer[api.ObjectStatus]
 }
 
 // New makes a simulator that starts at its first scan.
 func New(router *push.Router) *Simulator {
-	s := &Simulator{router: router}
+	s := &Simulator{router: router, log: slog.Default()}
 	s.status.Store(&api.ObjectStatus{State: actor.Good})
 	return s
 }
 
-// Run scans until ctx ends or the scans are done. A refused scan is tried again, so the values have no gap.
+// Run scans until ctx ends or the scans are done.
 func (s *Simulator) Run(ctx context.Context, object *model.Object) {
 	spec := object.Spec.(*kind.Simulator)
 	if !s.plant.fits(spec) {
@@ -50,38 +50,32 @@ func (s *Simulator) Run(ctx context.Context, object *model.Object) {
 	}
 	stream := s.router.NewStream(ctx, inPlace)
 	defer func() { stream.Close() }()
-	ticker := time.NewTicker(spec.Interval)
-	defer ticker.Stop()
-	var scan, sent vqt.Batch
-	for ctx.Err() == nil && (spec.Scans == 0 || s.plant.scans < spec.Scans) {
-		if scan.Len() == 0 {
-			s.plant.scan(&scan, time.Now().UnixNano())
-		}
+	var sent vqt.Batch
+	write := func(scans *vqt.Batch) error {
 		sent.Reset()
-		sent.Extend(&scan)
+		sent.Extend(scans)
 		receipt, err := stream.Send(push.Request{Points: &sent, Names: s.plant.names, Under: object.Path})
 		if err == nil {
 			err = receipt.Wait(context.WithoutCancel(ctx))
 		}
-		next := ticker.C
 		if err == nil {
-			scan.Reset()
-			s.plant.scans++
 			s.status.Store(&api.ObjectStatus{State: actor.Good, LastExecutionTime: timestamppb.Now()})
-		} else {
-			stream.Close()
-			stream, next = s.router.NewStream(ctx, inPlace), time.After(retryDelay)
-			s.status.Store(&api.ObjectStatus{State: actor.Bad, LastError: err.Error(), LastExecutionTime: s.Status().LastExecutionTime})
+			return nil
 		}
-		select {
-		case <-ctx.Done():
-		case <-next:
-		}
+		stream.Close()
+		stream = s.router.NewStream(ctx, inPlace)
+		s.status.Store(&api.ObjectStatus{State: actor.Bad, LastError: err.Error(), LastExecutionTime: s.status.Load().LastExecutionTime})
+		return err
 	}
+	(&scanner{spec: spec, plant: s.plant, write: write, gaps: &s.gaps, log: s.log.With("source", object.Path)}).run(ctx)
 }
 
 // Rest implements actor.Actor.
 func (s *Simulator) Rest() {}
 
 // Status implements actor.Actor.
-func (s *Simulator) Status() *api.ObjectStatus { return proto.CloneOf(s.status.Load()) }
+func (s *Simulator) Status() *api.ObjectStatus {
+	status := proto.CloneOf(s.status.Load())
+	status.Warnings = s.gaps.Warnings()
+	return status
+}
