@@ -38,7 +38,10 @@ type layout struct {
 
 type field struct{ kind, size, padding int }
 
-func newLayout(m *machine.Machine) layout { return layout{m: m, rest: m.StringArg(1), maxAlign: 1} }
+func newLayout(m *machine.Machine) layout {
+	format, _, _ := strings.Cut(m.StringArg(1), "\x00") // where Lua 5.3 stops reading
+	return layout{m: m, rest: format, maxAlign: 1}
+}
 
 // next reads the field that starts at an offset, or after its padding.
 func (y *layout) next(offset int) (f field) {
