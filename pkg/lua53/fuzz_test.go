@@ -81,8 +81,14 @@ func FuzzFormat(f *testing.F) {
 	for _, seed := range []string{"%5s|%-+8d|%#x|%08.3f", "%q %c %o %a", "%.3s%i%X%g%%", "%s% d%5.2e%G", "%100s", "%"} {
 		f.Add(seed, "text\n")
 	}
+	// Lua 5.3 has no %F, and may start a rounded %a with 2 where the same value starts with 1 here.
+	lenient := regexp.MustCompile(`%[-+ #0-9.]*F|\.\d*[aA]`)
 	f.Fuzz(func(t *testing.T, format, text string) {
-		agrees(t, "return a:format(b .. 'x', 65, -255, 1234.5625)", format, text, "^$")
+		if lenient.MatchString(format) {
+			return
+		}
+		// Lua 5.3 refuses to pad or cut a string that holds a zero byte, which is done here.
+		agrees(t, "return a:format(b .. 'x', 65, -255, 1234.5625)", format, strings.ReplaceAll(text, "\x00", "0"), "^$")
 	})
 }
 
@@ -92,6 +98,7 @@ func FuzzUnpack(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, format, data string) {
 		// An unsigned integer from 2^63 on stays positive here, so integers are compared by their bits.
-		agrees(t, `local r = {a:unpack(b)} for i, v in ipairs(r) do if math.type(v) == "integer" then r[i] = v | 0 end end return r`, format, data, "^$")
+		// A z that has no end is refused here, where Lua 5.3 reads past the data.
+		agrees(t, `local r = {a:unpack(b)} for i, v in ipairs(r) do if math.type(v) == "integer" then r[i] = v | 0 end end return r`, format, data, "unfinished string")
 	})
 }

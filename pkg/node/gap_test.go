@@ -2,9 +2,12 @@ package node_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+
+	"penstock/pkg/client"
 )
 
 func TestASimulatorReportsTheGapThatAFullJournalMakes(t *testing.T) {
@@ -15,9 +18,12 @@ func TestASimulatorReportsTheGapThatAFullJournalMakes(t *testing.T) {
 			iter:ack(saf_id)
 		end`, "enabled=false")
 	s.ctl("set", line, "journal.max_size=256KiB")
-	for c := s.client(line); pushNoise(s, c) == nil; {
-		continue
+	noise, random := make([]byte, 16<<10), rand.NewChaCha8([32]byte{})
+	var err error
+	for c := s.client(line); err == nil; err = c.Push(t.Context(), client.Point{Item: "noise", Value: noise}) {
+		_, _ = random.Read(noise)
 	}
+	s.contains(err.Error(), "the journal is full")
 	s.ctl("create", "Simulator", simulator, "items=1", "interval=10ms", "pattern=counter", fmt.Sprint("scans=", scans))
 	warns := func(start string) func() bool {
 		return func() bool {
