@@ -130,7 +130,7 @@ func (j *Journal) Run(ctx context.Context) error {
 
 	idle := time.NewTimer(idleDelay)
 	defer idle.Stop()
-	for {
+	for ctx.Err() == nil {
 		isIdle, written := false, j.Usage().Written
 		select {
 		case <-ctx.Done():
@@ -149,6 +149,7 @@ func (j *Journal) Run(ctx context.Context) error {
 			idle.Reset(idleDelay)
 		}
 	}
+	return nil
 }
 
 func (j *Journal) upkeep(idle, flush bool) error {
@@ -163,10 +164,11 @@ func (j *Journal) upkeep(idle, flush bool) error {
 	if err == nil && (j.activeIsFull() || j.replayFrom < j.index.active().Number || idle && j.activeIsWorthSealing()) {
 		err = j.roll()
 	}
+	err = errors.Join(err, j.release())
 	if usage := j.Usage(); usage.Bytes > usage.MaxSize/2 {
 		signal(j.crowded)
 	}
-	return errors.Join(err, j.release())
+	return err
 }
 
 // segmentLimit keeps segments to a small share of the limit, so that a full journal makes room as it drains. It needs mu.
