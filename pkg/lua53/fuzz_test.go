@@ -81,8 +81,8 @@ func FuzzFormat(f *testing.F) {
 	for _, seed := range []string{"%5s|%-+8d|%#x|%08.3f", "%q %c %o %a", "%.3s%i%X%g%%", "%s% d%5.2e%G", "%100s", "%"} {
 		f.Add(seed, "text\n")
 	}
-	// Lua 5.3 has no %F, and may start a rounded %a with 2 where the same value starts with 1 here.
-	lenient := regexp.MustCompile(`%[-+ #0-9.]*F|\.\d*[aA]`)
+	// Lua 5.3 has no %F, takes five flags at most, and may start a rounded %a with 2 where the same value starts with 1 here.
+	lenient := regexp.MustCompile(`%[-+ #0-9.]*F|%[-+ #0]{6}|\.\d*[aA]`)
 	f.Fuzz(func(t *testing.T, format, text string) {
 		if lenient.MatchString(format) {
 			return
