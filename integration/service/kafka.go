@@ -19,10 +19,16 @@ const kafkaVersion = "4.4.0" // also in fetch-services.sh
 type Kafka struct {
 	// Address takes plain connections with no login.
 	Address string
-	// SecureAddress takes TLS with Certificate on both sides, and Username and
-	// Password by SASL PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.
+	// TLSAddress presents Server, and takes clients that Certificate vouches for.
+	TLSAddress string
+	// SecureAddress is like TLSAddress, and also takes Username and Password by
+	// SASL PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512, or a Token by OAUTHBEARER.
 	SecureAddress string
-	Certificate   Certificate
+	// RelayedAddress is like Address, but sends clients on to RelayAddress, where
+	// nothing listens until StartRelay.
+	RelayedAddress, RelayAddress string
+	// Certificate has issued Server.
+	Certificate, Server Certificate
 
 	tb      testing.TB
 	process *process
@@ -33,13 +39,18 @@ type Kafka struct {
 func StartKafka(tb testing.TB, settings ...string) *Kafka {
 	tb.Helper()
 	java := kafkaCommand(tb)
-	k := &Kafka{Address: FreeAddress(tb), SecureAddress: FreeAddress(tb), Certificate: NewCertificate(tb), tb: tb}
+	k := &Kafka{
+		Address: FreeAddress(tb), TLSAddress: FreeAddress(tb), SecureAddress: FreeAddress(tb),
+		RelayedAddress: FreeAddress(tb), RelayAddress: FreeAddress(tb), Certificate: NewCertificate(tb), tb: tb,
+	}
+	k.Server = k.Certificate.Issue(tb)
 	controller := FreeAddress(tb)
 	dir := tb.TempDir()
-	keys := writeFile(tb, dir, "keys.pem", k.Certificate.Key+k.Certificate.Cert)
+	keys := writeFile(tb, dir, "keys.pem", k.Server.Key+k.Server.Cert)
 	config := writeFile(tb, dir, "server.properties", fmt.Sprintf(kafkaConfig,
 		k.Address, k.SecureAddress, controller, filepath.Join(dir, "data"),
-		keys, k.Certificate.CertFile, Username, Password)+strings.Join(settings, "\n"))
+		keys, k.Certificate.CertFile, Username, Password,
+		k.TLSAddress, k.RelayedAddress, k.RelayAddress)+strings.Join(settings, "\n"))
 
 	argv := java("kafka.tools.StorageTool", "format", "--config", config, "--cluster-id", "cGVuc3RvY2stdGVzdGluZw",
 		"--add-scram", fmt.Sprintf("SCRAM-SHA-256=[name=%s,password=%s]", Username, Password),
@@ -104,9 +115,9 @@ func (k *Kafka) Kill() {
 const kafkaConfig = `
 process.roles=broker,controller
 node.id=1
-listeners=OPEN://%[1]s,SECURE://%[2]s,CONTROLLER://%[3]s
-advertised.listeners=OPEN://%[1]s,SECURE://%[2]s
-listener.security.protocol.map=OPEN:PLAINTEXT,SECURE:SASL_SSL,CONTROLLER:PLAINTEXT
+listeners=OPEN://%[1]s,SECURE://%[2]s,TLS://%[9]s,RELAYED://%[10]s,CONTROLLER://%[3]s
+advertised.listeners=OPEN://%[1]s,SECURE://%[2]s,TLS://%[9]s,RELAYED://%[11]s
+listener.security.protocol.map=OPEN:PLAINTEXT,SECURE:SASL_SSL,TLS:SSL,RELAYED:PLAINTEXT,CONTROLLER:PLAINTEXT
 inter.broker.listener.name=OPEN
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@%[3]s
@@ -118,8 +129,10 @@ ssl.keystore.type=PEM
 ssl.keystore.location=%[5]s
 ssl.truststore.type=PEM
 ssl.truststore.location=%[6]s
+listener.name.tls.ssl.client.auth=required
 listener.name.secure.ssl.client.auth=required
-listener.name.secure.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.secure.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
+listener.name.secure.oauthbearer.sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";
 listener.name.secure.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_%[7]s="%[8]s";
 listener.name.secure.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
 listener.name.secure.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;

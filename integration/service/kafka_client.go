@@ -58,6 +58,16 @@ func (k *Kafka) CreateTopic(name string, partitions int, settings ...string) {
 	})
 }
 
+// Partitions counts the topic's partitions, of which a missing topic has none.
+func (k *Kafka) Partitions(topic string) int {
+	k.tb.Helper()
+	c := consumer(k.tb, k.Address)
+	defer c.Close()
+	cluster, err := c.GetMetadata(nil, true, int(patience.Milliseconds()))
+	must(k.tb, err)
+	return len(cluster.Topics[topic].Partitions)
+}
+
 // DenyWrites refuses all writes to the topic until AllowWrites. Reads go on.
 func (k *Kafka) DenyWrites(topic string) {
 	k.tb.Helper()
@@ -104,8 +114,8 @@ func (k *Kafka) awaitRules(ctx context.Context, admin *ck.AdminClient, like ck.A
 	})
 }
 
-// Consume returns all that the topic holds now, partition by partition. A topic
-// that does not exist holds nothing.
+// Consume returns all that the topic holds now, partition by partition, as a
+// read_committed consumer sees it. A topic that does not exist holds nothing.
 func (k *Kafka) Consume(topic string) []Record {
 	k.tb.Helper()
 	return Consume(k.tb, k.Address, topic)
@@ -122,23 +132,28 @@ func Consume(tb testing.TB, address, topic string) []Record {
 		return err
 	})
 	var unread []ck.TopicPartition
+	left := map[int32]bool{}
 	for p, end := range ends {
 		if end > 0 {
 			unread = append(unread, ck.TopicPartition{Topic: &topic, Partition: int32(p), Offset: 0})
+			left[int32(p)] = true
 		}
 	}
 	must(tb, c.Assign(unread))
 
 	var records []Record
-	for left := len(unread); left > 0; {
-		m, err := c.ReadMessage(patience)
-		must(tb, err)
-		at, end := int64(m.TopicPartition.Offset), ends[m.TopicPartition.Partition]
-		if at < end {
-			records = append(records, newRecord(m))
-		}
-		if at == end-1 {
-			left--
+	for len(left) > 0 {
+		switch event := c.Poll(int(patience.Milliseconds())).(type) {
+		case *ck.Message:
+			if at := event.TopicPartition; int64(at.Offset) < ends[at.Partition] {
+				records = append(records, newRecord(event))
+			} else {
+				delete(left, at.Partition)
+			}
+		case ck.PartitionEOF: // a transaction's marker can be the last record
+			delete(left, event.Partition)
+		default:
+			tb.Fatalf("reading topic %s: got %v", topic, event)
 		}
 	}
 	slices.SortStableFunc(records, func(a, b Record) int { return a.Partition - b.Partition })
@@ -173,7 +188,7 @@ func endOffsets(c *ck.Consumer, topic string) ([]int64, error) {
 
 // serving succeeds once the broker answers.
 func (k *Kafka) serving() error {
-	if err := errors.Join(listening(k.Address), listening(k.SecureAddress)); err != nil {
+	if err := errors.Join(listening(k.Address), listening(k.SecureAddress), listening(k.TLSAddress), listening(k.RelayedAddress)); err != nil {
 		return err
 	}
 	c := consumer(k.tb, k.Address)
@@ -189,7 +204,7 @@ func consumer(tb testing.TB, address string) *ck.Consumer {
 	c, err := ck.NewConsumer(&ck.ConfigMap{
 		"bootstrap.servers": address, "log_level": 0,
 		"group.id": "unused", "enable.auto.commit": false, "auto.offset.reset": "earliest",
-		"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10,
+		"enable.partition.eof": true, "fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10,
 	})
 	must(tb, err)
 	return c

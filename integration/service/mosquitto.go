@@ -17,9 +17,11 @@ import (
 type Mosquitto struct {
 	// URL takes plain connections with no login.
 	URL string
-	// SecureURL takes TLS with Certificate on both sides, and Username and Password.
-	SecureURL   string
-	Certificate Certificate
+	// SecureURL presents Server, and takes clients that Certificate vouches for,
+	// with Username and Password.
+	SecureURL string
+	// Certificate has issued Server.
+	Certificate, Server Certificate
 
 	tb      testing.TB
 	dir     string
@@ -41,10 +43,11 @@ func StartMosquitto(tb testing.TB, settings ...string) *Mosquitto {
 		URL: "tcp://" + loopback(open), SecureURL: "tls://" + loopback(secure), Certificate: NewCertificate(tb),
 		tb: tb, dir: tb.TempDir(), denied: map[string]bool{},
 	}
+	m.Server = m.Certificate.Issue(tb)
 	m.writeRules()
 	writeFile(tb, m.dir, "passwords", passwordLine(Username)+passwordLine(observer))
 	config := writeFile(tb, m.dir, "mosquitto.conf", fmt.Sprintf(mosquittoConfig,
-		m.dir, strings.Join(settings, "\n"), open, secure, m.Certificate.CertFile, m.Certificate.KeyFile))
+		m.dir, strings.Join(settings, "\n"), open, secure, m.Certificate.CertFile, m.Server.CertFile, m.Server.KeyFile))
 	m.process = newProcess(tb, "Mosquitto", m.dir, program, "-c", config)
 	m.Start()
 	return m
@@ -148,7 +151,7 @@ listener %[3]d 127.0.0.1
 
 listener %[4]d 127.0.0.1
 cafile %[5]s
-certfile %[5]s
-keyfile %[6]s
+certfile %[6]s
+keyfile %[7]s
 require_certificate true
 `

@@ -3,9 +3,12 @@
 package kafka
 
 import (
-	"fmt"
+	"context"
+	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
@@ -13,28 +16,27 @@ import (
 // client is a librdkafka producer whose events are always drained.
 type client struct {
 	*ck.Producer
+	admin     *ck.AdminClient
+	allDown   atomic.Bool // every known broker has failed at some time
 	lastError atomic.Pointer[ck.Error]
 	drained   chan struct{}
 }
 
-func newClient(props map[string]string, log *slog.Logger) (*client, error) {
+func newClient(to cluster, log *slog.Logger) (*client, error) {
 	logs := make(chan ck.LogEvent, 16)
-	conf := ck.ConfigMap{
+	p, err := connect(to, ck.NewProducer, ck.ConfigMap{
 		// The defaults copy every message back and allocate 24 MB of channels.
 		"go.delivery.report.fields": "none",
 		"go.events.channel.size":    16,
 		"go.produce.channel.size":   0,
 		"go.logs.channel.enable":    true,
 		"go.logs.channel":           logs,
-	}
-	for name, value := range props {
-		conf[name] = value
-	}
-	p, err := ck.NewProducer(&conf)
+	})
 	if err != nil {
-		return nil, fmt.Errorf("configure the producer: %w", err)
+		return nil, err
 	}
-	c := &client{Producer: p, drained: make(chan struct{})}
+	admin, _ := ck.NewAdminClientFromProducer(p) // fails only on a closed producer
+	c := &client{Producer: p, admin: admin, drained: make(chan struct{})}
 	go c.drain(logs, log)
 	return c, nil
 }
@@ -58,6 +60,9 @@ func (c *client) drain(logs <-chan ck.LogEvent, log *slog.Logger) {
 
 // note keeps the most telling recent error.
 func (c *client) note(err ck.Error) {
+	if err.Code() == ck.ErrAllBrokersDown {
+		c.allDown.Store(true)
+	}
 	last := c.lastError.Load()
 	if last != nil && (last.IsFatal() || err.Code() == ck.ErrAllBrokersDown) {
 		return
@@ -69,4 +74,55 @@ func (c *client) note(err ck.Error) {
 func (c *client) close() {
 	c.Close()
 	<-c.drained
+}
+
+// errNotYet makes persist try again.
+var errNotYet = errors.New("the broker is not ready")
+
+// persist repeats a request until it has an answer, or fault gives a reason not
+// to. Each try is short, since most cannot be interrupted and so delay Close.
+func persist(ctx context.Context, fault func() error, request func(context.Context) error) error {
+	for wait := 250 * time.Millisecond; ctx.Err() == nil; wait = min(2*wait, 3*time.Second) {
+		try, cancel := context.WithTimeout(ctx, wait)
+		err := request(try)
+		cancel()
+		if !unanswered(err) {
+			return err
+		}
+		if err := fault(); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+func unanswered(err error) bool {
+	if e, ok := errors.AsType[ck.Error](err); ok {
+		return !e.TxnRequiresAbort() && (e.IsRetriable() || e.IsTimeout()) ||
+			is(e, ck.ErrTransport, ck.ErrAllBrokersDown, ck.ErrDestroyBroker, ck.ErrRequestTimedOut, ck.ErrLeaderNotAvailable, ck.ErrNotLeaderForPartition, ck.ErrNotController)
+	}
+	return errors.Is(err, errNotYet) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+}
+
+// metadata asks about one topic, or about none if it is nil. The context must have a deadline.
+func (c *client) metadata(ctx context.Context, topic *string) (*ck.Metadata, error) {
+	deadline, _ := ctx.Deadline()
+	return c.GetMetadata(topic, false, max(1, int(time.Until(deadline).Milliseconds())))
+}
+
+// failure turns the library's "no error" value into nil.
+func failure(err ck.Error) error {
+	if err.Code() == ck.ErrNoError {
+		return nil
+	}
+	return err
+}
+
+func is(err error, codes ...ck.ErrorCode) bool {
+	e, ok := errors.AsType[ck.Error](err)
+	return ok && slices.Contains(codes, e.Code())
 }

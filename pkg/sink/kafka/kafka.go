@@ -4,6 +4,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/sink"
 	"penstock/pkg/sink/internal/driver"
+	"penstock/pkg/sink/internal/failover"
 )
 
 // maxProducers bounds concurrent Sends. Producers beyond the first exist only
@@ -20,48 +22,80 @@ const maxProducers = 4
 
 // New returns a sink for the cluster. It connects on the first Send.
 func New(cfg kind.Kafka, log *slog.Logger) (sink.Sink, error) {
-	if err := Check(cfg); err != nil {
-		return nil, err
-	}
-	props, err := settings(cfg)
+	clusters, err := usable(cfg)
 	if err != nil {
 		return nil, err
 	}
-	window := new(atomic.Int64)
-	window.Store(maxWindowBytes)
-	return driver.New(driver.Config{
-		Name: "kafka " + cfg.BootstrapServers,
-		Dial: func(context.Context) (driver.Conn, error) {
-			client, err := newClient(props, log)
-			if err != nil {
-				return nil, err
-			}
-			return newProducer(client, cfg, window), nil
-		},
-		MaxConns: maxProducers,
-		Timeout:  cfg.Timeout,
-		Log:      log,
+	var sinks []sink.Sink
+	for _, c := range clusters {
+		window := newWindow()
+		sinks = append(sinks, newDriver(c, maxProducers, log, func() (driver.Conn, error) { return newProducer(c, window, log) }))
+	}
+	if cfg.Failover == nil {
+		return sinks[0], nil
+	}
+	return failover.New(failover.Config{
+		Primary: sinks[0], Failover: sinks[1], Interval: cfg.Failover.ReturnToOnline, Log: log,
+		Outage: func(err error) bool { return !errors.Is(err, driver.ErrNoTopic) && !errors.As(err, new(topicFault)) },
+		Probe:  func(ctx context.Context) error { return probe(ctx, clusters[0]).Err },
 	}), nil
 }
 
+func newDriver(c cluster, conns int, log *slog.Logger, dial func() (driver.Conn, error)) *driver.Driver {
+	topic, key, _ := Templates(c.Kafka) // Check has parsed them
+	return driver.New(driver.Config{
+		Name: c.name(), Topic: topic, Key: key, MaxConns: conns, Timeout: c.Timeout, Log: log,
+		Dial: func(context.Context) (driver.Conn, error) { return dial() },
+	})
+}
+
+func newWindow() *atomic.Int64 {
+	window := new(atomic.Int64)
+	window.Store(maxWindowBytes)
+	return window
+}
+
+// usable returns cfg's clusters if it is sound and this build can reach them.
+func usable(cfg kind.Kafka) ([]cluster, error) {
+	if err := Check(cfg); err != nil {
+		return nil, err
+	}
+	clusters, err := clustersOf(cfg)
+	for _, c := range clusters {
+		if c.SASL != nil && c.SASL.Mechanism == kind.GSSAPI && try(map[string]string{"builtin.features": "sasl_gssapi"}) != nil {
+			return nil, errors.New("this program has no GSSAPI (Kerberos): build it with -tags dynamic against a librdkafka that has")
+		}
+	}
+	return clusters, err
+}
+
 // Check says what is wrong with cfg. It makes no connection and reads none of
-// the files that cfg names, so any node can call it.
+// the files that cfg names, so any node can call it. It accepts GSSAPI, as the
+// component that will run the sink may have another build.
 func Check(cfg kind.Kafka) error {
-	props, err := settings(cfg)
+	clusters, err := clustersOf(cfg)
 	if err != nil {
 		return err
 	}
-	delete(props, "bootstrap.servers")
-	if props["ssl.key.pem"] == "" || props["ssl.certificate.pem"] == "" {
-		// Half of a pair cannot be checked without the file that holds the other.
-		delete(props, "ssl.key.pem")
-		delete(props, "ssl.certificate.pem")
+	for _, c := range clusters {
+		// With no servers and no protocol, the client neither dials nor logs in.
+		maps.DeleteFunc(c.props, func(name, _ string) bool {
+			return name == "bootstrap.servers" || name == "security.protocol" || name == "sasl.mechanisms" ||
+				strings.HasSuffix(name, ".location")
+		})
+		if c.UsesTLS() {
+			c.props["security.protocol"] = "ssl" // to have ciphers and curves checked
+		}
+		if err := try(c.props); err != nil {
+			return err
+		}
 	}
-	maps.DeleteFunc(props, func(name, _ string) bool {
-		return strings.HasPrefix(name, "ssl.") && strings.HasSuffix(name, ".location")
-	})
-	props["log_level"] = "0"
-	client, err := newClient(props, slog.New(slog.DiscardHandler))
+	return nil
+}
+
+// try has librdkafka check the properties.
+func try(props map[string]string) error {
+	client, err := newClient(cluster{props: props}.with("log_level", "0"), slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

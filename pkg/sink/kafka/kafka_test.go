@@ -28,10 +28,6 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func config(address, topic string) kind.Kafka {
-	return kind.Kafka{BootstrapServers: address, Topic: topic, Partition: -1, Timeout: sinktest.Patience}
-}
-
 func open(tb testing.TB, cfg kind.Kafka, secrets ...string) sink.Sink {
 	tb.Helper()
 	return sinktest.Open(tb, kafka.New, cfg, secrets...)
@@ -62,6 +58,7 @@ func startMock(tb testing.TB, topic string) *ck.MockCluster {
 
 func broker(t *testing.T, address, topic string) sinktest.Broker {
 	return sinktest.Broker{
+		Topic: topic,
 		Open: func(timeout time.Duration) sink.Sink {
 			cfg := config(address, topic)
 			cfg.Timeout = timeout
@@ -186,11 +183,10 @@ func TestMendableFaultsHoldTheData(t *testing.T) {
 	k := cluster.Get(t)
 	topic := k.NewTopic(1)
 	for cause, edit := range map[string]func(*kind.Kafka){
-		"names no topic":     func(c *kind.Kafka) { c.Topic = "" },
-		"has no partition 5": func(c *kind.Kafka) { c.Partition = 5 },
-		"Unknown topic": func(c *kind.Kafka) {
-			c.Topic, c.Properties = "absent", map[string]string{"allow.auto.create.topics": "false"}
-		},
+		"names no topic":        func(c *kind.Kafka) { c.Topic = "" },
+		"has no partition 5":    func(c *kind.Kafka) { c.Partition = 5 },
+		"absent does not exist": func(c *kind.Kafka) { c.Topic, c.TopicCreation.Enabled = "absent", false },
+		"cannot be created":     func(c *kind.Kafka) { c.Topic, c.TopicCreation.ReplicationFactor = "absent", 3 },
 	} {
 		t.Run(cause, func(t *testing.T) {
 			cfg := config(k.Address, topic)
@@ -210,43 +206,15 @@ func TestBatchBeyondTheWindow(t *testing.T) {
 	}
 }
 
-func TestSecurity(t *testing.T) {
-	k := cluster.Get(t)
-	topic, cert := k.NewTopic(1), k.Certificate
-	secure := func(mechanism, password string, tls kind.TLS) kind.Kafka {
-		cfg := config(k.SecureAddress, topic)
-		cfg.SecurityProtocol, cfg.TLS = "sasl_ssl", &tls
-		cfg.SASL = &kind.SASL{Mechanism: mechanism, Username: service.Username, Password: password}
-		cfg.Properties = map[string]string{"debug": "all"}
-		return cfg
-	}
-	text := kind.TLS{CA: cert.Cert, Cert: cert.Cert, Key: cert.Key}
-	files := kind.TLS{CAFile: cert.CertFile, CertFile: cert.CertFile, KeyFile: cert.KeyFile}
-	secrets := []string{service.Password, "wrong-password", strings.Split(cert.Key, "\n")[2]}
-
-	for mechanism, tls := range map[string]kind.TLS{"PLAIN": text, "SCRAM-SHA-256": files, "SCRAM-SHA-512": text} {
-		t.Run(mechanism, func(t *testing.T) {
-			sinktest.Deliver(t, open(t, secure(mechanism, service.Password, tls), secrets...), sinktest.Numbered(0, 10))
-		})
-	}
-	for cause, cfg := range map[string]kind.Kafka{
-		"Authentication failed":     secure("PLAIN", "wrong-password", text),
-		"certificate verify failed": secure("PLAIN", service.Password, kind.TLS{CA: service.NewCertificate(t).Cert}),
-		"ssl.ca.location":           secure("PLAIN", service.Password, kind.TLS{CAFile: cert.CertFile + ".absent"}),
-	} {
-		t.Run(cause, func(t *testing.T) {
-			err := sinktest.Refused(t, open(t, cfg, secrets...), sinktest.Numbered(0, 10), cause)
-			sinktest.Conceals(t, err.Error(), secrets...)
-		})
-	}
-}
-
 func TestCheckAsksLibrdkafka(t *testing.T) {
 	for cause, edit := range map[string]func(*kind.Kafka){
 		"no.such.property": func(c *kind.Kafka) { c.Properties = map[string]string{"no.such.property": "1"} },
 		"batch.size":       func(c *kind.Kafka) { c.Properties = map[string]string{"batch.size": "large"} },
 		"max.in.flight":    func(c *kind.Kafka) { c.Properties = map[string]string{"max.in.flight": "6"} },
-		"ssl.key.pem": func(c *kind.Kafka) {
+		"ssl.cipher.suites": func(c *kind.Kafka) {
+			c.SecurityProtocol, c.Properties = "ssl", map[string]string{"ssl.cipher.suites": "none-such"}
+		},
+		"client certificate": func(c *kind.Kafka) {
 			c.SecurityProtocol, c.TLS = "ssl", &kind.TLS{Cert: service.NewCertificate(t).Cert, Key: "hush-hush"}
 		},
 	} {
@@ -256,4 +224,22 @@ func TestCheckAsksLibrdkafka(t *testing.T) {
 		sinktest.Mentions(t, err, cause)
 		sinktest.Conceals(t, err.Error(), "hush-hush")
 	}
+}
+
+func TestCheckTakesTheReferencesProperties(t *testing.T) {
+	cfg := sound()
+	cfg.SecurityProtocol, cfg.Properties = "ssl", map[string]string{}
+	for pair := range strings.FieldsSeq(`
+		ssl.cipher.suites=HIGH ssl.curves.list=P-256 ssl.sigalgs.list=ECDSA+SHA256 builtin.features=gzip,ssl,zstd
+		message.copy.max.bytes=1000 receive.message.max.bytes=2000000 metadata.request.timeout.ms=1000
+		metadata.max.age.ms=1000 topic.blacklist=old.* topic.metadata.refresh.interval.ms=1000
+		topic.metadata.refresh.fast.interval.ms=100 topic.metadata.refresh.sparse=true socket.send.buffer.bytes=0
+		socket.receive.buffer.bytes=0 socket.nagle.disable=false socket.max.fails=1 broker.address.ttl=1000
+		reconnect.backoff.ms=100 reconnect.backoff.max.ms=2000 retry.backoff.ms=100 api.version.request=true
+		api.version.request.timeout.ms=1000 api.version.fallback.ms=0 broker.version.fallback=0.10.2.1
+		queue.buffering.backpressure.threshold=1 compression.level=3 transaction.timeout.ms=60000`) {
+		name, value, _ := strings.Cut(pair, "=")
+		cfg.Properties[name] = value
+	}
+	must(t, kafka.Check(cfg))
 }

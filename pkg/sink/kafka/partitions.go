@@ -12,6 +12,9 @@ type partitions []bool
 // proven reports whether the key's partition has confirmed a message.
 func (p partitions) proven(key []byte) bool { return len(p) > 0 && p[p.of(key)] }
 
+// prove records that it has.
+func (p partitions) prove(key []byte) { p[p.of(key)] = true }
+
 // of predicts the client's choice of partition.
 func (p partitions) of(key []byte) int {
 	if len(p) == 1 {

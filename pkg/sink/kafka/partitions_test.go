@@ -28,7 +28,9 @@ func TestPredictsTheClientsPartition(t *testing.T) {
 	for n := range len(path) {
 		batch.Messages = append(batch.Messages, sink.Message{Key: []byte(path[:n])})
 	}
-	cfg := kind.Kafka{BootstrapServers: mock.BootstrapServers(), Topic: "plant", Partition: -1, Timeout: time.Minute}
+	cfg := kind.Kafka{Topic: "plant", Partition: -1, KafkaConnection: kind.KafkaConnection{
+		KafkaCluster: kind.KafkaCluster{BootstrapServers: mock.BootstrapServers()}, Timeout: time.Minute,
+	}}
 	sinktest.Deliver(t, sinktest.Open(t, New, cfg), batch)
 
 	records := service.Consume(t, cfg.BootstrapServers, cfg.Topic)

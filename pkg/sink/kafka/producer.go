@@ -7,13 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"penstock/pkg/kind"
-	"penstock/pkg/sink"
 	"penstock/pkg/sink/internal/driver"
 )
 
@@ -24,23 +23,23 @@ const (
 
 	pollInterval = 50 * time.Millisecond  // between looks at the client's errors
 	grace        = 500 * time.Millisecond // for answers that are under way at a failure
-	metadataWait = 3 * time.Second        // nothing can interrupt it, so it delays Close
 )
 
 // producer is a driver.Conn. It never outlives a failure, since librdkafka
 // would remember a refused topic and could still hold messages.
 type producer struct {
-	client    *client
-	topic     string
-	key       []byte
-	partition int32
-	reports   chan ck.Event
+	client  *client
+	cfg     cluster
+	reports chan ck.Event
 
 	// window bounds the bytes in flight. It is shared with the sink's other
 	// producers, and shrinks if the broker takes less than the client sends.
 	window *atomic.Int64
-	// topics holds those that have confirmed a message.
+	// topics holds those that are known to exist.
 	topics map[string]partitions
+	// limits holds topics' largest record batches, and heard when the cluster last answered.
+	limits map[string]int
+	heard  time.Time
 
 	flying      int // unconfirmed messages
 	flyingBytes int64
@@ -48,15 +47,15 @@ type producer struct {
 	recordTopic string
 }
 
-func newProducer(c *client, cfg kind.Kafka, window *atomic.Int64) *producer {
-	p := &producer{
-		client: c, topic: cfg.Topic, partition: cfg.Partition, window: window,
-		reports: make(chan ck.Event, maxWindow), topics: map[string]partitions{},
+func newProducer(to cluster, window *atomic.Int64, log *slog.Logger) (*producer, error) {
+	c, err := newClient(to, log)
+	if err != nil {
+		return nil, err
 	}
-	if cfg.Key != "" {
-		p.key = []byte(cfg.Key)
-	}
-	return p
+	return &producer{
+		client: c, cfg: to, window: window,
+		reports: make(chan ck.Event, maxWindow), topics: map[string]partitions{}, limits: map[string]int{},
+	}, nil
 }
 
 func (p *producer) Close() { p.client.close() }
@@ -67,8 +66,10 @@ func (p *producer) Send(ctx context.Context, job *driver.Job) error {
 	err := p.pipeline(ctx, job, poll.C)
 	if err != nil {
 		p.abandon(job, poll.C)
+		return err
 	}
-	return err
+	p.heard = time.Now()
+	return nil
 }
 
 func (p *producer) pipeline(ctx context.Context, job *driver.Job, poll <-chan time.Time) error {
@@ -81,26 +82,36 @@ func (p *producer) pipeline(ctx context.Context, job *driver.Job, poll <-chan ti
 		}
 		return nil
 	}
+	invalid := map[string]error{} // topics that the cluster will not have
 	for i := job.Next(0); i < len(job.Messages); i = job.Next(i + 1) {
-		topic := cmp.Or(job.Messages[i].Topic, p.topic)
+		topic := job.TopicOf(i)
 		if topic == "" {
-			return cmp.Or(land(0, 0), errors.New("the message names no topic, and the sink has none"))
+			return cmp.Or(land(0, 0), driver.ErrNoTopic)
 		}
-		key := p.keyOf(job, &job.Messages[i])
-		room, proven := maxWindow-1, p.topics[topic].proven(key)
+		key := job.KeyOf(i)
+		proven := p.topics[topic].proven(key)
 		if !proven {
-			if err := checkTopic(topic); err != nil {
+			if err := land(0, 0); err != nil {
+				return err
+			}
+			err := invalid[topic]
+			if err == nil {
+				err = p.meet(ctx, job, topic)
+			}
+			if errors.As(err, new(invalidTopic)) {
+				invalid[topic] = err
 				job.Reject(i, err.Error())
 				continue
+			} else if err != nil {
+				return err
 			}
-			room = 0
 		}
 		size := p.size(job, i)
-		if err := land(room, p.window.Load()-size); err != nil {
+		if err := land(maxWindow-1, p.window.Load()-size); err != nil {
 			return err
 		}
 		err := p.produce(job, i, topic)
-		for is(err, ck.ErrQueueFull) { // the pass-through made the queue small
+		for is(err, ck.ErrQueueFull) { // the queue is set small
 			// Room comes back a moment after the reports, so this may wait for
 			// a poll with nothing in flight.
 			if err := p.await(ctx, job, poll); err != nil {
@@ -110,7 +121,7 @@ func (p *producer) pipeline(ctx context.Context, job *driver.Job, poll <-chan ti
 		}
 		switch {
 		case is(err, ck.ErrMsgSizeTooLarge):
-			job.Reject(i, fmt.Sprintf("too large: %d bytes exceed the producer's message.max.bytes", size))
+			job.Reject(i, fmt.Sprintf("too large: %d bytes exceed message_max_bytes", size))
 			continue
 		case err != nil:
 			// An earlier message's report, if there is one, tells the cause better.
@@ -122,45 +133,20 @@ func (p *producer) pipeline(ctx context.Context, job *driver.Job, poll <-chan ti
 			if err := land(0, 0); err != nil {
 				return err
 			}
-			p.prove(topic, key)
+			p.topics[topic].prove(key)
 		}
 	}
 	return land(0, 0)
-}
-
-// prove records that the key's partition has confirmed a message. If the number
-// of partitions cannot be had, the next message travels alone and asks again.
-func (p *producer) prove(topic string, key []byte) {
-	known := p.topics[topic]
-	if len(known) == 0 {
-		known = make(partitions, p.countPartitions(topic))
-		p.topics[topic] = known
-	}
-	if len(known) > 0 {
-		known[known.of(key)] = true
-	}
-}
-
-// countPartitions returns how many the producer chooses among, or 0 if unknown.
-func (p *producer) countPartitions(topic string) int {
-	if p.partition != ck.PartitionAny {
-		return 1
-	}
-	cluster, err := p.client.GetMetadata(&topic, false, int(metadataWait.Milliseconds()))
-	if err != nil {
-		return 0
-	}
-	return len(cluster.Topics[topic].Partitions)
 }
 
 func (p *producer) produce(job *driver.Job, i int, topic string) error {
 	m, r := &job.Messages[i], &p.record
 	p.recordTopic = topic
 	*r = ck.Message{
-		TopicPartition: ck.TopicPartition{Topic: &p.recordTopic, Partition: p.partition},
-		Key:            p.keyOf(job, m), Value: m.Payload, Headers: r.Headers[:0], Opaque: i,
+		TopicPartition: ck.TopicPartition{Topic: &p.recordTopic, Partition: p.cfg.partitionOf(topic)},
+		Key:            job.KeyOf(i), Value: m.Payload, Headers: r.Headers[:0], Opaque: i,
 	}
-	if r.Value == nil {
+	if r.Value == nil && topic != p.cfg.positions {
 		r.Value = []byte{} // nil would be a tombstone, which deletes the key's history
 	}
 	for _, h := range m.Headers {
@@ -169,19 +155,9 @@ func (p *producer) produce(job *driver.Job, i int, topic string) error {
 	return p.client.Produce(r, p.reports)
 }
 
-func (p *producer) keyOf(job *driver.Job, m *sink.Message) []byte {
-	switch {
-	case m.Key != nil:
-		return m.Key
-	case p.key != nil:
-		return p.key
-	}
-	return job.Key
-}
-
 func (p *producer) size(job *driver.Job, i int) int64 {
 	m := &job.Messages[i]
-	n := recordOverhead + len(p.keyOf(job, m)) + len(m.Payload)
+	n := recordOverhead + len(job.KeyOf(i)) + len(m.Payload)
 	for _, h := range m.Headers {
 		n += recordOverhead + len(h.Key) + len(h.Value)
 	}
@@ -214,7 +190,7 @@ func (p *producer) report(job *driver.Job, event ck.Event) error {
 		// report with the cause is still to come.
 		return nil
 	case !tooLarge(err):
-		return p.explain(cmp.Or(job.Messages[i].Topic, p.topic), err)
+		return p.explain(job.TopicOf(i), err)
 	case flying == 1:
 		job.Reject(i, fmt.Sprintf("too large: %d bytes exceed the topic's max.message.bytes", bytes))
 	default:
@@ -279,25 +255,29 @@ func (p *producer) abandon(job *driver.Job, poll <-chan time.Time) {
 	}
 }
 
+// topicFault is a failure that concerns one topic, and is no reason to fail over.
+type topicFault struct{ error }
+
+func (t topicFault) Unwrap() error { return t.error }
+
 // explain turns a message's failure into what its operator needs to know.
 func (p *producer) explain(topic string, err error) error {
-	if is(err, ck.ErrFatal) || is(err, ck.ErrPurgeQueue) {
+	if is(err, ck.ErrFatal, ck.ErrPurgeQueue) {
 		err = cmp.Or(p.client.GetFatalError(), err)
 	}
+	return explainTopic(topic, p.cfg.Partition, err)
+}
+
+func explainTopic(topic string, partition int32, err error) error {
 	switch {
-	case is(err, ck.ErrTopicAuthorizationFailed), is(err, ck.ErrClusterAuthorizationFailed):
-		return fmt.Errorf("topic %s: permission denied: %w", topic, err)
+	case is(err, ck.ErrTopicAuthorizationFailed, ck.ErrClusterAuthorizationFailed):
+		return topicFault{fmt.Errorf("topic %s: permission denied: %w", topic, err)}
 	case is(err, ck.ErrUnknownPartition):
-		return fmt.Errorf("topic %s has no partition %d: %w", topic, p.partition, err)
+		return topicFault{fmt.Errorf("topic %s has no partition %d: %w", topic, partition, err)}
+	case is(err, ck.ErrUnknownTopicOrPart, ck.ErrUnknownTopic):
+		return topicFault{fmt.Errorf("topic %s does not exist: %w", topic, err)}
 	}
 	return fmt.Errorf("topic %s: %w", topic, err)
 }
 
-func tooLarge(err error) bool {
-	return is(err, ck.ErrMsgSizeTooLarge) || is(err, ck.ErrRecordListTooLarge)
-}
-
-func is(err error, code ck.ErrorCode) bool {
-	e, ok := errors.AsType[ck.Error](err)
-	return ok && e.Code() == code
-}
+func tooLarge(err error) bool { return is(err, ck.ErrMsgSizeTooLarge, ck.ErrRecordListTooLarge) }

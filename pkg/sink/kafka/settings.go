@@ -1,21 +1,67 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"penstock/pkg/kind"
+	"penstock/pkg/sink/certs"
+	"penstock/pkg/sink/template"
 )
 
-// settings checks cfg and translates it to librdkafka's properties.
-func settings(cfg kind.Kafka) (map[string]string, error) {
-	if err := validate(cfg); err != nil {
+const defaultMessageMax = 1_000_000 // librdkafka's
+
+// cluster is a sink's settings for one of its clusters.
+type cluster struct {
+	kind.Kafka
+	props     map[string]string // librdkafka's, less what connect loads
+	positions string            // a transactional sink's topic for them
+}
+
+// Templates parses the sink's topic and key, for a caller that names each message's own.
+func Templates(cfg kind.Kafka) (topic, key template.Template, err error) {
+	if topic, err = template.Parse(cfg.Topic, template.KafkaTopic); err != nil {
+		return topic, key, fmt.Errorf("topic: %w", err)
+	}
+	if key, err = template.Parse(cfg.Key, template.Key); err != nil {
+		return topic, key, fmt.Errorf("key: %w", err)
+	}
+	return topic, key, nil
+}
+
+// clustersOf checks cfg, and returns the primary cluster and any failover.
+func clustersOf(cfg kind.Kafka) ([]cluster, error) {
+	if cfg.Timeout <= 0 {
+		return nil, errors.New("timeout must be positive")
+	}
+	_, _, err := Templates(cfg)
+	if err := cmp.Or(err, cfg.Validate(), cfg.TopicCreation.Validate()); err != nil {
 		return nil, err
 	}
-	s := map[string]string{
+	primary, err := newCluster(cfg)
+	if err != nil || cfg.Failover == nil {
+		return []cluster{primary}, err
+	}
+	cfg.KafkaCluster = cfg.Failover.KafkaCluster
+	second, err := newCluster(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("failover: %w", err)
+	}
+	return []cluster{primary, second}, nil
+}
+
+func newCluster(cfg kind.Kafka) (cluster, error) {
+	if err := checkCluster(cfg.KafkaCluster); err != nil {
+		return cluster{}, err
+	}
+	creation := cfg.TopicCreation
+	c := cluster{Kafka: cfg, props: map[string]string{
 		// Idempotence makes retries neither repeat nor reorder, and the gapless
 		// guarantee stops the producer rather than go on past a failed message.
 		"enable.idempotence":       "true",
@@ -23,156 +69,121 @@ func settings(cfg kind.Kafka) (map[string]string, error) {
 		"message.timeout.ms":       "0", // the sink keeps the time
 		// Unlike murmur2_random, this also keeps keyless messages in order.
 		"partitioner": "murmur2",
+		// A topic that the broker creates unasked has the broker's defaults.
+		"allow.auto.create.topics": strconv.FormatBool(creation.Enabled && creation.Partitions < 0 && creation.ReplicationFactor < 0),
 
-		// The pass-through may change the rest.
+		// The user may change the rest.
 		"linger.ms":                         "0",
 		"reconnect.backoff.max.ms":          "1000",
 		"topic.metadata.propagation.max.ms": "3000", // until a missing topic is an error
 		"socket.keepalive.enable":           "true",
 		"socket.nagle.disable":              "true",
-	}
-	set := func(name, value string) {
-		if value != "" {
-			s[name] = value
-		}
-	}
-	set("bootstrap.servers", cfg.BootstrapServers)
-	set("client.id", cfg.ClientID)
-	set("compression.codec", cfg.Compression)
-	set("security.protocol", cfg.SecurityProtocol)
-	if t := cfg.TLS; t != nil {
-		set("ssl.ca.pem", t.CA)
-		set("ssl.ca.location", t.CAFile)
-		set("ssl.certificate.pem", t.Cert)
-		set("ssl.certificate.location", t.CertFile)
-		set("ssl.key.pem", t.Key)
-		set("ssl.key.location", t.KeyFile)
-	}
-	if l := cfg.SASL; l != nil {
-		set("sasl.mechanisms", l.Mechanism)
-		set("sasl.username", l.Username)
-		set("sasl.password", l.Password)
-	}
+	}}
+	named := tuning(cfg.KafkaTuning)
+	maps.Copy(named, access(cfg.KafkaCluster))
+	named["client.id"] = cfg.ClientID
+	maps.DeleteFunc(named, func(_, value string) bool { return value == "" })
+	maps.Copy(c.props, named)
 	for _, given := range slices.Sorted(maps.Keys(cfg.Properties)) {
 		name, value := canonical(given), cfg.Properties[given]
-		if why := refusal(name, value); why != "" {
-			return nil, fmt.Errorf("properties: %s is refused: %s", given, why)
+		why := refusal(name, value)
+		if why == "" && named[name] != "" {
+			why = "it is set twice, or follows from a property beside properties"
 		}
-		s[name] = value
+		if why != "" {
+			return cluster{}, fmt.Errorf("properties: %s is refused: %s", given, why)
+		}
+		c.props[name], named[name] = value, value
 	}
-	return s, nil
+	if queue, err := strconv.Atoi(c.props["queue.buffering.max.kbytes"]); err == nil && queue < (c.messageMax()+1023)/1024 {
+		return cluster{}, errors.New("queue_buffering_max_size (queue.buffering.max.kbytes) is below message_max_bytes, so a large message would wait for ever")
+	}
+	return c, nil
 }
 
-func validate(cfg kind.Kafka) error {
-	if strings.Trim(cfg.BootstrapServers, ", ") == "" {
+func checkCluster(c kind.KafkaCluster) error {
+	switch {
+	case len(servers(c)) == 0:
 		return errors.New("bootstrap_servers names no broker")
-	}
-	if strings.Contains(cfg.BootstrapServers, "@") { // errors and logs show the addresses
+	case strings.Contains(c.BootstrapServers, "@"): // errors and logs show the addresses
 		return errors.New("bootstrap_servers must not hold a login: use the sasl section")
 	}
-	if cfg.Timeout <= 0 {
-		return errors.New("timeout must be positive")
-	}
-	if cfg.Topic != "" {
-		if err := checkTopic(cfg.Topic); err != nil {
-			return err
+	if s := c.SASL; s != nil {
+		err := s.Validate()
+		if err == nil && s.Kerberos != nil {
+			err = s.Kerberos.Validate()
+		}
+		if err != nil {
+			return fmt.Errorf("sasl: %w", err)
 		}
 	}
-	if cfg.TLS != nil {
-		if err := cfg.TLS.Validate(); err != nil {
-			return fmt.Errorf("tls: %w", err)
-		}
-	}
-	return cfg.Validate()
+	return cmp.Or(certs.Check(c.TLS), c.Validate())
 }
 
-// checkTopic applies Kafka's naming rule. It also keeps long names from the
-// client, which panics on them.
-func checkTopic(name string) error {
-	illegal := func(r rune) bool {
-		legal := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '_' || r == '-'
-		return !legal
-	}
-	if len(name) > 249 || name == "." || name == ".." || strings.ContainsFunc(name, illegal) {
-		return fmt.Errorf("invalid topic %.60q: a name has up to 249 letters, digits, dots, underscores and hyphens", name)
-	}
-	return nil
+func servers(c kind.KafkaCluster) []string {
+	return strings.Fields(strings.ReplaceAll(c.BootstrapServers, ",", " "))
 }
 
-// canonical resolves the aliases of the properties that we set or refuse.
-func canonical(name string) string {
-	switch short := strings.TrimPrefix(name, "topic."); short { // topic properties may carry this prefix
-	case "acks", "request.required.acks":
-		return "acks"
-	case "message.timeout.ms", "delivery.timeout.ms":
-		return "message.timeout.ms"
-	case "compression.codec", "compression.type":
-		return "compression.codec"
-	case "partitioner", "queuing.strategy":
-		return short
-	}
-	switch name {
-	case "metadata.broker.list":
-		return "bootstrap.servers"
-	case "queue.buffering.max.ms":
-		return "linger.ms"
-	case "message.send.max.retries":
-		return "retries"
-	case "sasl.mechanism":
-		return "sasl.mechanisms"
-	}
-	return name
-}
-
-// refusal says why a pass-through property is not allowed, or "" if it is.
-func refusal(name, value string) string {
-	unless := func(why string, safe ...string) string {
-		if slices.Contains(safe, value) {
+// tuning translates the properties, giving "" for those that are not set.
+func tuning(t kind.KafkaTuning) map[string]string {
+	count := func(n, unit int64) string {
+		if n == 0 {
 			return ""
 		}
-		return why
+		return strconv.FormatInt((n+unit-1)/unit, 10)
 	}
-	switch name {
-	case "acks":
-		return unless("a message that not all replicas confirmed can be lost", "all", "-1")
-	case "enable.idempotence":
-		return unless("without it, retries repeat and reorder messages", "true")
-	case "enable.gapless.guarantee":
-		return unless("without it, later messages overtake one that failed", "true")
-	case "queuing.strategy":
-		return unless("it would reorder messages", "fifo")
-	case "partitioner":
-		return unless("to keep a key in order, the sink must know its partition", "murmur2")
-	case "retries", "message.timeout.ms":
-		return "a message that the client gives up on is repeated; set timeout instead"
-	case "queue.buffering.max.kbytes":
-		return "a larger message would wait for ever; the sink bounds the queue itself"
-	case "delivery.report.only.error":
-		return "the sink needs every confirmation"
-	case "transactional.id":
-		return "nothing would commit the messages"
-	case "bootstrap.servers", "client.id", "security.protocol":
-		return "set " + strings.ReplaceAll(name, ".", "_") + " instead"
-	case "compression.codec":
-		return "set compression instead"
-	case "sasl.mechanisms", "sasl.username", "sasl.password":
-		return "use the sasl section instead"
-	case "ssl.ca.pem", "ssl.ca.location", "ssl.certificate.pem", "ssl.certificate.location", "ssl.key.pem", "ssl.key.location":
-		return "use the tls section instead"
-	case "ssl.key.password", "ssl.keystore.password":
-		return "properties are not kept secret"
-	case "plugin.library.paths", "ssl.engine.location", "ssl.providers":
-		return "it would load code into the process"
-	case "internal.termination.signal":
-		return unless("it would install a signal handler for the whole process", "0")
+	ms := func(d time.Duration) string { return count(int64(d), int64(time.Millisecond)) }
+	props := map[string]string{
+		"compression.codec":                  t.Compression,
+		"linger.ms":                          ms(t.Linger),
+		"batch.num.messages":                 count(int64(t.BatchNumMessages), 1),
+		"batch.size":                         count(int64(t.BatchSize), 1),
+		"max.in.flight":                      count(int64(t.MaxInFlight), 1),
+		"message.max.bytes":                  count(int64(t.MessageMaxBytes), 1),
+		"queue.buffering.max.messages":       count(int64(t.QueueBufferingMaxMessages), 1),
+		"queue.buffering.max.kbytes":         count(int64(t.QueueBufferingMaxSize), 1024),
+		"request.timeout.ms":                 ms(t.RequestTimeout),
+		"socket.connection.setup.timeout.ms": ms(t.SocketConnectionTimeout),
+		"socket.timeout.ms":                  ms(t.SocketTimeout),
 	}
-	switch {
-	case strings.HasPrefix(name, "test."):
-		return "messages would not reach the cluster"
-	case strings.HasPrefix(name, "go."), name == "log.queue":
-		return "the sink manages the client itself"
-	case strings.HasPrefix(name, "sasl.oauthbearer."), strings.HasPrefix(name, "sasl.kerberos."):
-		return "only PLAIN and SCRAM logins are supported"
+	if !t.SocketKeepalive {
+		props["socket.keepalive.enable"] = "false"
 	}
-	return ""
+	if acks := map[string]string{"leader": "1", "none": "0"}[t.Acks]; acks != "" {
+		props["acks"], props["enable.idempotence"], props["enable.gapless.guarantee"] = acks, "false", "false"
+		props["max.in.flight"] = cmp.Or(props["max.in.flight"], "1") // or a retry could be overtaken
+	}
+	return props
+}
+
+// access translates a cluster's address and security, giving "" for what is not set.
+func access(c kind.KafkaCluster) map[string]string {
+	props := map[string]string{"bootstrap.servers": c.BootstrapServers, "security.protocol": c.SecurityProtocol}
+	if t := c.TLS; t != nil {
+		props["ssl.ca.pem"], props["ssl.ca.location"], props["ssl.crl.location"] = t.CA, t.CAFile, t.CRLFile
+	}
+	login := c.SASL
+	if login == nil {
+		return props
+	}
+	props["sasl.mechanisms"], props["sasl.username"], props["sasl.password"] = login.Mechanism, login.Username, login.Password
+	if o := login.OIDC; o != nil {
+		props["sasl.oauthbearer.method"], props["sasl.oauthbearer.token.endpoint.url"] = "oidc", o.TokenURL
+		props["sasl.oauthbearer.client.id"], props["sasl.oauthbearer.client.secret"] = o.ClientID, o.ClientSecret
+		props["sasl.oauthbearer.scope"], props["sasl.oauthbearer.extensions"] = o.Scope, o.Extensions
+	}
+	if login.Unsecured != "" {
+		props["enable.sasl.oauthbearer.unsecure.jwt"], props["sasl.oauthbearer.config"] = "true", login.Unsecured
+	}
+	if k := login.Kerberos; k != nil {
+		props["sasl.kerberos.principal"], props["sasl.kerberos.keytab"] = k.Principal, k.KeytabFile
+		props["sasl.kerberos.service.name"] = k.ServiceName
+	}
+	return props
+}
+
+// messageMax is the client's limit on a record.
+func (c cluster) messageMax() int {
+	limit, _ := strconv.ParseInt(c.props["message.max.bytes"], 0, 0) // librdkafka refuses a bad one
+	return cmp.Or(int(limit), defaultMessageMax)
 }

@@ -10,8 +10,16 @@ import (
 	"penstock/pkg/sink/kafka"
 )
 
-func sound() kind.Kafka {
-	return kind.Kafka{BootstrapServers: "127.0.0.1:9092", Topic: "plant", Partition: -1, Timeout: time.Second}
+func config(address, topic string) kind.Kafka {
+	cfg := kind.Kafka{Topic: topic, Partition: -1, TopicCreation: kind.TopicCreation{Enabled: true, Partitions: -1, ReplicationFactor: -1}}
+	cfg.BootstrapServers, cfg.Timeout = address, sinktest.Patience
+	return cfg
+}
+
+func sound() kind.Kafka { return config("127.0.0.1:9092", "plant") }
+
+func login(sasl kind.SASL) func(*kind.Kafka) {
+	return func(c *kind.Kafka) { c.SecurityProtocol, c.SASL = "sasl_plaintext", &sasl }
 }
 
 func TestCheckRefuses(t *testing.T) {
@@ -21,6 +29,18 @@ func TestCheckRefuses(t *testing.T) {
 		"invalid topic":         func(c *kind.Kafka) { c.Topic = "site/line" },
 		"timeout":               func(c *kind.Kafka) { c.Timeout = 0 },
 		"needs a sasl section":  func(c *kind.Kafka) { c.SecurityProtocol = "sasl_ssl" },
+		"unmatched brace":       func(c *kind.Kafka) { c.Key = "{path" },
+		"at least 1":            func(c *kind.Kafka) { c.TopicCreation.Partitions = 0 },
+		"would wait for ever":   func(c *kind.Kafka) { c.QueueBufferingMaxSize = 1024 },
+		"set twice": func(c *kind.Kafka) {
+			c.Linger, c.Properties = time.Second, map[string]string{"queue.buffering.max.ms": "5"}
+		},
+		"failover: bootstrap":   func(c *kind.Kafka) { c.Failover = new(kind.KafkaFailover) },
+		"both clusters":         func(c *kind.Kafka) { c.Failover, c.SchemaRegistry = new(kind.KafkaFailover), new(kind.SchemaRegistry) },
+		"username and password": login(kind.SASL{Mechanism: "PLAIN", Token: "hush-hush"}),
+		"one of oidc":           login(kind.SASL{Mechanism: kind.OAuthBearer, Username: "plant", Token: "hush-hush"}),
+		"only letters":          login(kind.SASL{Mechanism: kind.GSSAPI, Kerberos: &kind.Kerberos{Principal: "two words"}}),
+		"belongs in key":        func(c *kind.Kafka) { c.SecurityProtocol, c.TLS = "ssl", &kind.TLS{KeyFile: "-----BEGIN hush-hush"} },
 		"tls needs":             func(c *kind.Kafka) { c.TLS = &kind.TLS{} },
 		"set together":          func(c *kind.Kafka) { c.SecurityProtocol, c.TLS = "ssl", &kind.TLS{Key: "hush-hush"} },
 	} {
@@ -40,10 +60,12 @@ func TestCheckRefusesUnsafeProperties(t *testing.T) {
 		"delivery.timeout.ms":         "1000",
 		"partitioner":                 "random",
 		"transactional.id":            "plant",
-		"queue.buffering.max.kbytes":  "1",
-		"sasl.password":               "hush-hush",
-		"go.batch.producer":           "true",
-		"test.mock.num.brokers":       "1",
+		"ssl.keystore.password":       "hush-hush",
+		"sasl.kerberos.kinit.cmd":     "true",
+		"sasl.oauthbearer.client.credentials.client.secret": "hush-hush",
+		"sasl.password":         "hush-hush",
+		"go.batch.producer":     "true",
+		"test.mock.num.brokers": "1",
 	} {
 		cfg := sound()
 		cfg.Properties = map[string]string{name: value}
@@ -55,9 +77,24 @@ func TestCheckRefusesUnsafeProperties(t *testing.T) {
 
 func TestCheckNeedsNoFiles(t *testing.T) {
 	cfg, absent := sound(), filepath.Join(t.TempDir(), "absent.pem")
-	cfg.SecurityProtocol, cfg.TLS = "ssl", &kind.TLS{CAFile: absent, CertFile: absent, KeyFile: absent}
-	cfg.Properties = map[string]string{"ssl.crl.location": absent, "acks": "all", "linger.ms": "5"}
+	cfg.SecurityProtocol, cfg.TLS = "ssl", &kind.TLS{CAFile: absent, CRLFile: absent, CertFile: absent, KeyFile: absent}
+	cfg.Properties = map[string]string{"https.ca.location": absent, "acks": "all", "linger.ms": "5"}
 	if err := kafka.Check(cfg); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestCheckTransactional(t *testing.T) {
+	for cause, edit := range map[string]func(*kind.Kafka, *kafka.Transactions){
+		"with failover": func(c *kind.Kafka, _ *kafka.Transactions) {
+			c.Failover = &kind.KafkaFailover{KafkaCluster: c.KafkaCluster}
+		},
+		"acks all":           func(c *kind.Kafka, _ *kafka.Transactions) { c.Acks = "leader" },
+		"no space":           func(_ *kind.Kafka, ids *kafka.Transactions) { ids.ID = "two words" },
+		"topic of their own": func(c *kind.Kafka, ids *kafka.Transactions) { ids.Topic = c.Topic },
+	} {
+		cfg, ids := sound(), kafka.Transactions{ID: "writer", Topic: "positions"}
+		edit(&cfg, &ids)
+		sinktest.Mentions(t, kafka.CheckTransactional(cfg, ids), cause)
 	}
 }

@@ -1,13 +1,13 @@
 package mqtt
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"penstock/pkg/sink"
 	"penstock/pkg/sink/internal/driver"
+	"penstock/pkg/sink/template"
 )
 
 const (
@@ -18,10 +18,13 @@ const (
 	maxPacket      = 1<<28 - 1 // the protocol's limit
 )
 
-// wire is one clean session in one protocol version.
+// wire is one connection in one protocol version.
 type wire interface {
 	// window is how many messages may await their outcome.
 	window() int
+	// room is the largest payload that the protocol and the broker's stated
+	// limit leave to such a message.
+	room(topic string, m *sink.Message) int
 	// publish queues a message. After a rejection, there is no outcome to await.
 	publish(topic string, m *sink.Message) error
 	// await returns the outcome of the oldest message: nil, a rejection, or an
@@ -41,8 +44,8 @@ func (r rejection) Error() string { return string(r) }
 // conn is a driver.Conn that keeps a window of messages on a wire.
 type conn struct {
 	wire       wire
-	topic      string
-	maxPayload int64 // 0 means no limit
+	maxPayload int64  // 0 means no limit
+	checked    string // the last topic that was found valid
 	// proven is set by the first confirmation. Until then messages travel alone,
 	// so that retrying a refused one does not repeat those behind it.
 	proven bool
@@ -59,13 +62,21 @@ func (c *conn) Send(ctx context.Context, job *driver.Job) error {
 	return err
 }
 
+func (c *conn) MaxPayload(_ context.Context, job *driver.Job) (int, error) {
+	room := c.wire.room(job.TopicOf(0), &job.Messages[0])
+	if c.maxPayload > 0 {
+		room = int(min(int64(room), c.maxPayload))
+	}
+	return room, nil
+}
+
 func (c *conn) pipeline(job *driver.Job) error {
 	// The unsettled messages from oldest up to next are in flight.
 	oldest, next := job.Next(0), job.Next(0)
 	flying, bytes := 0, 0
 	for oldest < len(job.Messages) {
 		if next < len(job.Messages) && c.hasRoom(flying, bytes) {
-			err := c.publish(&job.Messages[next])
+			err := c.publish(job.TopicOf(next), &job.Messages[next])
 			if r, ok := errors.AsType[rejection](err); ok {
 				job.Reject(next, string(r))
 				oldest, next = job.Next(oldest), job.Next(next)
@@ -85,7 +96,7 @@ func (c *conn) pipeline(job *driver.Job) error {
 		if r, ok := errors.AsType[rejection](err); ok {
 			job.Reject(oldest, string(r))
 		} else if err != nil {
-			return fmt.Errorf("topic %s: %w", cmp.Or(job.Messages[oldest].Topic, c.topic), err)
+			return fmt.Errorf("topic %s: %w", job.TopicOf(oldest), err)
 		} else {
 			job.Confirm(oldest)
 			c.proven = true
@@ -100,24 +111,23 @@ func (c *conn) hasRoom(flying, bytes int) bool {
 	return flying == 0 || c.proven && flying < c.wire.window() && bytes < maxWindowBytes
 }
 
-func (c *conn) publish(m *sink.Message) error {
+func (c *conn) publish(topic string, m *sink.Message) error {
 	if size := int64(len(m.Payload)); c.maxPayload > 0 && size > c.maxPayload {
 		return rejection(fmt.Sprintf("too large: %d bytes exceed max_payload", size))
 	}
-	if m.Topic == "" {
-		if c.topic == "" {
-			return errors.New("the message names no topic, and the sink has none")
+	if topic == "" {
+		return driver.ErrNoTopic
+	}
+	if topic != c.checked {
+		if err := template.MQTTTopic.Check(topic); err != nil {
+			return rejection(err.Error())
 		}
-		return c.wire.publish(c.topic, m)
+		c.checked = topic
 	}
-	if err := checkTopic(m.Topic); err != nil {
-		return rejection(err.Error())
+	if room := c.wire.room(topic, m); len(m.Payload) > room {
+		return rejection(fmt.Sprintf("too large: the broker's limit leaves %d bytes for a payload of %d", max(0, room), len(m.Payload)))
 	}
-	return c.wire.publish(m.Topic, m)
-}
-
-func tooLarge(size, limit int) error {
-	return rejection(fmt.Sprintf("too large: %d bytes exceed the broker's limit of %d", size, limit))
+	return c.wire.publish(topic, m)
 }
 
 func lost(err error) error {

@@ -24,7 +24,7 @@ func (d *dialer) dial(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{wire: w, topic: d.cfg.Topic, maxPayload: int64(d.cfg.MaxPayload)}, nil
+	return &conn{wire: w, maxPayload: int64(d.cfg.MaxPayload)}, nil
 }
 
 // negotiate tries version 5 anew on every connection, because falling back

@@ -4,19 +4,19 @@
 package mqtt
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/sink"
+	"penstock/pkg/sink/certs"
 	"penstock/pkg/sink/internal/driver"
+	"penstock/pkg/sink/template"
 )
 
 // New returns a sink for the broker. It connects on the first Send.
@@ -24,16 +24,13 @@ func New(cfg kind.MQTT, log *slog.Logger) (sink.Sink, error) {
 	if err := Check(cfg); err != nil {
 		return nil, err
 	}
-	broker, err := parseEndpoint(cfg.Broker)
-	if err != nil {
-		return nil, err
-	}
-	if cfg.ClientID == "" {
-		cfg.ClientID = "penstock" + rand.Text()[:15] // every broker takes 23 letters and digits
-	}
+	broker, _ := parseEndpoint(cfg.Broker) // Check has parsed both
+	topic, _ := Topic(cfg)
+	cfg.ClientID = cmp.Or(cfg.ClientID, randomID())
 	d := &dialer{cfg: cfg, broker: broker, log: log}
 	return driver.New(driver.Config{
 		Name:     "mqtt " + broker.address,
+		Topic:    topic,
 		Dial:     d.dial,
 		MaxConns: 1, // a client id has one connection
 		Timeout:  cfg.Timeout,
@@ -54,41 +51,27 @@ func Check(cfg kind.MQTT) error {
 		return errors.New("timeout must be positive")
 	case cfg.KeepAlive < time.Second || cfg.KeepAlive > math.MaxUint16*time.Second:
 		return errors.New("keep_alive must be between 1s and 18h")
-	case !validText(cfg.ClientID) || !validText(cfg.Username):
-		return errors.New("client_id and username must be " + textRule)
+	case !template.ValidMQTTText(cfg.ClientID) || !template.ValidMQTTText(cfg.Username):
+		return errors.New("client_id and username must be " + template.MQTTTextRule)
 	case len(cfg.Password) > math.MaxUint16:
 		return errors.New("password is too long for MQTT")
 	case cfg.TLS != nil && !broker.secure:
 		return errors.New("tls needs a tls:// broker")
 	}
-	if cfg.Topic != "" {
-		if err := checkTopic(cfg.Topic); err != nil {
-			return err
-		}
+	if _, err := Topic(cfg); err != nil {
+		return err
 	}
-	if cfg.TLS != nil {
-		if err := checkTLS(*cfg.TLS); err != nil {
-			return fmt.Errorf("tls: %w", err)
-		}
-	}
-	return cfg.Validate()
+	return cmp.Or(certs.Check(cfg.TLS), cfg.Validate())
 }
 
-// checkTopic finds the names that would make a broker drop the connection.
-func checkTopic(name string) error {
-	if strings.ContainsAny(name, "+#") {
-		return fmt.Errorf("invalid topic %.60q: + and # are wildcards", name)
+// Topic parses the sink's topic, for a caller that names each message's own.
+func Topic(cfg kind.MQTT) (template.Template, error) {
+	topic, err := template.Parse(cfg.Topic, template.MQTTTopic)
+	if err != nil {
+		err = fmt.Errorf("topic: %w", err)
 	}
-	if !validText(name) {
-		return fmt.Errorf("invalid topic %.60q: a name must be %s", name, textRule)
-	}
-	return nil
+	return topic, err
 }
 
-const textRule = "UTF-8 text of at most 65,535 bytes with no control characters"
-
-func validText(s string) bool {
-	return len(s) <= math.MaxUint16 && utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool {
-		return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Noncharacter_Code_Point, r)
-	})
-}
+// randomID has 23 letters and digits, which every broker takes.
+func randomID() string { return "penstock" + rand.Text()[:15] }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	v5 "github.com/eclipse/paho.golang/packets"
+	paho "github.com/eclipse/paho.mqtt.golang"
 	"go.uber.org/goleak"
 
 	"penstock/integration/service"
@@ -35,7 +36,10 @@ func TestMain(m *testing.M) {
 }
 
 func config(broker, protocol string) kind.MQTT {
-	return kind.MQTT{Broker: broker, Topic: topic, QoS: 1, Protocol: protocol, KeepAlive: time.Hour, Timeout: sinktest.Patience}
+	return kind.MQTT{
+		MQTTConnection: kind.MQTTConnection{Broker: broker, Protocol: protocol, KeepAlive: time.Hour, Timeout: sinktest.Patience},
+		Topic:          topic, QoS: 1, CleanSession: true,
+	}
 }
 
 func open(tb testing.TB, cfg kind.MQTT, secrets ...string) sink.Sink {
@@ -67,7 +71,7 @@ func mosquitto(t *testing.T, protocol string, qos int) (*service.Mosquitto, sink
 		cfg.MaxPayload = limit / 2
 	}
 	return m, sinktest.Broker{
-		Open: opener(t, cfg), Stop: m.Stop, Start: m.Start,
+		Open: opener(t, cfg), Topic: topic, Stop: m.Stop, Start: m.Start,
 		Received: func() []string { return payloads(sub.Messages()) },
 	}
 }
@@ -219,30 +223,54 @@ func TestHeadersBecomeUserProperties(t *testing.T) {
 	}
 }
 
-func TestSecurity(t *testing.T) {
-	m := service.StartMosquitto(t)
-	cert := m.Certificate
-	text := kind.TLS{CA: cert.Cert, Cert: cert.Cert, Key: cert.Key}
-	files := kind.TLS{CAFile: cert.CertFile, CertFile: cert.CertFile, KeyFile: cert.KeyFile}
-	secrets := []string{service.Password, "wrong-password", strings.Split(cert.Key, "\n")[2]}
-
-	for _, protocol := range []string{"auto", "3.1.1"} {
-		secure := func(password string, tls kind.TLS) kind.MQTT {
-			cfg := config(m.SecureURL, protocol)
-			cfg.Username, cfg.Password, cfg.TLS = service.Username, password, &tls
-			return cfg
-		}
-		t.Run(protocol, func(t *testing.T) {
-			for _, tls := range []kind.TLS{text, files} {
-				sinktest.Deliver(t, open(t, secure(service.Password, tls), secrets...), sinktest.Numbered(0, 10))
+// The names of items hold wildcards, and the sink's own topic has the source's.
+func TestItemNamesInTopics(t *testing.T) {
+	for _, version := range versions {
+		t.Run(version, func(t *testing.T) {
+			m := service.StartMosquitto(t)
+			sub, cfg, batch := m.Subscribe("plant/+"), config(m.URL, version), sinktest.Numbered(0, 4)
+			cfg.Topic, batch.Key = "plant/{name}", []byte("/site/Line#3")
+			topics, err := mqtt.Topic(cfg)
+			if err != nil {
+				t.Fatal(err)
 			}
-			for cause, cfg := range map[string]kind.MQTT{
-				"login refused":     secure("wrong-password", text),
-				"unknown authority": secure(service.Password, kind.TLS{CA: service.NewCertificate(t).Cert}),
-				"no such file":      secure(service.Password, kind.TLS{CAFile: cert.CertFile + ".absent"}),
-			} {
-				err := sinktest.Refused(t, open(t, cfg, secrets...), sinktest.Numbered(0, 10), cause)
-				sinktest.Conceals(t, err.Error(), secrets...)
+			for i, item := range []string{"/site/Pump#1", "/site/A+B", "/site/m^/s"} {
+				batch.Messages[i].Topic = topics.Expand(item, "/site")
+			}
+			sinktest.Deliver(t, open(t, cfg), batch)
+			var got []string
+			for _, m := range sub.Messages() {
+				got = append(got, m.Topic)
+			}
+			sinktest.Equal(t, got, []string{"plant/Pump%231", "plant/A%2BB", "plant/m%2Fs", "plant/Line%233"})
+		})
+	}
+}
+
+// The session has a subscription from another client, which a clean start would end.
+func TestKeptSession(t *testing.T) {
+	for _, version := range versions {
+		t.Run(version, func(t *testing.T) {
+			m := service.StartMosquitto(t)
+			owner := paho.NewClientOptions().AddBroker(m.URL).SetClientID("line1").SetCleanSession(false).SetAutoReconnect(false)
+			visit := func() (kept bool) {
+				client := paho.NewClient(owner)
+				connected := client.Connect().(*paho.ConnectToken)
+				connected.Wait()
+				defer client.Disconnect(1000)
+				client.Subscribe(topic, 1, nil).Wait()
+				return connected.SessionPresent()
+			}
+			visit()
+			cfg := config(m.URL, version)
+			cfg.ClientID = "line1"
+			for _, cfg.CleanSession = range []bool{false, true} {
+				s := open(t, cfg)
+				sinktest.Deliver(t, s, sinktest.Numbered(0, 100))
+				s.Close()
+				if kept := visit(); kept == cfg.CleanSession {
+					t.Errorf("with clean_session %v, the session was kept: %v", cfg.CleanSession, kept)
+				}
 			}
 		})
 	}
@@ -254,6 +282,9 @@ func TestCheck(t *testing.T) {
 		"must be tcp://":        func(c *kind.MQTT) { c.Broker = "plant:hush-hush@127.0.0.1:1883" },
 		"must not hold a login": func(c *kind.MQTT) { c.Broker = "tcp://plant:hush-hush@127.0.0.1" },
 		"wildcards":             func(c *kind.MQTT) { c.Topic = "plant/#" },
+		"unknown placeholder":   func(c *kind.MQTT) { c.Topic = "plant/{tag}" },
+		"needs a client_id":     func(c *kind.MQTT) { c.CleanSession = false },
+		"needs clean_session":   func(c *kind.MQTT) { c.CleanSession, c.ClientID, c.QoS = false, "plant", 2 },
 		"qos":                   func(c *kind.MQTT) { c.QoS = 3 },
 		"keep_alive":            func(c *kind.MQTT) { c.KeepAlive = 0 },
 		"needs a username":      func(c *kind.MQTT) { c.Password = "hush-hush" },

@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"strconv"
 
-	"penstock/pkg/kind"
+	"penstock/pkg/sink/certs"
 	"penstock/pkg/sink/internal/driver"
+	"penstock/pkg/sink/internal/reach"
 )
 
 // endpoint is where a broker listens.
@@ -61,14 +60,24 @@ func (s socket) abort() {
 	_ = s.tcp.Close()
 }
 
+// loadTLS gives nil for a plain connection. It reads the files each time, so a
+// renewed certificate needs no restart.
+func (d *dialer) loadTLS() (*tls.Config, error) {
+	if !d.broker.secure {
+		return nil, nil
+	}
+	conf, err := certs.Config(d.cfg.TLS)
+	if err != nil {
+		return nil, fmt.Errorf("tls: %w", err)
+	}
+	conf.ServerName = d.broker.host
+	return conf, nil
+}
+
 func (d *dialer) open(ctx context.Context) (socket, error) {
-	var conf *tls.Config
-	if d.broker.secure {
-		var err error // files are read each time, so a renewed certificate needs no restart
-		if conf, err = loadTLS(*cmp.Or(d.cfg.TLS, &kind.TLS{})); err != nil {
-			return socket{}, fmt.Errorf("tls: %w", err)
-		}
-		conf.ServerName = d.broker.host
+	conf, err := d.loadTLS()
+	if err != nil {
+		return socket{}, err
 	}
 	c, err := new(net.Dialer).DialContext(ctx, "tcp", d.broker.address)
 	if err != nil {
@@ -96,52 +105,7 @@ func handshakeError(err error) error {
 }
 
 func tlsFailure(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "remote error" || // how crypto/tls reports the peer's alert
+	return reach.IsAlert(err) ||
 		errors.As(err, new(*tls.CertificateVerificationError)) ||
 		errors.As(err, new(tls.RecordHeaderError))
-}
-
-// checkTLS checks the parts that are given as text.
-func checkTLS(t kind.TLS) error {
-	if err := t.Validate(); err != nil {
-		return err
-	}
-	text := kind.TLS{CA: t.CA}
-	if t.Cert != "" && t.Key != "" {
-		text.Cert, text.Key = t.Cert, t.Key
-	}
-	_, err := loadTLS(text)
-	return err
-}
-
-func loadTLS(t kind.TLS) (*tls.Config, error) {
-	ca, caErr := textOrFile(t.CA, t.CAFile)
-	cert, certErr := textOrFile(t.Cert, t.CertFile)
-	key, keyErr := textOrFile(t.Key, t.KeyFile)
-	if err := cmp.Or(caErr, certErr, keyErr); err != nil {
-		return nil, err
-	}
-	conf := new(tls.Config)
-	if t.CA+t.CAFile != "" {
-		conf.RootCAs = x509.NewCertPool()
-		if !conf.RootCAs.AppendCertsFromPEM(ca) {
-			return nil, errors.New("the CA holds no PEM certificate")
-		}
-	}
-	if t.Cert+t.CertFile != "" {
-		pair, err := tls.X509KeyPair(cert, key)
-		if err != nil {
-			return nil, fmt.Errorf("client certificate: %w", err)
-		}
-		conf.Certificates = []tls.Certificate{pair}
-	}
-	return conf, nil
-}
-
-func textOrFile(text, file string) ([]byte, error) {
-	if file == "" {
-		return []byte(text), nil
-	}
-	return os.ReadFile(file)
 }

@@ -49,7 +49,7 @@ func (d *dialer) connect3(ctx context.Context) (wire, error) {
 	w.client = paho.NewClient(paho.NewClientOptions().
 		AddBroker("tcp://" + d.broker.address).
 		SetCustomOpenConnectionFn(func(*url.URL, paho.ClientOptions) (net.Conn, error) { return s, nil }).
-		SetProtocolVersion(4).SetCleanSession(true).SetAutoReconnect(false).SetConnectRetry(false).
+		SetProtocolVersion(4).SetCleanSession(d.cfg.CleanSession).SetAutoReconnect(false).SetConnectRetry(false).
 		SetClientID(d.cfg.ClientID).SetUsername(d.cfg.Username).SetPassword(d.cfg.Password).
 		SetKeepAlive(d.cfg.KeepAlive).SetPingTimeout(d.cfg.KeepAlive).
 		SetConnectTimeout(d.cfg.Timeout).SetWriteTimeout(d.cfg.Timeout).
@@ -61,7 +61,7 @@ func (d *dialer) connect3(ctx context.Context) (wire, error) {
 		if code := token.ReturnCode(); code == packets.ErrNetworkError || code == packets.ErrRefusedServerUnavailable {
 			return nil, handshakeError(token.Error())
 		}
-		return nil, fmt.Errorf("login refused: %w", token.Error())
+		return nil, fmt.Errorf("%w: %w", errLogin, token.Error())
 	}
 	go w.feed()
 	return w, nil
@@ -88,10 +88,9 @@ func (w *wire3) window() int {
 	return maxWindow
 }
 
+func (w *wire3) room(topic string, _ *sink.Message) int { return maxPacket - 4 - len(topic) }
+
 func (w *wire3) publish(topic string, m *sink.Message) error {
-	if size := 4 + len(topic) + len(m.Payload); size > maxPacket {
-		return tooLarge(size, maxPacket)
-	}
 	w.pending++
 	w.queue <- publication{topic, bytes.Clone(m.Payload)} // paho may read it after Send returns
 	return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"penstock/pkg/sink"
+	"penstock/pkg/sink/template"
 )
 
 // farewell bounds the wait to send DISCONNECT.
@@ -49,24 +50,30 @@ type outcome struct {
 
 func (w *wire5) window() int { return w.quota }
 
+func (w *wire5) room(topic string, m *sink.Message) int {
+	properties := 0
+	for _, h := range m.Headers {
+		properties += 5 + len(h.Key) + len(h.Value)
+	}
+	body := w.limit
+	for body > 0 && 1+prefixed(body) > w.limit {
+		body--
+	}
+	return body - 2 - len(topic) - 2*min(int(w.qos), 1) - prefixed(properties)
+}
+
 func (w *wire5) publish(topic string, m *sink.Message) error {
 	slot := w.next % maxWindow
 	p := packets.Publish{Topic: topic, Payload: m.Payload, QoS: w.qos, Retain: w.retain, PacketID: uint16(slot + 1)}
-	properties := 0
 	if len(m.Headers) > 0 {
 		p.Properties = new(packets.Properties)
 	}
 	for _, h := range m.Headers {
 		user := packets.User{Key: h.Key, Value: string(h.Value)}
-		if !validText(user.Key) || !validText(user.Value) {
-			return rejection(fmt.Sprintf("invalid header %.60q: its name and value must be %s", h.Key, textRule))
+		if !template.ValidMQTTText(user.Key) || !template.ValidMQTTText(user.Value) {
+			return rejection(fmt.Sprintf("invalid header %.60q: its name and value must be %s", h.Key, template.MQTTTextRule))
 		}
 		p.Properties.User = append(p.Properties.User, user)
-		properties += 5 + len(user.Key) + len(user.Value)
-	}
-	body := 2 + len(topic) + 2*min(int(w.qos), 1) + prefixed(properties) + len(m.Payload)
-	if size := 1 + prefixed(body); size > w.limit {
-		return tooLarge(size, w.limit)
 	}
 	if err := w.write(&p); err != nil {
 		return lost(err)
@@ -191,7 +198,8 @@ func (w *wire5) read() {
 			_ = w.socket.SetWriteDeadline(time.Now()) // frees a blocked writer
 			return
 		}
-		if p.Type == packets.PINGRESP {
+		// A kept session may have subscriptions, whose messages stay unacknowledged.
+		if p.Type == packets.PINGRESP || p.Type == packets.PUBLISH {
 			continue
 		}
 		select {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -16,6 +17,7 @@ import (
 
 var (
 	errNoVersion5 = errors.New("the broker does not speak MQTT 5")
+	errLogin      = errors.New("login refused")
 	errNoAnswer   = errors.New("no answer to an MQTT 5 connect")
 )
 
@@ -47,9 +49,13 @@ func (d *dialer) connect5(ctx context.Context, wait time.Duration) (wire, error)
 // greet sends CONNECT and returns the broker's answer.
 func (w *wire5) greet(cfg kind.MQTT, wait time.Duration) (*packets.Connack, error) {
 	_ = w.socket.SetReadDeadline(time.Now().Add(wait)) // a closed socket fails the read too
+	terms := new(packets.Properties)
+	if !cfg.CleanSession {
+		terms.SessionExpiryInterval = new(uint32(math.MaxUint32)) // never, as under 3.1.1
+	}
 	// The buffer keeps a write's error, and the read that follows fails as well.
 	_ = w.write(&packets.Connect{
-		ProtocolName: "MQTT", ProtocolVersion: 5, CleanStart: true,
+		ProtocolName: "MQTT", ProtocolVersion: 5, CleanStart: cfg.CleanSession, Properties: terms,
 		ClientID: cfg.ClientID, KeepAlive: uint16(cfg.KeepAlive / time.Second),
 		UsernameFlag: cfg.Username != "", Username: cfg.Username,
 		PasswordFlag: cfg.Password != "", Password: []byte(cfg.Password),
@@ -88,7 +94,7 @@ func (w *wire5) accept(ack *packets.Connack) error {
 	case packets.ConnackServerUnavailable, packets.ConnackServerBusy, packets.ConnackConnectionRateExceeded:
 		return driver.Transient(reason{code, terms.ReasonString})
 	default:
-		return fmt.Errorf("login refused: %w", reason{code, terms.ReasonString})
+		return fmt.Errorf("%w: %w", errLogin, reason{code, terms.ReasonString})
 	}
 	if q := terms.MaximumQOS; q != nil && *q < w.qos {
 		return fmt.Errorf("the broker allows at most qos %d", *q)

@@ -18,6 +18,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"penstock/pkg/sink"
+	"penstock/pkg/sink/template"
 )
 
 // Conn is a connection to a broker, used by one goroutine at a time.
@@ -25,17 +26,21 @@ type Conn interface {
 	// Send settles the job's unsettled messages in order. It returns promptly
 	// when ctx ends.
 	Send(ctx context.Context, job *Job) error
+	// MaxPayload gives the largest payload that a message like the job's only
+	// one could carry.
+	MaxPayload(ctx context.Context, job *Job) (int, error)
 	// Close drops whatever has not been sent.
 	Close()
 }
 
 // Config describes a sink to New.
 type Config struct {
-	Name     string // prefixes errors
-	Dial     func(context.Context) (Conn, error)
-	MaxConns int // how many Sends may run at once
-	Timeout  time.Duration
-	Log      *slog.Logger
+	Name       string            // prefixes errors
+	Topic, Key template.Template // for messages that have none
+	Dial       func(context.Context) (Conn, error)
+	MaxConns   int // how many Sends may run at once
+	Timeout    time.Duration
+	Log        *slog.Logger
 }
 
 // Transient marks an error of Dial or Send that a new connection may cure. Any
@@ -73,24 +78,56 @@ func (d *Driver) Send(ctx context.Context, b sink.Batch) sink.Result {
 	if len(b.Messages) == 0 {
 		return sink.Result{}
 	}
+	if b.Cluster == sink.Failover {
+		return sink.Result{Err: d.named(sink.ErrClusterChanged)}
+	}
+	return d.Do(ctx, b, Conn.Send)
+}
+
+// Target implements sink.Sink.
+func (d *Driver) Target(ctx context.Context, m sink.Message) (sink.Target, error) {
+	if m.Topic == "" {
+		return sink.Target{}, d.named(errors.New("the message names no topic"))
+	}
+	target := sink.Target{Cluster: sink.Primary}
+	job := newJob(d, sink.Batch{Messages: []sink.Message{m}})
+	job.inquiry = true
+	err := d.perform(ctx, job, func(conn Conn, ctx context.Context, job *Job) (err error) {
+		if target.MaxPayload, err = conn.MaxPayload(ctx, job); err == nil {
+			job.settle(0)
+		}
+		return err
+	}).Err
+	target.MaxPayload = max(0, target.MaxPayload)
+	return target, err
+}
+
+// Work settles a job on a connection, as Conn.Send does.
+type Work func(Conn, context.Context, *Job) error
+
+// Do is Send with other work in place of Conn.Send. The batch is not empty.
+func (d *Driver) Do(ctx context.Context, b sink.Batch, work Work) sink.Result {
+	return d.perform(ctx, newJob(d, b), work)
+}
+
+func (d *Driver) perform(ctx context.Context, job *Job, work Work) sink.Result {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(d.life, func() { cancel(sink.ErrClosed) })()
-	job := newJob(d, b)
 	defer job.watch(ctx, cancel)()
 
 	select {
 	case d.turns <- struct{}{}:
 		defer func() { <-d.turns }()
 		job.start()
-		return job.result(d.run(ctx, job))
+		return job.result(d.run(ctx, job, work))
 	case <-ctx.Done():
 		return job.result(context.Cause(ctx))
 	}
 }
 
 // run tries the job on one connection after another until it is over.
-func (d *Driver) run(ctx context.Context, job *Job) error {
+func (d *Driver) run(ctx context.Context, job *Job, work Work) error {
 	if d.life.Err() != nil {
 		return sink.ErrClosed
 	}
@@ -100,9 +137,11 @@ func (d *Driver) run(ctx context.Context, job *Job) error {
 	}
 	for ctx.Err() == nil {
 		before := job.prefix()
-		err := d.attempt(ctx, job)
+		err := d.attempt(ctx, job, work)
 		if job.prefix() == len(job.Messages) {
-			d.clearTrouble() // even if only rejections settled it
+			if !job.inquiry {
+				d.clearTrouble() // even if only rejections settled it
+			}
 			return nil
 		}
 		if ctx.Err() != nil {
@@ -123,12 +162,12 @@ func (d *Driver) run(ctx context.Context, job *Job) error {
 	return context.Cause(ctx)
 }
 
-func (d *Driver) attempt(ctx context.Context, job *Job) error {
+func (d *Driver) attempt(ctx context.Context, job *Job, work Work) error {
 	conn, err := d.take(ctx)
 	if err != nil {
 		return err
 	}
-	err = conn.Send(ctx, job)
+	err = work(conn, ctx, job)
 	if err == nil && job.prefix() < len(job.Messages) {
 		err = Transient(errors.New("the connection dropped messages without saying why"))
 	}

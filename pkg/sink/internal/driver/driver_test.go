@@ -19,8 +19,9 @@ const timeout = 30 * time.Second
 
 type conn func(context.Context, *driver.Job) error
 
-func (c conn) Send(ctx context.Context, job *driver.Job) error { return c(ctx, job) }
-func (conn) Close()                                            {}
+func (c conn) Send(ctx context.Context, job *driver.Job) error    { return c(ctx, job) }
+func (conn) MaxPayload(context.Context, *driver.Job) (int, error) { return 0, nil }
+func (conn) Close()                                               {}
 
 func open(t *testing.T, c conn) sink.Sink {
 	d := driver.New(driver.Config{

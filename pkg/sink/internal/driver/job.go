@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,9 @@ const patience = 2 * time.Second
 type Job struct {
 	sink.Batch
 	driver   *Driver
+	topic    string // for messages that name none
+	key      []byte
+	inquiry  bool // it sends nothing, so its success says nothing of trouble
 	settled  []bool
 	first    int // every message before it is settled
 	rejected []sink.Rejection
@@ -30,8 +34,27 @@ type Job struct {
 
 func newJob(d *Driver, b sink.Batch) *Job {
 	j := &Job{Batch: b, driver: d, settled: make([]bool, len(b.Messages))}
+	source := string(b.Key)
+	j.topic, j.key = d.cfg.Topic.Expand(source, source), b.Key
+	if key := d.cfg.Key.Expand(source, source); key != "" {
+		j.key = []byte(key)
+	}
 	j.progress.Store(d.age())
 	return j
+}
+
+// ErrNoTopic is the error for a message whose TopicOf is empty.
+var ErrNoTopic = errors.New("the message names no topic, and the sink has none")
+
+// TopicOf returns message i's own topic, or else the configured one.
+func (j *Job) TopicOf(i int) string { return cmp.Or(j.Messages[i].Topic, j.topic) }
+
+// KeyOf returns message i's own key, or else the configured one or the batch's.
+func (j *Job) KeyOf(i int) []byte {
+	if key := j.Messages[i].Key; key != nil {
+		return key
+	}
+	return j.key
 }
 
 // Next returns the first unsettled index from i on, or len(j.Messages).
@@ -51,7 +74,28 @@ func (j *Job) Confirm(i int) {
 // Reject records that message i can never be taken.
 func (j *Job) Reject(i int, reason string) {
 	j.settle(i)
-	j.rejected = append(j.rejected, sink.Rejection{Index: i, Reason: reason})
+	j.rejected = append(j.rejected, sink.Rejection{Index: i, Topic: j.TopicOf(i), Reason: reason})
+}
+
+// Rejected returns the rejections so far, in order of Index.
+func (j *Job) Rejected() []sink.Rejection {
+	slices.SortFunc(j.rejected, func(a, b sink.Rejection) int { return a.Index - b.Index })
+	return j.rejected
+}
+
+// Reset takes back every confirmation and rejection.
+func (j *Job) Reset() {
+	j.rejected = nil
+	j.Rewind()
+}
+
+// Rewind takes back every confirmation, as an aborted transaction does.
+func (j *Job) Rewind() {
+	clear(j.settled)
+	j.first = 0
+	for _, r := range j.rejected {
+		j.settled[r.Index] = true
+	}
 }
 
 // Waiting publishes why the job is not advancing.
@@ -59,6 +103,11 @@ func (j *Job) Waiting(why error) { j.driver.setTrouble(why) }
 
 func (j *Job) settle(i int) {
 	j.settled[i] = true
+	j.Alive()
+}
+
+// Alive restarts the timeout, for progress that settles no message.
+func (j *Job) Alive() {
 	now := j.driver.age()
 	j.progress.Store(now)
 	j.driver.progress.Store(now)
@@ -72,8 +121,7 @@ func (j *Job) prefix() int {
 func (j *Job) result(err error) sink.Result {
 	r := sink.Result{Settled: j.prefix()}
 	// A rejection beyond the prefix is found again when the rest is resent.
-	r.Rejected = slices.DeleteFunc(j.rejected, func(x sink.Rejection) bool { return x.Index >= r.Settled })
-	slices.SortFunc(r.Rejected, func(a, b sink.Rejection) int { return a.Index - b.Index })
+	r.Rejected = slices.DeleteFunc(j.Rejected(), func(x sink.Rejection) bool { return x.Index >= r.Settled })
 	if err != nil {
 		r.Err = j.driver.named(err)
 	}

@@ -16,7 +16,8 @@ import (
 // Broker is a running broker with one fresh topic, as the contract sees it.
 type Broker struct {
 	// Open returns a sink for the topic, to which a message of 2 MB is too large.
-	Open func(timeout time.Duration) sink.Sink
+	Open  func(timeout time.Duration) sink.Sink
+	Topic string
 	// Received returns all that the topic has accepted, in order.
 	Received func() []string
 	// Stop and Start interrupt the service and keep what it has confirmed.
@@ -33,6 +34,7 @@ func Run(t *testing.T, newBroker func(*testing.T) Broker) {
 		"serves concurrent sends":        servesConcurrentSends,
 		"rejects an invalid topic":       rejectsInvalidTopic,
 		"rejects a large message":        rejectsLargeMessage,
+		"takes the payload it promises":  takesMaxPayload,
 		"holds while the broker is down": holdsWhileDown,
 		"rides out a restart":            ridesOutRestart,
 	} {
@@ -104,6 +106,18 @@ func rejectsLargeMessage(t *testing.T, b Broker) {
 		t.Errorf("trouble after a rejection: %v", err)
 	}
 	Equal(t, b.Received(), Payloads(batch, large...))
+}
+
+func takesMaxPayload(t *testing.T, b Broker) {
+	s, m := b.Open(Patience), sink.Message{Topic: b.Topic, Key: []byte("key"), Headers: []sink.Header{{Key: "unit", Value: []byte("bar")}}}
+	target, err := s.Target(t.Context(), m)
+	if err != nil || target.Cluster != sink.Primary {
+		t.Fatalf("got %+v, %v", target, err)
+	}
+	larger := m
+	m.Payload, larger.Payload = make([]byte, target.MaxPayload), make([]byte, target.MaxPayload+200)
+	Deliver(t, s, sink.Batch{Messages: []sink.Message{m, larger}, Cluster: target.Cluster}, 1)
+	Equal(t, b.Received(), []string{string(m.Payload)})
 }
 
 // HoldsWhileDenied is the clause for brokers that can report a refusal. The
