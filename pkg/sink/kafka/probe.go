@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,7 +73,7 @@ func visit(ctx context.Context, to cluster) (notes []string, err error) {
 		return reach.Dial(ctx, net.JoinHostPort(b.Host, strconv.Itoa(b.Port)))
 	}), func(err error) bool { return err == nil })
 	if len(unreachable) == len(brokers) {
-		return nil, fmt.Errorf("the cluster answers, but gives addresses (advertised.listeners) that fail from here: %w", unreachable[0])
+		return nil, misdirected(unreachable[0])
 	}
 	notes = []string{fmt.Sprintf("connected, and reached %d of %d brokers", len(brokers)-len(unreachable), len(brokers))}
 	for _, err := range unreachable {
@@ -110,6 +111,14 @@ func (c *client) brokers(ctx context.Context) (brokers []ck.BrokerMetadata, err 
 	return brokers, err
 }
 
+// learnedBroker matches an error about a broker that the cluster has named. The
+// client leaves its bootstrap servers as soon as it knows one.
+var learnedBroker = regexp.MustCompile(`^(?:\w+://)?(\S+:\d+)/\d+: `)
+
+func misdirected(fault error) error {
+	return fmt.Errorf("the cluster answers, but gives addresses (advertised.listeners) that fail from here: %w", fault)
+}
+
 // explainSilence looks below the Kafka protocol, since librdkafka reports most
 // faults there alike.
 func explainSilence(ctx context.Context, to cluster, err error) error {
@@ -129,9 +138,15 @@ func explainSilence(ctx context.Context, to cluster, err error) error {
 		}
 		return reach.Diagnose(ctx, address, conf)
 	})
-	switch {
-	case !slices.Contains(faults, nil):
+	if !slices.Contains(faults, nil) {
 		return errors.Join(faults...)
+	}
+	if broker := learnedBroker.FindStringSubmatch(err.Error()); broker != nil {
+		if fault := reach.Diagnose(ctx, broker[1], conf); fault != nil {
+			return misdirected(fault)
+		}
+	}
+	switch {
 	case is(err, ck.ErrAuthentication):
 		return fmt.Errorf("login refused; check the sasl section: %w", err)
 	case is(err, ck.ErrSsl):

@@ -95,7 +95,6 @@ func TestFaultsAreExplained(t *testing.T) {
 	for cause, cfg := range faulty {
 		t.Run(cause, func(t *testing.T) {
 			err := kafka.Probe(t.Context(), cfg)[0].Err
-			t.Log(err)
 			sinktest.Mentions(t, err, cause)
 			sinktest.Conceals(t, err.Error(), "wrong-password")
 		})

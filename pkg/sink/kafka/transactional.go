@@ -143,17 +143,7 @@ func (t *transactional) Commit(ctx context.Context, b sink.Batch, p sink.Positio
 
 // transact commits the job's messages if approve agrees, and otherwise aborts.
 func (s *session) transact(ctx context.Context, job *driver.Job, approve func() error) error {
-	err := s.stage(ctx, job)
-	for tooLarge(err) && ctx.Err() == nil {
-		// The broker's refusal spoils the transaction. The next one goes without
-		// the culprit, or in smaller record batches.
-		if err = s.abort(ctx, job); err == nil {
-			err = s.rejectOversized(ctx, job)
-		}
-		if err == nil {
-			err = s.stage(ctx, job)
-		}
-	}
+	err := s.stageAll(ctx, job)
 	if err == nil {
 		err = approve()
 	}
@@ -170,6 +160,28 @@ func (s *session) transact(ctx context.Context, job *driver.Job, approve func() 
 	defer cancel()
 	_ = s.abort(ctx, job)
 	return err
+}
+
+// stageAll begins anew until a transaction holds every message that can be taken.
+// A refused record batch spoils one; the next goes without the culprit, or in
+// smaller batches. It also leaves a gap in the partition's sequence, which the
+// client mends only by aborting once more after the broker has met it.
+func (s *session) stageAll(ctx context.Context, job *driver.Job) error {
+	for mended := false; ; {
+		err := s.stage(ctx, job)
+		gap := is(err, ck.ErrOutOfOrderSequenceNumber)
+		if curable := tooLarge(err) || gap && !mended; !curable {
+			return err
+		}
+		if err := s.abort(ctx, job); err != nil {
+			return err
+		}
+		if mended = gap; !gap {
+			if err := s.rejectOversized(ctx, job); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 // stage begins a transaction, and has the broker confirm the job's messages in it.

@@ -203,6 +203,7 @@ func TestRejectionsDoNotWedgeATransaction(t *testing.T) {
 				}
 				return nil
 			}))
+			must(t, w.Trouble())
 			if want := []int{0, 40, 50, 60, 99}; !slices.Equal(aside, want) {
 				t.Errorf("set aside %v, want %v", aside, want)
 			}
