@@ -199,7 +199,7 @@ func (s *session) stage(ctx context.Context, job *driver.Job) error {
 	// Messages that a spoilt transaction purged do not say why, but this does.
 	if why, ok := errors.AsType[ck.Error](s.client.BeginTransaction()); ok && why.TxnRequiresAbort() && !tooLarge(why) {
 		if is(why, ck.ErrTopicAuthorizationFailed) {
-			return fmt.Errorf("permission denied: %w", why)
+			return fmt.Errorf("topic %s or a later message's: permission denied: %w", job.TopicOf(min(job.Next(0), len(job.Messages)-1)), why)
 		}
 		return why
 	}
