@@ -15,6 +15,7 @@
 ---@field length integer
 ---@field size integer
 ---@field state table
+---@field replay boolean
 ---@field epoch integer
 ---@field compoid integer
 ---@field sendercompoid integer

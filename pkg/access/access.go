@@ -54,10 +54,10 @@ func Identify(ctx context.Context, tree *model.Tree) (Caller, error) {
 	if cert == nil {
 		return Caller{}, model.Refuse(ErrUnknown, `the call has no token: send "authorization: Bearer TOKEN"`)
 	}
-	switch c := tree.ByID(identity.Component(cert)); {
+	switch c := tree.ByID(identity.Node(cert)); {
 	case c == nil || c.Node == nil:
 		return Caller{}, model.Refuse(ErrUnknown, "the calling node's component is not in the model: it may have been removed")
-	case c.ID != model.MasterID && !bytes.Equal(c.Node.JoinKey, cert.RawSubjectPublicKeyInfo):
+	case !bytes.Equal(c.Node.JoinKey, cert.RawSubjectPublicKeyInfo):
 		return Caller{}, model.Refuse(ErrUnknown, "this node no longer runs %s: it was replaced, or another has since joined", c.Path)
 	default:
 		return Caller{Component: c}, nil

@@ -33,6 +33,7 @@ type Actor interface {
 
 // Troupe is the actors of one component.
 type Troupe struct {
+	term      context.Context
 	component uint64
 	cast      func(*model.Object) Actor
 
@@ -48,9 +49,9 @@ type role struct {
 	done   chan struct{}
 }
 
-// NewTroupe makes actors with cast, which gives nil for an object that needs none.
-func NewTroupe(component uint64, cast func(*model.Object) Actor) *Troupe {
-	return &Troupe{component: component, cast: cast, roles: map[uint64]*role{}}
+// NewTroupe makes actors with cast, which gives nil for an object that needs none. The end of term ends every Run.
+func NewTroupe(term context.Context, component uint64, cast func(*model.Object) Actor) *Troupe {
+	return &Troupe{term: term, component: component, cast: cast, roles: map[uint64]*role{}}
 }
 
 // Apply puts a version of the model into effect, without waiting: an actor whose
@@ -72,7 +73,7 @@ func (t *Troupe) Apply(tree *model.Tree) {
 	}
 	for id, r := range t.roles {
 		if !sameSettings(r.object, wanted[id]) {
-			r.restart(wanted[id])
+			r.restart(t.term, wanted[id])
 		}
 	}
 	maps.DeleteFunc(t.roles, func(id uint64, r *role) bool {
@@ -100,9 +101,9 @@ func ownSettings(o *model.Object) any {
 	return spec.Interface()
 }
 
-func (r *role) restart(object *model.Object) {
+func (r *role) restart(term context.Context, object *model.Object) {
 	r.stop()
-	ctx, stop := context.WithCancel(context.Background())
+	ctx, stop := context.WithCancel(term)
 	previous, done := r.done, make(chan struct{})
 	r.object, r.stop, r.done = object, stop, done
 	go func() {
@@ -126,7 +127,7 @@ func (t *Troupe) All() map[uint64]Actor {
 	return actors
 }
 
-// Stop ends every Run and waits for them. No Apply may follow.
+// Stop ends every Run and waits for them. Only an Apply that changes an actor starts it again.
 func (t *Troupe) Stop() {
 	t.mu.Lock()
 	roles := maps.Clone(t.roles)

@@ -1,17 +1,19 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"maps"
-	"strings"
-	"sync"
+	"slices"
+	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
 	"penstock/pkg/access"
+	"penstock/pkg/cluster"
 	"penstock/pkg/link"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
@@ -23,29 +25,31 @@ const EpochHeader = "penstock-epoch"
 type links struct {
 	nodev1.UnimplementedLinkServiceServer
 	*Node
-	seats sync.Map // of *seat, by child
 }
 
-// seat is the process that is linked as a child.
-type seat struct{ epoch string }
-
-// Link serves a child for as long as the model has its node below this one.
+// Link serves a child for as long as the model has its node below this one. The master's other nodes are the leader's children.
 func (s *links) Link(stream grpc.BidiStreamingServer[nodev1.Frame, nodev1.Frame]) error {
-	tree := s.Model.Tree()
-	child, err := s.child(stream.Context(), tree)
+	ctx, stop := context.WithCancelCause(stream.Context())
+	defer stop(nil)
+	tree, router := s.Model.Tree(), s.Links
+	child, err := s.child(ctx, tree)
 	if err != nil {
 		return err
 	}
-	taken, err := s.takeSeat(stream.Context(), child)
-	if err != nil {
+	if child.Member > 0 {
+		var term context.Context
+		if router, term = s.Member.Office(); router == nil {
+			return cluster.ErrNotLeader
+		}
+		defer context.AfterFunc(term, func() { stop(cluster.ErrNotLeader) })()
+	}
+	if err := cmp.Or(s.refuseCopy(ctx, child), ctx.Err()); err != nil {
 		return err
 	}
-	defer s.seats.CompareAndDelete(child.ID, taken)
 	if err := stream.SendHeader(nil); err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancelCause(stream.Context())
-	defer stop(nil)
+	name := tree.Label(child)
 	go func() {
 		var err error
 		for err == nil {
@@ -55,44 +59,38 @@ func (s *links) Link(stream grpc.BidiStreamingServer[nodev1.Frame, nodev1.Frame]
 		}
 		stop(err)
 	}()
-	s.Log.Info("linked", "child", child.Path)
-	err = s.Links.Serve(ctx, child.ID, childStream{stream, s.Model, child.ID})
-	s.Log.Info("the link ended", "child", child.Path, "cause", err)
+	s.Log.Info("linked", "child", name)
+	err = router.Serve(ctx, child.ID, childStream{stream, s.Model, child.ID})
+	s.Log.Info("the link ended", "child", name, "cause", err)
 	return err
 }
 
-// takeSeat refuses a second process that runs from a copy of a child's folder, or the two would take turns to
-// replace each other's link. The first may also have died silently, which shows when its link times out.
-func (s *links) takeSeat(ctx context.Context, child *model.Object) (*seat, error) {
-	mine := &seat{strings.Join(metadata.ValueFromIncomingContext(ctx, EpochHeader), ",")}
-	for ctx.Err() == nil {
-		other, taken := s.seats.LoadOrStore(child.ID, mine)
-		if taken && other.(*seat).epoch != mine.epoch && s.answers(ctx, child.ID) {
-			from, _ := peer.FromContext(ctx)
-			if s.Local.RefuseCopy(child.ID, from.Addr) {
-				s.Log.Warn("refused a second node, which runs from a copy of a child's data folder", "child", child.Path, "from", from.Addr)
-			}
-			return nil, model.Refuse(model.ErrExists, "another node is linked as %s, and one of the two runs from a copy of the other's data folder: "+
-				"stop one. This one keeps its points, and delivers them once the other has stopped", child.Path)
-		}
-		if !taken || ctx.Err() == nil && s.seats.CompareAndSwap(child.ID, other, mine) {
-			return mine, nil
-		}
+// refuseCopy refuses a second process that runs from a copy of a child's folder, or the two would take turns
+// to replace each other's link. If the first does not answer, it has died or is dialling again itself.
+func (s *links) refuseCopy(ctx context.Context, child *model.Object) error {
+	const patience = 3 * time.Second
+	asking, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	first, _ := nodev1.NewPeerServiceClient(s.Conn(child.ID)).Identify(asking, &nodev1.IdentifyRequest{})
+	if first == nil || slices.Contains(metadata.ValueFromIncomingContext(ctx, EpochHeader), fmt.Sprint(first.Epoch)) {
+		return nil
 	}
-	return nil, ctx.Err()
-}
-
-func (s *links) answers(ctx context.Context, child uint64) bool {
-	_, err := grpc_health_v1.NewHealthClient(s.Conn(child)).Check(ctx, &grpc_health_v1.HealthCheckRequest{})
-	return err == nil
+	if from, _ := peer.FromContext(ctx); s.Local.RefuseCopy(child.ID, from.Addr) {
+		s.Log.Warn("refused a second node, which runs from a copy of a child's data folder", "child", child.Path, "from", from.Addr)
+	}
+	return model.Refuse(model.ErrExists, "another node is linked as %s, and one of the two runs from a copy of the other's data folder: "+
+		"stop one. This one keeps its points, and delivers them once the other has stopped", child.Path)
 }
 
 func (s *links) child(ctx context.Context, tree *model.Tree) (*model.Object, error) {
 	child, err := access.Component(ctx, tree)
-	if err == nil && (child.ID == model.MasterID || tree.Parent(child).ID != s.Self) {
-		err = model.Refuse(model.ErrDenied, "%s is not the parent of %s", tree.ByID(s.Self).Path, child.Path)
+	if err != nil {
+		return nil, err
 	}
-	return child, err
+	if parent := tree.Parent(child); parent == nil && s.Member == nil || parent != nil && parent.ID != s.Self {
+		return nil, model.Refuse(model.ErrDenied, "%s is not the parent of %s", tree.ByID(s.Self).Path, child.Path)
+	}
+	return child, nil
 }
 
 // childStream lets a child claim only its own subtree, so that it cannot take and acknowledge others' points.

@@ -29,6 +29,11 @@ func (s *peers) AwaitModel(ctx context.Context, req *nodev1.AwaitModelRequest) (
 	return &nodev1.AwaitModelResponse{}, err
 }
 
+func (s *peers) Identify(ctx context.Context, _ *nodev1.IdentifyRequest) (*nodev1.IdentifyResponse, error) {
+	_, err := access.Component(ctx, s.Model.Tree())
+	return &nodev1.IdentifyResponse{Epoch: s.Ingest.Journal.Epoch()}, err
+}
+
 func (s *peers) Inspect(ctx context.Context, _ *nodev1.InspectRequest) (*nodev1.InspectResponse, error) {
 	if _, err := access.Component(ctx, s.Model.Tree()); err != nil {
 		return nil, err

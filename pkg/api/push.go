@@ -32,6 +32,7 @@ type points struct {
 // pusher takes the requests of one call.
 type pusher struct {
 	caller   access.Caller
+	now      func() time.Time
 	stream   *push.Stream
 	names    wire.Names
 	batch    vqt.Batch
@@ -51,7 +52,7 @@ func (n *Node) newPusher(ctx context.Context) (*pusher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &pusher{caller: caller, stream: n.NewStream(ctx, func(path string, owner uint64) error {
+	return &pusher{caller: caller, now: n.Now, stream: n.NewStream(ctx, func(path string, owner uint64) error {
 		// Nodes that disagree about the owner would pass a push back and forth.
 		if caller.Component != nil && owner != n.Self {
 			return fmt.Errorf("%w: they differ on who owns %s", ingest.ErrNotOwner, path)
@@ -63,7 +64,7 @@ func (n *Node) newPusher(ctx context.Context) (*pusher, error) {
 func (p *pusher) take(req *pb.PushRequest) taken {
 	origin, err := p.origin(req)
 	if p.batch.Reset(); err == nil {
-		err = wire.Decode(req, time.Now().UnixNano(), &p.batch, &p.names)
+		err = wire.Decode(req, p.now().UnixNano(), &p.batch, &p.names)
 	}
 	if err != nil {
 		return taken{err: model.Invalid("%w", err)}

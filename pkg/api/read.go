@@ -35,7 +35,13 @@ func (s *points) Read(ctx context.Context, req *pb.ReadRequest) (*pb.ReadRespons
 	case owner.ID != s.Self:
 		return nil, fmt.Errorf("%w: they differ on who owns %s", ingest.ErrNotOwner, path)
 	}
-	if p, ok := s.Ingest.Read(path); ok {
+	p, ok := s.Ingest.Read(path)
+	if caller.Component == nil || caller.Component.Member == 0 { // one of the master's nodes asks only for this one's value
+		if p, ok, err = s.Router.Read(ctx, s.Self, path); err != nil {
+			return nil, err
+		}
+	}
+	if ok {
 		return &pb.ReadResponse{Point: wire.ToPoint(path, p)}, nil
 	}
 	switch o := tree.Get(path); {
@@ -66,8 +72,10 @@ func (s *points) Tail(req *pb.TailRequest, stream grpc.ServerStreamingServer[pb.
 
 	var tails []grpc.ServerStreamingClient[pb.TailResponse]
 	group, ctx := errgroup.WithContext(stream.Context())
-	for _, c := range tree.Components() {
-		if c != tree.Owner(path) && (!c.Joined() || !model.Within(c.Path, path)) {
+	for _, c := range tree.Nodes() {
+		owns := tree.Owner(path) != nil && c.ComponentID() == tree.Owner(path).ID
+		spare := c.Member > 0 && !s.Links.Reaches(c.ID) && s.Links.Reaches(model.MasterID)
+		if spare || !owns && (!c.Joined() || !model.Within(c.Path, path)) {
 			continue
 		}
 		tail, err := pb.NewPointServiceClient(s.Conn(c.ID)).Tail(ctx, &pb.TailRequest{Path: path})

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -29,6 +29,7 @@ import (
 	"penstock/pkg/model"
 	"penstock/pkg/push"
 	"penstock/pkg/status"
+	"penstock/pkg/wire"
 	nodev1 "penstock/proto/penstock/node/v1"
 	pb "penstock/proto/penstock/v1"
 )
@@ -45,19 +46,29 @@ type Node struct {
 	Shelf    aside.Shelf
 	Local    *status.Local
 	Surveyor *status.Surveyor
-	// Master is nil on other components, which pass its calls on.
-	Master  *master.Master
+	// Master is set on the server that the master's leader runs for its term. All others pass its calls on.
+	Master *master.Master
+	// Member is set on a node of the master.
+	Member  Member
 	Keyring *identity.Keyring
 	// Now is the time of a point that has none.
 	Now func() time.Time
 	Log *slog.Logger
 }
 
+// Member is what a node of the master does for the others.
+type Member interface {
+	// Office gives the router that they link to, and the context of its term; or nil if this node does not lead.
+	Office() (*link.Router, context.Context)
+	// Accept takes over a connection for raft.
+	Accept(net.Conn)
+}
+
 // NewServer makes the server for a node's port and its tunnels alike. Each handler identifies its caller.
 func NewServer(n *Node) *grpc.Server {
 	server := grpc.NewServer(
-		grpc.Creds(credentials.NewTLS(n.Keyring.ServerTLS())),
-		grpc.MaxRecvMsgSize(client.MaxRequestSize),
+		grpc.Creds(n.credentials()),
+		grpc.MaxRecvMsgSize(client.MaxRequestSize), grpc.ForceServerCodecV2(wire.NewCodec()),
 		grpc.StaticStreamWindowSize(client.Window), grpc.StaticConnWindowSize(client.Window),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: PingDelay, Timeout: PingDelay}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: PingDelay / 2, PermitWithoutStream: true}),
@@ -73,16 +84,18 @@ func NewServer(n *Node) *grpc.Server {
 	pb.RegisterPointServiceServer(server, &points{Node: n})
 	pb.RegisterStatusServiceServer(server, &statuses{Node: n})
 	nodev1.RegisterPeerServiceServer(server, &peers{Node: n})
-	nodev1.RegisterLinkServiceServer(server, &links{Node: n})
 	if n.Master != nil {
 		pb.RegisterModelServiceServer(server, &models{Node: n, ModelServiceServer: n.Master})
+		pb.RegisterClusterServiceServer(server, n.Master)
 		pb.RegisterAttachmentServiceServer(server, n.Master.Attachments)
 		nodev1.RegisterJoinServiceServer(server, n.Master)
 		nodev1.RegisterMasterServiceServer(server, n.Master)
 	} else {
-		pb.RegisterModelServiceServer(server, &models{Node: n, ModelServiceServer: &relay{Node: n}})
-		pb.RegisterAttachmentServiceServer(server, attachmentRelay{master: pb.NewAttachmentServiceClient(n.Conn(model.MasterID))})
-		nodev1.RegisterJoinServiceServer(server, &relay{Node: n})
+		server.RegisterService(n.relayed(pb.ModelService_ServiceDesc, "List"), &models{Node: n})
+		server.RegisterService(n.relayed(pb.ClusterService_ServiceDesc), nil)
+		server.RegisterService(n.relayed(pb.AttachmentService_ServiceDesc), nil)
+		nodev1.RegisterJoinServiceServer(server, &joins{Node: n})
+		nodev1.RegisterLinkServiceServer(server, &links{Node: n})
 	}
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	reflection.Register(server)
@@ -98,7 +111,9 @@ func translate(err error) error {
 		code   codes.Code
 		causes []error
 	}{
-		{codes.Unavailable, []error{journal.ErrFull, journal.ErrBroken, syscall.ENOSPC, ingest.ErrStopped, ingest.ErrNotOwner, cluster.ErrClosed}},
+		{codes.Unavailable, []error{
+			journal.ErrFull, journal.ErrBroken, syscall.ENOSPC, ingest.ErrStopped, ingest.ErrNotOwner, cluster.ErrClosed, cluster.ErrNotLeader, cluster.ErrUncertain,
+		}},
 		{codes.Unauthenticated, []error{access.ErrUnknown}},
 		{codes.PermissionDenied, []error{model.ErrDenied}},
 		{codes.InvalidArgument, []error{model.ErrInvalid}},

@@ -83,6 +83,9 @@ func (h *handler) prepare(d *flow.Delivery) {
 	h.outcome, h.sent, h.sinkDown = flow.Outcome{}, 0, false
 	h.keeper.Begin(d, h.tree)
 	h.call = script.Call{Source: d.Source, Epoch: d.Epoch, Points: d.Points, IDs: h.call.IDs[:0], Acked: d.LastID, State: d.Memo, Replay: h.keeper.Replaying()}
+	if node := h.tree.ByID(d.Source); node != nil {
+		h.call.Source = node.ComponentID()
+	}
 	for _, run := range d.Runs {
 		h.call.IDs = append(h.call.IDs, script.Run(run))
 	}

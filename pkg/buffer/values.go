@@ -16,8 +16,6 @@ import (
 	"penstock/pkg/push"
 	"penstock/pkg/script"
 	"penstock/pkg/vqt"
-	"penstock/pkg/wire"
-	api "penstock/proto/penstock/v1"
 )
 
 // A script's writes are passed on when they reach either limit, and at the end of its call.
@@ -34,6 +32,7 @@ type values struct {
 	waits  *waits
 
 	tree    *model.Tree
+	alone   bool // as Router.Alone, as of tree
 	via     []uint64
 	targets map[string]*target // by the name that the script used, and by path; as of tree and via
 	paths   []string           // the stream's table of names
@@ -69,6 +68,7 @@ func (v *values) begin(tree *model.Tree, upstream []uint64, buffer uint64) {
 	v.cutOff = false
 	if v.call++; tree != v.tree || !slices.Equal(upstream, v.via[:len(v.via)-1]) {
 		v.tree, v.via, v.targets = tree, append(slices.Clone(upstream), buffer), map[string]*target{}
+		v.alone = v.router.Alone(tree)
 	}
 }
 
@@ -191,15 +191,11 @@ func (v *values) GetValue(ctx context.Context, path string) (p vqt.Point, ok boo
 		return p, false, err
 	case t.call == v.call:
 		return t.latest, t.hasValue, nil
-	case t.owner == v.router.Self:
+	case t.owner == v.router.Self && v.alone:
 		p, ok = v.router.Ingest.Read(v.ownPath(t))
 		return p, ok, nil
 	}
-	answer, err := api.NewPointServiceClient(v.router.Conn(t.owner)).Read(ctx, &api.ReadRequest{Path: t.path})
-	if ok = err == nil; ok {
-		p, err = wire.FromPoint(answer.Point)
-	}
-	if err != nil && status.Code(err) != codes.NotFound {
+	if p, ok, err = v.router.Read(ctx, t.owner, t.path); err != nil {
 		return p, false, v.plain(err)
 	}
 	t.latest, t.hasValue, t.call = p, ok, v.call

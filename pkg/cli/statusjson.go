@@ -47,9 +47,16 @@ type flowStatus struct {
 }
 
 type nodeStatus struct {
-	Address string `json:"address"`
-	Role    string `json:"role"`
-	Leader  bool   `json:"leader"`
+	Address   string `json:"address"`
+	Role      string `json:"role"`
+	Leader    bool   `json:"leader"`
+	Reachable bool   `json:"reachable"`
+	Number    uint32 `json:"number,omitempty"`
+	Voter     bool   `json:"voter"`
+}
+
+func nodeOf(n *penstockv1.NodeStatus) nodeStatus {
+	return nodeStatus{n.Address, n.Role, n.Leader, n.Reachable, n.Number, n.Voter}
 }
 
 type journalStatus struct {
@@ -70,7 +77,7 @@ func statusOf(o *penstockv1.ObjectStatus) objectStatus {
 		Flows: mapped(o.Flows, func(f *penstockv1.FlowStatus) flowStatus {
 			return flowStatus{f.Source, f.Store, f.Connected, f.Stale, timeOf(f.AsOf), timeOf(f.OldestQueued), ledgerOf(f.Ledger)}
 		}),
-		Nodes: mapped(o.Nodes, func(n *penstockv1.NodeStatus) nodeStatus { return nodeStatus{n.Address, n.Role, n.Leader} }),
+		Nodes: mapped(o.Nodes, nodeOf),
 	}
 	if j := o.Journal; j != nil {
 		s.Journal = &journalStatus{j.Bytes, j.MaxBytes, j.Segments, j.TrimmedBytes, seconds(j.TimeUntilFull), seconds(j.TimeUntilDrained)}

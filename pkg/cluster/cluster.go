@@ -1,7 +1,8 @@
-// Package cluster keeps the master's model in a raft log. The cluster has one node.
+// Package cluster keeps the master's model in a raft log, which its nodes replicate.
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,18 +18,30 @@ import (
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
-// ErrClosed is what Propose gives after Close.
-var ErrClosed = errors.New("the master is stopping")
+// Failures that a later try may get past.
+var (
+	ErrClosed    = errors.New("the master is stopping")
+	ErrNotLeader = errors.New("the master is changing its leader")
+	ErrUncertain = errors.New("the master's leader lost its quorum, so the change may or may not have been made")
+)
 
-// snapshotBytes is how much log makes a snapshot due. Raft itself counts only entries.
-const snapshotBytes = 16 << 20
+// A follower that hears nothing for one or two of electionDelay calls an election. A leader
+// that hears from no quorum for leaseDelay steps down, so it has stopped before another starts.
+const (
+	electionDelay = 600 * time.Millisecond
+	leaseDelay    = 500 * time.Millisecond
+)
 
-// Cluster is a running master's model.
+// Cluster is one node's share of a running master.
 type Cluster struct {
-	raft    *raft.Raft
-	state   *state
-	storage *storage
-	log     *slog.Logger
+	self      uint64
+	raft      *raft.Raft
+	state     *state
+	storage   *storage
+	streams   *streams
+	transport *raft.NetworkTransport
+	log       *slog.Logger
+	leadership
 
 	proposals chan proposal
 	closing   chan struct{}
@@ -41,61 +54,56 @@ type proposal struct {
 	done    chan<- outcome
 }
 
-// Open starts the master that Found put in dir, and returns once Tree has every
-// committed change. It never founds one: an empty dir gives ErrNotFounded.
-func Open(dir string, log *slog.Logger) (*Cluster, error) {
-	if !Founded(dir) {
-		return nil, fmt.Errorf("%s: %w", dir, ErrNotFounded)
-	}
+// Open starts the member that Found or Prepare put in dir, and never founds a cluster.
+// Tree has every change that had taken effect here. It reaches no other member before Connect.
+func Open(dir string, self uint64, log *slog.Logger) (*Cluster, error) {
 	config := raft.DefaultConfig()
-	config.LocalID, config.Logger = nodeID, newLogger(log)
-	// A lone node has nobody to wait for.
-	const timeout = 20 * time.Millisecond
-	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = timeout, timeout, timeout
-	config.TrailingLogs = 64
+	config.LocalID, config.Logger = serverID(self), newLogger(log)
+	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = electionDelay, electionDelay, leaseDelay
+	config.TrailingLogs, config.NoSnapshotRestoreOnStart, config.ShutdownOnRemove = 64, true, false
+	// Entries can be large, and a follower hears of a commit only with the next message.
+	config.MaxAppendEntries, config.CommitTimeout = 8, 50*time.Millisecond
+	leading := make(chan bool, 16)
+	config.NotifyCh = leading
 
 	storage, err := openStorage(dir, config.Logger, false)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{
-		state: newState(), storage: storage, log: log,
-		proposals: make(chan proposal), closing: make(chan struct{}),
+	c := &Cluster{self: self, storage: storage, streams: newStreams(self), log: log, proposals: make(chan proposal), closing: make(chan struct{})}
+	c.close, c.leadership.changed = sync.OnceValue(c.stop), make(chan struct{})
+	c.transport = newTransport(c.streams, config.Logger)
+	if c.state, err = load(storage); err == nil {
+		c.raft, err = raft.NewRaft(config, c.state, storage.logs, storage.logs, storage.snapshots, c.transport)
 	}
-	c.close = sync.OnceValue(c.stop)
-	_, transport := raft.NewInmemTransport(nodeAddress)
-	if c.raft, err = raft.NewRaft(config, c.state, storage.logs, storage.logs, storage.snapshots, transport); err != nil {
-		return nil, errors.Join(fmt.Errorf("read the model in %s: %w", dir, err), storage.logs.Close())
-	}
-	if err := c.catchUp(); err != nil {
-		return nil, errors.Join(fmt.Errorf("read the model in %s: %w", dir, err), c.Close())
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("read the model in %s: %w", dir, err), c.transport.Close(), storage.logs.Close())
 	}
 	c.running.Go(c.run)
+	c.running.Go(func() { c.watch(leading) })
+	c.running.Go(c.snapshotWhenDue)
+	if voters := c.Voters(); len(voters) == 1 && voters[0] == self { // it has nobody to wait for
+		header := raft.RPCHeader{ProtocolVersion: config.ProtocolVersion}
+		_ = c.transport.TimeoutNow(config.LocalID, serverAddress(self), &raft.TimeoutNowRequest{RPCHeader: header}, &raft.TimeoutNowResponse{})
+	}
 	return c, nil
 }
 
-// catchUp waits until the node leads and has applied its log.
-func (c *Cluster) catchUp() error {
-	const patience = 30 * time.Second
-	select {
-	case <-c.raft.LeaderCh():
-	case <-time.After(patience):
-		return errors.New("raft elected no leader: its log may not be writable")
-	}
-	if err := c.raft.Barrier(0).Error(); err != nil {
-		return err
-	}
-	return c.state.failure()
-}
-
-// Tree gives the latest model.
+// Tree gives the latest model that has reached this node, which may be stale: see Verify.
 func (c *Cluster) Tree() *model.Tree { return c.state.current.Load().tree }
 
 // Changed gives a channel that is closed at the next change. Take it before Tree, to miss none.
 func (c *Cluster) Changed() <-chan struct{} { return c.state.current.Load().changed }
 
-// Leader reports whether this node can take proposals.
-func (c *Cluster) Leader() bool { return c.raft.State() == raft.Leader }
+// Verify returns nil if this node leads, and Tree has every change that was answered before the call.
+func (c *Cluster) Verify() error {
+	if term, _ := c.current(); term == nil {
+		return ErrNotLeader
+	} else if c.raft.VerifyLeader().Error() != nil || term.Err() != nil {
+		return ErrNotLeader
+	}
+	return nil
+}
 
 // Propose applies a command, at the present time unless it has one. On success
 // the change is on disk and in Tree. If ctx ends first, it may still happen.
@@ -119,11 +127,9 @@ func (c *Cluster) Propose(ctx context.Context, command *nodev1.Command) (model.R
 	}
 }
 
+// stamp gives a copy with a time.
 func stamp(command *nodev1.Command) *nodev1.Command {
-	if command.GetTime() != nil {
-		return command
-	}
-	return &nodev1.Command{Time: timestamppb.Now(), Body: command.GetBody()}
+	return &nodev1.Command{Time: cmp.Or(command.GetTime(), timestamppb.Now()), Body: command.GetBody()}
 }
 
 // run takes proposals one at a time, so that each is tried on the tree it will meet.
@@ -135,38 +141,58 @@ func (c *Cluster) run() {
 		case p := <-c.proposals:
 			p.done <- c.commit(p.command)
 		}
-		if c.state.logged.Load() > snapshotBytes {
-			c.state.logged.Store(0)
-			c.running.Go(c.snapshot)
-		}
 	}
 }
 
 // commit logs only what changes the tree. A refused command must stay out of the
 // log, since a later release might accept it on replay and shift every id after it.
 func (c *Cluster) commit(command *nodev1.Command) outcome {
+	// Raft keeps an entry that it cannot commit, and might commit it long after its proposer was refused.
+	if err := c.Verify(); err != nil {
+		return outcome{err: err}
+	}
 	tried := trial{before: c.Tree()}
 	var err error
 	if tried.after, tried.result, err = model.Apply(tried.before, command); err != nil || tried.after == tried.before {
 		return outcome{tried.result, err}
 	}
+	command.Base = tried.before.Version()
 	if tried.entry, err = proto.Marshal(command); err != nil {
 		return outcome{err: model.Invalid("encode the command: %w", err)}
 	}
 	c.state.tried.Store(&tried)
 	defer c.state.tried.Store(nil)
 	future := c.raft.Apply(tried.entry, 0)
-	if err := future.Error(); errors.Is(err, raft.ErrRaftShutdown) {
-		return outcome{err: ErrClosed}
-	} else if err != nil {
-		return outcome{err: fmt.Errorf("log the change: %w", err)}
+	if err := future.Error(); err != nil {
+		return outcome{err: explain("log the change", err)}
 	}
 	return future.Response().(outcome)
 }
 
-func (c *Cluster) snapshot() {
-	if err := c.raft.Snapshot().Error(); err != nil && !errors.Is(err, raft.ErrRaftShutdown) {
-		c.log.Warn("cannot snapshot the model, so its log grows", "error", err)
+func explain(step string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, raft.ErrRaftShutdown):
+		return ErrClosed
+	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
+		return ErrNotLeader
+	case errors.Is(err, raft.ErrLeadershipLost):
+		return ErrUncertain
+	}
+	return fmt.Errorf("%s: %w", step, err)
+}
+
+func (c *Cluster) snapshotWhenDue() {
+	for {
+		select {
+		case <-c.closing:
+			return
+		case <-c.state.snapshotDue:
+		}
+		if err := c.raft.Snapshot().Error(); err != nil && !errors.Is(err, raft.ErrRaftShutdown) {
+			c.log.Warn("cannot snapshot the model, so its log grows", "error", err)
+		}
 	}
 }
 
@@ -176,5 +202,6 @@ func (c *Cluster) Close() error { return c.close() }
 func (c *Cluster) stop() error {
 	close(c.closing)
 	c.running.Wait()
-	return errors.Join(c.raft.Shutdown().Error(), c.storage.logs.Close())
+	stopped := c.raft.Shutdown()
+	return errors.Join(c.transport.Close(), stopped.Error(), c.storage.logs.Close())
 }

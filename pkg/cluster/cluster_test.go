@@ -32,26 +32,43 @@ func check(t testing.TB, err error) {
 	}
 }
 
-func foundCommand() *nodev1.Command {
-	return &nodev1.Command{Body: &nodev1.Command_Found{Found: &nodev1.Found{Authority: &nodev1.Authority{Key: []byte("private")}}}}
+// founding gives a new model, and its one member.
+func founding() (*model.Tree, uint64) {
+	found := &nodev1.Found{Authority: &nodev1.Authority{Key: []byte("private")}, Address: "1", Key: []byte("key")}
+	tree, result, _ := model.Apply(model.Empty(), &nodev1.Command{Body: &nodev1.Command_Found{Found: found}})
+	return tree, result.Node
+}
+
+func foundIn(dir string) error {
+	tree, member := founding()
+	return cluster.Found(dir, tree, member)
 }
 
 func found(t testing.TB) string {
 	dir := filepath.Join(t.TempDir(), "model")
-	check(t, cluster.Found(dir, foundCommand()))
+	check(t, foundIn(dir))
 	return dir
+}
+
+func lead(dir string) (*cluster.Cluster, error) {
+	_, member := founding()
+	c, err := cluster.Open(dir, member, slog.New(slog.DiscardHandler))
+	if err == nil {
+		_, err = c.AwaitTerm(context.Background())
+	}
+	return c, err
 }
 
 func open(t testing.TB, dir string) *cluster.Cluster {
 	t.Helper()
-	c, err := cluster.Open(dir, slog.New(slog.DiscardHandler))
+	c, err := lead(dir)
 	check(t, err)
 	t.Cleanup(func() { check(t, c.Close()) })
 	return c
 }
 
 func openError(dir string) error {
-	c, err := cluster.Open(dir, slog.New(slog.DiscardHandler))
+	c, err := lead(dir)
 	if err != nil {
 		return err
 	}
@@ -81,14 +98,14 @@ func same(t *testing.T, got, want *model.Tree) {
 
 func TestFoundsOnlyWhenAsked(t *testing.T) {
 	empty := t.TempDir()
-	if err := openError(empty); !errors.Is(err, cluster.ErrNotFounded) || cluster.Founded(empty) {
+	if err := openError(empty); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("an empty folder gave %v", err)
 	}
 	dir := found(t)
-	if err := cluster.Found(dir, foundCommand()); !errors.Is(err, model.ErrExists) {
+	if err := foundIn(dir); !errors.Is(err, model.ErrExists) {
 		t.Errorf("founding twice gave %v", err)
 	}
-	if c := open(t, dir); !c.Leader() || string(c.Tree().Authority().Key) != "private" {
+	if c := open(t, dir); c.Verify() != nil || string(c.Tree().Authority().Key) != "private" {
 		t.Error("the founded model is not there")
 	}
 	if err := openError(dir); !strings.Contains(fmt.Sprint(err), "in use by another process") {
@@ -187,7 +204,7 @@ func TestDamageIsRefused(t *testing.T) {
 			if err := openError(dir); !strings.Contains(fmt.Sprint(err), dir) {
 				t.Errorf("open gave %v", err)
 			}
-			if err := cluster.Found(dir, foundCommand()); !errors.Is(err, model.ErrExists) {
+			if err := foundIn(dir); !errors.Is(err, model.ErrExists) {
 				t.Errorf("founding over it gave %v", err)
 			}
 		})

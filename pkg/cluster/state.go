@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
+	raftbolt "github.com/hashicorp/raft-boltdb/v2"
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
@@ -20,8 +21,13 @@ import (
 type state struct {
 	current atomic.Pointer[published]
 	tried   atomic.Pointer[trial]
-	logged  atomic.Int64          // bytes applied since a snapshot was last due
+	logged  int                   // bytes applied since a snapshot was last due
 	failed  atomic.Pointer[error] // the first entry that could not be applied
+
+	stable raft.StableStore
+	// ahead is the last entry that load applied, until raft's own replay gets there.
+	ahead       uint64
+	snapshotDue chan struct{}
 }
 
 type published struct {
@@ -41,10 +47,55 @@ type outcome struct {
 	err    error
 }
 
-func newState() *state {
-	s := new(state)
+// appliedKey holds the last entry that took effect.
+const appliedKey = "applied"
+
+// snapshotBytes is how much log makes a snapshot due. Raft itself counts only entries.
+const snapshotBytes = 16 << 20
+
+// load gives the state as it was when the node stopped. Raft would apply nothing
+// past the snapshot until it has a quorum, and the node must work without one.
+func load(storage *storage) (*state, error) {
+	s := &state{stable: storage.logs, snapshotDue: make(chan struct{}, 1)}
 	s.current.Store(&published{model.Empty(), make(chan struct{})})
-	return s
+	snapshots, err := storage.snapshots.List()
+	if err != nil {
+		return nil, err
+	}
+	index := uint64(0)
+	if len(snapshots) > 0 {
+		_, content, err := storage.snapshots.Open(snapshots[0].ID)
+		if err != nil {
+			return nil, err
+		}
+		if err := errors.Join(s.Restore(content), content.Close()); err != nil {
+			return nil, err
+		}
+		index = snapshots[0].Index
+	}
+	applied, err := storage.logs.GetUint64([]byte(appliedKey))
+	if err != nil && !errors.Is(err, raftbolt.ErrKeyNotFound) {
+		return nil, err
+	}
+	if applied > index {
+		s.ahead = applied
+	}
+	return s, s.replay(storage, index+1, applied)
+}
+
+// replay applies entries of the log, from first to last.
+func (s *state) replay(storage *storage, first, last uint64) error {
+	for index := first; index <= last; index++ {
+		var log raft.Log
+		if err := storage.logs.GetLog(index, &log); err != nil {
+			return fmt.Errorf("entry %d of the log: %w", index, err)
+		}
+		if log.Type == raft.LogCommand {
+			tree, _ := s.apply(&log)
+			s.publish(tree)
+		}
+	}
+	return s.failure()
 }
 
 func (s *state) publish(tree *model.Tree) {
@@ -52,26 +103,43 @@ func (s *state) publish(tree *model.Tree) {
 }
 
 func (s *state) Apply(log *raft.Log) any {
-	s.logged.Add(int64(len(log.Data)))
-	tree := s.current.Load().tree
-	if t := s.tried.Load(); t != nil && t.before == tree && bytes.Equal(t.entry, log.Data) {
-		s.publish(t.after)
-		return outcome{result: t.result}
+	if s.logged += len(log.Data); s.logged > snapshotBytes && log.Index >= s.ahead {
+		s.logged = 0
+		select {
+		case s.snapshotDue <- struct{}{}:
+		default:
+		}
 	}
-	var (
-		command nodev1.Command
-		o       outcome
-	)
-	if o.err = proto.Unmarshal(log.Data, &command); o.err == nil {
+	if log.Index <= s.ahead {
+		if log.Index == s.ahead {
+			s.ahead = 0
+		}
+		return outcome{}
+	}
+	tree, o := s.apply(log)
+	if o.err == nil {
+		_ = s.stable.SetUint64([]byte(appliedKey), log.Index) // at worst a restart is a version behind until there is a leader
+		s.publish(tree)
+	}
+	return o
+}
+
+func (s *state) apply(log *raft.Log) (tree *model.Tree, o outcome) {
+	tree = s.current.Load().tree
+	if t := s.tried.Load(); t != nil && t.before == tree && bytes.Equal(t.entry, log.Data) {
+		return t.after, outcome{result: t.result}
+	}
+	var command nodev1.Command
+	if o.err = proto.Unmarshal(log.Data, &command); o.err == nil && command.Base != tree.Version() {
+		return tree, outcome{err: ErrNotLeader} // another leader came between its trial and its entry
+	} else if o.err == nil {
 		tree, o.result, o.err = model.Apply(tree, &command)
 	}
 	if o.err != nil {
 		err := fmt.Errorf("entry %d of the log: %w", log.Index, o.err)
 		s.failed.CompareAndSwap(nil, &err)
-		return o
 	}
-	s.publish(tree)
-	return o
+	return tree, o
 }
 
 // failure is not nil if the tree lacks a change that was once made.
@@ -83,6 +151,9 @@ func (s *state) failure() error {
 }
 
 func (s *state) Snapshot() (raft.FSMSnapshot, error) {
+	if s.ahead != 0 {
+		return nil, errors.New("the model is ahead of raft's replay")
+	}
 	return snapshot{s.current.Load().tree}, s.failure()
 }
 
@@ -99,6 +170,7 @@ func (s *state) Restore(from io.ReadCloser) error {
 	if err != nil {
 		return fmt.Errorf("read snapshot: %w", err)
 	}
+	s.ahead = 0
 	s.publish(tree)
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -20,15 +19,9 @@ import (
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
-// ErrNotFounded means that a folder holds no master.
-var ErrNotFounded = errors.New("no system was founded here")
-
 const (
 	logFile     = "raft.db"
 	snapshotDir = "snapshots" // raft's choice
-
-	nodeID      raft.ServerID      = "1"
-	nodeAddress raft.ServerAddress = "local"
 )
 
 type storage struct {
@@ -36,27 +29,16 @@ type storage struct {
 	snapshots *raft.FileSnapshotStore
 }
 
-// Founded reports whether dir holds a master.
-func Founded(dir string) bool {
-	entries, _ := os.ReadDir(filepath.Join(dir, snapshotDir))
-	for _, entry := range entries {
-		if entry.IsDir() && !strings.HasSuffix(entry.Name(), ".tmp") {
-			return true
-		}
-	}
-	return false
+// Prepare makes an empty log in dir, for a node that joins a cluster.
+func Prepare(dir string) error { return create(dir, func(*storage) error { return nil }) }
+
+// Found starts a cluster of one member in dir, from a model. It writes the first
+// snapshot, so a crash leaves either a whole system or none.
+func Found(dir string, tree *model.Tree, member uint64) error {
+	return create(dir, func(s *storage) error { return s.refound(tree, member, 1, 1) })
 }
 
-// Found makes a master in dir from a Found command, for Open to run. It writes
-// the first snapshot, so a crash leaves either a whole system or none.
-func Found(dir string, command *nodev1.Command) (err error) {
-	tree, _, err := model.Apply(model.Empty(), stamp(command))
-	if err != nil {
-		return err
-	}
-	if Founded(dir) {
-		return fmt.Errorf("a system %w in %s", model.ErrExists, dir)
-	}
+func create(dir string, fill func(*storage) error) error {
 	// Snapshots hold secrets, and raft would make their folder readable by all.
 	if err := os.MkdirAll(filepath.Join(dir, snapshotDir), 0o700); err != nil {
 		return err
@@ -65,22 +47,58 @@ func Found(dir string, command *nodev1.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, s.logs.Close()) }()
-	if exists, err := raft.HasExistingState(s.logs, s.logs, s.snapshots); err != nil {
-		return fmt.Errorf("read %s: %w", dir, err)
-	} else if exists {
-		return fmt.Errorf("a raft log %w in %s", model.ErrExists, dir)
+	exists, err := raft.HasExistingState(s.logs, s.logs, s.snapshots)
+	if exists {
+		err = fmt.Errorf("a system %w in %s", model.ErrExists, dir)
+	} else if err == nil {
+		err = fill(s)
 	}
-	members := raft.Configuration{Servers: []raft.Server{{ID: nodeID, Address: nodeAddress}}}
-	_, transport := raft.NewInmemTransport(nodeAddress)
-	sink, err := s.snapshots.Create(raft.SnapshotVersionMax, 1, 1, members, 1, transport)
+	return errors.Join(err, s.logs.Close(), syncDirs(dir, filepath.Dir(dir)))
+}
+
+// refound writes a snapshot in which one member is the whole cluster.
+func (s *storage) refound(tree *model.Tree, member, index, term uint64) error {
+	alone := raft.Configuration{Servers: []raft.Server{{ID: serverID(member), Address: serverAddress(member)}}}
+	_, transport := raft.NewInmemTransport("")
+	sink, err := s.snapshots.Create(raft.SnapshotVersionMax, index, term, alone, index, transport)
 	if err != nil {
-		return fmt.Errorf("write the first snapshot: %w", err)
+		return fmt.Errorf("write a snapshot: %w", err)
 	}
-	if err := (snapshot{tree}).Persist(sink); err != nil {
-		return err
+	return snapshot{tree}.Persist(sink)
+}
+
+// Recover makes the stopped member in dir the whole cluster, with every change in its log, committed or not.
+func Recover(dir string, member uint64) (tree *model.Tree, err error) {
+	storage, err := openStorage(dir, hclog.NewNullLogger(), false)
+	if err != nil {
+		return nil, err
 	}
-	return syncDirs(dir, filepath.Dir(dir))
+	defer func() { err = errors.Join(err, storage.logs.Close()) }()
+	s, err := load(storage)
+	if err != nil {
+		return nil, err
+	}
+	first, firstErr := storage.logs.FirstIndex()
+	last, lastErr := storage.logs.LastIndex()
+	snapshots, listErr := storage.snapshots.List()
+	if err := errors.Join(firstErr, lastErr, listErr); err != nil {
+		return nil, err
+	}
+	index := s.ahead
+	term, _ := storage.logs.GetUint64([]byte("CurrentTerm")) // raft's key, missing before any election
+	for _, snapshot := range snapshots {
+		index, term = max(index, snapshot.Index), max(term, snapshot.Term)
+	}
+	if err := s.replay(storage, index+1, last); err != nil {
+		return nil, err
+	}
+	if tree, _, err = model.Apply(s.current.Load().tree, stamp(&nodev1.Command{Body: &nodev1.Command_Recover{Recover: &nodev1.Recover{Member: member}}})); err != nil {
+		return nil, err
+	}
+	if err := storage.refound(tree, member, max(index, last)+1, term); err != nil {
+		return nil, err
+	}
+	return tree, storage.logs.DeleteRange(first, last)
 }
 
 // syncDirs makes new entries of folders durable, where the system can.
@@ -98,12 +116,12 @@ func syncDirs(dirs ...string) error {
 	return nil
 }
 
-func openStorage(dir string, log hclog.Logger, create bool) (*storage, error) {
+func openStorage(dir string, log hclog.Logger, fresh bool) (*storage, error) {
 	path := filepath.Join(dir, logFile)
 	// bbolt would start a new log, and the model would silently go back to its last snapshot.
-	if info, err := os.Stat(path); !create && err != nil {
+	if info, err := os.Stat(path); !fresh && err != nil {
 		return nil, fmt.Errorf("the model's latest changes are missing: %w", err)
-	} else if !create && info.Size() == 0 {
+	} else if !fresh && info.Size() == 0 {
 		return nil, fmt.Errorf("the model's latest changes are missing: %s is empty", path)
 	}
 	logs, err := raftbolt.New(raftbolt.Options{Path: path, BoltOptions: &bbolt.Options{Timeout: time.Second}})

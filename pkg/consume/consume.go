@@ -4,6 +4,7 @@ package consume
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -61,7 +62,8 @@ type loop struct {
 	resumeAt time.Time
 }
 
-// Run consumes a store's flows until ctx ends. The points held stay in the receiver for a later Run.
+// Run consumes a store's flows until ctx ends; if that has a cause, calls in progress end at once.
+// The points held stay in the receiver for a later Run.
 func Run(ctx context.Context, receiver *flow.Receiver, config Config, health *Health) {
 	calls, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
@@ -82,6 +84,9 @@ func Run(ctx context.Context, receiver *flow.Receiver, config Config, health *He
 	l.mu.Lock()
 	l.start = func(*worker) {}
 	l.mu.Unlock()
+	if !errors.Is(context.Cause(ctx), context.Canceled) { // another node may be at work already
+		abort()
+	}
 	defer time.AfterFunc(stopGrace, abort).Stop()
 	running.Wait()
 }

@@ -32,8 +32,10 @@ const (
 
 // Self is who a node is. Until it has joined, it has only a key.
 type Self struct {
-	Format      int    `json:"format"`
-	Component   uint64 `json:"component,omitempty"`
+	Format    int    `json:"format"`
+	Component uint64 `json:"component,omitempty"`
+	// Node differs from Component only on the master.
+	Node        uint64 `json:"node,omitempty"`
 	Key         string `json:"key"`
 	Certificate string `json:"certificate,omitempty"`
 	// Listen is the master's default for --listen.

@@ -19,8 +19,11 @@ import (
 	"penstock/pkg/client"
 )
 
-// componentScheme is that of the URI by which a certificate names its component.
-const componentScheme = "penstock-component"
+// The schemes of the URIs by which a certificate names its node and its component.
+const (
+	nodeScheme      = "penstock-node"
+	componentScheme = "penstock-component"
+)
 
 // template is valid at any time: a gateway that boots with a wrong clock, or was
 // cut off for years, must still link. The model says which keys are trusted.
@@ -86,9 +89,9 @@ func NewAuthority() (Authority, error) {
 	return Authority{Cert: encodePEM("CERTIFICATE", der), Key: keyPEM}, err
 }
 
-// Issue gives a component's certificate, as PEM. It also names the host of the
-// node's address, for outside clients that check host names.
-func (a Authority) Issue(component uint64, publicKey []byte, address string) (string, error) {
+// Issue gives a node's certificate, as PEM. Only a node of the master has another id than its component.
+// It also names the host of the node's address, for outside clients that check host names.
+func (a Authority) Issue(node, component uint64, publicKey []byte, address string) (string, error) {
 	signer, err := tls.X509KeyPair([]byte(a.Cert), []byte(a.Key))
 	if err != nil {
 		return "", fmt.Errorf("the certificate authority: %w", err)
@@ -97,10 +100,9 @@ func (a Authority) Issue(component uint64, publicKey []byte, address string) (st
 	if err != nil {
 		return "", fmt.Errorf("the node's key: %w", err)
 	}
-	id := strconv.FormatUint(component, 10)
-	leaf := template("Penstock component " + id)
+	leaf := template(fmt.Sprint("Penstock node ", node))
 	leaf.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
-	leaf.URIs = []*url.URL{{Scheme: componentScheme, Opaque: id}}
+	leaf.URIs = []*url.URL{{Scheme: nodeScheme, Opaque: fmt.Sprint(node)}, {Scheme: componentScheme, Opaque: fmt.Sprint(component)}}
 	leaf.DNSNames, leaf.IPAddresses = []string{client.ServerName, "localhost"}, []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback}
 	if host, _, _ := net.SplitHostPort(address); net.ParseIP(host) != nil {
 		leaf.IPAddresses = append(leaf.IPAddresses, net.ParseIP(host))
@@ -111,11 +113,17 @@ func (a Authority) Issue(component uint64, publicKey []byte, address string) (st
 	return encodePEM("CERTIFICATE", der), err
 }
 
-// Component is the id that a certificate names, or 0.
-func Component(cert *x509.Certificate) uint64 {
-	if len(cert.URIs) != 1 || cert.URIs[0].Scheme != componentScheme {
-		return 0
+// Node is the id of a certificate's node, or 0.
+func Node(cert *x509.Certificate) uint64 { return named(cert, nodeScheme) }
+
+// Component is the id of a certificate's component, or 0.
+func Component(cert *x509.Certificate) uint64 { return named(cert, componentScheme) }
+
+func named(cert *x509.Certificate, scheme string) (id uint64) {
+	for _, uri := range cert.URIs {
+		if uri.Scheme == scheme {
+			id, _ = strconv.ParseUint(uri.Opaque, 10, 53) // a CA issues no other
+		}
 	}
-	id, _ := strconv.ParseUint(cert.URIs[0].Opaque, 10, 53) // a CA issues no other
 	return id
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func FuzzJoinToken(f *testing.F) {
-	whole := identity.JoinToken{Component: 1 << 40, Kind: "Connector", Parent: 1 << 32, Address: "127.0.0.1:7420", CA: identity.Hash("ca"), Secret: "s"}.Encode()
+	whole := identity.JoinToken{Component: 1 << 40, Kind: "Connector", Parent: 1 << 32, Addresses: []string{"127.0.0.1:7420"}, CA: identity.Hash("ca"), Secret: "s"}.Encode()
 	for _, seed := range []string{whole, " " + whole + "\r\n", whole[:len(whole)-3], "penstock-join-", ""} {
 		f.Add(seed)
 	}

@@ -20,7 +20,7 @@ func must[T any](value T, err error) T {
 
 func keyring(ca identity.Authority, component uint64) *identity.Keyring {
 	key := must(identity.NewKey())
-	return must(identity.NewKeyring(ca.Cert, must(ca.Issue(component, must(identity.PublicKey(key)), "plant.example:7420")), key))
+	return must(identity.NewKeyring(ca.Cert, must(ca.Issue(component, component, must(identity.PublicKey(key)), "plant.example:7420")), key))
 }
 
 // handshake gives the client's failure, and the component that the server took it for.
@@ -65,7 +65,7 @@ func TestNodesKnowEachOtherByComponent(t *testing.T) {
 
 func TestAJoinTokenTrustsOnlyItsParent(t *testing.T) {
 	ca, other := must(identity.NewAuthority()), must(identity.NewAuthority())
-	token := identity.JoinToken{Component: 2, Kind: "Connector", Parent: 1, Address: "a:1", CA: identity.Fingerprint(ca.Cert), Secret: "s"}
+	token := identity.JoinToken{Component: 2, Kind: "Connector", Parent: 1, Addresses: []string{"a:1"}, CA: identity.Fingerprint(ca.Cert), Secret: "s"}
 	if got := must(identity.ParseJoinToken(token.Encode() + "\n")); !reflect.DeepEqual(got, token) {
 		t.Errorf("read back %+v", got)
 	}

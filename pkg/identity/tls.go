@@ -50,7 +50,7 @@ func (k *Keyring) ServerTLS() *tls.Config {
 	}
 }
 
-// ClientTLS trusts one component, at whatever address.
+// ClientTLS trusts one node, or any of one component, at whatever address.
 func (k *Keyring) ClientTLS(component uint64) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13, RootCAs: k.roots, ServerName: client.ServerName,
@@ -60,7 +60,7 @@ func (k *Keyring) ClientTLS(component uint64) *tls.Config {
 }
 
 func expect(cert *x509.Certificate, component uint64) error {
-	if Component(cert) != component {
+	if Component(cert) != component && Node(cert) != component {
 		return ErrOtherComponent
 	}
 	return nil

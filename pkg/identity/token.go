@@ -17,10 +17,11 @@ const tokenPrefix = "penstock-join-"
 
 // JoinToken lets one node become a component.
 type JoinToken struct {
-	Component uint64 `json:"id"`
-	Kind      string `json:"kind"`
-	Parent    uint64 `json:"parent"`
-	Address   string `json:"address"`
+	// Component is the id of the node to be.
+	Component uint64   `json:"id"`
+	Kind      string   `json:"kind"`
+	Parent    uint64   `json:"parent"`
+	Addresses []string `json:"addresses"`
 	// CA is the Fingerprint of the authority to trust.
 	CA     []byte `json:"ca"`
 	Secret string `json:"secret"`
@@ -48,7 +49,7 @@ func ParseJoinToken(text string) (t JoinToken, err error) {
 		return t, errors.New("that is not a join token: get one with `ctl token PATH`")
 	}
 	content, err := base64.RawURLEncoding.DecodeString(encoded)
-	if err != nil || json.Unmarshal(content, &t) != nil || t.Component == 0 {
+	if err != nil || json.Unmarshal(content, &t) != nil || t.Component == 0 || len(t.Addresses) == 0 {
 		return t, errors.New("the join token is damaged or cut short: copy all that `ctl token PATH` prints")
 	}
 	return t, nil

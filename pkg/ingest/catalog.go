@@ -172,16 +172,27 @@ func (c *catalog) resolve(path string) (*item, error) {
 
 func (c *catalog) check(path string, place model.Place) error {
 	switch {
-	case place.Owner == nil || place.Owner.ID != c.self.ID:
+	case place.Owner == nil || place.Owner.ID != c.self.ComponentID():
 		return fmt.Errorf("%w: %s is not an item of %s", ErrNotOwner, path, c.self.Path)
-	case c.self.Removing: // a store that goes may need to write the items below it, or it would never drain
-		return model.Invalid("%s is being removed", c.self.Path)
 	case !place.Enabled:
 		return model.Invalid("%s is disabled, itself or by an object above it", path)
 	case place.Object != nil && place.Object.Kind != kind.ItemKind:
 		return c.tree.CanHoldItem(path)
 	}
 	return nil
+}
+
+// checkWriter refuses points for a component that is being removed, unless its own stores write them: those must drain.
+func (c *catalog) checkWriter(via []uint64) error {
+	if !c.self.Removing {
+		return nil
+	}
+	if len(via) > 0 {
+		if store := c.tree.ByID(via[len(via)-1]); store != nil && model.Within(store.Path, c.self.Path) {
+			return nil
+		}
+	}
+	return model.Invalid("%s is being removed", c.self.Path)
 }
 
 // route gives the stores of a set, whose name means the same for all of a component's items.

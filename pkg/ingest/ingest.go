@@ -23,7 +23,7 @@ var (
 
 // Options configure an Ingest.
 type Options struct {
-	// Self is the component, which Tree must hold.
+	// Self is the node, which Tree must hold.
 	Self uint64
 	Tree *model.Tree
 	FS   journal.FS

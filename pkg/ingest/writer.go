@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -128,6 +129,9 @@ func (in *Ingest) admit(origin Origin) (behind *group, err error) {
 // nothing that lasts: new items have no id yet.
 func (w *Writer) resolve(b *vqt.Batch, paths []string, via []uint64) (err error) {
 	c := &w.in.catalog
+	if err := c.checkWriter(via); err != nil {
+		return err
+	}
 	if w.revision != c.revision {
 		w.byName, w.revision = w.byName[:0], c.revision
 	}
@@ -194,5 +198,5 @@ func (in *Ingest) Check(path string, via []uint64) error {
 	if err != nil {
 		return err
 	}
-	return in.catalog.tree.CheckLoop(path, it.route.stores, via)
+	return cmp.Or(in.catalog.checkWriter(via), in.catalog.tree.CheckLoop(path, it.route.stores, via))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -15,6 +16,8 @@ type Calls struct {
 	router  *Router
 	options func(component uint64) []grpc.DialOption
 	name    func(component uint64) string
+
+	expected *Expected
 
 	mu    sync.Mutex
 	conns map[uint64]stampedConn
@@ -28,6 +31,28 @@ type stampedConn struct {
 // NewCalls dials each component with its options, and uses its name in errors.
 func NewCalls(router *Router, options func(component uint64) []grpc.DialOption, name func(component uint64) string) *Calls {
 	return &Calls{router: router, options: options, name: name, conns: map[uint64]stampedConn{}}
+}
+
+// Expected is a component whose absence is usually brief.
+type Expected struct {
+	Component uint64
+	Patience  time.Duration
+	// Absence is the error's text once the patience is over.
+	Absence string
+}
+
+// Expect makes calls wait for a route to a component. It comes before any call.
+func (c *Calls) Expect(e Expected) { c.expected = &e }
+
+func (c *Calls) await(ctx context.Context, component uint64) (*grpc.ClientConn, error) {
+	if e := c.expected; e != nil && e.Component == component && !c.router.Reaches(component) {
+		ctx, cancel := context.WithTimeout(ctx, e.Patience)
+		defer cancel()
+		if c.router.Await(ctx, component) != nil {
+			return nil, status.Error(codes.Unavailable, e.Absence)
+		}
+	}
+	return c.conn(component)
 }
 
 // To gives a connection to a component. A call on it fails at once while there is no route.
@@ -71,7 +96,7 @@ type routed struct {
 }
 
 func (r routed) Invoke(ctx context.Context, method string, args, reply any, options ...grpc.CallOption) error {
-	conn, err := r.calls.conn(r.component)
+	conn, err := r.calls.await(ctx, r.component)
 	if err != nil {
 		return err
 	}
@@ -79,7 +104,7 @@ func (r routed) Invoke(ctx context.Context, method string, args, reply any, opti
 }
 
 func (r routed) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	conn, err := r.calls.conn(r.component)
+	conn, err := r.calls.await(ctx, r.component)
 	if err != nil {
 		return nil, err
 	}

@@ -10,11 +10,15 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
+	"time"
 
 	pb "penstock/proto/penstock/node/v1"
 )
 
-var errReplaced = errors.New("a newer link replaced this one")
+var (
+	errReplaced = errors.New("a newer link replaced this one")
+	errRerouted = errors.New("a component that seemed to lie behind two links has left the other")
+)
 
 // Handler is given a node's flow frames. Its methods must not block.
 type Handler interface {
@@ -49,10 +53,12 @@ type route struct {
 }
 
 type link struct {
-	queue *queue
-	salt  uint64
-	stop  context.CancelCauseFunc
-	done  chan struct{} // closed once its routes are withdrawn
+	queue  *queue
+	salt   uint64
+	up     bool            // it leads to the parent
+	claims map[uint64]bool // the destinations that it offers, whether or not they are routed through it
+	stop   context.CancelCauseFunc
+	done   chan struct{} // closed once its routes are withdrawn
 
 	// receiving is held while a frame is handled, so that none follows the withdrawal.
 	receiving sync.Mutex
@@ -82,12 +88,21 @@ func (r *Router) Run(ctx context.Context) error {
 	}
 }
 
-// Serve runs the link to a neighbour, in place of any earlier one, until it
+// Serve runs the link to a child, in place of any earlier one, until it
 // fails or ctx ends. The caller must then end the stream.
-func (r *Router) Serve(ctx context.Context, neighbour uint64, stream Stream) error {
+func (r *Router) Serve(ctx context.Context, child uint64, stream Stream) error {
+	return r.serve(ctx, child, false, stream)
+}
+
+// ServeParent is Serve for the one link upward.
+func (r *Router) ServeParent(ctx context.Context, stream Stream) error {
+	return r.serve(ctx, 0, true, stream)
+}
+
+func (r *Router) serve(ctx context.Context, neighbour uint64, up bool, stream Stream) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	l := &link{queue: newQueue(), salt: rand.Uint64(), stop: stop, done: make(chan struct{})}
+	l := &link{queue: newQueue(), salt: rand.Uint64(), up: up, claims: map[uint64]bool{}, stop: stop, done: make(chan struct{})}
 	r.attach(neighbour, l)
 	defer r.detach(neighbour, l)
 
@@ -140,10 +155,8 @@ func (r *Router) detach(neighbour uint64, l *link) {
 
 	r.mu.Lock()
 	gone := map[uint64]uint64{}
-	for destination, route := range r.routes {
-		if route.link == l {
-			gone[destination] = 0
-		}
+	for destination := range l.claims {
+		gone[destination] = 0
 	}
 	r.mu.Unlock()
 	r.learn(l, gone)
@@ -159,18 +172,29 @@ func routesFrame(stamps map[uint64]uint64) *pb.Frame {
 }
 
 // learn takes in what changed behind a link, and tells the other links and this node.
+//
+// A child that goes from one node of the master to another lies behind two links, until its old one times out.
+// The later claim wins, but never the parent's over a child's, or two nodes could each point at the other.
 func (r *Router) learn(from *link, stamps map[uint64]uint64) {
 	changed := map[uint64]uint64{}
 	r.mu.Lock()
 	for destination, stamp := range stamps {
-		switch {
+		if from.claims[destination] = true; stamp == 0 {
+			delete(from.claims, destination)
+		}
+		switch present := r.routes[destination].link; {
 		case destination == r.self:
-		case stamp != 0:
+		case stamp != 0 && (!from.up || present == nil || present == from):
 			changed[destination] = (stamp + from.salt) | 1
 			r.routes[destination] = route{from, changed[destination]}
-		case r.routes[destination].link == from:
+		case stamp == 0 && present == from:
 			changed[destination] = 0
 			delete(r.routes, destination)
+			for _, other := range r.links {
+				if other.claims[destination] {
+					other.stop(errRerouted) // frames from there were lost, so both ends must start over
+				}
+			}
 		}
 	}
 	for _, l := range r.links {
@@ -253,4 +277,23 @@ func (r *Router) Await(ctx context.Context, component uint64) error {
 		case <-rerouted:
 		}
 	}
+}
+
+// AwaitAbsence returns once there has been no route to a component for some time, or ctx ends.
+func (r *Router) AwaitAbsence(ctx context.Context, component uint64, patience time.Duration) error {
+	for ctx.Err() == nil {
+		r.mu.Lock()
+		rerouted := r.rerouted
+		r.mu.Unlock()
+		waiting, cancel := context.WithTimeout(ctx, patience)
+		err := r.Await(waiting, component)
+		if cancel(); err != nil {
+			return ErrUnreachable
+		}
+		select {
+		case <-ctx.Done():
+		case <-rerouted:
+		}
+	}
+	return ctx.Err()
 }

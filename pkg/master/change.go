@@ -21,12 +21,8 @@ import (
 	api "penstock/proto/penstock/v1"
 )
 
-const (
-	// maxChange bounds the edits of one change, which is room for a million items.
-	maxChange = 512 << 20
-	// removalDelay spaces the looks at objects that wait to drain.
-	removalDelay = time.Second
-)
+// removalDelay spaces the looks at objects that wait to drain.
+const removalDelay = time.Second
 
 // Change implements ModelService. It answers once the change is in effect on every node in reach.
 func (m *Master) Change(stream grpc.BidiStreamingServer[api.ChangeRequest, api.ChangeResponse]) error {
@@ -62,8 +58,8 @@ func (m *Master) receive(stream grpc.BidiStreamingServer[api.ChangeRequest, api.
 		if req, err = stream.Recv(); err != nil {
 			break
 		}
-		if size += proto.Size(req); size > maxChange {
-			return nil, false, model.Invalid("the change is larger than %s: split it", kind.Size(maxChange))
+		if size += proto.Size(req); size > model.MaxChange {
+			return nil, false, model.Invalid("the change is larger than %s: split it", kind.Size(model.MaxChange))
 		}
 		for _, edit := range req.Edits {
 			if err := mayEdit(caller, edit); err != nil {
@@ -115,15 +111,15 @@ func (m *Master) settle(ctx context.Context, result *model.Result) (notes []stri
 			if d.Action == "removing" && m.Cluster.Tree().Get(d.Path) == nil {
 				d.Action = "removed"
 			} else if cause := waiting[d.Path]; cause != "" {
-				notes = append(notes, fmt.Sprintf("%s goes once it has drained: %s. With --force it goes now, and what is queued is dropped", d.Path, cause))
+				notes = append(notes, fmt.Sprintf("%s goes once it has drained: %s. With --force it goes now, and what is queued or set aside is dropped", d.Path, cause))
 			}
 		}
 		m.Surveyor.AwaitModel(ctx, m.Cluster.Tree())
 	}
 	var behind []string
-	for _, c := range tree.Components() {
+	for _, c := range tree.Nodes() {
 		if c.Joined() && !current[c.ID] {
-			behind = append(behind, c.Path)
+			behind = append(behind, tree.Label(c))
 		}
 	}
 	if len(behind) > 0 && len(result.Differences) > 0 {
@@ -148,8 +144,8 @@ func (m *Master) finishRemovals(ctx context.Context, tree *model.Tree, current m
 	return waiting
 }
 
-// Run finishes removals as they drain, and clears up after them, until ctx ends.
-func (m *Master) Run(ctx context.Context) error {
+// FinishRemovals takes objects out as they drain, and clears up after them, until ctx ends.
+func (m *Master) FinishRemovals(ctx context.Context) error {
 	var swept *model.Tree
 	for tick := time.Tick(removalDelay); ; {
 		select {

@@ -16,7 +16,11 @@ import (
 // Join implements JoinService. The same key may join again, in case the answer was lost.
 func (m *Master) Join(req *nodev1.JoinRequest, stream grpc.ServerStreamingServer[nodev1.JoinResponse]) error {
 	// Issued first, so that an unusable key does not spend the token.
-	certificate, err := authority(m.Cluster.Tree()).Issue(req.Component, req.PublicKey, req.Address)
+	tree, component := m.Cluster.Tree(), req.Component
+	if node := tree.ByID(req.Component); node != nil {
+		component = node.ComponentID()
+	}
+	certificate, err := authority(tree).Issue(req.Component, component, req.PublicKey, req.Address)
 	if err != nil {
 		return model.Invalid("%w", err)
 	}
@@ -40,7 +44,7 @@ func (m *Master) Announce(ctx context.Context, req *nodev1.AnnounceRequest) (*no
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := authority(tree).Issue(c.ID, access.Certificate(ctx).RawSubjectPublicKeyInfo, req.Address)
+	certificate, err := authority(tree).Issue(c.ID, c.ComponentID(), access.Certificate(ctx).RawSubjectPublicKeyInfo, req.Address)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,8 @@
-// Package master serves the calls that change the model, which only the master core takes.
+// Package master serves the calls that change the model, which only the master's leader takes.
 package master
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"log/slog"
@@ -22,8 +23,9 @@ import (
 // joinPeriod is how long an unused join token is valid.
 const joinPeriod = 7 * 24 * time.Hour
 
-// Master implements ModelService but for List, and JoinService and MasterService.
+// Master serves one term of the leader: ModelService but for List, and ClusterService, JoinService and MasterService.
 type Master struct {
+	api.UnimplementedClusterServiceServer
 	api.UnimplementedModelServiceServer
 	nodev1.UnimplementedJoinServiceServer
 	nodev1.UnimplementedMasterServiceServer
@@ -31,7 +33,9 @@ type Master struct {
 	Cluster     *cluster.Cluster
 	Attachments *attachment.Store
 	Surveyor    *status.Surveyor
-	Log         *slog.Logger
+	// HandOverTo stops the master's objects and makes a member the leader, without waiting.
+	HandOverTo func(member uint64)
+	Log        *slog.Logger
 }
 
 // NewUser makes a user and its bearer token.
@@ -72,12 +76,12 @@ func (m *Master) CreateJoinToken(ctx context.Context, req *api.CreateJoinTokenRe
 		return nil, tree.Missing(path)
 	case !c.Kind.IsComponent():
 		return nil, model.Invalid("the kind of %s is %s: only a LocalCore or a Connector runs as a node", path, c.Kind)
-	case c.ID == model.MasterID:
-		return nil, model.Invalid("the master has one node, and no other can join it")
+	case c.ID == model.MasterID && req.Replace:
+		return nil, model.Invalid("to replace a node of the master, add one with `ctl token`, and take the old one out with `ctl cluster remove`")
 	}
-	parent := tree.Parent(c)
+	parent := cmp.Or(tree.Parent(c), c)
 	token := identity.JoinToken{
-		Component: c.ID, Kind: string(c.Kind), Parent: parent.ID, Address: parent.Node.Address,
+		Kind: string(c.Kind), Parent: parent.ID, Addresses: tree.Addresses(parent),
 		CA: identity.Fingerprint(authority(tree).Cert), Secret: rand.Text(),
 	}
 	issue := &nodev1.IssueJoin{Component: c.ID, TokenHash: identity.Hash(token.Secret), Expires: timestamppb.New(time.Now().Add(joinPeriod)), Revoke: req.Replace}
@@ -85,10 +89,11 @@ func (m *Master) CreateJoinToken(ctx context.Context, req *api.CreateJoinTokenRe
 	if req.Replace && c.Joined() {
 		notes = m.Surveyor.Survey(ctx, tree).Backlog(c)
 	}
-	if _, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_IssueJoin{IssueJoin: issue}}); err != nil {
+	result, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_IssueJoin{IssueJoin: issue}})
+	if err != nil {
 		return nil, err
 	}
-	if req.Replace {
+	if token.Component = result.Node; req.Replace {
 		m.Log.Warn("revoked a node, for another to replace it", "component", c.Path, "backlog", notes)
 		m.Surveyor.AwaitModel(ctx, m.Cluster.Tree())
 	}

@@ -69,16 +69,22 @@ func (d *draft) moveUsers(from, to string) {
 	}
 }
 
-func (d *draft) issueJoin(issue *nodev1.IssueJoin) error {
+// issueJoin gives the id of the node that the token is for.
+func (d *draft) issueJoin(issue *nodev1.IssueJoin, now time.Time) (uint64, error) {
 	component, err := d.component(issue.GetComponent())
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if len(issue.TokenHash) == 0 || len(issue.TokenHash) > maxField || issue.Expires.AsTime().Unix() <= 0 {
-		return Invalid("a join token needs a hash and a time at which it expires")
+		return 0, Invalid("a join token needs a hash and a time at which it expires")
 	}
 	if parent := d.Parent(component); parent != nil && !parent.Joined() {
-		return Invalid("%s has never joined, so %s has no parent to dial yet: start it first", parent.Path, component.Path)
+		return 0, Invalid("%s has never joined, so %s has no parent to dial yet: start it first", parent.Path, component.Path)
+	}
+	if component.ComponentID() == MasterID {
+		if component, err = d.vacancy(issue.TokenHash, now); err != nil {
+			return 0, err
+		}
 	}
 	if !bytes.Equal(issue.TokenHash, component.Node.JoinHash) { // or a repeat would make a used token fresh
 		d.updateNode(component, func(n *Node) {
@@ -87,7 +93,7 @@ func (d *draft) issueJoin(issue *nodev1.IssueJoin) error {
 			}
 		})
 	}
-	return nil
+	return component.ID, nil
 }
 
 func (d *draft) join(join *nodev1.Join, now time.Time) error {

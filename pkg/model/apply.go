@@ -18,6 +18,8 @@ type Result struct {
 	// Skipped are the items of a RegisterItems that can never be registered:
 	// another kind of object has their path, or another item their id.
 	Skipped []*nodev1.NewItem
+	// Node is the id of the node that a Found, IssueJoin or Recover is about.
+	Node uint64
 }
 
 // Apply gives the tree after a command. If the command fails or changes
@@ -45,7 +47,7 @@ func (d *draft) apply(command *nodev1.Command) (result Result, err error) {
 	}
 	switch body := command.GetBody().(type) {
 	case *nodev1.Command_Found:
-		err = d.found(body.Found)
+		result.Node, err = d.found(body.Found)
 	case *nodev1.Command_Change:
 		err = d.change(body.Change.GetEdits())
 		result.Differences = d.differences
@@ -55,41 +57,45 @@ func (d *draft) apply(command *nodev1.Command) (result Result, err error) {
 	case *nodev1.Command_RegisterItems:
 		result.Skipped, err = d.registerItems(body.RegisterItems)
 	case *nodev1.Command_IssueJoin:
-		err = d.issueJoin(body.IssueJoin)
+		result.Node, err = d.issueJoin(body.IssueJoin, command.GetTime().AsTime())
 	case *nodev1.Command_Join:
 		err = d.join(body.Join, command.GetTime().AsTime())
 	case *nodev1.Command_Announce:
 		err = d.announce(body.Announce.GetComponent(), body.Announce.GetAddress())
 	case *nodev1.Command_AddUser:
 		err = d.addUser(body.AddUser.GetUser())
+	case *nodev1.Command_RemoveMember:
+		err = d.removeMember(body.RemoveMember.GetId())
+	case *nodev1.Command_Recover:
+		result.Node, err = d.recover(body.Recover)
 	default:
 		err = Invalid("unknown command")
 	}
 	return result, err
 }
 
-func (d *draft) found(f *nodev1.Found) error {
+func (d *draft) found(f *nodev1.Found) (member uint64, err error) {
 	registry := d.ownRegistry()
 	registry.Authority, registry.NextId = f.GetAuthority(), firstID
 	properties, err := d.withBuiltInSets(schema.None)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	// SystemPath takes the first id, which leaves MasterID.
 	if _, err := d.create(0, MasterPath, kind.CoreKind, properties); err != nil {
-		return err
+		return 0, err
 	}
 	for _, path := range []string{ProductionPath, TestPath} {
 		if _, err := d.create(0, path, kind.ArchiveKind, schema.None); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	if f.GetAdmin() != nil {
 		if err := d.addUser(f.Admin); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return d.announce(MasterID, f.GetAddress())
+	return d.addMember(Node{Address: f.GetAddress(), JoinKey: f.GetKey()})
 }
 
 func (t *Tree) component(id uint64) (*Object, error) {
@@ -114,7 +120,7 @@ func (d *draft) registerItems(r *nodev1.RegisterItems) (skipped []*nodev1.NewIte
 		known := d.ByID(item.Id)
 		switch {
 		case known != nil && known.Path == path:
-		case known != nil, pathErr != nil, d.CanHoldItem(path) != nil, d.Owner(path).ID != component.ID:
+		case known != nil, pathErr != nil, d.CanHoldItem(path) != nil, d.Owner(path).ID != component.ComponentID():
 			skipped = append(skipped, item)
 		default:
 			if err := d.register(item.Id, path); err != nil {

@@ -71,6 +71,9 @@ func (d *draft) put(o *Object) {
 	for _, alias := range o.Aliases {
 		d.ids.txn.Insert(idKey(alias), o)
 	}
+	for _, member := range o.members() {
+		d.ids.txn.Insert(idKey(member.ID), member)
+	}
 	if o.shared() {
 		d.shared.txn.Insert(key, o)
 	}
@@ -173,7 +176,13 @@ func (d *draft) update(old *Object, k kind.Name, properties string) (*Object, er
 
 func (d *draft) updateNode(component *Object, change func(*Node)) {
 	o, node := *component, *component.Node
-	change(&node)
+	if change(&node); o.Member > 0 {
+		d.updateNode(d.ByID(MasterID), func(master *Node) {
+			master.members = slices.Clone(master.members)
+			master.members[o.Member-1].node = &node
+		})
+		return
+	}
 	o.Node = &node
 	d.put(&o)
 }

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -31,6 +32,8 @@ type Object struct {
 	Aliases []uint64
 	// Node is nil unless the object is a component.
 	Node *Node
+	// Member is set on one of the master's nodes, counting from 1. It is found only by its id, and is otherwise like the master.
+	Member int
 }
 
 // Node is what the system, rather than a user, records about a component.
@@ -44,6 +47,8 @@ type Node struct {
 	// JoinKey is the key of the node that last joined.
 	JoinKey []byte
 
+	// members are the master's nodes, those to come and those removed too. It has no address or key of its own.
+	members []member
 	// archives counts the component's objects by the set that they name. It
 	// spares a search of the items when sets change.
 	archives map[string]int64
@@ -94,7 +99,15 @@ func (o *Object) Component() *kind.Component {
 	return nil
 }
 
-// Joined reports whether a node has ever run as this component.
+// ComponentID is the id of the component that a node runs.
+func (o *Object) ComponentID() uint64 {
+	if o.Member > 0 {
+		return MasterID
+	}
+	return o.ID
+}
+
+// Joined reports whether a node runs as this component or member.
 func (o *Object) Joined() bool {
 	return o.ID == MasterID || o.Node != nil && len(o.Node.JoinKey) > 0
 }
@@ -107,10 +120,17 @@ func (o *Object) Redacted() *Object {
 		redacted.Spec, _ = schema.Decode(o.Kind, redacted.Properties)
 	}
 	if o.Node != nil {
-		node := *o.Node
-		node.JoinHash, redacted.Node = nil, &node
+		redacted.Node = o.Node.redacted()
 	}
 	return &redacted
+}
+
+func (n Node) redacted() *Node {
+	n.JoinHash, n.members = nil, slices.Clone(n.members)
+	for i, m := range n.members {
+		n.members[i].node = m.node.redacted()
+	}
+	return &n
 }
 
 // Public gives the object as the API lists it, redacted.
@@ -139,11 +159,19 @@ func (o *Object) Proto() *nodev1.Object {
 		Id: o.ID, Path: o.Path, Kind: string(o.Kind), Properties: o.Properties,
 		Version: o.Version, Removing: o.Removing, Aliases: o.Aliases,
 	}
-	if n := o.Node; n != nil {
-		p.Node = &nodev1.Node{Address: n.Address, NextItem: n.NextItem, JoinHash: n.JoinHash, JoinKey: n.JoinKey, Archives: n.archives}
-		if !n.JoinExpires.IsZero() {
-			p.Node.JoinExpires = timestamppb.New(n.JoinExpires)
-		}
+	if o.Node != nil {
+		p.Node = o.Node.proto()
+	}
+	return p
+}
+
+func (n *Node) proto() *nodev1.Node {
+	p := &nodev1.Node{Address: n.Address, NextItem: n.NextItem, JoinHash: n.JoinHash, JoinKey: n.JoinKey, Archives: n.archives}
+	if !n.JoinExpires.IsZero() {
+		p.JoinExpires = timestamppb.New(n.JoinExpires)
+	}
+	for _, m := range n.members {
+		p.Members = append(p.Members, &nodev1.Member{Id: m.id, Node: m.node.proto()})
 	}
 	return p
 }
@@ -155,6 +183,9 @@ func nodeFromProto(p *nodev1.Node) *Node {
 	}
 	if p.GetJoinExpires() != nil {
 		n.JoinExpires = p.JoinExpires.AsTime()
+	}
+	for _, m := range p.GetMembers() {
+		n.members = append(n.members, member{m.GetId(), nodeFromProto(m.GetNode())})
 	}
 	return n
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,11 +10,13 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"penstock/pkg/journal"
+	"penstock/pkg/model"
 )
 
 // RunCommand makes `core run` or `connector run`.
@@ -41,7 +44,7 @@ func RunCommand(connector bool) *cobra.Command {
 	flags.StringVar(&o.Advertise, "advertise", "", "the `HOST:PORT` that others dial (default --listen)")
 	flags.StringVar(&o.HTTP, "http", "", "serve /healthz at this `HOST:PORT`")
 	flags.StringVar(&o.Join, "join", "", "a `token` from ctl token; needed on the first start only")
-	flags.StringVar(&o.Parent, "parent", "", "dial the parent at this `HOST:PORT` in place of the one it advertises")
+	flags.StringVar(&o.Parent, "parent", "", "dial the parent at this `HOST:PORT` in place of the one it advertises; several, with commas between, are tried in turn")
 	flags.DurationVar(&syncDelay, "sync-delay", 0, "lengthen each sync of the journal, to measure how a slow disk would do")
 	flags.Lookup("sync-delay").Hidden = true
 	return cmd
@@ -73,6 +76,23 @@ func InitCommand() *cobra.Command {
 	}
 	dataFlag(cmd, &data)
 	cmd.Flags().StringVar(&address, "address", defaultListen, "the `HOST:PORT` at which others dial the master")
+	return cmd
+}
+
+// RecoverCommand makes `core recover`.
+func RecoverCommand() *cobra.Command {
+	var data string
+	cmd := &cobra.Command{Use: "recover --data DIR", Short: "Make a stopped node of the master its only one, when most others are lost for good", Args: cobra.NoArgs}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		removed, err := Recover(data)
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "This is now the master's only node. Start it with `core run`, and add others with `ctl token %s`.\n"+
+			"Never start the former nodes again (%s); `ctl journal dump` recovers the points that they hold.\n", model.MasterPath, cmp.Or(strings.Join(removed, ", "), "none"))
+		return err
+	}
+	dataFlag(cmd, &data)
 	return cmd
 }
 

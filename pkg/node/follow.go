@@ -4,27 +4,30 @@ import (
 	"context"
 	"slices"
 
-	"penstock/pkg/actor"
-	"penstock/pkg/buffer"
 	"penstock/pkg/flow"
-	"penstock/pkg/input/simulator"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
-// followCluster puts each change into effect on the master.
-func (n *Node) followCluster(ctx context.Context) error {
+// keepFollowingCluster puts each change into effect on a node of the master.
+func (n *Node) keepFollowingCluster(ctx context.Context) error {
 	for {
-		changed, tree := n.cluster.Changed(), n.cluster.Tree()
-		if tree != n.model.Tree() {
-			n.apply(tree)
-		}
+		changed := n.cluster.Changed()
+		n.followCluster()
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-changed:
 		}
+	}
+}
+
+func (n *Node) followCluster() {
+	n.applying.Lock()
+	defer n.applying.Unlock()
+	if tree := n.newestTree(); tree != n.model.Tree() {
+		n.applyLocked(tree)
 	}
 }
 
@@ -66,11 +69,19 @@ func (n *Node) patch(chunks []*nodev1.Delta) error {
 }
 
 func (n *Node) apply(tree *model.Tree) {
+	n.applying.Lock()
+	defer n.applying.Unlock()
+	n.applyLocked(tree)
+}
+
+func (n *Node) applyLocked(tree *model.Tree) {
 	n.ingest.SetModel(tree)
 	n.model.Set(tree)
-	n.receiver.SetBudget(int64(tree.ByID(n.id).Component().MemoryBudget))
 	n.source.Retarget()
-	n.troupe.Apply(tree)
+	n.stage.apply(tree)
+	if n.office != nil && !n.office.resting {
+		n.office.apply(tree)
+	}
 	n.shelf.Sweep(tree)
 	n.applied.Set(tree)
 }
@@ -90,15 +101,4 @@ func (n *Node) target(id uint64) flow.Target {
 		target.Discard = store.Path + " is disabled, and its disabled_saf_mode is discard"
 	}
 	return target
-}
-
-// cast makes the actor for a store or source.
-func (n *Node) cast(o *model.Object) actor.Actor {
-	switch o.Kind {
-	case kind.BufferKind:
-		return buffer.New(buffer.Env{Receiver: n.receiver, Router: n.router, Shelf: n.shelf, Log: n.Log}, o.ID)
-	case kind.SimulatorKind:
-		return simulator.New(n.router)
-	}
-	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"os"
 	"strconv"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"penstock/pkg/client"
 	"penstock/pkg/cluster"
 	"penstock/pkg/datafolder"
@@ -38,19 +40,45 @@ func Found(data, address string) (err error) {
 	if err != nil {
 		return err
 	}
-	f.Self.Component, f.Self.Listen = model.MasterID, address
-	if f.Self.Certificate, err = authority.Issue(model.MasterID, publicKey, address); err != nil {
+	admin, token := master.NewUser("admin", model.RoleAdmin, "")
+	found := &nodev1.Found{Address: address, Key: publicKey, Admin: admin, Authority: &nodev1.Authority{Certificate: []byte(authority.Cert), Key: []byte(authority.Key)}}
+	tree, result, err := model.Apply(model.Empty(), &nodev1.Command{Time: timestamppb.Now(), Body: &nodev1.Command_Found{Found: found}})
+	if err != nil {
 		return err
 	}
-	admin, token := master.NewUser("admin", model.RoleAdmin, "")
-	found := &nodev1.Found{Address: address, Admin: admin, Authority: &nodev1.Authority{Certificate: []byte(authority.Cert), Key: []byte(authority.Key)}}
-	if err := cluster.Found(f.Path(datafolder.RaftDir), &nodev1.Command{Body: &nodev1.Command_Found{Found: found}}); err != nil {
+	f.Self.Component, f.Self.Node, f.Self.Listen = model.MasterID, result.Node, address
+	if f.Self.Certificate, err = authority.Issue(result.Node, model.MasterID, publicKey, address); err != nil {
+		return err
+	}
+	if err := cluster.Found(f.Path(datafolder.RaftDir), tree, result.Node); err != nil {
 		return err
 	}
 	if err := f.WriteJSON(AdminFile, client.Context{Server: address, CA: authority.Cert, Token: token}); err != nil {
 		return err
 	}
 	return f.SaveSelf()
+}
+
+// Recover makes the stopped node of the master in a data folder its only one, and gives the addresses of those that it shuts out.
+func Recover(data string) (removed []string, err error) {
+	f, err := datafolder.Open(data)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	if f.Self.Component != model.MasterID {
+		return nil, fmt.Errorf("%s holds no node of the master", data)
+	}
+	tree, err := cluster.Recover(f.Path(datafolder.RaftDir), f.Self.Node)
+	if err != nil {
+		return nil, err
+	}
+	for _, node := range tree.Nodes() {
+		if node.Left() {
+			removed = append(removed, node.Node.Address)
+		}
+	}
+	return removed, nil
 }
 
 // newKey gives the node a key unless it has one, and returns the public half.

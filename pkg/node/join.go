@@ -7,24 +7,28 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync/atomic"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"penstock/pkg/cluster"
+	"penstock/pkg/datafolder"
 	"penstock/pkg/identity"
 	"penstock/pkg/model"
+	"penstock/pkg/modelcache"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
-// join makes the node a component, and gives its slice of the model. It waits for a parent that is down.
-func (n *Node) join(ctx context.Context) (*model.Tree, error) {
+// join makes the node a component or a node of the master, and caches its slice of the model. It waits for a parent that is down.
+func (n *Node) join(ctx context.Context) error {
 	token, err := identity.ParseJoinToken(n.Join)
 	if err == nil {
 		err = n.checkKind(token.Kind)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// The key is saved first, so that the token still serves if its answer is lost.
 	publicKey, err := newKey(&n.folder.Self)
@@ -32,26 +36,39 @@ func (n *Node) join(ctx context.Context) (*model.Tree, error) {
 		err = n.folder.SaveSelf()
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	address := cmp.Or(n.Parent, token.Address)
+	addresses := n.parents()
+	if len(addresses) == 0 {
+		addresses = token.Addresses
+	}
 	req := &nodev1.JoinRequest{Component: token.Component, Secret: token.Secret, PublicKey: publicKey, Address: n.address("")}
 	var tree *model.Tree
 	var refusal error
-	n.persist(ctx, "cannot join through "+address+" yet", func() error {
-		if tree, refusal = n.tryJoin(ctx, token, address, req); status.Code(refusal) == codes.Unavailable {
+	turn, through := -1, strings.Join(addresses, " or ")
+	n.persist(ctx, "cannot join through "+through+" yet", func() error {
+		turn++
+		if tree, refusal = n.tryJoin(ctx, token, addresses[turn%len(addresses)], req); status.Code(refusal) == codes.Unavailable {
 			return refusal
 		}
 		return nil
 	})
 	if refusal != nil {
-		return nil, cmp.Or(ctx.Err(), fmt.Errorf("cannot join through %s: %s", address, status.Convert(refusal).Message()))
+		return cmp.Or(ctx.Err(), fmt.Errorf("cannot join through %s: %s", through, status.Convert(refusal).Message()))
 	}
-	if err := n.cache.Save(tree); err != nil {
-		return nil, err
+	self := tree.ByID(token.Component)
+	cache, _, err := modelcache.Open(n.state)
+	if err == nil {
+		err = cache.Save(tree)
 	}
-	n.folder.Self.Component = token.Component
-	return tree, n.folder.SaveSelf()
+	if err == nil && self.Member > 0 {
+		err = cluster.Prepare(n.folder.Path(datafolder.RaftDir))
+	}
+	if err != nil {
+		return err
+	}
+	n.folder.Self.Component, n.folder.Self.Node = self.ComponentID(), self.ID
+	return n.folder.SaveSelf()
 }
 
 func (n *Node) tryJoin(ctx context.Context, token identity.JoinToken, address string, req *nodev1.JoinRequest) (*model.Tree, error) {

@@ -105,6 +105,7 @@ func TestTheLimitsOfARequest(t *testing.T) {
 	nulls := &pb.Values{Types: []pb.Type{pb.Type_TYPE_NULL}}
 	expectRefusal(s, pushRequest(s, columns(wire.MaxPoints+1, nulls)), codes.InvalidArgument, "the limit is 1048576")
 	expectRefusal(s, pushRequest(s, &pb.PushRequest{Points: slices.Repeat([]*pb.Point{{Item: "a"}}, wire.MaxPoints+1)}), codes.InvalidArgument, "the limit is 1048576")
+	expectRefusal(s, pushRequest(s, &pb.PushRequest{Points: slices.Repeat([]*pb.Point{{}}, 2*wire.MaxPoints+1)}), codes.Internal, "more than 2097152")
 	s.check(pushRequest(s, columns(wire.MaxPoints, nulls)))
 
 	blobs := &pb.Values{Types: []pb.Type{pb.Type_TYPE_BYTES}, Blobs: [][]byte{make([]byte, vqt.MaxValueSize), make([]byte, vqt.MaxValueSize)}}

@@ -11,15 +11,14 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"go.etcd.io/bbolt"
 	"google.golang.org/grpc"
 
-	"penstock/pkg/actor"
 	"penstock/pkg/api"
 	"penstock/pkg/aside"
-	"penstock/pkg/attachment"
 	"penstock/pkg/cluster"
 	"penstock/pkg/datafolder"
 	"penstock/pkg/flow"
@@ -28,7 +27,6 @@ import (
 	"penstock/pkg/journal"
 	"penstock/pkg/kind"
 	"penstock/pkg/link"
-	"penstock/pkg/master"
 	"penstock/pkg/model"
 	"penstock/pkg/modelcache"
 	"penstock/pkg/push"
@@ -36,7 +34,11 @@ import (
 	"penstock/pkg/status"
 )
 
-const defaultListen = "127.0.0.1:7420"
+const (
+	defaultListen = "127.0.0.1:7420"
+	// electionPatience is how long a call to the master waits on one of its nodes, for a leader.
+	electionPatience = 3 * time.Second
+)
 
 // AdminFile is the master's context for ctl, in its data folder.
 const AdminFile = datafolder.AdminFile
@@ -50,7 +52,8 @@ type Options struct {
 	Advertise string
 	HTTP      string
 	Join      string
-	Parent    string
+	// Parent is one address, or several with commas between.
+	Parent string
 	// WrapFS, unless nil, comes between the journal and its folder.
 	WrapFS func(journal.FS) journal.FS
 	// Now, unless nil, replaces the wall clock for points and the journal.
@@ -61,7 +64,7 @@ type Options struct {
 // Node is one process's component.
 type Node struct {
 	Options
-	id      uint64
+	*stage
 	closers []func() error // in the order of opening
 
 	folder   *datafolder.Folder
@@ -74,18 +77,15 @@ type Node struct {
 
 	// model is set before a version takes effect, unless it changes nothing here, and applied after.
 	model, applied *model.Live
-	ingest         *ingest.Ingest
-	shelf          aside.Shelf
-	links          *link.Router
-	calls          *link.Calls
-	router         *push.Router
-	source         *flow.Source
-	receiver       *flow.Receiver
-	savedReceipts  []byte
-	troupe         *actor.Troupe
-	local          *status.Local
-	master         *master.Master
-	server         *grpc.Server
+	applying       sync.Mutex // guards office too
+	office         *office
+
+	ingest   *ingest.Ingest
+	shelf    aside.Shelf
+	calls    *link.Calls
+	router   *push.Router
+	source   *flow.Source
+	surveyor *status.Surveyor
 }
 
 // New opens a data folder and the node's ports, after joining if it must. The caller must then call Run.
@@ -104,7 +104,7 @@ func New(ctx context.Context, o Options) (*Node, error) {
 func (n *Node) Address() string { return n.listener.Addr().String() }
 
 func (n *Node) open(ctx context.Context) (err error) {
-	for _, address := range []string{n.Advertise, n.Parent} {
+	for _, address := range append(n.parents(), n.Advertise) {
 		if err := checkAddress(cmp.Or(address, defaultListen)); err != nil {
 			return err
 		}
@@ -120,7 +120,7 @@ func (n *Node) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	n.id, n.model, n.applied = n.folder.Self.Component, model.NewLive(tree), model.NewLive(tree)
+	n.model, n.applied = model.NewLive(tree), model.NewLive(tree)
 	if n.keyring, err = identity.NewKeyring(string(tree.Authority().Certificate), n.folder.Self.Certificate, n.folder.Self.Key); err != nil {
 		return err
 	}
@@ -136,24 +136,34 @@ func (n *Node) openModel(ctx context.Context) (tree *model.Tree, err error) {
 		return nil, fmt.Errorf("open %s: %w", n.folder.Path(datafolder.StateFile), err)
 	}
 	n.closers = append(n.closers, n.state.Close)
-	if n.folder.Self.Component != model.MasterID {
-		n.cache, tree, err = modelcache.Open(n.state)
-	} else if n.cluster, err = cluster.Open(n.folder.Path(datafolder.RaftDir), n.Log); err == nil {
+	self := &n.folder.Self
+	if self.Component == 0 {
+		if err := n.listen(); err != nil {
+			return nil, err
+		}
+		if err := n.join(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if self.Component == model.MasterID {
+		if n.cluster, err = cluster.Open(n.folder.Path(datafolder.RaftDir), self.Node, n.Log); err != nil {
+			return nil, err
+		}
 		tree, n.closers = n.cluster.Tree(), append(n.closers, n.cluster.Close)
 	}
-	if err != nil {
-		return nil, err
-	}
-	if id := n.folder.Self.Component; id != 0 {
-		if tree.ByID(id) == nil {
-			return nil, fmt.Errorf("%s has lost its copy of the model: restore it from a backup", n.folder.Path(datafolder.StateFile))
+	// A new node of the master starts from the model that it joined with, until raft has caught up.
+	if tree == nil || tree.ByID(self.Node) == nil || tree.ByID(self.Node).Node.Address == "" {
+		if n.cache, tree, err = modelcache.Open(n.state); err != nil {
+			return nil, err
 		}
-		return tree, cmp.Or(n.checkKind(string(tree.ByID(id).Kind)), n.listen())
 	}
-	if err := n.listen(); err != nil {
-		return nil, err
+	if tree.ByID(self.Node) == nil {
+		return nil, fmt.Errorf("%s has lost its copy of the model: restore it from a backup", n.Data)
 	}
-	return n.join(ctx)
+	if err := n.checkKind(string(tree.ByID(self.Node).Kind)); err != nil || n.listener != nil {
+		return tree, err
+	}
+	return tree, n.listen()
 }
 
 func (n *Node) checkKind(name string) error {
@@ -201,7 +211,7 @@ func (n *Node) openJournals(tree *model.Tree) error {
 	if n.WrapFS != nil {
 		dir = n.WrapFS(dir)
 	}
-	if n.ingest, err = ingest.Open(ingest.Options{Self: n.id, Tree: tree, FS: dir, Now: n.Now, Log: n.Log, ConvertScripted: script.Convert}); err != nil {
+	if n.ingest, err = ingest.Open(ingest.Options{Self: n.folder.Self.Node, Tree: tree, FS: dir, Now: n.Now, Log: n.Log, ConvertScripted: script.Convert}); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.ingest.Journal.Close)
@@ -215,37 +225,32 @@ func (n *Node) openJournals(tree *model.Tree) error {
 	return nil
 }
 
-func (n *Node) assemble() error {
-	receipts, err := loadReceipts(n.state)
-	if err != nil {
-		return fmt.Errorf("read %s: %w", n.state.Path(), err)
+func (n *Node) assemble() (err error) {
+	self := n.folder.Self
+	if n.stage, err = n.newStage(context.Background(), self.Node); err != nil {
+		return err
 	}
-	n.links = link.NewRouter(n.id)
 	n.calls = link.NewCalls(n.links, func(id uint64) []grpc.DialOption { return dialOptions(n.keyring.ClientTLS(id)) }, n.name)
-	n.router = &push.Router{Self: n.id, Model: n.model, Ingest: n.ingest, Conn: n.calls.To}
+	n.router = &push.Router{Self: self.Component, Node: n.id, Model: n.model, Ingest: n.ingest, Conn: n.calls.To}
+	n.surveyor = status.NewSurveyor(n.calls.To)
 	n.source = flow.NewSource(flow.SourceOptions{
 		Journal: n.ingest.Journal, Catalog: n.ingest, Network: n.links, Node: status.NodeOf(n.model.Tree().ByID(n.id)), Target: n.target, Log: n.Log,
 	})
-	n.receiver = flow.NewReceiver(n.links, receipts)
-	n.closers = append(n.closers, n.saveReceipts)
 	n.links.Handle(n.source, n.receiver)
-	n.troupe = actor.NewTroupe(n.id, n.cast)
-	n.local = &status.Local{Self: n.id, Name: n.name, Journal: n.ingest.Journal, Source: n.source, Receiver: n.receiver, Shelf: n.shelf, Troupe: n.troupe}
-	surveyor := status.NewSurveyor(n.calls.To)
+	n.local.Journal, n.local.Source, n.local.Shelf = n.ingest.Journal, n.source, n.shelf
+	face := n.api(n.stage)
 	if n.cluster != nil {
-		attachments := &attachment.Store{DB: n.state, Tree: n.cluster.Tree}
-		n.master = &master.Master{Cluster: n.cluster, Attachments: attachments, Surveyor: surveyor, Log: n.Log}
+		face.Member = member{n}
+		n.calls.Expect(link.Expected{Component: model.MasterID, Patience: electionPatience, Absence: status.NoLeader})
+		n.cluster.Connect(n.dialRaft)
 	}
-	n.server = api.NewServer(&api.Node{
-		Router: n.router, Applied: n.applied, Links: n.links, Shelf: n.shelf, Local: n.local,
-		Surveyor: surveyor, Master: n.master, Keyring: n.keyring, Now: n.Now, Log: n.Log,
-	})
+	n.server = api.NewServer(face)
 	return nil
 }
 
 func (n *Node) name(id uint64) string {
-	if o := n.model.Tree().ByID(id); o != nil {
-		return o.Path
+	if tree := n.model.Tree(); tree.ByID(id) != nil {
+		return tree.Label(tree.ByID(id))
 	}
 	return fmt.Sprintf("object %d", id)
 }

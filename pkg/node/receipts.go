@@ -3,6 +3,7 @@ package node
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -18,48 +19,45 @@ const (
 	receiptsDelay = 10 * time.Second
 )
 
-func loadReceipts(db *bbolt.DB) (*nodev1.Receipts, error) {
+func loadReceipts(db *bbolt.DB, stage uint64) (*nodev1.Receipts, error) {
 	receipts := &nodev1.Receipts{}
 	return receipts, db.View(func(tx *bbolt.Tx) error {
 		if bucket := tx.Bucket([]byte(receiptsBucket)); bucket != nil {
-			return proto.Unmarshal(bucket.Get([]byte(receiptsBucket)), receipts)
+			return proto.Unmarshal(bucket.Get(fmt.Append(nil, stage)), receipts)
 		}
 		return nil
 	})
 }
 
-func (n *Node) keepReceipts(ctx context.Context) error {
+func (n *Node) keepReceipts(ctx context.Context, s *stage) error {
 	for tick := time.Tick(receiptsDelay); ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-tick:
-			if err := n.saveReceipts(); err != nil {
-				return err
-			}
+			n.saveReceipts(s)
 		}
 	}
 }
 
 // saveReceipts keeps acks that may not have reached their sources, and the figures that a source's dead disk would take
 // with it. They stay true for ever, so old ones do no harm, and a failure costs only repeats.
-func (n *Node) saveReceipts() error {
-	receipts, tree := n.receiver.Receipts(), n.model.Tree()
+func (n *Node) saveReceipts(s *stage) {
+	receipts, tree := s.receiver.Receipts(), n.model.Tree()
 	receipts.Flows = slices.DeleteFunc(receipts.Flows, func(r *nodev1.Receipt) bool { return tree.ByID(r.Store) == nil || tree.ByID(r.Source) == nil })
-	content, err := proto.MarshalOptions{Deterministic: true}.Marshal(receipts)
-	if err != nil || bytes.Equal(content, n.savedReceipts) {
-		return err
+	content, _ := proto.MarshalOptions{Deterministic: true}.Marshal(receipts) // it has no strings, so it cannot fail
+	if bytes.Equal(content, s.savedReceipts) {
+		return
 	}
-	err = n.state.Update(func(tx *bbolt.Tx) error {
+	err := n.state.Update(func(tx *bbolt.Tx) error {
 		bucket, err := tx.CreateBucketIfNotExists([]byte(receiptsBucket))
 		if err != nil {
 			return err
 		}
-		return bucket.Put([]byte(receiptsBucket), content)
+		return bucket.Put(fmt.Append(nil, s.id), content)
 	})
-	if n.savedReceipts = content; err != nil {
+	if s.savedReceipts = content; err != nil {
 		n.Log.Warn("cannot save the stores' acks, so a restart may repeat points", "error", err)
-		n.savedReceipts = nil
+		s.savedReceipts = nil
 	}
-	return nil
 }

@@ -10,46 +10,57 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+
+	"penstock/pkg/link"
 )
+
+// job works until its context ends. An error ends the node.
+type job = func(context.Context) error
+
+// crew runs jobs, and keeps the first failure.
+type crew struct{ failed chan error }
+
+func newCrew() crew { return crew{make(chan error, 1)} }
+
+// start gives the function that stops the jobs and waits for them.
+func (c crew) start(jobs ...job) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	for _, job := range jobs {
+		running.Go(func() {
+			if err := job(ctx); err != nil {
+				select {
+				case c.failed <- err:
+				default:
+				}
+			}
+		})
+	}
+	return func() { cancel(); running.Wait() }
+}
 
 // Run works until ctx ends or the node fails, and then closes it.
 func (n *Node) Run(ctx context.Context) error {
-	failed := make(chan error, 1)
-	// start runs jobs, and gives the function that stops them and waits.
-	start := func(jobs ...func(context.Context) error) (stop func()) {
-		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		var running sync.WaitGroup
-		for _, job := range jobs {
-			running.Go(func() {
-				if err := job(ctx); err != nil {
-					select {
-					case failed <- err:
-					default:
-					}
-				}
-			})
-		}
-		return func() { cancel(); running.Wait() }
-	}
-	network := []func(context.Context) error{n.links.Run, n.serve(n.listener), n.serve(n.links.Listener()), n.serveHTTP}
-	upkeep := []func(context.Context) error{n.announce, n.register, n.local.Run, n.keepReceipts}
-	if n.master != nil {
-		upkeep = append(upkeep, n.followCluster, n.master.Run)
+	network := []job{n.links.Run, serve(n.server, n.listener), serve(n.server, n.links.Listener()), n.serveHTTP}
+	upkeep := []job{n.announce, n.register, n.local.Run, func(ctx context.Context) error { return n.keepReceipts(ctx, n.stage) }}
+	if n.cluster != nil {
+		network, upkeep = append(network, n.linkToLeader), append(upkeep, n.keepFollowingCluster, n.lead)
 	} else {
-		network, upkeep = append(network, n.linkUp), append(upkeep, n.followMaster)
+		network, upkeep = append(network, n.linkToParent), append(upkeep, n.followMaster)
 	}
 
 	n.apply(n.model.Tree())
-	stopNetwork := start(network...)
-	stopFlows := start(n.source.Run, n.ingest.Journal.Run, n.shelf.Journal.Run)
-	stopIngest := start(n.ingest.Run)
-	stopUpkeep := start(upkeep...)
+	jobs := newCrew()
+	stopNetwork := jobs.start(network...)
+	stopFlows := jobs.start(n.source.Run, n.ingest.Journal.Run, n.shelf.Journal.Run)
+	stopIngest := jobs.start(n.ingest.Run)
+	stopUpkeep := jobs.start(upkeep...)
 	n.Log.Info("running", "component", n.name(n.id), "listen", n.Address())
 
 	var err error
 	select {
 	case <-ctx.Done():
-	case err = <-failed:
+	case err = <-jobs.failed:
 	}
 	// Each part stops before those that it needs: a script's last call may write, and its ack must travel.
 	stopUpkeep()
@@ -58,16 +69,17 @@ func (n *Node) Run(ctx context.Context) error {
 	stopFlows()
 	stopNetwork()
 	n.calls.Close()
+	n.saveReceipts(n.stage)
 	return errors.Join(err, n.close())
 }
 
 // serve ends all calls with its context. A client that retries with a session loses and repeats nothing.
-func (n *Node) serve(listener net.Listener) func(context.Context) error {
+func serve(server *grpc.Server, listener net.Listener) job {
 	return func(ctx context.Context) error {
-		defer context.AfterFunc(ctx, n.server.Stop)()
-		err := n.server.Serve(closingListener{listener, ctx})
+		defer context.AfterFunc(ctx, server.Stop)()
+		err := server.Serve(closingListener{listener, ctx})
 		if ctx.Err() != nil || errors.Is(err, grpc.ErrServerStopped) {
-			n.server.Stop() // waits for the handlers
+			server.Stop() // waits for the handlers
 			return nil
 		}
 		return err
@@ -85,17 +97,7 @@ func (l closingListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &closingConn{conn, context.AfterFunc(l.ctx, func() { _ = conn.Close() })}, nil
-}
-
-type closingConn struct {
-	net.Conn
-	forget func() bool
-}
-
-func (c *closingConn) Close() error {
-	c.forget()
-	return c.Conn.Close()
+	return link.CloseWith(l.ctx, conn), nil
 }
 
 // HTTPAddress is where the node serves HTTP, or "".

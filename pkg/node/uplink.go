@@ -5,6 +5,8 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -21,8 +23,12 @@ import (
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
-// registerSize bounds the new items of one call to the master.
-const registerSize = 4 << 20
+const (
+	// registerSize bounds the new items of one call to the master.
+	registerSize = 4 << 20
+	// leaderPatience is how long a child stays with a node of the master that has no leader, or does not answer.
+	leaderPatience = 5 * time.Second
+)
 
 func dialOptions(config *tls.Config) []grpc.DialOption {
 	return []grpc.DialOption{
@@ -63,32 +69,53 @@ func (n *Node) persist(ctx context.Context, complaint string, work func() error)
 	}
 }
 
-// linkUp keeps the link to the parent.
-func (n *Node) linkUp(ctx context.Context) error {
+// parents gives the addresses of --parent.
+func (o Options) parents() []string {
+	return strings.FieldsFunc(o.Parent, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// linkToParent keeps the link to the parent. Any node of the master will do, so it tries them in turn.
+func (n *Node) linkToParent(ctx context.Context) error {
+	turn := rand.Uint()
 	n.persist(ctx, "no link to the parent; points wait in the journal", func() error {
 		tree := n.model.Tree()
-		parent := tree.Parent(tree.ByID(n.id))
-		address := cmp.Or(n.Parent, parent.Node.Address)
-		conn, err := dial(address, n.keyring.ClientTLS(parent.ID))
-		if err != nil {
-			return err
+		parent, addresses := tree.Parent(tree.ByID(n.id)), n.parents()
+		if len(addresses) == 0 {
+			addresses = tree.Addresses(parent)
 		}
-		defer conn.Close()
-		stream, err := nodev1.NewLinkServiceClient(conn).Link(metadata.AppendToOutgoingContext(ctx, api.EpochHeader, fmt.Sprint(n.ingest.Journal.Epoch())))
-		if err != nil {
-			return err
-		}
-		if header, _ := stream.Header(); header != nil { // else Serve gives the refusal
-			n.Log.Info("linked", "parent", parent.Path, "address", address)
-			n.local.SetRefusal("")
-		}
-		err = n.links.Serve(ctx, parent.ID, stream)
-		if code := status.Code(err); code == codes.AlreadyExists || code == codes.Unauthenticated || code == codes.PermissionDenied {
-			n.local.SetRefusal(parent.Path + " refuses the link: " + status.Convert(err).Message())
-		}
-		return err
+		turn++
+		return n.linkTo(ctx, parent, addresses[turn%uint(len(addresses))], parent.ID == model.MasterID && len(addresses) > 1)
 	})
 	return nil
+}
+
+// linkTo runs one link upward. If there are others to try, it gives up on one that does not lead to the master's leader.
+func (n *Node) linkTo(ctx context.Context, parent *model.Object, address string, others bool) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	if others {
+		go func() { stop(n.links.AwaitAbsence(ctx, model.MasterID, leaderPatience)) }()
+	}
+	conn, err := dial(address, n.keyring.ClientTLS(parent.ID))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	stream, err := nodev1.NewLinkServiceClient(conn).Link(metadata.AppendToOutgoingContext(ctx, api.EpochHeader, fmt.Sprint(n.ingest.Journal.Epoch())))
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	if header, _ := stream.Header(); header == nil {
+		_, err = stream.Recv()
+	} else {
+		n.Log.Info("linked", "parent", parent.Path, "address", address)
+		n.local.SetRefusal("")
+		err = n.links.ServeParent(ctx, stream)
+	}
+	if code := status.Code(err); code == codes.AlreadyExists || code == codes.Unauthenticated || code == codes.PermissionDenied {
+		n.local.SetRefusal(parent.Path + " refuses the link: " + status.Convert(err).Message())
+	}
+	return err
 }
 
 // withMaster persists at work whenever there is a route to the master.

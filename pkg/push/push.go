@@ -18,10 +18,11 @@ import (
 
 // Router is a node's way to every owner.
 type Router struct {
-	Self   uint64
-	Model  *model.Live
-	Ingest *ingest.Ingest
-	Conn   func(component uint64) grpc.ClientConnInterface
+	// Self is the component, and Node the one of its nodes that this is.
+	Self, Node uint64
+	Model      *model.Live
+	Ingest     *ingest.Ingest
+	Conn       func(component uint64) grpc.ClientConnInterface
 }
 
 // Request is points, and how to read their names.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"penstock/pkg/flow"
 	"penstock/pkg/model"
@@ -18,10 +19,40 @@ func NodeOf(component *model.Object) uint64 {
 	return crc64.Checksum(component.Node.JoinKey, crc64.MakeTable(crc64.ECMA))
 }
 
-// flow gives the figures from a component's journal to a store, or nil if there is no sign of such a flow.
-func (s *Survey) flow(source *model.Object, storeID uint64) *api.FlowStatus {
+// flow gives the figures from a component's journals to a store, or nil if there is no sign of such a flow.
+func (s *Survey) flow(component *model.Object, store uint64) *api.FlowStatus {
+	if component.ID != model.MasterID {
+		return s.nodeFlow(component, store)
+	}
+	var flows []*api.FlowStatus
+	for _, node := range s.nodes {
+		if node.Member == 0 {
+			break
+		} else if f := s.nodeFlow(node, store); f != nil {
+			flows = append(flows, f)
+		}
+	}
+	if flows == nil {
+		return nil
+	}
+	all := flows[0]
+	for _, f := range flows[1:] {
+		all.Connected, all.AsOf, all.OldestQueued = all.Connected || f.Connected, earlier(all.AsOf, f.AsOf), earlier(all.OldestQueued, f.OldestQueued)
+	}
+	all.Ledger, all.Stale = sum(flows)
+	return all
+}
+
+func earlier(a, b *timestamppb.Timestamp) *timestamppb.Timestamp {
+	if a == nil || b != nil && b.AsTime().Before(a.AsTime()) {
+		return b
+	}
+	return a
+}
+
+func (s *Survey) nodeFlow(source *model.Object, storeID uint64) *api.FlowStatus {
 	f, vanished := s.figuresOf(source, storeID)
-	if f == nil && (!source.Joined() || !s.tree.CanAddress(source.ID, storeID)) {
+	if f == nil && (!source.Joined() || !s.tree.CanAddress(source.ComponentID(), storeID)) {
 		return nil
 	}
 	f = cmp.Or(f, &api.FlowStatus{})
@@ -64,15 +95,15 @@ func supersedes(a, b *api.FlowStatus) bool {
 	return cmp.Or(cmp.Compare(a.Ledger.Accepted, b.Ledger.Accepted), cmp.Compare(b.Ledger.Queued, a.Ledger.Queued)) > 0
 }
 
-// Backlog says what a component would take with it, as far as is known.
+// Backlog says what a node would take with it, as far as is known.
 func (s *Survey) Backlog(c *model.Object) (notes []string) {
-	for _, f := range s.Of(c).Flows {
-		if queued := f.Ledger.GetQueued(); queued > 0 {
-			notes = append(notes, fmt.Sprintf("what was queued for %s counts as dropped (%d), as of %s", f.Store, queued, f.AsOf.AsTime().Format(time.RFC3339)))
+	for _, store := range s.tree.Actors() {
+		if f := s.nodeFlow(c, store.ID); f.GetLedger().GetQueued() > 0 {
+			notes = append(notes, fmt.Sprintf("what was queued for %s counts as dropped (%d), as of %s", f.Store, f.Ledger.Queued, f.AsOf.AsTime().Format(time.RFC3339)))
 		}
 	}
 	if !s.answered[c.ID] {
-		notes = append(notes, "points that "+c.Path+" accepted while it was out of reach are in no ledger")
+		notes = append(notes, "points that "+s.tree.Label(c)+" accepted while it was out of reach are in no ledger")
 	}
 	return append(notes, "if its disk can be read, `ctl journal dump DIR | ctl push -` recovers what it holds")
 }

@@ -22,7 +22,7 @@ const (
 	keptSamples = 15
 )
 
-// Local is one node's figures.
+// Local is one node's figures. For the master's leader there is a second, with only its stores and sources.
 type Local struct {
 	Self uint64
 	// Name gives an object's path.
@@ -32,6 +32,8 @@ type Local struct {
 	Receiver *flow.Receiver
 	Shelf    aside.Shelf
 	Troupe   *actor.Troupe
+	// Replica is nil unless the node is the master's.
+	Replica func() *nodev1.Replica
 
 	mu      sync.Mutex
 	samples []sample // oldest first
@@ -69,16 +71,21 @@ func (l *Local) sample() sample {
 
 // Inspect gives the figures as of now.
 func (l *Local) Inspect() *nodev1.InspectResponse {
-	_ = l.Journal.Flush() // so that the latest acks count; a journal that cannot take them has logged why
-	figures := &nodev1.InspectResponse{
-		Journal: l.journal(), Flows: map[uint64]*api.FlowStatus{}, Actors: map[uint64]*api.ObjectStatus{},
-		Shelf: l.Shelf.Tallies(), Reports: l.Receiver.Reports(), Epoch: l.Journal.Epoch(), Node: l.Source.Node,
-	}
-	for _, store := range l.Journal.Cursors() {
-		figures.Flows[store] = l.Source.Status(store)
-	}
+	figures := &nodev1.InspectResponse{Actors: map[uint64]*api.ObjectStatus{}, Reports: l.Receiver.Reports()}
 	for id, a := range l.Troupe.All() {
 		figures.Actors[id] = a.Status()
+	}
+	if l.Replica != nil {
+		figures.Replica = l.Replica()
+	}
+	if l.Journal == nil {
+		return figures
+	}
+	_ = l.Journal.Flush() // so that the latest acks count; a journal that cannot take them has logged why
+	figures.Journal, figures.Shelf, figures.Epoch, figures.Node = l.journal(), l.Shelf.Tallies(), l.Journal.Epoch(), l.Source.Node
+	figures.Flows = map[uint64]*api.FlowStatus{}
+	for _, store := range l.Journal.Cursors() {
+		figures.Flows[store] = l.Source.Status(store)
 	}
 	figures.Failure, figures.Warnings = l.troubles()
 	return figures

@@ -30,7 +30,7 @@ func (s *Survey) followShelves(ledger *api.Ledger, source, store uint64) (unexpl
 
 // unheard gives the components of which no figures at all are known.
 func (s *Survey) unheard() []*model.Object {
-	return slices.DeleteFunc(slices.Clone(s.components), func(c *model.Object) bool { return !c.Joined() || s.figures[c.ID] != nil })
+	return slices.DeleteFunc(slices.Clone(s.nodes), func(c *model.Object) bool { return !c.Joined() || s.figures[c.ID] != nil })
 }
 
 func (s *Survey) entries(component, store uint64) uint64 {
@@ -48,12 +48,12 @@ func (s *Survey) unexplained(store uint64) (points uint64) {
 // Shelves gives the components that hold a store's entries, its host last, and those out of reach that may.
 func (s *Survey) Shelves(store *model.Object) (holders, missing []*model.Object) {
 	host, unexplained := s.tree.Owner(store.Path), s.unexplained(store.ID) > 0
-	others := slices.DeleteFunc(slices.Clone(s.components), func(c *model.Object) bool { return c.ID == host.ID })
-	for _, c := range append(others, host) {
+	others := slices.DeleteFunc(slices.Clone(s.nodes), func(c *model.Object) bool { return c.ComponentID() == host.ID })
+	for _, c := range append(others, s.tree.NodesOf(host)...) {
 		switch holds := s.entries(c.ID, store.ID) > 0; {
 		case s.answered[c.ID] && holds:
 			holders = append(holders, c)
-		case !s.answered[c.ID] && c.Joined() && (holds || unexplained || c == host):
+		case !s.answered[c.ID] && c.Joined() && (holds || unexplained || c.ID == host.ID || c.Member > 0 && !s.answered[host.ID] && host.ID == model.MasterID):
 			missing = append(missing, c)
 		}
 	}
@@ -62,7 +62,7 @@ func (s *Survey) Shelves(store *model.Object) (holders, missing []*model.Object)
 
 func (s *Survey) describeShelves(store *model.Object, status *api.ObjectStatus) {
 	var entries uint64
-	for _, c := range s.components {
+	for _, c := range s.nodes {
 		entries += s.entries(c.ID, store.ID)
 	}
 	if entries > 0 {
@@ -74,7 +74,7 @@ func (s *Survey) describeShelves(store *model.Object, status *api.ObjectStatus) 
 func (s *Survey) unshelved(path string) string {
 	for _, store := range s.tree.Actors() {
 		going := model.Within(store.Path, path)
-		for _, c := range s.components {
+		for _, c := range s.nodes {
 			if count := s.entries(c.ID, store.ID); count > 0 && (going || model.Within(c.Path, path)) {
 				return fmt.Sprintf("%s has entries set aside on %s (%d), for `ctl aside replay` or `purge`", store.Path, c.Path, count)
 			}

@@ -28,14 +28,14 @@ func NewSurveyor(conn func(component uint64) grpc.ClientConnInterface) *Surveyor
 	return &Surveyor{conn: conn, last: map[uint64]*nodev1.InspectResponse{}}
 }
 
-// ask calls every component that has joined, and gives those that succeeded.
+// ask calls every node that has joined and the master's leader, and gives those that succeeded.
 func (s *Surveyor) ask(ctx context.Context, tree *model.Tree, call func(context.Context, uint64, nodev1.PeerServiceClient) error) map[uint64]bool {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var mu sync.Mutex
 	var asking sync.WaitGroup
 	answered := map[uint64]bool{}
-	for _, c := range tree.Components() {
+	for _, c := range append(tree.Nodes(), tree.ByID(model.MasterID)) {
 		if c.Joined() {
 			asking.Go(func() {
 				err := call(ctx, c.ID, nodev1.NewPeerServiceClient(s.conn(c.ID)))
@@ -57,6 +57,14 @@ func (s *Surveyor) AwaitModel(ctx context.Context, tree *model.Tree) map[uint64]
 	})
 }
 
+// Replica gives the state of a master node's copy of the model, or nil if the node is out of reach.
+func (s *Surveyor) Replica(ctx context.Context, member uint64) *nodev1.Replica {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	figures, _ := nodev1.NewPeerServiceClient(s.conn(member)).Inspect(ctx, &nodev1.InspectRequest{})
+	return figures.GetReplica()
+}
+
 // Survey takes the figures of all components.
 func (s *Surveyor) Survey(ctx context.Context, tree *model.Tree) *Survey {
 	var fresh sync.Map
@@ -73,5 +81,5 @@ func (s *Surveyor) Survey(ctx context.Context, tree *model.Tree) *Survey {
 		s.last[id.(uint64)] = figures.(*nodev1.InspectResponse)
 	}
 	maps.DeleteFunc(s.last, func(id uint64, _ *nodev1.InspectResponse) bool { return tree.ByID(id) == nil })
-	return &Survey{tree: tree, components: tree.Components(), answered: answered, figures: maps.Clone(s.last)}
+	return &Survey{tree: tree, nodes: tree.Nodes(), answered: answered, figures: maps.Clone(s.last)}
 }

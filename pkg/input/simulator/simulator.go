@@ -29,8 +29,8 @@ type Simulator struct {
 }
 
 // New makes a simulator that starts at its first scan.
-func New(router *push.Router) *Simulator {
-	s := &Simulator{router: router, log: slog.Default()}
+func New(router *push.Router, log *slog.Logger) *Simulator {
+	s := &Simulator{router: router, log: log}
 	s.status.Store(&api.ObjectStatus{State: actor.Good})
 	return s
 }

@@ -208,8 +208,12 @@ type NodeStatus struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Address string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
 	// "master", "local_core" or "connector".
-	Role          string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
-	Leader        bool   `protobuf:"varint,3,opt,name=leader,proto3" json:"leader,omitempty"`
+	Role      string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
+	Leader    bool   `protobuf:"varint,3,opt,name=leader,proto3" json:"leader,omitempty"`
+	Reachable bool   `protobuf:"varint,4,opt,name=reachable,proto3" json:"reachable,omitempty"`
+	// For a node of the master: its number, and whether it has caught up and counts towards the quorum.
+	Number        uint32 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
+	Voter         bool   `protobuf:"varint,6,opt,name=voter,proto3" json:"voter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +265,27 @@ func (x *NodeStatus) GetRole() string {
 func (x *NodeStatus) GetLeader() bool {
 	if x != nil {
 		return x.Leader
+	}
+	return false
+}
+
+func (x *NodeStatus) GetReachable() bool {
+	if x != nil {
+		return x.Reachable
+	}
+	return false
+}
+
+func (x *NodeStatus) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *NodeStatus) GetVoter() bool {
+	if x != nil {
+		return x.Voter
 	}
 	return false
 }
@@ -1353,12 +1378,15 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x05stale\x18\x04 \x01(\bR\x05stale\x12/\n" +
 	"\x05as_of\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12?\n" +
 	"\roldest_queued\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\foldestQueued\x12+\n" +
-	"\x06ledger\x18\a \x01(\v2\x13.penstock.v1.LedgerR\x06ledger\"R\n" +
+	"\x06ledger\x18\a \x01(\v2\x13.penstock.v1.LedgerR\x06ledger\"\x9e\x01\n" +
 	"\n" +
 	"NodeStatus\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x16\n" +
-	"\x06leader\x18\x03 \x01(\bR\x06leader\"\x8f\x02\n" +
+	"\x06leader\x18\x03 \x01(\bR\x06leader\x12\x1c\n" +
+	"\treachable\x18\x04 \x01(\bR\treachable\x12\x16\n" +
+	"\x06number\x18\x05 \x01(\rR\x06number\x12\x14\n" +
+	"\x05voter\x18\x06 \x01(\bR\x05voter\"\x8f\x02\n" +
 	"\rJournalStatus\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x04R\x05bytes\x12\x1b\n" +
 	"\tmax_bytes\x18\x02 \x01(\x04R\bmaxBytes\x12\x1a\n" +

@@ -38,7 +38,11 @@ type Command struct {
 	//	*Command_Join
 	//	*Command_Announce
 	//	*Command_AddUser
-	Body          isCommand_Body `protobuf_oneof:"body"`
+	//	*Command_RemoveMember
+	//	*Command_Recover
+	Body isCommand_Body `protobuf_oneof:"body"`
+	// In the log: the version that the command was tried on. It is void on any other.
+	Base          uint64 `protobuf:"varint,15,opt,name=base,proto3" json:"base,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -159,6 +163,31 @@ func (x *Command) GetAddUser() *AddUser {
 	return nil
 }
 
+func (x *Command) GetRemoveMember() *RemoveMember {
+	if x != nil {
+		if x, ok := x.Body.(*Command_RemoveMember); ok {
+			return x.RemoveMember
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRecover() *Recover {
+	if x != nil {
+		if x, ok := x.Body.(*Command_Recover); ok {
+			return x.Recover
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetBase() uint64 {
+	if x != nil {
+		return x.Base
+	}
+	return 0
+}
+
 type isCommand_Body interface {
 	isCommand_Body()
 }
@@ -195,6 +224,14 @@ type Command_AddUser struct {
 	AddUser *AddUser `protobuf:"bytes,9,opt,name=add_user,json=addUser,proto3,oneof"`
 }
 
+type Command_RemoveMember struct {
+	RemoveMember *RemoveMember `protobuf:"bytes,10,opt,name=remove_member,json=removeMember,proto3,oneof"`
+}
+
+type Command_Recover struct {
+	Recover *Recover `protobuf:"bytes,11,opt,name=recover,proto3,oneof"`
+}
+
 func (*Command_Found) isCommand_Body() {}
 
 func (*Command_Change) isCommand_Body() {}
@@ -211,12 +248,17 @@ func (*Command_Announce) isCommand_Body() {}
 
 func (*Command_AddUser) isCommand_Body() {}
 
+func (*Command_RemoveMember) isCommand_Body() {}
+
+func (*Command_Recover) isCommand_Body() {}
+
 // Found makes the first objects of a system.
 type Found struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Authority *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
-	// Where the master is dialled.
+	// Where the master's first node is dialled, and its public key.
 	Address       string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Key           []byte `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
 	Admin         *User  `protobuf:"bytes,3,opt,name=admin,proto3" json:"admin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -266,9 +308,123 @@ func (x *Found) GetAddress() string {
 	return ""
 }
 
+func (x *Found) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
 func (x *Found) GetAdmin() *User {
 	if x != nil {
 		return x.Admin
+	}
+	return nil
+}
+
+// RemoveMember shuts out one of the master's nodes for good.
+type RemoveMember struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveMember) Reset() {
+	*x = RemoveMember{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveMember) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveMember) ProtoMessage() {}
+
+func (x *RemoveMember) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveMember.ProtoReflect.Descriptor instead.
+func (*RemoveMember) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RemoveMember) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+// Recover leaves the master one node, and a model that may lack later changes.
+type Recover struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The node that stays, or 0 for a new one with this address and key.
+	Member        uint64 `protobuf:"varint,1,opt,name=member,proto3" json:"member,omitempty"`
+	Address       string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Key           []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Recover) Reset() {
+	*x = Recover{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recover) ProtoMessage() {}
+
+func (x *Recover) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recover.ProtoReflect.Descriptor instead.
+func (*Recover) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Recover) GetMember() uint64 {
+	if x != nil {
+		return x.Member
+	}
+	return 0
+}
+
+func (x *Recover) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Recover) GetKey() []byte {
+	if x != nil {
+		return x.Key
 	}
 	return nil
 }
@@ -283,7 +439,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[2]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -295,7 +451,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[2]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -308,7 +464,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{2}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Change) GetEdits() []*v1.Edit {
@@ -331,7 +487,7 @@ type FinishRemoval struct {
 
 func (x *FinishRemoval) Reset() {
 	*x = FinishRemoval{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[3]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -343,7 +499,7 @@ func (x *FinishRemoval) String() string {
 func (*FinishRemoval) ProtoMessage() {}
 
 func (x *FinishRemoval) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[3]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -356,7 +512,7 @@ func (x *FinishRemoval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishRemoval.ProtoReflect.Descriptor instead.
 func (*FinishRemoval) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{3}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *FinishRemoval) GetId() uint64 {
@@ -386,7 +542,7 @@ type RegisterItems struct {
 
 func (x *RegisterItems) Reset() {
 	*x = RegisterItems{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[4]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -398,7 +554,7 @@ func (x *RegisterItems) String() string {
 func (*RegisterItems) ProtoMessage() {}
 
 func (x *RegisterItems) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[4]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -411,7 +567,7 @@ func (x *RegisterItems) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterItems.ProtoReflect.Descriptor instead.
 func (*RegisterItems) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{4}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RegisterItems) GetComponent() uint64 {
@@ -447,7 +603,7 @@ type NewItem struct {
 
 func (x *NewItem) Reset() {
 	*x = NewItem{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[5]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -459,7 +615,7 @@ func (x *NewItem) String() string {
 func (*NewItem) ProtoMessage() {}
 
 func (x *NewItem) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[5]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -472,7 +628,7 @@ func (x *NewItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewItem.ProtoReflect.Descriptor instead.
 func (*NewItem) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{5}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *NewItem) GetId() uint64 {
@@ -489,7 +645,7 @@ func (x *NewItem) GetPath() string {
 	return ""
 }
 
-// IssueJoin replaces a component's join token.
+// IssueJoin replaces a component's join token. For the master it makes room for one more node.
 type IssueJoin struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Component uint64                 `protobuf:"varint,1,opt,name=component,proto3" json:"component,omitempty"`
@@ -503,7 +659,7 @@ type IssueJoin struct {
 
 func (x *IssueJoin) Reset() {
 	*x = IssueJoin{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[6]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +671,7 @@ func (x *IssueJoin) String() string {
 func (*IssueJoin) ProtoMessage() {}
 
 func (x *IssueJoin) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[6]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +684,7 @@ func (x *IssueJoin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueJoin.ProtoReflect.Descriptor instead.
 func (*IssueJoin) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{6}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *IssueJoin) GetComponent() uint64 {
@@ -574,7 +730,7 @@ type Join struct {
 
 func (x *Join) Reset() {
 	*x = Join{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[7]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -586,7 +742,7 @@ func (x *Join) String() string {
 func (*Join) ProtoMessage() {}
 
 func (x *Join) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[7]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -599,7 +755,7 @@ func (x *Join) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Join.ProtoReflect.Descriptor instead.
 func (*Join) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Join) GetComponent() uint64 {
@@ -641,7 +797,7 @@ type Announce struct {
 
 func (x *Announce) Reset() {
 	*x = Announce{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[8]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +809,7 @@ func (x *Announce) String() string {
 func (*Announce) ProtoMessage() {}
 
 func (x *Announce) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[8]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +822,7 @@ func (x *Announce) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Announce.ProtoReflect.Descriptor instead.
 func (*Announce) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Announce) GetComponent() uint64 {
@@ -692,7 +848,7 @@ type AddUser struct {
 
 func (x *AddUser) Reset() {
 	*x = AddUser{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[9]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -704,7 +860,7 @@ func (x *AddUser) String() string {
 func (*AddUser) ProtoMessage() {}
 
 func (x *AddUser) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[9]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -717,7 +873,7 @@ func (x *AddUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddUser.ProtoReflect.Descriptor instead.
 func (*AddUser) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AddUser) GetUser() *User {
@@ -741,7 +897,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[10]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +909,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[10]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +922,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *User) GetName() string {
@@ -809,7 +965,7 @@ type Authority struct {
 
 func (x *Authority) Reset() {
 	*x = Authority{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -821,7 +977,7 @@ func (x *Authority) String() string {
 func (*Authority) ProtoMessage() {}
 
 func (x *Authority) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -834,7 +990,7 @@ func (x *Authority) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Authority.ProtoReflect.Descriptor instead.
 func (*Authority) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Authority) GetCertificate() []byte {
@@ -871,7 +1027,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +1039,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +1052,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Delta) GetSince() uint64 {
@@ -962,7 +1118,7 @@ type Registry struct {
 
 func (x *Registry) Reset() {
 	*x = Registry{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -974,7 +1130,7 @@ func (x *Registry) String() string {
 func (*Registry) ProtoMessage() {}
 
 func (x *Registry) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -987,7 +1143,7 @@ func (x *Registry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Registry.ProtoReflect.Descriptor instead.
 func (*Registry) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Registry) GetAuthority() *Authority {
@@ -1028,7 +1184,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1040,7 +1196,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1053,7 +1209,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Object) GetId() uint64 {
@@ -1120,14 +1276,16 @@ type Node struct {
 	JoinKey     []byte                 `protobuf:"bytes,4,opt,name=join_key,json=joinKey,proto3" json:"join_key,omitempty"`
 	JoinExpires *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=join_expires,json=joinExpires,proto3" json:"join_expires,omitempty"`
 	// How many of the component's objects name each data store set.
-	Archives      map[string]int64 `protobuf:"bytes,6,rep,name=archives,proto3" json:"archives,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Archives map[string]int64 `protobuf:"bytes,6,rep,name=archives,proto3" json:"archives,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// For the master.
+	Members       []*Member `protobuf:"bytes,7,rep,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1297,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1310,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Node) GetAddress() string {
@@ -1197,11 +1355,70 @@ func (x *Node) GetArchives() map[string]int64 {
 	return nil
 }
 
+func (x *Node) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+type Member struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Node          *Node                  `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Member) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Member) GetNode() *Node {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
 var File_penstock_node_v1_model_proto protoreflect.FileDescriptor
 
 const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpenstock/node/v1/model.proto\x12\x10penstock.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17penstock/v1/model.proto\"\x98\x04\n" +
+	"\x1cpenstock/node/v1/model.proto\x12\x10penstock.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17penstock/v1/model.proto\"\xaa\x05\n" +
 	"\aCommand\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12/\n" +
 	"\x05found\x18\x02 \x01(\v2\x17.penstock.node.v1.FoundH\x00R\x05found\x122\n" +
@@ -1212,12 +1429,23 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"issue_join\x18\x06 \x01(\v2\x1b.penstock.node.v1.IssueJoinH\x00R\tissueJoin\x12,\n" +
 	"\x04join\x18\a \x01(\v2\x16.penstock.node.v1.JoinH\x00R\x04join\x128\n" +
 	"\bannounce\x18\b \x01(\v2\x1a.penstock.node.v1.AnnounceH\x00R\bannounce\x126\n" +
-	"\badd_user\x18\t \x01(\v2\x19.penstock.node.v1.AddUserH\x00R\aaddUserB\x06\n" +
-	"\x04body\"\x8a\x01\n" +
+	"\badd_user\x18\t \x01(\v2\x19.penstock.node.v1.AddUserH\x00R\aaddUser\x12E\n" +
+	"\rremove_member\x18\n" +
+	" \x01(\v2\x1e.penstock.node.v1.RemoveMemberH\x00R\fremoveMember\x125\n" +
+	"\arecover\x18\v \x01(\v2\x19.penstock.node.v1.RecoverH\x00R\arecover\x12\x12\n" +
+	"\x04base\x18\x0f \x01(\x04R\x04baseB\x06\n" +
+	"\x04body\"\x9c\x01\n" +
 	"\x05Found\x129\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1b.penstock.node.v1.AuthorityR\tauthority\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\x12,\n" +
-	"\x05admin\x18\x03 \x01(\v2\x16.penstock.node.v1.UserR\x05admin\"1\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x10\n" +
+	"\x03key\x18\x04 \x01(\fR\x03key\x12,\n" +
+	"\x05admin\x18\x03 \x01(\v2\x16.penstock.node.v1.UserR\x05admin\"\x1e\n" +
+	"\fRemoveMember\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\"M\n" +
+	"\aRecover\x12\x16\n" +
+	"\x06member\x18\x01 \x01(\x04R\x06member\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\"1\n" +
 	"\x06Change\x12'\n" +
 	"\x05edits\x18\x01 \x03(\v2\x11.penstock.v1.EditR\x05edits\"9\n" +
 	"\rFinishRemoval\x12\x0e\n" +
@@ -1278,17 +1506,21 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\aversion\x18\x05 \x01(\x04R\aversion\x12\x1a\n" +
 	"\bremoving\x18\x06 \x01(\bR\bremoving\x12\x18\n" +
 	"\aaliases\x18\a \x03(\x04R\aaliases\x12*\n" +
-	"\x04node\x18\b \x01(\v2\x16.penstock.node.v1.NodeR\x04node\"\xb3\x02\n" +
+	"\x04node\x18\b \x01(\v2\x16.penstock.node.v1.NodeR\x04node\"\xe7\x02\n" +
 	"\x04Node\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1b\n" +
 	"\tnext_item\x18\x02 \x01(\x04R\bnextItem\x12\x1b\n" +
 	"\tjoin_hash\x18\x03 \x01(\fR\bjoinHash\x12\x19\n" +
 	"\bjoin_key\x18\x04 \x01(\fR\ajoinKey\x12=\n" +
 	"\fjoin_expires\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vjoinExpires\x12@\n" +
-	"\barchives\x18\x06 \x03(\v2$.penstock.node.v1.Node.ArchivesEntryR\barchives\x1a;\n" +
+	"\barchives\x18\x06 \x03(\v2$.penstock.node.v1.Node.ArchivesEntryR\barchives\x122\n" +
+	"\amembers\x18\a \x03(\v2\x18.penstock.node.v1.MemberR\amembers\x1a;\n" +
 	"\rArchivesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01B(Z&penstock/proto/penstock/node/v1;nodev1b\x06proto3"
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"D\n" +
+	"\x06Member\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12*\n" +
+	"\x04node\x18\x02 \x01(\v2\x16.penstock.node.v1.NodeR\x04nodeB(Z&penstock/proto/penstock/node/v1;nodev1b\x06proto3"
 
 var (
 	file_penstock_node_v1_model_proto_rawDescOnce sync.Once
@@ -1302,56 +1534,63 @@ func file_penstock_node_v1_model_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_model_proto_rawDescData
 }
 
-var file_penstock_node_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_penstock_node_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_penstock_node_v1_model_proto_goTypes = []any{
 	(*Command)(nil),               // 0: penstock.node.v1.Command
 	(*Found)(nil),                 // 1: penstock.node.v1.Found
-	(*Change)(nil),                // 2: penstock.node.v1.Change
-	(*FinishRemoval)(nil),         // 3: penstock.node.v1.FinishRemoval
-	(*RegisterItems)(nil),         // 4: penstock.node.v1.RegisterItems
-	(*NewItem)(nil),               // 5: penstock.node.v1.NewItem
-	(*IssueJoin)(nil),             // 6: penstock.node.v1.IssueJoin
-	(*Join)(nil),                  // 7: penstock.node.v1.Join
-	(*Announce)(nil),              // 8: penstock.node.v1.Announce
-	(*AddUser)(nil),               // 9: penstock.node.v1.AddUser
-	(*User)(nil),                  // 10: penstock.node.v1.User
-	(*Authority)(nil),             // 11: penstock.node.v1.Authority
-	(*Delta)(nil),                 // 12: penstock.node.v1.Delta
-	(*Registry)(nil),              // 13: penstock.node.v1.Registry
-	(*Object)(nil),                // 14: penstock.node.v1.Object
-	(*Node)(nil),                  // 15: penstock.node.v1.Node
-	nil,                           // 16: penstock.node.v1.Node.ArchivesEntry
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*v1.Edit)(nil),               // 18: penstock.v1.Edit
+	(*RemoveMember)(nil),          // 2: penstock.node.v1.RemoveMember
+	(*Recover)(nil),               // 3: penstock.node.v1.Recover
+	(*Change)(nil),                // 4: penstock.node.v1.Change
+	(*FinishRemoval)(nil),         // 5: penstock.node.v1.FinishRemoval
+	(*RegisterItems)(nil),         // 6: penstock.node.v1.RegisterItems
+	(*NewItem)(nil),               // 7: penstock.node.v1.NewItem
+	(*IssueJoin)(nil),             // 8: penstock.node.v1.IssueJoin
+	(*Join)(nil),                  // 9: penstock.node.v1.Join
+	(*Announce)(nil),              // 10: penstock.node.v1.Announce
+	(*AddUser)(nil),               // 11: penstock.node.v1.AddUser
+	(*User)(nil),                  // 12: penstock.node.v1.User
+	(*Authority)(nil),             // 13: penstock.node.v1.Authority
+	(*Delta)(nil),                 // 14: penstock.node.v1.Delta
+	(*Registry)(nil),              // 15: penstock.node.v1.Registry
+	(*Object)(nil),                // 16: penstock.node.v1.Object
+	(*Node)(nil),                  // 17: penstock.node.v1.Node
+	(*Member)(nil),                // 18: penstock.node.v1.Member
+	nil,                           // 19: penstock.node.v1.Node.ArchivesEntry
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*v1.Edit)(nil),               // 21: penstock.v1.Edit
 }
 var file_penstock_node_v1_model_proto_depIdxs = []int32{
-	17, // 0: penstock.node.v1.Command.time:type_name -> google.protobuf.Timestamp
+	20, // 0: penstock.node.v1.Command.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: penstock.node.v1.Command.found:type_name -> penstock.node.v1.Found
-	2,  // 2: penstock.node.v1.Command.change:type_name -> penstock.node.v1.Change
-	3,  // 3: penstock.node.v1.Command.finish_removal:type_name -> penstock.node.v1.FinishRemoval
-	4,  // 4: penstock.node.v1.Command.register_items:type_name -> penstock.node.v1.RegisterItems
-	6,  // 5: penstock.node.v1.Command.issue_join:type_name -> penstock.node.v1.IssueJoin
-	7,  // 6: penstock.node.v1.Command.join:type_name -> penstock.node.v1.Join
-	8,  // 7: penstock.node.v1.Command.announce:type_name -> penstock.node.v1.Announce
-	9,  // 8: penstock.node.v1.Command.add_user:type_name -> penstock.node.v1.AddUser
-	11, // 9: penstock.node.v1.Found.authority:type_name -> penstock.node.v1.Authority
-	10, // 10: penstock.node.v1.Found.admin:type_name -> penstock.node.v1.User
-	18, // 11: penstock.node.v1.Change.edits:type_name -> penstock.v1.Edit
-	5,  // 12: penstock.node.v1.RegisterItems.items:type_name -> penstock.node.v1.NewItem
-	17, // 13: penstock.node.v1.IssueJoin.expires:type_name -> google.protobuf.Timestamp
-	10, // 14: penstock.node.v1.AddUser.user:type_name -> penstock.node.v1.User
-	14, // 15: penstock.node.v1.Delta.objects:type_name -> penstock.node.v1.Object
-	13, // 16: penstock.node.v1.Delta.registry:type_name -> penstock.node.v1.Registry
-	10, // 17: penstock.node.v1.Delta.users:type_name -> penstock.node.v1.User
-	11, // 18: penstock.node.v1.Registry.authority:type_name -> penstock.node.v1.Authority
-	15, // 19: penstock.node.v1.Object.node:type_name -> penstock.node.v1.Node
-	17, // 20: penstock.node.v1.Node.join_expires:type_name -> google.protobuf.Timestamp
-	16, // 21: penstock.node.v1.Node.archives:type_name -> penstock.node.v1.Node.ArchivesEntry
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	4,  // 2: penstock.node.v1.Command.change:type_name -> penstock.node.v1.Change
+	5,  // 3: penstock.node.v1.Command.finish_removal:type_name -> penstock.node.v1.FinishRemoval
+	6,  // 4: penstock.node.v1.Command.register_items:type_name -> penstock.node.v1.RegisterItems
+	8,  // 5: penstock.node.v1.Command.issue_join:type_name -> penstock.node.v1.IssueJoin
+	9,  // 6: penstock.node.v1.Command.join:type_name -> penstock.node.v1.Join
+	10, // 7: penstock.node.v1.Command.announce:type_name -> penstock.node.v1.Announce
+	11, // 8: penstock.node.v1.Command.add_user:type_name -> penstock.node.v1.AddUser
+	2,  // 9: penstock.node.v1.Command.remove_member:type_name -> penstock.node.v1.RemoveMember
+	3,  // 10: penstock.node.v1.Command.recover:type_name -> penstock.node.v1.Recover
+	13, // 11: penstock.node.v1.Found.authority:type_name -> penstock.node.v1.Authority
+	12, // 12: penstock.node.v1.Found.admin:type_name -> penstock.node.v1.User
+	21, // 13: penstock.node.v1.Change.edits:type_name -> penstock.v1.Edit
+	7,  // 14: penstock.node.v1.RegisterItems.items:type_name -> penstock.node.v1.NewItem
+	20, // 15: penstock.node.v1.IssueJoin.expires:type_name -> google.protobuf.Timestamp
+	12, // 16: penstock.node.v1.AddUser.user:type_name -> penstock.node.v1.User
+	16, // 17: penstock.node.v1.Delta.objects:type_name -> penstock.node.v1.Object
+	15, // 18: penstock.node.v1.Delta.registry:type_name -> penstock.node.v1.Registry
+	12, // 19: penstock.node.v1.Delta.users:type_name -> penstock.node.v1.User
+	13, // 20: penstock.node.v1.Registry.authority:type_name -> penstock.node.v1.Authority
+	17, // 21: penstock.node.v1.Object.node:type_name -> penstock.node.v1.Node
+	20, // 22: penstock.node.v1.Node.join_expires:type_name -> google.protobuf.Timestamp
+	19, // 23: penstock.node.v1.Node.archives:type_name -> penstock.node.v1.Node.ArchivesEntry
+	18, // 24: penstock.node.v1.Node.members:type_name -> penstock.node.v1.Member
+	17, // 25: penstock.node.v1.Member.node:type_name -> penstock.node.v1.Node
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_model_proto_init() }
@@ -1368,6 +1607,8 @@ func file_penstock_node_v1_model_proto_init() {
 		(*Command_Join)(nil),
 		(*Command_Announce)(nil),
 		(*Command_AddUser)(nil),
+		(*Command_RemoveMember)(nil),
+		(*Command_Recover)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1375,7 +1616,7 @@ func file_penstock_node_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_model_proto_rawDesc), len(file_penstock_node_v1_model_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -549,6 +549,86 @@ func (*AwaitModelResponse) Descriptor() ([]byte, []int) {
 	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
+type IdentifyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IdentifyRequest) Reset() {
+	*x = IdentifyRequest{}
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IdentifyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IdentifyRequest) ProtoMessage() {}
+
+func (x *IdentifyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IdentifyRequest.ProtoReflect.Descriptor instead.
+func (*IdentifyRequest) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{11}
+}
+
+type IdentifyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IdentifyResponse) Reset() {
+	*x = IdentifyResponse{}
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IdentifyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IdentifyResponse) ProtoMessage() {}
+
+func (x *IdentifyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IdentifyResponse.ProtoReflect.Descriptor instead.
+func (*IdentifyResponse) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *IdentifyResponse) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
 type InspectRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -557,7 +637,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +649,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +662,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{11}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
 type InspectResponse struct {
@@ -601,15 +681,17 @@ type InspectResponse struct {
 	// By component: this one, and its children.
 	Warnings map[uint64]*Warnings `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// As in Report.
-	Epoch         uint64 `protobuf:"varint,8,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Node          uint64 `protobuf:"fixed64,9,opt,name=node,proto3" json:"node,omitempty"`
+	Epoch uint64 `protobuf:"varint,8,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Node  uint64 `protobuf:"fixed64,9,opt,name=node,proto3" json:"node,omitempty"`
+	// From a node of the master.
+	Replica       *Replica `protobuf:"bytes,10,opt,name=replica,proto3" json:"replica,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +703,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +716,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{12}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *InspectResponse) GetJournal() *v1.JournalStatus {
@@ -700,6 +782,74 @@ func (x *InspectResponse) GetNode() uint64 {
 	return 0
 }
 
+func (x *InspectResponse) GetReplica() *Replica {
+	if x != nil {
+		return x.Replica
+	}
+	return nil
+}
+
+type Replica struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of the model, as far as raft has brought it.
+	Version       uint64   `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Leader        uint64   `protobuf:"varint,2,opt,name=leader,proto3" json:"leader,omitempty"`
+	Voters        []uint64 `protobuf:"varint,3,rep,packed,name=voters,proto3" json:"voters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replica) Reset() {
+	*x = Replica{}
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replica) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replica) ProtoMessage() {}
+
+func (x *Replica) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replica.ProtoReflect.Descriptor instead.
+func (*Replica) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Replica) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Replica) GetLeader() uint64 {
+	if x != nil {
+		return x.Leader
+	}
+	return 0
+}
+
+func (x *Replica) GetVoters() []uint64 {
+	if x != nil {
+		return x.Voters
+	}
+	return nil
+}
+
 type Reports struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	BySource      map[uint64]*Report     `protobuf:"bytes,1,rep,name=by_source,json=bySource,proto3" json:"by_source,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -709,7 +859,7 @@ type Reports struct {
 
 func (x *Reports) Reset() {
 	*x = Reports{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +871,7 @@ func (x *Reports) String() string {
 func (*Reports) ProtoMessage() {}
 
 func (x *Reports) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +884,7 @@ func (x *Reports) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reports.ProtoReflect.Descriptor instead.
 func (*Reports) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Reports) GetBySource() map[uint64]*Report {
@@ -753,7 +903,7 @@ type Warnings struct {
 
 func (x *Warnings) Reset() {
 	*x = Warnings{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +915,7 @@ func (x *Warnings) String() string {
 func (*Warnings) ProtoMessage() {}
 
 func (x *Warnings) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +928,7 @@ func (x *Warnings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warnings.ProtoReflect.Descriptor instead.
 func (*Warnings) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Warnings) GetList() []string {
@@ -802,7 +952,7 @@ type LookupRequest struct {
 
 func (x *LookupRequest) Reset() {
 	*x = LookupRequest{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +964,7 @@ func (x *LookupRequest) String() string {
 func (*LookupRequest) ProtoMessage() {}
 
 func (x *LookupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +977,7 @@ func (x *LookupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupRequest.ProtoReflect.Descriptor instead.
 func (*LookupRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LookupRequest) GetObject() isLookupRequest_Object {
@@ -896,7 +1046,7 @@ type LookupResponse struct {
 
 func (x *LookupResponse) Reset() {
 	*x = LookupResponse{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[16]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -908,7 +1058,7 @@ func (x *LookupResponse) String() string {
 func (*LookupResponse) ProtoMessage() {}
 
 func (x *LookupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[16]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -921,7 +1071,7 @@ func (x *LookupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupResponse.ProtoReflect.Descriptor instead.
 func (*LookupResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LookupResponse) GetObjects() []*v1.Object {
@@ -963,8 +1113,11 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\"-\n" +
 	"\x11AwaitModelRequest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\"\x14\n" +
-	"\x12AwaitModelResponse\"\x10\n" +
-	"\x0eInspectRequest\"\xa2\a\n" +
+	"\x12AwaitModelResponse\"\x11\n" +
+	"\x0fIdentifyRequest\"(\n" +
+	"\x10IdentifyResponse\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\"\x10\n" +
+	"\x0eInspectRequest\"\xd7\a\n" +
 	"\x0fInspectResponse\x124\n" +
 	"\ajournal\x18\x01 \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\x12B\n" +
 	"\x05flows\x18\x02 \x03(\v2,.penstock.node.v1.InspectResponse.FlowsEntryR\x05flows\x12E\n" +
@@ -974,7 +1127,9 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\areports\x18\x06 \x03(\v2..penstock.node.v1.InspectResponse.ReportsEntryR\areports\x12K\n" +
 	"\bwarnings\x18\a \x03(\v2/.penstock.node.v1.InspectResponse.WarningsEntryR\bwarnings\x12\x14\n" +
 	"\x05epoch\x18\b \x01(\x04R\x05epoch\x12\x12\n" +
-	"\x04node\x18\t \x01(\x06R\x04node\x1aQ\n" +
+	"\x04node\x18\t \x01(\x06R\x04node\x123\n" +
+	"\areplica\x18\n" +
+	" \x01(\v2\x19.penstock.node.v1.ReplicaR\areplica\x1aQ\n" +
 	"\n" +
 	"FlowsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12-\n" +
@@ -991,7 +1146,11 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x19.penstock.node.v1.ReportsR\x05value:\x028\x01\x1aW\n" +
 	"\rWarningsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x120\n" +
-	"\x05value\x18\x02 \x01(\v2\x1a.penstock.node.v1.WarningsR\x05value:\x028\x01\"\xa6\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.penstock.node.v1.WarningsR\x05value:\x028\x01\"S\n" +
+	"\aReplica\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x16\n" +
+	"\x06leader\x18\x02 \x01(\x04R\x06leader\x12\x16\n" +
+	"\x06voters\x18\x03 \x03(\x04R\x06voters\"\xa6\x01\n" +
 	"\aReports\x12D\n" +
 	"\tby_source\x18\x01 \x03(\v2'.penstock.node.v1.Reports.BySourceEntryR\bbySource\x1aU\n" +
 	"\rBySourceEntry\x12\x10\n" +
@@ -1014,10 +1173,11 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\bRegister\x12!.penstock.node.v1.RegisterRequest\x1a\".penstock.node.v1.RegisterResponse\x12L\n" +
 	"\n" +
 	"WatchModel\x12#.penstock.node.v1.WatchModelRequest\x1a\x17.penstock.node.v1.Delta0\x01\x12T\n" +
-	"\tSetCustom\x12\".penstock.node.v1.SetCustomRequest\x1a#.penstock.node.v1.SetCustomResponse2\xaf\x03\n" +
+	"\tSetCustom\x12\".penstock.node.v1.SetCustomRequest\x1a#.penstock.node.v1.SetCustomResponse2\x82\x04\n" +
 	"\vPeerService\x12W\n" +
 	"\n" +
-	"AwaitModel\x12#.penstock.node.v1.AwaitModelRequest\x1a$.penstock.node.v1.AwaitModelResponse\x12N\n" +
+	"AwaitModel\x12#.penstock.node.v1.AwaitModelRequest\x1a$.penstock.node.v1.AwaitModelResponse\x12Q\n" +
+	"\bIdentify\x12!.penstock.node.v1.IdentifyRequest\x1a\".penstock.node.v1.IdentifyResponse\x12N\n" +
 	"\aInspect\x12 .penstock.node.v1.InspectRequest\x1a!.penstock.node.v1.InspectResponse\x12M\n" +
 	"\x06Lookup\x12\x1f.penstock.node.v1.LookupRequest\x1a .penstock.node.v1.LookupResponse0\x01\x12O\n" +
 	"\tListShelf\x12\".penstock.node.v1.ListShelfRequest\x1a\x1c.penstock.node.v1.ShelfEntry0\x01\x12W\n" +
@@ -1036,7 +1196,7 @@ func file_penstock_node_v1_peer_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_peer_proto_rawDescData
 }
 
-var file_penstock_node_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_penstock_node_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_penstock_node_v1_peer_proto_goTypes = []any{
 	(*JoinRequest)(nil),        // 0: penstock.node.v1.JoinRequest
 	(*JoinResponse)(nil),       // 1: penstock.node.v1.JoinResponse
@@ -1049,73 +1209,79 @@ var file_penstock_node_v1_peer_proto_goTypes = []any{
 	(*SetCustomResponse)(nil),  // 8: penstock.node.v1.SetCustomResponse
 	(*AwaitModelRequest)(nil),  // 9: penstock.node.v1.AwaitModelRequest
 	(*AwaitModelResponse)(nil), // 10: penstock.node.v1.AwaitModelResponse
-	(*InspectRequest)(nil),     // 11: penstock.node.v1.InspectRequest
-	(*InspectResponse)(nil),    // 12: penstock.node.v1.InspectResponse
-	(*Reports)(nil),            // 13: penstock.node.v1.Reports
-	(*Warnings)(nil),           // 14: penstock.node.v1.Warnings
-	(*LookupRequest)(nil),      // 15: penstock.node.v1.LookupRequest
-	(*LookupResponse)(nil),     // 16: penstock.node.v1.LookupResponse
-	nil,                        // 17: penstock.node.v1.InspectResponse.FlowsEntry
-	nil,                        // 18: penstock.node.v1.InspectResponse.ActorsEntry
-	nil,                        // 19: penstock.node.v1.InspectResponse.ShelfEntry
-	nil,                        // 20: penstock.node.v1.InspectResponse.ReportsEntry
-	nil,                        // 21: penstock.node.v1.InspectResponse.WarningsEntry
-	nil,                        // 22: penstock.node.v1.Reports.BySourceEntry
-	(*Delta)(nil),              // 23: penstock.node.v1.Delta
-	(*NewItem)(nil),            // 24: penstock.node.v1.NewItem
-	(*v1.JournalStatus)(nil),   // 25: penstock.v1.JournalStatus
-	(*v1.Object)(nil),          // 26: penstock.v1.Object
-	(*v1.FlowStatus)(nil),      // 27: penstock.v1.FlowStatus
-	(*v1.ObjectStatus)(nil),    // 28: penstock.v1.ObjectStatus
-	(*ShelfTally)(nil),         // 29: penstock.node.v1.ShelfTally
-	(*Report)(nil),             // 30: penstock.node.v1.Report
-	(*ListShelfRequest)(nil),   // 31: penstock.node.v1.ListShelfRequest
-	(*ClearShelfRequest)(nil),  // 32: penstock.node.v1.ClearShelfRequest
-	(*ShelfEntry)(nil),         // 33: penstock.node.v1.ShelfEntry
-	(*ClearShelfResponse)(nil), // 34: penstock.node.v1.ClearShelfResponse
+	(*IdentifyRequest)(nil),    // 11: penstock.node.v1.IdentifyRequest
+	(*IdentifyResponse)(nil),   // 12: penstock.node.v1.IdentifyResponse
+	(*InspectRequest)(nil),     // 13: penstock.node.v1.InspectRequest
+	(*InspectResponse)(nil),    // 14: penstock.node.v1.InspectResponse
+	(*Replica)(nil),            // 15: penstock.node.v1.Replica
+	(*Reports)(nil),            // 16: penstock.node.v1.Reports
+	(*Warnings)(nil),           // 17: penstock.node.v1.Warnings
+	(*LookupRequest)(nil),      // 18: penstock.node.v1.LookupRequest
+	(*LookupResponse)(nil),     // 19: penstock.node.v1.LookupResponse
+	nil,                        // 20: penstock.node.v1.InspectResponse.FlowsEntry
+	nil,                        // 21: penstock.node.v1.InspectResponse.ActorsEntry
+	nil,                        // 22: penstock.node.v1.InspectResponse.ShelfEntry
+	nil,                        // 23: penstock.node.v1.InspectResponse.ReportsEntry
+	nil,                        // 24: penstock.node.v1.InspectResponse.WarningsEntry
+	nil,                        // 25: penstock.node.v1.Reports.BySourceEntry
+	(*Delta)(nil),              // 26: penstock.node.v1.Delta
+	(*NewItem)(nil),            // 27: penstock.node.v1.NewItem
+	(*v1.JournalStatus)(nil),   // 28: penstock.v1.JournalStatus
+	(*v1.Object)(nil),          // 29: penstock.v1.Object
+	(*v1.FlowStatus)(nil),      // 30: penstock.v1.FlowStatus
+	(*v1.ObjectStatus)(nil),    // 31: penstock.v1.ObjectStatus
+	(*ShelfTally)(nil),         // 32: penstock.node.v1.ShelfTally
+	(*Report)(nil),             // 33: penstock.node.v1.Report
+	(*ListShelfRequest)(nil),   // 34: penstock.node.v1.ListShelfRequest
+	(*ClearShelfRequest)(nil),  // 35: penstock.node.v1.ClearShelfRequest
+	(*ShelfEntry)(nil),         // 36: penstock.node.v1.ShelfEntry
+	(*ClearShelfResponse)(nil), // 37: penstock.node.v1.ClearShelfResponse
 }
 var file_penstock_node_v1_peer_proto_depIdxs = []int32{
-	23, // 0: penstock.node.v1.JoinResponse.delta:type_name -> penstock.node.v1.Delta
-	24, // 1: penstock.node.v1.RegisterRequest.items:type_name -> penstock.node.v1.NewItem
-	25, // 2: penstock.node.v1.InspectResponse.journal:type_name -> penstock.v1.JournalStatus
-	17, // 3: penstock.node.v1.InspectResponse.flows:type_name -> penstock.node.v1.InspectResponse.FlowsEntry
-	18, // 4: penstock.node.v1.InspectResponse.actors:type_name -> penstock.node.v1.InspectResponse.ActorsEntry
-	19, // 5: penstock.node.v1.InspectResponse.shelf:type_name -> penstock.node.v1.InspectResponse.ShelfEntry
-	20, // 6: penstock.node.v1.InspectResponse.reports:type_name -> penstock.node.v1.InspectResponse.ReportsEntry
-	21, // 7: penstock.node.v1.InspectResponse.warnings:type_name -> penstock.node.v1.InspectResponse.WarningsEntry
-	22, // 8: penstock.node.v1.Reports.by_source:type_name -> penstock.node.v1.Reports.BySourceEntry
-	26, // 9: penstock.node.v1.LookupResponse.objects:type_name -> penstock.v1.Object
-	27, // 10: penstock.node.v1.InspectResponse.FlowsEntry.value:type_name -> penstock.v1.FlowStatus
-	28, // 11: penstock.node.v1.InspectResponse.ActorsEntry.value:type_name -> penstock.v1.ObjectStatus
-	29, // 12: penstock.node.v1.InspectResponse.ShelfEntry.value:type_name -> penstock.node.v1.ShelfTally
-	13, // 13: penstock.node.v1.InspectResponse.ReportsEntry.value:type_name -> penstock.node.v1.Reports
-	14, // 14: penstock.node.v1.InspectResponse.WarningsEntry.value:type_name -> penstock.node.v1.Warnings
-	30, // 15: penstock.node.v1.Reports.BySourceEntry.value:type_name -> penstock.node.v1.Report
-	0,  // 16: penstock.node.v1.JoinService.Join:input_type -> penstock.node.v1.JoinRequest
-	2,  // 17: penstock.node.v1.MasterService.Announce:input_type -> penstock.node.v1.AnnounceRequest
-	4,  // 18: penstock.node.v1.MasterService.Register:input_type -> penstock.node.v1.RegisterRequest
-	6,  // 19: penstock.node.v1.MasterService.WatchModel:input_type -> penstock.node.v1.WatchModelRequest
-	7,  // 20: penstock.node.v1.MasterService.SetCustom:input_type -> penstock.node.v1.SetCustomRequest
-	9,  // 21: penstock.node.v1.PeerService.AwaitModel:input_type -> penstock.node.v1.AwaitModelRequest
-	11, // 22: penstock.node.v1.PeerService.Inspect:input_type -> penstock.node.v1.InspectRequest
-	15, // 23: penstock.node.v1.PeerService.Lookup:input_type -> penstock.node.v1.LookupRequest
-	31, // 24: penstock.node.v1.PeerService.ListShelf:input_type -> penstock.node.v1.ListShelfRequest
-	32, // 25: penstock.node.v1.PeerService.ClearShelf:input_type -> penstock.node.v1.ClearShelfRequest
-	1,  // 26: penstock.node.v1.JoinService.Join:output_type -> penstock.node.v1.JoinResponse
-	3,  // 27: penstock.node.v1.MasterService.Announce:output_type -> penstock.node.v1.AnnounceResponse
-	5,  // 28: penstock.node.v1.MasterService.Register:output_type -> penstock.node.v1.RegisterResponse
-	23, // 29: penstock.node.v1.MasterService.WatchModel:output_type -> penstock.node.v1.Delta
-	8,  // 30: penstock.node.v1.MasterService.SetCustom:output_type -> penstock.node.v1.SetCustomResponse
-	10, // 31: penstock.node.v1.PeerService.AwaitModel:output_type -> penstock.node.v1.AwaitModelResponse
-	12, // 32: penstock.node.v1.PeerService.Inspect:output_type -> penstock.node.v1.InspectResponse
-	16, // 33: penstock.node.v1.PeerService.Lookup:output_type -> penstock.node.v1.LookupResponse
-	33, // 34: penstock.node.v1.PeerService.ListShelf:output_type -> penstock.node.v1.ShelfEntry
-	34, // 35: penstock.node.v1.PeerService.ClearShelf:output_type -> penstock.node.v1.ClearShelfResponse
-	26, // [26:36] is the sub-list for method output_type
-	16, // [16:26] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	26, // 0: penstock.node.v1.JoinResponse.delta:type_name -> penstock.node.v1.Delta
+	27, // 1: penstock.node.v1.RegisterRequest.items:type_name -> penstock.node.v1.NewItem
+	28, // 2: penstock.node.v1.InspectResponse.journal:type_name -> penstock.v1.JournalStatus
+	20, // 3: penstock.node.v1.InspectResponse.flows:type_name -> penstock.node.v1.InspectResponse.FlowsEntry
+	21, // 4: penstock.node.v1.InspectResponse.actors:type_name -> penstock.node.v1.InspectResponse.ActorsEntry
+	22, // 5: penstock.node.v1.InspectResponse.shelf:type_name -> penstock.node.v1.InspectResponse.ShelfEntry
+	23, // 6: penstock.node.v1.InspectResponse.reports:type_name -> penstock.node.v1.InspectResponse.ReportsEntry
+	24, // 7: penstock.node.v1.InspectResponse.warnings:type_name -> penstock.node.v1.InspectResponse.WarningsEntry
+	15, // 8: penstock.node.v1.InspectResponse.replica:type_name -> penstock.node.v1.Replica
+	25, // 9: penstock.node.v1.Reports.by_source:type_name -> penstock.node.v1.Reports.BySourceEntry
+	29, // 10: penstock.node.v1.LookupResponse.objects:type_name -> penstock.v1.Object
+	30, // 11: penstock.node.v1.InspectResponse.FlowsEntry.value:type_name -> penstock.v1.FlowStatus
+	31, // 12: penstock.node.v1.InspectResponse.ActorsEntry.value:type_name -> penstock.v1.ObjectStatus
+	32, // 13: penstock.node.v1.InspectResponse.ShelfEntry.value:type_name -> penstock.node.v1.ShelfTally
+	16, // 14: penstock.node.v1.InspectResponse.ReportsEntry.value:type_name -> penstock.node.v1.Reports
+	17, // 15: penstock.node.v1.InspectResponse.WarningsEntry.value:type_name -> penstock.node.v1.Warnings
+	33, // 16: penstock.node.v1.Reports.BySourceEntry.value:type_name -> penstock.node.v1.Report
+	0,  // 17: penstock.node.v1.JoinService.Join:input_type -> penstock.node.v1.JoinRequest
+	2,  // 18: penstock.node.v1.MasterService.Announce:input_type -> penstock.node.v1.AnnounceRequest
+	4,  // 19: penstock.node.v1.MasterService.Register:input_type -> penstock.node.v1.RegisterRequest
+	6,  // 20: penstock.node.v1.MasterService.WatchModel:input_type -> penstock.node.v1.WatchModelRequest
+	7,  // 21: penstock.node.v1.MasterService.SetCustom:input_type -> penstock.node.v1.SetCustomRequest
+	9,  // 22: penstock.node.v1.PeerService.AwaitModel:input_type -> penstock.node.v1.AwaitModelRequest
+	11, // 23: penstock.node.v1.PeerService.Identify:input_type -> penstock.node.v1.IdentifyRequest
+	13, // 24: penstock.node.v1.PeerService.Inspect:input_type -> penstock.node.v1.InspectRequest
+	18, // 25: penstock.node.v1.PeerService.Lookup:input_type -> penstock.node.v1.LookupRequest
+	34, // 26: penstock.node.v1.PeerService.ListShelf:input_type -> penstock.node.v1.ListShelfRequest
+	35, // 27: penstock.node.v1.PeerService.ClearShelf:input_type -> penstock.node.v1.ClearShelfRequest
+	1,  // 28: penstock.node.v1.JoinService.Join:output_type -> penstock.node.v1.JoinResponse
+	3,  // 29: penstock.node.v1.MasterService.Announce:output_type -> penstock.node.v1.AnnounceResponse
+	5,  // 30: penstock.node.v1.MasterService.Register:output_type -> penstock.node.v1.RegisterResponse
+	26, // 31: penstock.node.v1.MasterService.WatchModel:output_type -> penstock.node.v1.Delta
+	8,  // 32: penstock.node.v1.MasterService.SetCustom:output_type -> penstock.node.v1.SetCustomResponse
+	10, // 33: penstock.node.v1.PeerService.AwaitModel:output_type -> penstock.node.v1.AwaitModelResponse
+	12, // 34: penstock.node.v1.PeerService.Identify:output_type -> penstock.node.v1.IdentifyResponse
+	14, // 35: penstock.node.v1.PeerService.Inspect:output_type -> penstock.node.v1.InspectResponse
+	19, // 36: penstock.node.v1.PeerService.Lookup:output_type -> penstock.node.v1.LookupResponse
+	36, // 37: penstock.node.v1.PeerService.ListShelf:output_type -> penstock.node.v1.ShelfEntry
+	37, // 38: penstock.node.v1.PeerService.ClearShelf:output_type -> penstock.node.v1.ClearShelfResponse
+	28, // [28:39] is the sub-list for method output_type
+	17, // [17:28] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_peer_proto_init() }
@@ -1126,7 +1292,7 @@ func file_penstock_node_v1_peer_proto_init() {
 	file_penstock_node_v1_aside_proto_init()
 	file_penstock_node_v1_link_proto_init()
 	file_penstock_node_v1_model_proto_init()
-	file_penstock_node_v1_peer_proto_msgTypes[15].OneofWrappers = []any{
+	file_penstock_node_v1_peer_proto_msgTypes[18].OneofWrappers = []any{
 		(*LookupRequest_Path)(nil),
 		(*LookupRequest_Id)(nil),
 		(*LookupRequest_ChildrenOf)(nil),
@@ -1137,7 +1303,7 @@ func file_penstock_node_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_peer_proto_rawDesc), len(file_penstock_node_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -365,6 +365,7 @@ var MasterService_ServiceDesc = grpc.ServiceDesc{
 
 const (
 	PeerService_AwaitModel_FullMethodName = "/penstock.node.v1.PeerService/AwaitModel"
+	PeerService_Identify_FullMethodName   = "/penstock.node.v1.PeerService/Identify"
 	PeerService_Inspect_FullMethodName    = "/penstock.node.v1.PeerService/Inspect"
 	PeerService_Lookup_FullMethodName     = "/penstock.node.v1.PeerService/Lookup"
 	PeerService_ListShelf_FullMethodName  = "/penstock.node.v1.PeerService/ListShelf"
@@ -380,6 +381,8 @@ type PeerServiceClient interface {
 	// AwaitModel returns once a version of the model is in effect, and all that
 	// was accepted under earlier ones is in the journal.
 	AwaitModel(ctx context.Context, in *AwaitModelRequest, opts ...grpc.CallOption) (*AwaitModelResponse, error)
+	// Identify tells the node's process from any other.
+	Identify(ctx context.Context, in *IdentifyRequest, opts ...grpc.CallOption) (*IdentifyResponse, error)
 	// Inspect gives all the figures that a node has.
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error)
 	// Lookup finds objects that are not in the caller's slice.
@@ -402,6 +405,16 @@ func (c *peerServiceClient) AwaitModel(ctx context.Context, in *AwaitModelReques
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AwaitModelResponse)
 	err := c.cc.Invoke(ctx, PeerService_AwaitModel_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *peerServiceClient) Identify(ctx context.Context, in *IdentifyRequest, opts ...grpc.CallOption) (*IdentifyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(IdentifyResponse)
+	err := c.cc.Invoke(ctx, PeerService_Identify_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -475,6 +488,8 @@ type PeerServiceServer interface {
 	// AwaitModel returns once a version of the model is in effect, and all that
 	// was accepted under earlier ones is in the journal.
 	AwaitModel(context.Context, *AwaitModelRequest) (*AwaitModelResponse, error)
+	// Identify tells the node's process from any other.
+	Identify(context.Context, *IdentifyRequest) (*IdentifyResponse, error)
 	// Inspect gives all the figures that a node has.
 	Inspect(context.Context, *InspectRequest) (*InspectResponse, error)
 	// Lookup finds objects that are not in the caller's slice.
@@ -495,6 +510,9 @@ type UnimplementedPeerServiceServer struct{}
 
 func (UnimplementedPeerServiceServer) AwaitModel(context.Context, *AwaitModelRequest) (*AwaitModelResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AwaitModel not implemented")
+}
+func (UnimplementedPeerServiceServer) Identify(context.Context, *IdentifyRequest) (*IdentifyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Identify not implemented")
 }
 func (UnimplementedPeerServiceServer) Inspect(context.Context, *InspectRequest) (*InspectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Inspect not implemented")
@@ -543,6 +561,24 @@ func _PeerService_AwaitModel_Handler(srv interface{}, ctx context.Context, dec f
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(PeerServiceServer).AwaitModel(ctx, req.(*AwaitModelRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PeerService_Identify_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(IdentifyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).Identify(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_Identify_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).Identify(ctx, req.(*IdentifyRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -615,6 +651,10 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "AwaitModel",
 			Handler:    _PeerService_AwaitModel_Handler,
+		},
+		{
+			MethodName: "Identify",
+			Handler:    _PeerService_Identify_Handler,
 		},
 		{
 			MethodName: "Inspect",

@@ -1,0 +1,121 @@
+package node_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"penstock/integration/service"
+	"penstock/pkg/node"
+)
+
+// The master's other nodes, as keys of site.nodes.
+const second, third = "second", "third"
+
+type memberStatus struct {
+	Address                  string
+	Leader, Reachable, Voter bool
+}
+
+func (s *site) members(via string) (list []memberStatus) {
+	s.t.Helper()
+	output, _ := s.try(s.at(via), "status", master, "-o", "json")
+	var status struct{ Nodes []memberStatus }
+	_ = json.Unmarshal([]byte(output), &status) // a node that is starting has none
+	return status.Nodes
+}
+
+func (s *site) addMembers(names ...string) {
+	s.t.Helper()
+	for _, name := range names {
+		s.nodes[name] = &process{Options: node.Options{Data: filepath.Join(s.dir, name), Listen: service.FreeAddress(s.t), Join: s.ctl("token", master)}}
+		s.start(name)
+	}
+	await(s, "the number of voters", len(names)+1, func() int {
+		return len(slices.DeleteFunc(s.members(master), func(m memberStatus) bool { return !m.Voter || !m.Reachable }))
+	})
+}
+
+// leader waits for one, and gives its key in site.nodes.
+func (s *site) leader(via string) (name string) {
+	s.t.Helper()
+	await(s, "there being a leader", true, func() bool {
+		for _, m := range s.members(via) {
+			for key, p := range s.nodes {
+				if m.Leader && m.Address == p.Listen && p.stop != nil {
+					name = key
+				}
+			}
+		}
+		return name != ""
+	})
+	return name
+}
+
+func TestAnyNodeOfTheMasterTakesEditsAndPointsThroughAHandover(t *testing.T) {
+	s, central := newSite(t, count), master+"/Central"
+	s.addBuffer(central, count)
+	s.useStores(central)
+	s.ctl("set", master, "archive=own", `data_store_sets=[{"name": "own", "stores": ["`+buffer+`"]}]`)
+	s.addMembers(second, third)
+
+	s.push(line, 1, 100)
+	s.awaitLedger(central, delivered(100))
+	for i, name := range []string{second, third, master} {
+		s.contains(s.ctl(s.at(third), "cluster", "handover", s.nodes[name].Listen), "leads")
+		expect(s, "the leader", s.leader(second), name)
+		s.ctl(s.at(second), "set", central, fmt.Sprint("description=", i))
+		s.push(line, 100*i+101, 100*i+200)
+		s.push(second, i+1, i+1)
+		s.push(third, i+11, i+11)
+		s.awaitValue(master+"/flow", i+11)
+	}
+	s.awaitLedger(central, delivered(400))
+	s.awaitValue(central+"/sum", 400*401/2, s.at(line))
+	s.awaitLedger(buffer, delivered(6))
+}
+
+func TestTheMasterOutlastsOneNodeAndIsRecoveredFromTwo(t *testing.T) {
+	s := newSite(t, count)
+	s.addMembers(second, third)
+	s.stop(master)
+	s.leader(second)
+	s.contains(s.ctl(s.at(second), "create", "Folder", master+"/Kept"), "node 1 of /System/Core")
+	await(s, "the site's reaching the master", "", func() string { _, failure := s.try(s.at(line), "get", master+"/Kept"); return failure })
+
+	s.stop(third)
+	s.stop(second)
+	s.start(second)
+	s.refused("has no leader", s.at(second), "create", "Folder", master+"/Refused")
+	s.contains(s.ctl(s.at(second), "tree", master), "Kept")
+
+	s.stop(second)
+	removed, err := node.Recover(s.nodes[second].Data)
+	s.check(err)
+	expect(s, "the nodes shut out", fmt.Sprint(removed), fmt.Sprint([]string{s.nodes[master].Listen, s.nodes[third].Listen}))
+	s.start(second)
+	s.ctl(s.at(second), "mv", master+"/Kept", master+"/Moved")
+	await(s, "the site's state", "good", func() string { return s.status(line, s.at(second)).State })
+	expect(s, "the number of nodes", len(s.members(second)), 1)
+}
+
+func TestRemovingANodeOfTheMasterKeepsItsQuorumAndItsPoints(t *testing.T) {
+	s := newSite(t, count, "enabled=false")
+	s.ctl("set", master, "archive=own", `data_store_sets=[{"name": "own", "stores": ["`+buffer+`"]}]`)
+	s.refused("last node", "cluster", "remove", "1")
+	s.addMembers(second, third)
+	s.ctl("cluster", "handover", "1")
+	s.push(third, 1, 10)
+	s.refused("is the leader", "cluster", "remove", "1")
+	s.refused("has points queued", "cluster", "remove", "3")
+	s.stop(third)
+	s.refused("quorum", "cluster", "remove", "2")
+	s.refused("may hold points", "cluster", "remove", "3")
+	s.contains(s.ctl("cluster", "remove", "3", "--force"), "counts as dropped (10)")
+	s.awaitLedger(buffer, ledger{Accepted: 10, Dropped: 10})
+	s.ctl("cluster", "remove", "2")
+	s.stop(second)
+	s.ctl("enable", buffer)
+}

@@ -1,0 +1,85 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"slices"
+
+	"penstock/pkg/api"
+	"penstock/pkg/link"
+	"penstock/pkg/model"
+	nodev1 "penstock/proto/penstock/node/v1"
+)
+
+// member is a node of the master, as the others see it.
+type member struct{ *Node }
+
+// Office implements api.Member.
+func (m member) Office() (*link.Router, context.Context) {
+	m.applying.Lock()
+	defer m.applying.Unlock()
+	if m.office == nil {
+		return nil, nil
+	}
+	return m.office.links, m.office.term
+}
+
+// Accept implements api.Member.
+func (m member) Accept(conn net.Conn) { m.cluster.Accept(conn) }
+
+func (n *Node) dialRaft(ctx context.Context, id uint64) (net.Conn, error) {
+	other := n.newestTree().ByID(id)
+	if other == nil || other.Node.Address == "" {
+		return nil, fmt.Errorf("the address of member %d is not known yet", id)
+	}
+	config := n.keyring.ClientTLS(id)
+	config.NextProtos = []string{api.RaftProtocol}
+	return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", other.Node.Address)
+}
+
+// newestTree is raft's, unless the node has yet to catch up with the one that it joined with.
+func (n *Node) newestTree() *model.Tree {
+	if tree := n.cluster.Tree(); tree.Version() >= n.model.Tree().Version() {
+		return tree
+	}
+	return n.model.Tree()
+}
+
+func (n *Node) replica() *nodev1.Replica {
+	leader, _ := n.cluster.Leader()
+	return &nodev1.Replica{Version: n.cluster.Tree().Version(), Leader: leader, Voters: n.cluster.Voters()}
+}
+
+// linkToLeader keeps the link to another node's office.
+func (n *Node) linkToLeader(ctx context.Context) error {
+	for ctx.Err() == nil {
+		leader, changed := n.cluster.Leader()
+		term, end := context.WithCancel(ctx)
+		go func() {
+			defer end()
+			for now := leader; now == leader && term.Err() == nil; now, changed = n.cluster.Leader() {
+				select {
+				case <-changed:
+				case <-term.Done():
+				}
+			}
+		}()
+		if turn := 0; leader != n.id {
+			// A node whose address changed hears from no leader, and must find one to tell.
+			n.persist(term, "no link to the master's leader; points wait in the journal", func() error {
+				candidates := slices.DeleteFunc(n.newestTree().Members(), func(m *model.Object) bool { return m.ID == n.id || leader != 0 && m.ID != leader })
+				if turn++; len(candidates) == 0 && leader == 0 {
+					return nil
+				} else if len(candidates) == 0 {
+					return fmt.Errorf("the address of member %d is not known yet", leader)
+				}
+				next := candidates[turn%len(candidates)]
+				return n.linkTo(term, next, next.Node.Address, false)
+			})
+		}
+		<-term.Done()
+	}
+	return nil
+}

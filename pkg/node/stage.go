@@ -1,0 +1,70 @@
+package node
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/grpc"
+
+	"penstock/pkg/actor"
+	"penstock/pkg/api"
+	"penstock/pkg/buffer"
+	"penstock/pkg/flow"
+	"penstock/pkg/input/simulator"
+	"penstock/pkg/kind"
+	"penstock/pkg/link"
+	"penstock/pkg/model"
+	"penstock/pkg/status"
+)
+
+// stage is an address in the tree of links, with the stores and sources that run there and the server that answers there.
+// Each node has one. The master's leader has a second for its term, the office, whose address is the master's own.
+type stage struct {
+	id       uint64
+	links    *link.Router
+	receiver *flow.Receiver
+	troupe   *actor.Troupe
+	local    *status.Local
+	server   *grpc.Server
+
+	savedReceipts []byte
+}
+
+// newStage makes all but the server. The end of term stops the actors with no grace.
+func (n *Node) newStage(term context.Context, id uint64) (*stage, error) {
+	receipts, err := loadReceipts(n.state, id)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", n.state.Path(), err)
+	}
+	s := &stage{id: id, links: link.NewRouter(id)}
+	s.receiver = flow.NewReceiver(s.links, receipts)
+	s.troupe = actor.NewTroupe(term, id, func(o *model.Object) actor.Actor { return n.cast(s, o) })
+	s.local = &status.Local{Self: id, Name: n.name, Receiver: s.receiver, Troupe: s.troupe}
+	if n.cluster != nil {
+		s.local.Replica = n.replica
+	}
+	return s, nil
+}
+
+func (n *Node) api(s *stage) *api.Node {
+	return &api.Node{
+		Router: n.router, Applied: n.applied, Links: s.links, Shelf: n.shelf, Local: s.local,
+		Surveyor: n.surveyor, Keyring: n.keyring, Now: n.Now, Log: n.Log,
+	}
+}
+
+// cast makes the actor for a store or source.
+func (n *Node) cast(s *stage, o *model.Object) actor.Actor {
+	switch o.Kind {
+	case kind.BufferKind:
+		return buffer.New(buffer.Env{Receiver: s.receiver, Router: n.router, Shelf: n.shelf, Log: n.Log}, o.ID)
+	case kind.SimulatorKind:
+		return simulator.New(n.router, n.Log)
+	}
+	return nil
+}
+
+func (s *stage) apply(tree *model.Tree) {
+	s.receiver.SetBudget(int64(tree.ByID(s.id).Component().MemoryBudget))
+	s.troupe.Apply(tree)
+}
