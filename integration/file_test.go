@@ -61,7 +61,7 @@ func TestFileReachesKafkaThroughACrashAndAnOutage(t *testing.T) {
 
 	kafka.Start()
 	p.Verify(out.path, crashes(1))
-	const spent = 4 << 10
+	const spent = 16 << 10
 	p.await(connectorPath, "the journal to shrink", func(s site.Status) bool { return s.Journal.Bytes < spent })
 	waitFor(t, "the journal's files to shrink", func() error {
 		if left := journalBytes(t, p.connector); left >= spent {

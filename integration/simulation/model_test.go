@@ -50,7 +50,7 @@ func newSite(t *testing.T, components [][2]string, stores []string, sets ...[]st
 			t.Fatal(err)
 		}
 	}
-	do(&nodev1.Command{Body: &nodev1.Command_Found{Found: &nodev1.Found{}}})
+	do(&nodev1.Command{Body: &nodev1.Command_Found{Found: &nodev1.Found{Address: "127.0.0.1:1", Key: []byte(master)}}})
 	edits := []*api.Edit{setsEdit(sets...)}
 	put := func(path, kind, properties string) {
 		edits = append(edits, &api.Edit{Operation: api.Operation_OPERATION_PUT, Path: path, Kind: kind, Properties: properties})
@@ -194,7 +194,8 @@ func (w *world) finishRemovals() {
 		n.follow()
 		current[n.id] = n.inReach() && n.synced()
 	}
-	survey := status.NewSurveyor(func(id uint64) grpc.ClientConnInterface { return peer{node: w.node(id)} }).Survey(context.Background(), w.tree)
+	current[w.tree.Members()[0].ID] = current[model.MasterID]
+	survey := status.NewSurveyor(func(id uint64) grpc.ClientConnInterface { return peer{node: w.node(w.tree.ByID(id).ComponentID())} }).Survey(context.Background(), w.tree)
 	w.settle()
 	for _, o := range w.tree.Removals() {
 		if cause := survey.Undrained(o.Path, current); cause != "" {

@@ -27,6 +27,8 @@ type Options struct {
 	Self uint64
 	Tree *model.Tree
 	FS   journal.FS
+	// LeastSize raises the limit that the model gives the journal.
+	LeastSize int64
 	// Now, unless nil, is the wall clock, which ids follow from one start to the next.
 	Now func() time.Time
 	Log *slog.Logger
@@ -43,6 +45,7 @@ type Ingest struct {
 	Journal *journal.Journal
 
 	convertScripted Conversion
+	leastSize       int64
 	woken, created  chan struct{}
 	codec           vqt.Codec // Run's alone
 	notedPath       string    // the component's, as replayed
@@ -61,7 +64,7 @@ type Ingest struct {
 func Open(o Options) (*Ingest, error) {
 	self := o.Tree.ByID(o.Self)
 	in := &Ingest{
-		convertScripted: o.ConvertScripted, woken: make(chan struct{}, 1), created: make(chan struct{}, 1),
+		convertScripted: o.ConvertScripted, leastSize: o.LeastSize, woken: make(chan struct{}, 1), created: make(chan struct{}, 1),
 		catalog: newCatalog(self), sessions: newSessions(), tails: map[*Tail]bool{},
 	}
 	options := journal.Options{
@@ -90,7 +93,7 @@ func (in *Ingest) SetModel(tree *model.Tree) {
 		g.retired, g.sealed = retired, true
 	}
 	limit := in.catalog.self.Component().Journal
-	in.Journal.SetLimit(int64(limit.MaxSize), limit.WhenFull == kind.DropOldest)
+	in.Journal.SetLimit(max(int64(limit.MaxSize), in.leastSize), limit.WhenFull == kind.DropOldest)
 }
 
 // Run commits what is pushed, until ctx ends and all that was accepted is synced.

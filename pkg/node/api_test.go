@@ -143,7 +143,7 @@ func TestUsersGetOnlyTheirRoleAndSubtree(t *testing.T) {
 	expect(s, "the accepted points", s.status(buffer).Ledger.Accepted, 2)
 
 	conn := s.client(master).Conn()
-	_, err := nodev1.NewMasterServiceClient(conn).Register(t.Context(), &nodev1.RegisterRequest{})
+	_, err := nodev1.NewPeerServiceClient(conn).Inspect(t.Context(), &nodev1.InspectRequest{})
 	expect(s, "the code of a node's call by a user", status.Code(err), codes.PermissionDenied)
 	health, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{})
 	s.check(err)

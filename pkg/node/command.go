@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"penstock/pkg/journal"
+	"penstock/pkg/kind"
 	"penstock/pkg/model"
 )
 
@@ -45,6 +46,10 @@ func RunCommand(connector bool) *cobra.Command {
 	flags.StringVar(&o.HTTP, "http", "", "serve /healthz at this `HOST:PORT`")
 	flags.StringVar(&o.Join, "join", "", "a `token` from ctl token; needed on the first start only")
 	flags.StringVar(&o.Parent, "parent", "", "dial the parent at this `HOST:PORT` in place of the one it advertises; several, with commas between, are tried in turn")
+	flags.Func("journal-max-size", "raise journal.max_size to this `size`, for a site that cannot reach the master", func(text string) (err error) {
+		o.JournalSize, err = kind.ParseSize(text)
+		return err
+	})
 	flags.DurationVar(&syncDelay, "sync-delay", 0, "lengthen each sync of the journal, to measure how a slow disk would do")
 	flags.Lookup("sync-delay").Hidden = true
 	return cmd

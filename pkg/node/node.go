@@ -54,6 +54,8 @@ type Options struct {
 	Join      string
 	// Parent is one address, or several with commas between.
 	Parent string
+	// JournalSize, if larger than the model's journal.max_size, replaces it.
+	JournalSize kind.Size
 	// WrapFS, unless nil, comes between the journal and its folder.
 	WrapFS func(journal.FS) journal.FS
 	// Now, unless nil, replaces the wall clock for points and the journal.
@@ -211,7 +213,7 @@ func (n *Node) openJournals(tree *model.Tree) error {
 	if n.WrapFS != nil {
 		dir = n.WrapFS(dir)
 	}
-	if n.ingest, err = ingest.Open(ingest.Options{Self: n.folder.Self.Node, Tree: tree, FS: dir, Now: n.Now, Log: n.Log, ConvertScripted: script.Convert}); err != nil {
+	if n.ingest, err = ingest.Open(ingest.Options{Self: n.folder.Self.Node, Tree: tree, FS: dir, LeastSize: int64(n.JournalSize), Now: n.Now, Log: n.Log, ConvertScripted: script.Convert}); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.ingest.Journal.Close)
