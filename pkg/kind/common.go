@@ -13,10 +13,18 @@ type Common struct {
 	Archive         string            `json:"archive" doc:"Data store set for the items at and below this object, or none to keep only current values; inherited when empty."`
 	Custom          Custom            `json:"custom" doc:"Your own data, which scripts can read and write."`
 	ScriptLibraries map[string]string `json:"script_libraries" doc:"Lua source by name, which scripts at and below this object can require."`
+	ISA95           *ISA95            `json:"isa95" doc:"The object's place in the equipment hierarchy, which holds for the items at and below it."`
 }
 
 // Base implements Spec.
 func (c *Common) Base() *Common { return c }
+
+// ISA95 places an object in the equipment hierarchy.
+type ISA95 struct {
+	Level      string `json:"level" required:"true" enum:"enterprise,site,area,process_cell,production_unit,production_line,storage_zone,unit,work_cell,storage_unit,equipment_module,control_module" doc:"What the object stands for."`
+	ExportName string `json:"export_name" doc:"Name to publish for the level in place of the object's own."`
+	ID         string `json:"id" doc:"Identifier to publish for a site, work unit, equipment module or control module."`
+}
 
 // Custom is data that means nothing to Penstock.
 type Custom struct {

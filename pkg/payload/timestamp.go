@@ -1,0 +1,88 @@
+package payload
+
+import (
+	"cmp"
+	"strconv"
+
+	"penstock/pkg/payload/dotnet"
+	"penstock/pkg/pointfile"
+	"penstock/pkg/vqt"
+)
+
+const (
+	defaultTimestampFormat = "yyyy-MM-dd HH:mm:ss.ffffff"
+	// ticksAt1970 counts 100 ns from the year 1, as .NET does.
+	ticksAt1970 = 621355968000000000
+)
+
+// floorDiv rounds towards the past, before 1970 too.
+func floorDiv(ns, unit int64) int64 {
+	if ns%unit < 0 {
+		return ns/unit - 1
+	}
+	return ns / unit
+}
+
+func timeSource(m mapping, t *target, when func(p *point) int64) (source, error) {
+	count := func(unit, zero int64) (source, error) {
+		// A logical type says what its number means, which the rendering must not contradict.
+		if b := t.find(shapeInstant); b != nil && (b.unit != unit || zero != 0) {
+			return source{}, faultAt(m.at+"render", "the field %s is a %s, not %s: leave the rendering out", m.Field, b.node.LogicalType, m.Render)
+		}
+		s := sourceOf(perStamp, vqt.Int64, func(p *point) vqt.Value { return vqt.IntValue(floorDiv(when(p), unit) + zero) })
+		s.unit = unit
+		return s, nil
+	}
+	spell := func(unit int64, write func(dst []byte, ns int64) []byte) (source, error) {
+		var text []byte
+		s := sourceOf(perStamp, vqt.String, func(p *point) vqt.Value {
+			text = write(text[:0], when(p))
+			return borrow(text)
+		})
+		s.unit = unit
+		return s, nil
+	}
+	switch render := m.Render; {
+	case render == asIs && t.find(shapeInstant) != nil:
+		return count(t.find(shapeInstant).unit, 0)
+	case render == "iso8601", render == asIs && t.find(shapeString) != nil:
+		return spell(1, new(isoClock).append)
+	case render == "unix_ms", render == asIs && t.find(shapeInt) == nil:
+		return count(1e6, 0)
+	case render == "unix":
+		return count(1e9, 0)
+	case render == "ticks":
+		return count(100, ticksAt1970)
+	case render == "custom":
+		format, err := dotnet.Parse(cmp.Or(m.TimestampFormat, defaultTimestampFormat))
+		if err != nil {
+			return source{}, faultAt(m.at+"timestamp_format", "%w", err)
+		}
+		return spell(int64(format.Unit()), format.Append)
+	}
+	return source{}, faultAt(m.at+"render", "the timestamp in %s (%s) needs iso8601, unix, unix_ms, ticks or custom", m.Field, t)
+}
+
+// isoClock writes what pointfile.AppendTime does, but asks it only once for each second.
+type isoClock struct {
+	second int64
+	text   []byte // up to the seconds
+}
+
+func (c *isoClock) append(dst []byte, ns int64) []byte {
+	second := floorDiv(ns, 1e9)
+	if c.text == nil || second != c.second {
+		c.second, c.text = second, pointfile.AppendTime(c.text[:0], ns)[:len("2006-01-02T15:04:05")]
+	}
+	dst = append(dst, c.text...)
+	if fraction := ns - second*1e9; fraction != 0 {
+		// A leading 1 keeps the zeros, and then makes way for the point.
+		for fraction += 1e9; fraction%1000 == 0; {
+			fraction /= 1000
+		}
+		point := len(dst)
+		dst = strconv.AppendInt(dst, fraction, 10)
+		dst[point] = '.'
+	}
+	return append(dst, 'Z')
+}
