@@ -6,26 +6,36 @@ import (
 	api "penstock/proto/penstock/v1"
 )
 
-// columns prepares a job's requests as a client.Writer would make them.
+// columns prepares a job's requests.
 func columns(j *job) []*api.PushRequest {
 	requests := make([]*api.PushRequest, 0, j.total)
-	names := j.names()
-	var times []int64
-	var types []api.Type
+	e := encoder{names: j.names()}
 	for points := range j.pushes(j.total) {
-		c := &api.Columns{Items: make([]uint32, len(points)), Values: &api.Values{Doubles: make([]float64, 0, len(points))}}
-		// Each name goes with its item's first point.
-		fresh := min(len(points), len(names))
-		c.Names, names = names[:fresh], names[fresh:]
-		times, types = times[:0], types[:0]
-		for i, p := range points {
-			c.Items[i] = uint32(p.item)
-			times, types = append(times, p.ms*1e6), append(types, p.appendValue(c.Values))
-		}
-		c.TimesNs, c.Values.Types = shared(times), shared(types)
-		requests = append(requests, &api.PushRequest{Columns: c})
+		requests = append(requests, e.request(points))
 	}
 	return requests
+}
+
+// encoder makes the requests of one stream as a client.Writer would.
+type encoder struct {
+	// names has those that the stream has yet to send.
+	names []string
+	times []int64
+	types []api.Type
+}
+
+func (e *encoder) request(points []point) *api.PushRequest {
+	c := &api.Columns{Items: make([]uint32, len(points)), Values: &api.Values{Doubles: make([]float64, 0, len(points))}}
+	// Each name goes with its item's first point.
+	fresh := min(len(points), len(e.names))
+	c.Names, e.names = e.names[:fresh], e.names[fresh:]
+	e.times, e.types = e.times[:0], e.types[:0]
+	for i, p := range points {
+		c.Items[i] = uint32(p.item)
+		e.times, e.types = append(e.times, p.ms*1e6), append(e.types, p.appendValue(c.Values))
+	}
+	c.TimesNs, c.Values.Types = shared(e.times), shared(e.types)
+	return &api.PushRequest{Columns: c}
 }
 
 func (p point) appendValue(to *api.Values) api.Type {

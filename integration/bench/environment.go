@@ -18,6 +18,8 @@ type environment struct {
 	// kafka is nil until a run needs it.
 	kafka   *service.Kafka
 	lasting cleanups
+	// backlog gives the figures of the one large backlog, which it builds at the first call.
+	backlog func() (figures, error)
 }
 
 // job is one run of a pipe.

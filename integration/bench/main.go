@@ -48,6 +48,7 @@ func run(o options) error {
 		return err
 	}
 	env := &environment{bin: o.bin, scale: o.scale, natsServer: sync.OnceValues(buildNATS)}
+	env.backlog = sync.OnceValues(env.measureBacklog)
 	if env.root, err = os.MkdirTemp(o.dir, "penstock-bench"); err != nil {
 		return err
 	}

@@ -54,10 +54,15 @@ type side struct {
 	peer   bool
 	pushes int
 	start  func(*job) (pipe, error)
+	// shared, in place of start, gives figures that several workloads take from one run.
+	shared func(*environment) (figures, error)
 }
 
 // run measures a side once, on fresh processes, and checks what arrived.
 func (s side) run(env *environment, w workload) (figures, error) {
+	if s.shared != nil {
+		return s.shared(env)
+	}
 	pushes := max(1, int(float64(s.pushes)*env.scale))
 	// A whole scan creates the items.
 	j := &job{environment: env, load: w.load, warm: max(pushes/10, w.load.items/w.load.perPush, 1)}

@@ -42,14 +42,25 @@ type penstockPipe struct {
 	topic *topic
 	proxy *proxy.Proxy
 	pids  map[string]int
-	// journalDir is the connector's.
+	// source is the connector, and journalDir its journal.
+	source     *site.Node
 	journalDir string
 }
 
-func (s plant) start(j *job) (_ pipe, err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
+func (s plant) start(j *job) (pipe, error) {
+	requests := columns(j)
+	p, err := s.build(j, 5*patience)
+	if err == nil {
+		p.requests = requests
+	}
+	return p, err
+}
+
+// build starts a site, whose calls fail after a time.
+func (s plant) build(j *job, lifetime time.Duration) (_ *penstockPipe, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), lifetime)
 	j.atEnd(cancel)
-	p := &penstockPipe{ctx: ctx, requests: columns(j), last: bufferPath}
+	p := &penstockPipe{ctx: ctx, last: bufferPath}
 	if s.copies {
 		p.last = copiesPath
 	}
@@ -90,7 +101,7 @@ func (p *penstockPipe) join(j *job, s plant) error {
 	if err != nil {
 		return err
 	}
-	p.journalDir = filepath.Join(connector.Data, "journal")
+	p.source, p.journalDir = connector, filepath.Join(connector.Data, "journal")
 	p.pids = map[string]int{driver: os.Getpid(), "connector": connector.PID(), "core": core.PID(), "master": p.site.Master.PID()}
 
 	toCore, err := core.Client()
@@ -98,12 +109,17 @@ func (p *penstockPipe) join(j *job, s plant) error {
 		return err
 	}
 	j.atEnd(func() { toCore.Close() })
-	toConnector, err := connector.Client()
+	p.core = api.NewStatusServiceClient(toCore.Conn())
+	return p.dialConnector(j)
+}
+
+func (p *penstockPipe) dialConnector(j *job) error {
+	toConnector, err := p.source.Client()
 	if err != nil {
 		return err
 	}
 	j.atEnd(func() { toConnector.Close() })
-	p.core, p.connector = api.NewStatusServiceClient(toCore.Conn()), api.NewStatusServiceClient(toConnector.Conn())
+	p.connector = api.NewStatusServiceClient(toConnector.Conn())
 	p.stream = client.NewStream(p.ctx, toConnector.Conn(), client.StreamOptions{})
 	return nil
 }
@@ -142,8 +158,9 @@ func (p *penstockPipe) await(points int) ([]mark, error) {
 	return p.marks, nil
 }
 
-// drained waits until a buffer's ledger shows the points, and no others, as delivered.
+// drained waits until a buffer's ledger shows the points, and no others, as delivered. Its patience starts anew with each advance.
 func (p *penstockPipe) drained(buffer string, points uint64) error {
+	var delivered uint64
 	for deadline := time.Now().Add(patience); ; time.Sleep(25 * time.Millisecond) {
 		status, err := p.status(p.core, buffer)
 		switch ledger := status.GetLedger(); {
@@ -153,6 +170,8 @@ func (p *penstockPipe) drained(buffer string, points uint64) error {
 			return errors.New(status.LastError)
 		case ledger.GetAccepted() == points && ledger.GetDelivered() == points:
 			return nil
+		case ledger.GetDelivered() > delivered:
+			delivered, deadline = ledger.GetDelivered(), time.Now().Add(patience)
 		case time.Now().After(deadline):
 			return fmt.Errorf("sent %d points, but the status is %v", points, status)
 		}

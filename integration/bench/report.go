@@ -114,6 +114,8 @@ func (v verdict) String() string {
 
 func short(f float64) string {
 	switch {
+	case f >= 999_500_000:
+		return fmt.Sprintf("%.3gG", f/1e9)
 	case f >= 999_500:
 		return fmt.Sprintf("%.3gM", f/1e6)
 	case f >= 999.5:

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"strings"
+
+	"penstock/integration/site"
 )
 
 // The figures of a process are its name with these endings.
@@ -36,11 +38,9 @@ func cpuTimes(processes map[string]int) map[string]float64 {
 func (f figures) addUsage(processes map[string]int, before map[string]float64) {
 	for name, now := range cpuTimes(processes) {
 		f[name+cpuSeconds] = now - before[name]
-		var kiB float64
-		_, peak, _ := strings.Cut(procFile(processes[name], "status"), "VmHWM:")
 		// The driver's memory is the prepared load, which says nothing about either side.
-		if _, err := fmt.Sscan(peak, &kiB); err == nil && name != driver {
-			f[name+peakMiB] = kiB / 1024
+		if peak, err := site.PeakMemory(processes[name]); err == nil && name != driver {
+			f[name+peakMiB] = max(f[name+peakMiB], float64(peak)/(1<<20))
 		}
 	}
 }

@@ -39,9 +39,11 @@ func workloads() []workload {
 		return workload{id, title, l, flood, []side{ours(pushes, p), noSync(1200), syncAlways(1200)}, append(times(5), more...)}
 	}
 
+	memory := []target{{Figure: "connector" + peakMiB, AtMost: 64}, {Figure: "core" + peakMiB, AtMost: 192}}
+	noBacklog := side{name: "workload 1", pushes: 8000, start: read.start}
+
 	return []workload{
-		batched("1", "1,000 points a push, read by a script", standard, 8000, read,
-			target{Figure: "connector" + peakMiB, AtMost: 64}, target{Figure: "core" + peakMiB, AtMost: 192}),
+		batched("1", "1,000 points a push, read by a script", standard, 8000, read, memory...),
 		{"2", "one point a push, pipelined", single, flood, []side{ours(500_000, read), noSync(130_000), syncAlways(7000)}, times(2)},
 		{
 			"3", "latency at 1,000 single points/s", single, method{measure: latency, marksAll: true},
@@ -56,6 +58,15 @@ func workloads() []workload {
 			"9", "bytes a point, live", standard, method{measure: size},
 			[]side{ours(1500, plant{script: "read", proxied: true})},
 			[]target{{Figure: journalBytes, AtMost: 3}, {Figure: wireBytes, AtMost: 3}},
+		},
+		{
+			"9-backlog", "bytes a point in a compacted backlog", standard, flood, []side{fromBacklog(pacedBytes, backlogBytes)},
+			[]target{{Figure: pacedBytes, AtMost: 1.5}, {Figure: backlogBytes, AtMost: 1.5}},
+		},
+		{"10", "peak memory with a large backlog", standard, flood, []side{fromBacklog(cpuSeconds, peakMiB)}, memory},
+		{
+			"11", "restart after SIGKILL with a large backlog and a cold cache", standard, flood,
+			[]side{fromBacklog(restartSeconds, rate, cpuSeconds), noBacklog}, append(times(1), target{Figure: restartSeconds, AtMost: 2}),
 		},
 		{"1-slow", "1 on a slow disk", standard, flood, []side{slowDisk(8000), ours(8000, read)}, times(0.5)},
 		{"2-slow", "2 on a slow disk", single, flood, []side{slowDisk(500_000), ours(500_000, read)}, times(0.5)},

@@ -3,6 +3,8 @@ package node_test
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -80,4 +82,41 @@ func TestAFlippedBitCostsOneBlockWhichIsCountedAndKept(t *testing.T) {
 	content, err := os.ReadFile(kept[0])
 	s.check(err)
 	expect(s.site, "the damaged bytes' being kept", bytes.Contains(content, damaged), true)
+}
+
+func TestVerifyNamesTheDamageAndDumpGivesTheRest(t *testing.T) {
+	s := newWatched(t, "enabled=false")
+	s.damage()
+	folder := s.nodes[line].Data
+	before := s.folderContent(line)
+	s.refused(fmt.Sprint(noisePoints, " points queued for ", buffer), "journal", "verify", folder)
+	s.refused(filepath.Base(s.segments(line)[1]), "journal", "verify", folder)
+	dump, complaint, ok := s.run("journal", "dump", folder)
+	expect(s.site, "the dump's success", ok, false)
+	s.contains(complaint, "damaged")
+	expect(s.site, "the folder's being unchanged", maps.Equal(s.folderContent(line), before), true)
+
+	// The dump holds as much as the node goes on to deliver.
+	s.start(line)
+	s.refused("in use", "journal", "verify", folder)
+	s.ctl("enable", buffer)
+	s.verify(history.Allow{Dropped: noisePoints})
+	s.Forget()
+	s.Offer(s.target, witness.Noise(0, s.noise, noiseBytes/noisePoints)...)
+	s.ctl("push", s.file(dump))
+	expect(s.site, "the points in the dump", s.Verify(buffer, history.Allow{}).Delivered, uint64(s.noise-noisePoints))
+}
+
+func (s *site) folderContent(path string) map[string]string {
+	s.t.Helper()
+	files, folder := map[string]string{}, os.DirFS(s.nodes[path].Data)
+	s.check(fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := fs.ReadFile(folder, name)
+		files[name] = string(content)
+		return err
+	}))
+	return files
 }

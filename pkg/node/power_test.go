@@ -123,3 +123,30 @@ func TestAJournalThatFillsItsDiskRefusesThenDrainsAndResumes(t *testing.T) {
 	await(s.site, "the refusal", nil, s.sendNoise)
 	s.verify(history.Allow{})
 }
+
+func TestANodeStartsAndDrainsOnADiskThatAnotherProgramFilled(t *testing.T) {
+	for name, end := range map[string]func(*watched, *crashfs.Disk){
+		"after a stop": func(s *watched, _ *crashfs.Disk) { s.stop(line) },
+		"after a kill": func(s *watched, disk *crashfs.Disk) { disk.Kill(); s.reap(line) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			disk := crashfs.New(1)
+			s := newWatchedOn(t, map[string]*crashfs.Disk{line: disk}, "enabled=false")
+			for range 20 {
+				s.check(s.sendNoise())
+			}
+			disk.SetFree(0)
+			s.fill()
+			end(s, disk)
+			disk.SetFree(0)
+			s.start(line)
+			s.fill()
+
+			s.ctl("enable", buffer)
+			s.verify(history.Allow{})
+			disk.SetFree(2 * diskReserve)
+			await(s.site, "the refusal", nil, s.sendNoise)
+			s.verify(history.Allow{})
+		})
+	}
+}

@@ -69,6 +69,8 @@ type site struct {
 type process struct {
 	node.Options
 	stop func() error // nil unless it runs
+	// life counts its starts.
+	life int
 }
 
 func newSite(t *testing.T, script string, properties ...string) *site {
@@ -145,6 +147,7 @@ func (s *site) start(path string) {
 		cancel()
 		s.t.Fatal(err)
 	}
+	p.life++
 	stopped := make(chan error)
 	go func() { stopped <- n.Run(ctx) }()
 	p.stop = func() error {
@@ -162,17 +165,24 @@ func (s *site) stop(path string) {
 	}
 }
 
-// try runs ctl, and gives what it wrote to standard error as the failure.
-func (s *site) try(args ...string) (output, failure string) {
+// run runs ctl, and gives its standard output and error.
+func (s *site) run(args ...string) (stdout, stderr string, ok bool) {
 	var out, complaint bytes.Buffer
 	cmd := cli.NewCommand()
 	cmd.SetArgs(append([]string{"--context", filepath.Join(s.nodes[master].Data, node.AdminFile)}, args...))
 	cmd.SetOut(&out)
 	cmd.SetErr(&complaint)
-	if cli.Execute(context.Background(), cmd) != 0 {
-		return "", complaint.String()
+	ok = cli.Execute(context.Background(), cmd) == 0
+	return out.String(), complaint.String(), ok
+}
+
+// try runs ctl, and gives what it wrote to standard error as the failure.
+func (s *site) try(args ...string) (output, failure string) {
+	stdout, stderr, ok := s.run(args...)
+	if !ok {
+		return "", stderr
 	}
-	return out.String() + complaint.String(), ""
+	return stdout + stderr, ""
 }
 
 func (s *site) ctl(args ...string) string {

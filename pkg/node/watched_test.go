@@ -30,6 +30,7 @@ type watched struct {
 	// target is that of the connector's points.
 	target        witness.Target
 	topics, noise int
+	clients       map[life]*client.Client
 }
 
 func newWatched(t *testing.T, properties ...string) *watched {
@@ -37,7 +38,7 @@ func newWatched(t *testing.T, properties ...string) *watched {
 }
 
 func newWatchedOn(t *testing.T, disks map[string]*crashfs.Disk, properties ...string) *watched {
-	s := &watched{site: newSiteOn(t, disks, logEach), Witness: witness.New(t), broker: service.StartMosquitto(t)}
+	s := &watched{site: newSiteOn(t, disks, logEach), Witness: witness.New(t), broker: service.StartMosquitto(t), clients: map[life]*client.Client{}}
 	s.target = witness.Target{Source: line, Stores: []string{buffer}}
 	s.watch(buffer, properties)
 	return s
@@ -89,14 +90,19 @@ func (s *watched) address(stores ...string) {
 	s.target.Stores = stores
 }
 
-// offer pushes once to a component.
+// offer pushes once to a component. Each start of a node gets a new client, which has no broken connection to notice.
 func (s *watched) offer(to witness.Target, points ...client.Point) error {
-	c, err := client.Dial(client.Context{Server: s.nodes[to.Source].Listen, CA: s.context.CA, Token: s.context.Token})
-	if err != nil {
-		return err
+	s.t.Helper()
+	key := life{s.nodes[to.Source], s.nodes[to.Source].life}
+	if s.clients[key] == nil {
+		s.clients[key] = s.client(to.Source)
 	}
-	defer c.Close()
-	return s.Push(s.t.Context(), c, to, points...)
+	return s.Push(s.t.Context(), s.clients[key], to, points...)
+}
+
+type life struct {
+	*process
+	number int
 }
 
 // send pushes points that the connector must accept.
