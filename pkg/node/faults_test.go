@@ -175,6 +175,8 @@ func TestFiguresOfAnUnreachableSourceAreStale(t *testing.T) {
 	}
 	s.contains(s.ctl("disable", line), "not yet in effect")
 
+	// Only the master and the store's host knew the figures.
+	s.stop(plant)
 	s.stop(master)
 	s.start(master)
 	s.contains(s.ctl("status", line, "-o", "json"), `"ledger": null`)
