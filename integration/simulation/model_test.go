@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"penstock/pkg/journal"
 	"penstock/pkg/model"
 	"penstock/pkg/status"
 	nodev1 "penstock/proto/penstock/node/v1"
@@ -163,6 +165,10 @@ func (n *node) follow() {
 func (n *node) synced() bool {
 	p := n.process
 	if p == nil {
+		return false
+	}
+	// Left out: Ingest.Sync succeeds on a broken journal, whose last commit a restart may yet find.
+	if _, err := p.ingest.Journal.Room(true); errors.Is(err, journal.ErrBroken) {
 		return false
 	}
 	answer := make(chan error, 1)
