@@ -19,16 +19,27 @@ const (
 // compactDue rewrites the segments that a backlog keeps, until ctx ends. Ids and positions stay as they are.
 func (j *Journal) compactDue(ctx context.Context) {
 	var ripe, ripening uint64
-	for tick := time.Tick(compactionDelay); ; {
-		j.mu.Lock()
-		sealed := j.replayFrom
-		j.mu.Unlock()
+	tick := time.NewTimer(compactionDelay)
+	defer tick.Stop()
+	for next := time.Now().Add(compactionDelay); ; {
+		// One round answers both signals.
 		select {
 		case <-ctx.Done():
 			return
-		case <-tick:
-			ripe, ripening = max(ripe, ripening), sealed
+		case <-tick.C:
 		case <-j.crowded:
+		}
+		select {
+		case <-j.crowded:
+		default:
+		}
+		j.mu.Lock()
+		sealed := j.replayFrom
+		j.mu.Unlock()
+		if !time.Now().Before(next) {
+			ripe, ripening, next = max(ripe, ripening), sealed, time.Now().Add(compactionDelay)
+		}
+		if tick.Reset(time.Until(next)); j.isCrowded() {
 			ripe = sealed
 		}
 		for ctx.Err() == nil {

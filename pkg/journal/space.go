@@ -165,10 +165,15 @@ func (j *Journal) upkeep(idle, flush bool) error {
 		err = j.roll()
 	}
 	err = errors.Join(err, j.release())
-	if usage := j.Usage(); usage.Bytes > usage.MaxSize/2 {
+	if j.isCrowded() {
 		signal(j.crowded)
 	}
 	return err
+}
+
+func (j *Journal) isCrowded() bool {
+	usage := j.Usage()
+	return usage.Bytes > usage.MaxSize/2
 }
 
 // segmentLimit keeps segments to a small share of the limit, so that a full journal makes room as it drains. It needs mu.
