@@ -32,7 +32,7 @@ func playRig(t *testing.T, site *model.Tree, name string, seed uint64, script fu
 		for _, s := range w.stores {
 			s.setWindow(8)
 		}
-		w.stores[1].setStalled(true)
+		w.stores[1].stall(nil)
 		script(rig{w, n, w.addClient(n)})
 	})
 	w.report(t, name)
@@ -262,7 +262,7 @@ func TestBlackoutLosesNoAcceptedPoint(t *testing.T) {
 // blackout cuts all power while every node has points on their way.
 func blackout(w *world) {
 	w.reviveAll()
-	w.stores[0].setStalled(true)
+	w.stores[0].stall(nil)
 	for _, n := range w.nodes {
 		w.addClient(n).pushEach(3)
 	}
@@ -316,10 +316,10 @@ func TestCrashJustAfterASegmentIsDeleted(t *testing.T) {
 	site := loneSite(t)
 	each(t, 30, func(t *testing.T, seed uint64) {
 		playRig(t, site, fmt.Sprint("seed ", seed), seed, func(r rig) {
-			r.stores[1].setStalled(false)
+			r.stores[1].resume()
 			r.node.start()
 			r.client.pushEach(6)
-			r.stores[1].setStalled(true)
+			r.stores[1].stall(nil)
 			r.client.pushEach(6)
 			before, deleted := len(r.segments()), false
 			cut := &trap{fault: crashfs.PowerCut, n: 1 + int(seed%2), match: func(op crashfs.Op) bool {
@@ -357,7 +357,7 @@ func TestBacklogDrainsFromADiskWithNoSpace(t *testing.T) {
 				r.check(n.failure)
 				return
 			}
-			slow.setStalled(false)
+			slow.resume()
 			for range 3 {
 				r.idle(time.Second)
 			}
@@ -381,7 +381,12 @@ func TestOldAcksReleaseNothingOfARestoredFolder(t *testing.T) {
 			c.pushEach(3)
 			n.register()
 			w.idle(2 * time.Second)
-			n.stop()
+			if c.compose(); seed%2 == 0 {
+				n.stop()
+			} else { // a snapshot of a running node, whose epoch goes on
+				c.send()
+				n.synced()
+			}
 			backup := n.disk.Clone(seed)
 			n.revive()
 			c.pushEach(6)

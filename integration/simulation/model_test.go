@@ -117,6 +117,7 @@ func (w *world) move(s *store, to *node) {
 	if w.propose(change(&api.Edit{Operation: api.Operation_OPERATION_MOVE, Path: o.Path, NewPath: storePath(to.path, s.name)})) {
 		// The former host may hand on its window at any later time, however far the new one has got.
 		s.allow.Window = 0
+		s.returned = s.returned || s.hosts[to]
 		s.allowWindow()
 	}
 }

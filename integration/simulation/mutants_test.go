@@ -95,7 +95,7 @@ func mutants() []mutant {
 			"in.received = journal.Merge(in.received, &journalpb.Ack{Epochs: ranges})\nin.sendAck(&pb.Ack{Completed: &journalpb.Ack{Epochs: ranges}})",
 		},
 		{
-			"acks count for any epoch", "RestoredFolder", "journal/cursor.go",
+			"acks count for any epoch", "RestoredFolder", "journal/ledger.go",
 			"Ranges(ack.GetEpochs()[span.Epoch].GetDone())",
 			"func() (all Ranges) {\nfor _, p := range ack.GetEpochs() {\nall = all.Union(p.GetDone())\n}\nreturn all\n}()",
 		},

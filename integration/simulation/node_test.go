@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -241,7 +242,7 @@ func (n *node) apply() {
 		switch wanted := o != nil && n.tree.Owner(o.Path).ID == n.id && n.tree.Enabled(o.Path); {
 		case wanted && p.consumers[s] == nil:
 			s.hosts[n] = true
-			p.consumers[s] = w.begin(func(ctx context.Context) { s.consume(ctx, n.id, p) })
+			p.consumers[s] = w.begin(func(ctx context.Context) { s.consume(ctx, n, p) })
 		case !wanted && p.consumers[s] != nil:
 			p.consumers[s].stop()
 			w.rest()
@@ -359,11 +360,13 @@ func (n *node) leave() {
 	n.process = nil
 }
 
-// starve notes that the disk has no room, so that acks may count before they are durable.
+// starve notes that the disk has no room, which matters if there are acks to store.
 func (n *node) starve() {
-	for _, s := range n.world.stores {
-		s.unbounded = true
-	}
+	n.world.starved = n.world.starved || n.isSource()
+}
+
+func (n *node) isSource() bool {
+	return slices.ContainsFunc(n.world.clients, func(c *client) bool { return c.node == n })
 }
 
 func (n *node) appendTurns(turns []func()) []func() {

@@ -56,8 +56,8 @@ func mishaps() []mishap {
 			return n.revive
 		},
 		func(_ *world, _ *node, s *store) func() {
-			s.setStalled(true)
-			return func() { s.setStalled(false) }
+			s.stall(nil)
+			return s.resume
 		},
 		func(w *world, _ *node, _ *store) func() {
 			c := pick(w, w.clients...)
@@ -97,6 +97,23 @@ func mishaps() []mishap {
 		func(w *world, n *node, s *store) func() {
 			w.move(s, n)
 			return nil
+		},
+		func(w *world, n *node, s *store) func() {
+			// Away from a host on which it hangs, and back. That host may never learn of it.
+			o := w.tree.ByID(s.id)
+			if o == nil {
+				return nil
+			}
+			home := w.node(w.tree.Owner(o.Path).ID)
+			s.stall(home)
+			w.move(s, n)
+			n.follow()
+			return func() {
+				w.move(s, home)
+				n.follow()
+				w.work(40)
+				s.resume()
+			}
 		},
 		func(w *world, _ *node, _ *store) func() {
 			w.shuffleSets()

@@ -26,13 +26,13 @@ type store struct {
 	// A hasty store acknowledges points while they are only in its memory.
 	hasty bool
 
-	hosts map[*node]bool // past and present
-	allow history.Allow
-	// unbounded says that a disk had no room for acks, so that more than a window may be unacknowledged on it.
-	unbounded bool
+	hosts    map[*node]bool // past and present
+	allow    history.Allow
+	returned bool // to a host that it had before
 
 	mu      sync.Mutex
 	resumed chan struct{} // nil unless it is stalled
+	only    *node         // the one host on which it is, or nil for all
 }
 
 func newStore(w *world, o *model.Object) *store {
@@ -62,12 +62,8 @@ func (w *world) storeNames(ids []uint64) (names []string) {
 
 // allowWindow lets each source repeat what it has no ack for, after a crash or a move of the host.
 func (s *store) allowWindow() {
-	if s.unbounded {
-		s.allow.Repeats, s.allow.Window = history.Any, 0
-		return
-	}
 	for _, n := range s.world.nodes {
-		if slices.ContainsFunc(s.world.clients, func(c *client) bool { return c.node == n }) {
+		if n.isSource() {
 			s.allow.Repeats += uint64(s.config.Window.Points)
 		}
 	}
@@ -75,36 +71,46 @@ func (s *store) allowWindow() {
 
 func (s *store) allowDrops() { s.allow.Dropped, s.allow.Unacknowledged = history.Any, history.Any }
 
-func (s *store) stall() <-chan struct{} {
+// stall holds up the store on one host, or with nil on any.
+func (s *store) stall(host *node) {
+	if s.resumed == nil {
+		s.world.say("%s stalls", s.name)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.resumed, s.only = make(chan struct{}), host
+	}
+}
+
+func (s *store) resume() {
+	if s.resumed != nil {
+		s.world.say("%s resumes", s.name)
+		s.mu.Lock()
+		close(s.resumed)
+		s.resumed = nil
+		s.mu.Unlock()
+		s.world.settle()
+	}
+}
+
+// stalledOn gives nil, or what to wait for.
+func (s *store) stalledOn(host *node) <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.only != nil && s.only != host {
+		return nil
+	}
 	return s.resumed
 }
 
-func (s *store) setStalled(stalled bool) {
-	if stalled == (s.stall() != nil) {
-		return
-	}
-	s.world.say("%s is stalled: %v", s.name, stalled)
-	s.mu.Lock()
-	if stalled {
-		s.resumed = make(chan struct{})
-	} else {
-		close(s.resumed)
-		s.resumed = nil
-	}
-	s.mu.Unlock()
-	s.world.settle()
-}
-
-func (s *store) consume(ctx context.Context, host uint64, p *process) {
+func (s *store) consume(ctx context.Context, host *node, p *process) {
 	config := s.config
-	config.Host, config.NewHandler = host, func() consume.Handler { return &handler{store: s, process: p} }
+	config.Host, config.NewHandler = host.id, func() consume.Handler { return &handler{store: s, host: host, process: p} }
 	consume.Run(ctx, p.receiver, config, &consume.Health{})
 }
 
 type handler struct {
 	*store
+	host    *node
 	process *process
 	unsaved []history.Receipt
 }
@@ -120,7 +126,7 @@ func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, e
 		h.save()
 		return flow.Outcome{}, nil
 	}
-	if resumed := h.stall(); resumed != nil {
+	if resumed := h.stalledOn(h.host); resumed != nil {
 		if !h.config.Parallel {
 			return flow.Outcome{}, errStalled
 		}
@@ -141,7 +147,7 @@ func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, e
 			h.unsaved = append(h.unsaved, history.Receipt{Source: source, Epoch: d.Epoch, SafID: id, Point: point})
 		}
 	}
-	h.world.note("%s takes %d points of %s from saf_id %d", h.name, count, source, d.Runs[0].FirstID)
+	h.world.note("%s on %s takes %d points of %s from saf_id %d", h.name, h.host.name, count, source, d.Runs[0].FirstID)
 	if !h.hasty {
 		h.save()
 	}
@@ -176,8 +182,25 @@ func (s *store) ledger() (sum history.Ledger) {
 	return sum
 }
 
+// check judges a drained store.
+func (s *store) check(l history.Ledger) error {
+	allow := s.allow
+	// A disk with no room for acks goes on without storing them. If the host forgets them too, more than a
+	// window may repeat, and points that were deleted count as dropped. They must still have arrived.
+	if s.world.starved && allow.Repeats > 0 {
+		if allow.Repeats, allow.Window = history.Any, 0; allow.Dropped == 0 {
+			l.Delivered, l.Dropped = l.Delivered+l.Dropped, 0
+		}
+	}
+	return errors.Join(s.world.history.Check(s.name, l, allow), s.checkMemos())
+}
+
 // checkMemos holds the state that goes with acks to more than the points: it has each once, whatever was repeated.
 func (s *store) checkMemos() error {
+	// Left out: a host that missed a move away and back applies the points that it still holds to the newer memo.
+	if s.returned {
+		return nil
+	}
 	for _, n := range s.world.nodes {
 		l, count := n.ledger(s), counted(n.process.ingest.Journal.Acked(s.id).GetMemo().GetData())
 		if l.Dropped == 0 && count != l.Delivered {

@@ -38,6 +38,7 @@ type world struct {
 	stores  []*store
 	clients []*client
 	points  int64 // offered so far, which gives each a time of its own
+	starved bool  // whether a source's disk has been out of space
 	running sync.WaitGroup
 
 	detail detail
@@ -180,7 +181,7 @@ func (w *world) heal() {
 		n.start()
 	}
 	for _, s := range w.stores {
-		s.setStalled(false)
+		s.resume()
 		w.enable(s, true)
 	}
 	for _, n := range w.nodes {
@@ -201,7 +202,7 @@ func (w *world) drain() {
 			return s.ledger(), err
 		})
 		if err == nil {
-			err = errors.Join(w.history.Check(s.name, ledger, s.allow), s.checkMemos())
+			err = s.check(ledger)
 		}
 		if w.check(err); err != nil {
 			return
