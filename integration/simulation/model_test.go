@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -110,7 +111,9 @@ func (w *world) enable(s *store, enabled bool) {
 
 func (w *world) move(s *store, to *node) {
 	o := w.tree.ByID(s.id)
-	if o == nil || w.tree.Owner(o.Path).ID == to.id {
+	// A former host may hand on a point late, which is out of order if the journal has dropped it for the new host.
+	drops := slices.ContainsFunc(w.nodes, func(n *node) bool { return n.dropOldest })
+	if o == nil || drops || w.tree.Owner(o.Path).ID == to.id {
 		return
 	}
 	w.say("%s moves to %s", s.name, to.name)
