@@ -65,7 +65,7 @@ func (o OIDC) Validate() error { return checkURL("token_url", o.TokenURL) }
 // Kerberos is a client's identity in a Kerberos realm.
 type Kerberos struct {
 	Principal   string `json:"principal" required:"true" doc:"The client's principal."`
-	KeytabFile  string `json:"keytab_file" doc:"Keytab with the principal's key; the system's when empty."`
+	KeytabFile  string `json:"keytab_file" default:"/etc/krb5.keytab" doc:"Keytab with the principal's key."`
 	ServiceName string `json:"service_name" default:"kafka" doc:"Name of the brokers' principal, without host and realm."`
 }
 

@@ -80,6 +80,8 @@ func refusal(name, value string) string {
 		return unless("it would install a signal handler for the whole process", "0")
 	}
 	switch {
+	case strings.Contains(name, "\x00"):
+		return "librdkafka would read only the start of the name"
 	case strings.HasPrefix(name, "test."):
 		return "messages would not reach the cluster"
 	case strings.HasPrefix(name, "go."), name == "log.queue":

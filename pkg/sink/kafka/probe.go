@@ -122,6 +122,9 @@ func misdirected(fault error) error {
 // explainSilence looks below the Kafka protocol, since librdkafka reports most
 // faults there alike.
 func explainSilence(ctx context.Context, to cluster, err error) error {
+	if is(err, ck.ErrAuthentication) {
+		return fmt.Errorf("login refused; check the sasl section: %w", err)
+	}
 	var conf *tls.Config
 	if to.UsesTLS() {
 		var confErr error
@@ -147,8 +150,6 @@ func explainSilence(ctx context.Context, to cluster, err error) error {
 		}
 	}
 	switch {
-	case is(err, ck.ErrAuthentication):
-		return fmt.Errorf("login refused; check the sasl section: %w", err)
 	case is(err, ck.ErrSsl):
 		return fmt.Errorf("TLS failed: %w", err)
 	case to.SASL == nil:

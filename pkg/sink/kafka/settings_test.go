@@ -56,6 +56,7 @@ func TestCheckRefusesUnsafeProperties(t *testing.T) {
 	for name, value := range map[string]string{
 		"acks":                        "1",
 		"topic.request.required.acks": "0",
+		"acks\x00":                    "0",
 		"enable.idempotence":          "false",
 		"delivery.timeout.ms":         "1000",
 		"partitioner":                 "random",

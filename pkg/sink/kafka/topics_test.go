@@ -67,7 +67,7 @@ func TestFailoverAndReturn(t *testing.T) {
 	topic := k.NewTopic(1)
 	second := startMock(t, topic).BootstrapServers()
 	cfg := loggedIn(k, topic, password("SCRAM-SHA-256", service.Password))
-	cfg.Timeout = 5 * time.Second
+	cfg.Timeout = 10 * time.Second
 	cfg.Failover = &kind.KafkaFailover{KafkaCluster: kind.KafkaCluster{BootstrapServers: second}, ReturnToOnline: 100 * time.Millisecond}
 	s := open(t, cfg)
 	madeFor := func(c sink.Cluster, first, end int) sink.Batch {

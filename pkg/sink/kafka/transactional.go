@@ -210,10 +210,14 @@ func (s *session) abort(ctx context.Context, job *driver.Job) error {
 	if err := s.ask(ctx, job, s.client.AbortTransaction); err != nil {
 		return fmt.Errorf("abort: %w", err)
 	}
-	for len(s.reports) > 0 { // the abort has waited for all of them
-		<-s.reports
+	for s.flying > 0 { // none may be taken for the next transaction's
+		select {
+		case event := <-s.reports:
+			_, _ = s.landed(job, event) // aborted either way
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
-	s.flying, s.flyingBytes = 0, 0
 	job.Rewind()
 	job.Alive()
 	return nil

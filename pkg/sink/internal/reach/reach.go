@@ -18,7 +18,7 @@ const (
 	// Patience bounds each step of a probe, for which someone is waiting.
 	Patience = 10 * time.Second
 	// alertWait is for a TLS 1.3 server, which refuses a client after the handshake.
-	alertWait = 500 * time.Millisecond
+	alertWait = 3 * time.Second
 )
 
 // Dial says why nothing can connect to the address, or gives nil.
