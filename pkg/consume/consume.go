@@ -30,6 +30,9 @@ type Config struct {
 	// Host stands in as the source of the empty calls made before there is a real one.
 	Host   uint64
 	Window flow.Window
+	// NewestFirst gives the handler the newest points that wait, so live ones go before a backlog. The points of
+	// one push keep their order. Points left unacknowledged may come behind newer ones in the next call.
+	NewestFirst bool
 	// The handler is called at either minimum, or after Latency. A minimum of 0 is unset.
 	MinPoints, MinSize int64
 	Latency            time.Duration
@@ -74,6 +77,7 @@ func Run(ctx context.Context, receiver *flow.Receiver, config Config, health *He
 	l.first.lanes = []*lane{{since: time.Now()}}
 	health.restart()
 
+	receiver.SetOrder(config.Store, config.NewestFirst)
 	receiver.Attach(config.Store, config.Window, l.arrived)
 	l.start(l.first)
 	if config.Started != nil {

@@ -15,7 +15,7 @@ type Run struct {
 	Count   int
 }
 
-// Delivery is the oldest points that a flow holds, all of one epoch. Peek reuses its memory.
+// Delivery is the points that a flow holds and that are next in its order, all of one epoch. Peek reuses its memory.
 type Delivery struct {
 	Source, Epoch uint64
 	Points        *vqt.Batch
@@ -35,31 +35,35 @@ type Delivery struct {
 	decoded vqt.Batch
 	// first is the block that decoded starts with. If it is alone there, it serves the next call too.
 	first *held
+	// blocks is those that the points may come from.
+	blocks []*held
 }
 
 // Peek fills d with up to limit points, and leaves them in the queue.
 func (in *Inbound) Peek(d *Delivery, limit int) error {
 	in.receiver.mu.Lock()
-	queue, window := in.queue, in.box.window
+	window := in.box.window
+	limit = min(limit, int(window.Points))
+	d.choose(in.next(), limit)
 	d.Source, d.Epoch, d.LastID, d.Backlog, d.Items = in.Source, in.epoch, in.lastID, in.backlog(), in.items
 	if d.Memo = in.completed.GetMemo().GetData(); in.memo != nil {
 		d.Memo = in.memo.Data
 	}
 	in.receiver.mu.Unlock()
 
+	queue := d.blocks
 	if len(queue) == 0 || queue[0] != d.first || d.decoded.Len() != d.first.count {
 		d.decoded.Reset()
 		d.first = nil
 	}
 	d.Runs, d.Via = d.Runs[:0], d.Via[:0]
-	limit = min(limit, int(window.Points))
 	taken := 0
 	for i, block := range queue {
 		if i == 0 {
 			if taken = block.taken; block.Epoch != d.Epoch {
 				d.Epoch, d.LastID = block.Epoch, 0
 			}
-		} else if d.decoded.Len()-taken >= limit || block.Epoch != d.Epoch || in.renames(block) {
+		} else if block.taken > 0 || block.Epoch != d.Epoch || in.renames(block) {
 			break
 		}
 		if err := d.add(block); err != nil {
@@ -76,6 +80,18 @@ func (in *Inbound) Peek(d *Delivery, limit int) error {
 	}
 	d.Capped = d.Backlog.Full || d.Points.Len() == limit || int64(d.Points.Len()) < d.Backlog.Points
 	return nil
+}
+
+// choose copies the leading blocks that hold limit points, since the queue may change while they are decoded.
+func (d *Delivery) choose(queue []*held, limit int) {
+	clear(d.blocks)
+	d.blocks = d.blocks[:0]
+	for _, block := range queue {
+		d.blocks = append(d.blocks, block)
+		if limit -= block.count - block.taken; limit <= 0 {
+			break
+		}
+	}
 }
 
 // renames reports whether a block gives an id another path than earlier points know it by.

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -22,12 +23,13 @@ type Inbound struct {
 	items    map[uint64]*pb.Item // the consumer's alone
 
 	offered    bool
-	generation uint64 // 0 while closed
-	queue      []*held
-	incoming   []*pb.Item // definitions that wait for their block
-	holding    amount     // in the queue
-	arrived    amount     // in this generation
-	limit      amount     // on holding, as last told to the source
+	generation uint64                     // 0 while closed
+	queue      []*held                    // in the order of delivery
+	defined    map[definitionKey]*pb.Item // under newest first, in this generation
+	incoming   []*pb.Item                 // definitions that wait for their block
+	holding    amount                     // in the queue
+	arrived    amount                     // in this generation
+	limit      amount                     // on holding, as last told to the source
 
 	completed *journalpb.Ack
 	received  *journalpb.Ack  // completed, queued, or passed with acks suppressed
@@ -46,6 +48,8 @@ type held struct {
 	// vanished says that its journal no longer has it.
 	vanished bool
 }
+
+func (b *held) spent() bool { return b.taken == b.count }
 
 func (b *held) ids() journal.IDs {
 	return journal.IDs{First: b.FirstId, Count: uint64(b.count), Gaps: b.Gaps}
@@ -98,8 +102,8 @@ func (in *Inbound) offer(offer *pb.Offer) {
 }
 
 func (in *Inbound) open() {
-	in.generation, in.arrived, in.incoming = rand.Uint64()|1, amount{}, nil
-	open := &pb.Open{Ack: in.grant(&pb.Ack{Completed: in.completed}), Received: in.received}
+	in.generation, in.arrived, in.incoming, in.defined = rand.Uint64()|1, amount{}, nil, map[definitionKey]*pb.Item{}
+	open := &pb.Open{Ack: in.grant(&pb.Ack{Completed: in.completed}), Received: in.received, NewestFirst: in.box.newestFirst}
 	in.receiver.network.SendFlow(in.Source, &pb.Flow{Store: in.store, Generation: in.generation, Body: &pb.Flow_Open{Open: open}})
 	in.box.arrived(in)
 }
@@ -108,6 +112,9 @@ func (in *Inbound) open() {
 func (in *Inbound) grant(ack *pb.Ack) *pb.Ack {
 	in.limit = amount{in.box.window.Points, in.box.window.Size, in.receiver.allowance(in)}
 	ack.CompId, ack.Credit = in.Source, in.arrived.plus(in.limit).minus(in.holding).credit()
+	if in.box.newestFirst {
+		ack.Reserve = in.reserve().credit()
+	}
 	return ack
 }
 
@@ -117,7 +124,7 @@ func (in *Inbound) sendAck(ack *pb.Ack) {
 
 func (in *Inbound) hold(data *pb.Data) {
 	in.incoming = append(in.incoming, data.Items...)
-	ranges := map[uint64]*journalpb.Progress{}
+	ranges, earlier := map[uint64]*journalpb.Progress{}, len(in.queue)
 	for _, block := range data.Blocks {
 		size := measure(block.Points)
 		in.queue = append(in.queue, &held{Block: block, items: in.incoming, count: int(size.points)})
@@ -127,6 +134,12 @@ func (in *Inbound) hold(data *pb.Data) {
 			ranges[block.Epoch] = &journalpb.Progress{}
 		}
 		ranges[block.Epoch].Done = append(ranges[block.Epoch].Done, block.Position, block.Position+uint64(size.points))
+	}
+	if in.box.newestFirst {
+		in.rank(data, earlier)
+		for _, progress := range ranges {
+			slices.Sort(progress.Done)
+		}
 	}
 	in.received = journal.Merge(in.received, &journalpb.Ack{Epochs: ranges})
 	in.box.arrived(in)
@@ -152,7 +165,7 @@ func (in *Inbound) Backlog() Backlog {
 }
 
 func (in *Inbound) backlog() Backlog {
-	return Backlog{in.holding.points, in.holding.size, len(in.queue) > 0 && !in.limit.minus(in.holding).admits()}
+	return Backlog{in.holding.points, in.holding.size, len(in.queue) > 0 && !in.limit.minus(in.holding).minus(in.reserve()).admits()}
 }
 
 // Outcome is what a store made of a Delivery.
@@ -177,7 +190,7 @@ func (in *Inbound) Complete(d *Delivery, o Outcome) {
 	version := in.completed.GetMemo().GetVersion() + 1
 	if o.Count > 0 {
 		before := in.completed.GetEpochs()[d.Epoch]
-		done, rescued := in.take(o.Count, size)
+		done, rescued := in.take(d.blocks, o.Count, size)
 		if rescued > 0 {
 			change.Vanished = proto.CloneOf(in.completed.Vanished)
 			change.Vanished.Rescued += rescued
@@ -209,23 +222,34 @@ func (in *Inbound) Complete(d *Delivery, o Outcome) {
 	in.sendAck(ack)
 }
 
-// take removes leading points from the queue and gives their positions, and how many of them had vanished.
-func (in *Inbound) take(count int, size int64) (positions journal.Ranges, rescued uint64) {
+// take removes the leading points of some blocks from the queue and gives their positions, and how many of them had vanished.
+func (in *Inbound) take(blocks []*held, count int, size int64) (positions journal.Ranges, rescued uint64) {
 	freed := amount{points: int64(count), size: size}
-	for count > 0 {
-		block := in.queue[0]
+	spent := 0
+	for ; count > 0; blocks = blocks[1:] {
+		block := blocks[0]
 		n, first := min(count, block.count-block.taken), block.Position+uint64(block.taken)
 		positions = append(positions, first, first+uint64(n))
-		block.taken, block.items, count = block.taken+n, nil, count-n
+		block.taken, count = block.taken+n, count-n
+		if !in.box.newestFirst { // no other block can come between
+			block.items = nil
+		}
 		in.epoch, in.lastID = block.Epoch, block.ids().At(uint64(block.taken)-1)
 		if block.vanished {
 			rescued += uint64(n)
 		}
-		if block.taken == block.count {
+		if block.spent() {
 			freed.memory += measure(block.Points).memory
-			in.queue[0], in.queue = nil, in.queue[1:]
+			spent++
 		}
 	}
+	for ; spent > 0 && in.queue[0].spent(); spent-- {
+		in.queue[0], in.queue = nil, in.queue[1:]
+	}
+	if spent > 0 {
+		in.queue = slices.DeleteFunc(in.queue, (*held).spent)
+	}
+	slices.Sort(positions)
 	in.release(freed)
 	return positions, rescued
 }

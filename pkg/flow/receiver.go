@@ -25,9 +25,10 @@ type Receiver struct {
 
 // inbox is the flows into one store. It exists from the first offer on, whether or not the store runs.
 type inbox struct {
-	flows   map[uint64]*Inbound
-	window  Window
-	arrived func(*Inbound) // nil while the store takes no points
+	flows       map[uint64]*Inbound
+	window      Window
+	newestFirst bool
+	arrived     func(*Inbound) // nil while the store takes no points
 }
 
 // NewReceiver makes a receiver that goes on from the receipts of an earlier one, which may be nil.
@@ -79,6 +80,16 @@ func (r *Receiver) flow(store, source uint64) *Inbound {
 	return box.flows[source]
 }
 
+// SetOrder comes before Attach. A change of order is a Detach.
+func (r *Receiver) SetOrder(store uint64, newestFirst bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if box := r.inbox(store); box.newestFirst != newestFirst {
+		box.newestFirst = newestFirst
+		r.detach(box)
+	}
+}
+
 // Attach opens a store's flows, now and as they are offered. It calls arrived,
 // which must neither block nor call back, for each flow and whenever one has new points.
 func (r *Receiver) Attach(store uint64, window Window, arrived func(*Inbound)) {
@@ -105,7 +116,10 @@ func (r *Receiver) Attach(store uint64, window Window, arrived func(*Inbound)) {
 func (r *Receiver) Detach(store uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	box := r.inbox(store)
+	r.detach(r.inbox(store))
+}
+
+func (r *Receiver) detach(box *inbox) {
 	box.arrived = nil
 	for _, in := range box.flows {
 		in.release(in.holding)

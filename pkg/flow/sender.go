@@ -20,6 +20,7 @@ type orders struct {
 	generation uint64
 	open       *pb.Open
 	credit     amount
+	reserve    amount
 }
 
 // sender runs one flow at its source.
@@ -107,12 +108,12 @@ func (x *sender) step() (more bool, err error) {
 	if x.stream == nil {
 		x.stream = newStream(x, o)
 	}
-	return x.stream.pump(o.credit)
+	return x.stream.pump(o.credit, o.reserve)
 }
 
 func (x *sender) closeStream() {
 	if x.stream != nil {
-		x.stream.reader.Close()
+		x.stream.close()
 		x.stream = nil
 	}
 }

@@ -134,7 +134,7 @@ func (s *Source) Receive(from uint64, frame *pb.Flow) {
 		x.orders.generation, x.orders.open = frame.Generation, open
 	}
 	if frame.Generation == x.orders.generation {
-		x.orders.credit = creditOf(ack.Credit)
+		x.orders.credit, x.orders.reserve = creditOf(ack.Credit), creditOf(ack.Reserve)
 	}
 	x.wake()
 }

@@ -22,6 +22,7 @@ type stream struct {
 	reader     *journal.Reader
 	skip       journal.Ranges // what the store has already
 	position   uint64
+	walk       *walk  // in place of skip and position, under newest first
 	credit     amount // only as far as the acks that freed it are durable
 	sent       amount
 
@@ -32,11 +33,18 @@ type stream struct {
 	split   vqt.Batch // the record being sent in pieces
 	splitID uint64
 
-	defined       map[uint64]definition
+	defined       map[definitionKey]definition
 	seed          maphash.Seed
 	items         []uint64
 	itemsPrefix   []byte // of the last block whose items were looked at
 	itemsRevision uint64
+	itemsBacklog  bool
+}
+
+// definitionKey keeps the definitions of backlog apart, since live frames overtake it.
+type definitionKey struct {
+	prpID   uint64
+	backlog bool
 }
 
 // definition stands for what the store was told about an item.
@@ -44,20 +52,40 @@ type definition struct{ revision, digest uint64 }
 
 func newStream(x *sender, o orders) *stream {
 	j := x.source.Journal
-	return &stream{
+	s := &stream{
 		sender: x, host: o.target.Host, generation: o.generation,
 		reader: j.Reader(x.store), skip: j.Completed(x.store, o.open.Received),
-		data: &pb.Data{}, defined: map[uint64]definition{}, seed: maphash.MakeSeed(),
+		data: &pb.Data{}, defined: map[definitionKey]definition{}, seed: maphash.MakeSeed(),
+	}
+	if o.open.NewestFirst {
+		s.walk = &walk{done: s.skip, live: rewinder{reader: s.reader}, backlog: rewinder{reader: j.Reader(x.store)}}
+	}
+	return s
+}
+
+func (s *stream) close() {
+	s.reader.Close()
+	if s.walk != nil {
+		s.walk.backlog.reader.Close()
 	}
 }
 
 // pump sends up to one frame, and says whether more could follow at once.
-func (s *stream) pump(granted amount) (more bool, err error) {
+func (s *stream) pump(granted, reserve amount) (more bool, err error) {
 	defer s.flush()
 	s.credit = s.credit.least(granted) // a window that shrank
+	add, spared := s.addOldest, amount{}
+	if s.walk != nil {
+		if add = s.addNewest; !s.walk.plan(s.sender.source.Journal, s.sender.store, granted.minus(s.sent)) {
+			return false, nil
+		}
+		if s.data.Backlog = !s.walk.isLive; s.data.Backlog {
+			spared = reserve
+		}
+	}
 	for s.dataSize < frameSize {
-		if !s.credit.minus(s.sent).admits() {
-			if !granted.minus(s.sent).admits() {
+		if used := s.sent.plus(spared); !s.credit.minus(used).admits() {
+			if !granted.minus(used).admits() {
 				return false, nil
 			}
 			// New credit waits for its acks to be synced, so that a crash repeats one window at most.
@@ -67,8 +95,8 @@ func (s *stream) pump(granted amount) (more bool, err error) {
 			}
 			s.credit = granted
 		}
-		if err := s.addBlock(); errors.Is(err, io.EOF) {
-			return false, nil
+		if err := add(s.credit.minus(s.sent).minus(spared)); errors.Is(err, io.EOF) {
+			return s.walk != nil, nil // which has other gaps to look at
 		} else if err != nil {
 			return false, err
 		}
@@ -76,64 +104,78 @@ func (s *stream) pump(granted amount) (more bool, err error) {
 	return true, nil
 }
 
-// addBlock adds as much of the next record as is wanted and has credit.
-func (s *stream) addBlock() error {
+// addOldest adds as much of the next record as is wanted and has room.
+func (s *stream) addOldest(room amount) error {
 	first, end := s.skip.Gap(s.position)
 	found, err := s.reader.Find(first)
 	if err != nil {
 		return err
 	}
 	if found.Record == nil {
-		return s.lose(first, min(end, found.Position))
+		end = min(end, found.Position)
+		err = s.lose(first, end)
+	} else {
+		_, end, err = s.add(found, first, min(end, found.End()), room)
 	}
-	end = min(end, found.End())
-	room, block := s.credit.minus(s.sent), vqt.Block(found.Payload)
+	if err == nil {
+		s.position = end
+	}
+	return err
+}
+
+// add adds what has room of a record's positions from first up to end, and gives those that it is done with.
+func (s *stream) add(found journal.Found, first, end uint64, room amount) (from, to uint64, err error) {
+	block := vqt.Block(found.Payload)
 	if whole := measure(block); end-first < found.Count || whole.points > room.points || whole.size > room.size {
 		if s.splitID != found.FirstId || uint64(s.split.Len()) != found.Count { // compaction may lengthen a record
 			s.split.Reset()
 			if s.codec.Decode(block, &s.split) != nil {
-				return s.lose(first, end)
+				return first, end, s.lose(first, end)
 			}
 			s.splitID = found.FirstId
 		}
 		rest := s.split.Slice(int(first-found.Position), int(end-found.Position))
-		block = s.codec.Encode(rest.Slice(0, max(1, rest.Fit(int(room.points), int(room.size)))))
+		if s.walk != nil {
+			rest = tail(rest, room)
+			first = end - uint64(rest.Len())
+		} else {
+			rest = rest.Slice(0, max(1, rest.Fit(int(room.points), int(room.size))))
+		}
+		block = s.codec.Encode(rest)
 	}
 	size := measure(block)
 	ids := journal.IDsOf(found.Record).Slice(first-found.Position, first-found.Position+uint64(size.points))
 	s.define(block, ids.First)
 	s.data.Blocks = append(s.data.Blocks, &pb.Block{Epoch: found.Epoch, FirstId: ids.First, Gaps: ids.Gaps, Position: first, Via: found.Via, Points: block})
 	s.dataSize += int(size.memory)
-	s.position, s.sent = first+uint64(size.points), s.sent.plus(size)
-	return nil
+	s.sent = s.sent.plus(size)
+	return first, first + uint64(size.points), nil
 }
 
 // lose passes over positions that the journal no longer holds. Those never acknowledged are a loss.
 func (s *stream) lose(first, end uint64) error {
-	if _, err := s.sender.source.Journal.Drop(s.sender.store, first, end, "the journal is damaged"); err != nil {
-		return err
-	}
-	s.position = end
-	return nil
+	_, err := s.sender.source.Journal.Drop(s.sender.store, first, end, "the journal is damaged")
+	return err
 }
 
 // define adds the definitions that the store lacks for a block.
 func (s *stream) define(block vqt.Block, id uint64) {
 	catalog := s.sender.source.Catalog
 	revision := catalog.Revision(id)
-	if s.itemsPrefix != nil && revision == s.itemsRevision && bytes.HasPrefix(block, s.itemsPrefix) {
+	if s.itemsPrefix != nil && revision == s.itemsRevision && s.data.Backlog == s.itemsBacklog && bytes.HasPrefix(block, s.itemsPrefix) {
 		return
 	}
 	s.items, s.itemsPrefix = block.Items(s.items[:0])
-	s.itemsRevision = revision
+	s.itemsRevision, s.itemsBacklog = revision, s.data.Backlog
 	for _, prpID := range s.items {
-		told, known := s.defined[prpID]
+		key := definitionKey{prpID, s.data.Backlog}
+		told, known := s.defined[key]
 		if known && told.revision == revision {
 			continue
 		}
 		item := catalog.Describe(prpID, id)
 		digest := maphash.Comparable(s.seed, [2]string{item.Path, item.Properties})
-		s.defined[prpID] = definition{revision, digest}
+		s.defined[key] = definition{revision, digest}
 		if known && told.digest == digest {
 			continue
 		}
@@ -148,6 +190,6 @@ func (s *stream) define(block vqt.Block, id uint64) {
 func (s *stream) flush() {
 	if len(s.data.Items)+len(s.data.Blocks) > 0 {
 		s.sender.source.Network.SendFlow(s.host, &pb.Flow{Store: s.sender.store, Generation: s.generation, Body: &pb.Flow_Data{Data: s.data}})
-		s.data, s.dataSize = &pb.Data{}, 0
+		s.data, s.dataSize = &pb.Data{Backlog: s.data.Backlog}, 0
 	}
 }

@@ -11,9 +11,18 @@ const (
 	Discard = "discard"
 )
 
+// Store is part of the spec of every store that points travel to.
+type Store struct {
+	Priority int `json:"priority" default:"0" min:"-100" max:"100" doc:"On a shared link, the points for a store with a higher priority go first."`
+}
+
+// LinkPriority lets a link read the priority of any spec that embeds a Store.
+func (s Store) LinkPriority() int { return s.Priority }
+
 // Buffer is a store that runs a script.
 type Buffer struct {
 	Common
+	Store
 	Script          string     `json:"script" doc:"Lua source that processes and acknowledges points. In a model file, script_file can name a file that holds it."`
 	Limits          Limits     `json:"limits" doc:"When the script runs and how much waits for it, counted per source."`
 	Processing      Processing `json:"processing" doc:"How the script runs."`

@@ -534,6 +534,7 @@ type Open struct {
 	Ack   *Ack                   `protobuf:"bytes,1,opt,name=ack,proto3" json:"ack,omitempty"`
 	// What need not be sent, although it may not be completed.
 	Received      *v1.Ack `protobuf:"bytes,2,opt,name=received,proto3" json:"received,omitempty"`
+	NewestFirst   bool    `protobuf:"varint,3,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -582,6 +583,13 @@ func (x *Open) GetReceived() *v1.Ack {
 	return nil
 }
 
+func (x *Open) GetNewestFirst() bool {
+	if x != nil {
+		return x.NewestFirst
+	}
+	return false
+}
+
 type Ack struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The latest point acknowledged.
@@ -589,8 +597,10 @@ type Ack struct {
 	PrpId  uint64 `protobuf:"varint,2,opt,name=prp_id,json=prpId,proto3" json:"prp_id,omitempty"`
 	SafId  uint64 `protobuf:"varint,3,opt,name=saf_id,json=safId,proto3" json:"saf_id,omitempty"`
 	// The epochs and ranges that it covers, which is what the journal acts on.
-	Completed     *v1.Ack `protobuf:"bytes,4,opt,name=completed,proto3" json:"completed,omitempty"`
-	Credit        *Credit `protobuf:"bytes,5,opt,name=credit,proto3" json:"credit,omitempty"`
+	Completed *v1.Ack `protobuf:"bytes,4,opt,name=completed,proto3" json:"completed,omitempty"`
+	Credit    *Credit `protobuf:"bytes,5,opt,name=credit,proto3" json:"credit,omitempty"`
+	// Under newest first: the part of the credit that backlog must leave to live points.
+	Reserve       *Credit `protobuf:"bytes,6,opt,name=reserve,proto3" json:"reserve,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -660,6 +670,13 @@ func (x *Ack) GetCredit() *Credit {
 	return nil
 }
 
+func (x *Ack) GetReserve() *Credit {
+	if x != nil {
+		return x.Reserve
+	}
+	return nil
+}
+
 // Credit is how much may be sent in all since the Open.
 type Credit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -724,8 +741,10 @@ func (x *Credit) GetMemory() int64 {
 type Data struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Definitions that hold from the next block on.
-	Items         []*Item  `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
-	Blocks        []*Block `protobuf:"bytes,2,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	Items  []*Item  `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	Blocks []*Block `protobuf:"bytes,2,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	// Under newest first: the flow's other frames may overtake this one, so the two kinds share no definitions.
+	Backlog       bool `protobuf:"varint,3,opt,name=backlog,proto3" json:"backlog,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -772,6 +791,13 @@ func (x *Data) GetBlocks() []*Block {
 		return x.Blocks
 	}
 	return nil
+}
+
+func (x *Data) GetBacklog() bool {
+	if x != nil {
+		return x.Backlog
+	}
+	return false
 }
 
 type Item struct {
@@ -1073,23 +1099,26 @@ const file_penstock_node_v1_link_proto_rawDesc = "" +
 	"\x05as_of\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x123\n" +
 	"\x06cursor\x18\x03 \x01(\v2\x1b.penstock.journal.v1.CursorR\x06cursor\x12\x12\n" +
-	"\x04node\x18\x04 \x01(\x06R\x04node\"e\n" +
+	"\x04node\x18\x04 \x01(\x06R\x04node\"\x88\x01\n" +
 	"\x04Open\x12'\n" +
 	"\x03ack\x18\x01 \x01(\v2\x15.penstock.node.v1.AckR\x03ack\x124\n" +
-	"\breceived\x18\x02 \x01(\v2\x18.penstock.journal.v1.AckR\breceived\"\xb6\x01\n" +
+	"\breceived\x18\x02 \x01(\v2\x18.penstock.journal.v1.AckR\breceived\x12!\n" +
+	"\fnewest_first\x18\x03 \x01(\bR\vnewestFirst\"\xea\x01\n" +
 	"\x03Ack\x12\x17\n" +
 	"\acomp_id\x18\x01 \x01(\x04R\x06compId\x12\x15\n" +
 	"\x06prp_id\x18\x02 \x01(\x04R\x05prpId\x12\x15\n" +
 	"\x06saf_id\x18\x03 \x01(\x04R\x05safId\x126\n" +
 	"\tcompleted\x18\x04 \x01(\v2\x18.penstock.journal.v1.AckR\tcompleted\x120\n" +
-	"\x06credit\x18\x05 \x01(\v2\x18.penstock.node.v1.CreditR\x06credit\"L\n" +
+	"\x06credit\x18\x05 \x01(\v2\x18.penstock.node.v1.CreditR\x06credit\x122\n" +
+	"\areserve\x18\x06 \x01(\v2\x18.penstock.node.v1.CreditR\areserve\"L\n" +
 	"\x06Credit\x12\x16\n" +
 	"\x06points\x18\x01 \x01(\x12R\x06points\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x12R\x04size\x12\x16\n" +
-	"\x06memory\x18\x03 \x01(\x12R\x06memory\"e\n" +
+	"\x06memory\x18\x03 \x01(\x12R\x06memory\"\x7f\n" +
 	"\x04Data\x12,\n" +
 	"\x05items\x18\x01 \x03(\v2\x16.penstock.node.v1.ItemR\x05items\x12/\n" +
-	"\x06blocks\x18\x02 \x03(\v2\x17.penstock.node.v1.BlockR\x06blocks\"Q\n" +
+	"\x06blocks\x18\x02 \x03(\v2\x17.penstock.node.v1.BlockR\x06blocks\x12\x18\n" +
+	"\abacklog\x18\x03 \x01(\bR\abacklog\"Q\n" +
 	"\x04Item\x12\x15\n" +
 	"\x06prp_id\x18\x01 \x01(\x04R\x05prpId\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1e\n" +
@@ -1164,18 +1193,19 @@ var file_penstock_node_v1_link_proto_depIdxs = []int32{
 	15, // 14: penstock.node.v1.Open.received:type_name -> penstock.journal.v1.Ack
 	15, // 15: penstock.node.v1.Ack.completed:type_name -> penstock.journal.v1.Ack
 	8,  // 16: penstock.node.v1.Ack.credit:type_name -> penstock.node.v1.Credit
-	10, // 17: penstock.node.v1.Data.items:type_name -> penstock.node.v1.Item
-	11, // 18: penstock.node.v1.Data.blocks:type_name -> penstock.node.v1.Block
-	13, // 19: penstock.node.v1.Receipts.flows:type_name -> penstock.node.v1.Receipt
-	15, // 20: penstock.node.v1.Receipt.completed:type_name -> penstock.journal.v1.Ack
-	5,  // 21: penstock.node.v1.Receipt.report:type_name -> penstock.node.v1.Report
-	0,  // 22: penstock.node.v1.LinkService.Link:input_type -> penstock.node.v1.Frame
-	0,  // 23: penstock.node.v1.LinkService.Link:output_type -> penstock.node.v1.Frame
-	23, // [23:24] is the sub-list for method output_type
-	22, // [22:23] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	8,  // 17: penstock.node.v1.Ack.reserve:type_name -> penstock.node.v1.Credit
+	10, // 18: penstock.node.v1.Data.items:type_name -> penstock.node.v1.Item
+	11, // 19: penstock.node.v1.Data.blocks:type_name -> penstock.node.v1.Block
+	13, // 20: penstock.node.v1.Receipts.flows:type_name -> penstock.node.v1.Receipt
+	15, // 21: penstock.node.v1.Receipt.completed:type_name -> penstock.journal.v1.Ack
+	5,  // 22: penstock.node.v1.Receipt.report:type_name -> penstock.node.v1.Report
+	0,  // 23: penstock.node.v1.LinkService.Link:input_type -> penstock.node.v1.Frame
+	0,  // 24: penstock.node.v1.LinkService.Link:output_type -> penstock.node.v1.Frame
+	24, // [24:25] is the sub-list for method output_type
+	23, // [23:24] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_link_proto_init() }
