@@ -2,72 +2,15 @@ package model
 
 import (
 	"bytes"
-	"regexp"
+	"crypto/sha256"
 	"slices"
 	"time"
-	"unicode/utf8"
-
-	"google.golang.org/protobuf/proto"
 
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
-// The roles of users.
-const (
-	RoleAdmin  = "admin"
-	RoleViewer = "viewer"
-	RolePusher = "pusher"
-)
-
 // maxField bounds an address, key or hash, which a node could otherwise make too large for a chunk.
 const maxField = 4096
-
-var userName = regexp.MustCompile(`^[\pL\pN._@-]+$`)
-
-func (d *draft) addUser(user *nodev1.User) error {
-	switch role := user.GetRole(); {
-	case !userName.MatchString(user.GetName()) || utf8.RuneCountInString(user.GetName()) > 64:
-		return Invalid("user name %.80q must be 1 to 64 letters, digits or any of . _ @ -", user.GetName())
-	case role != RoleAdmin && role != RoleViewer && role != RolePusher:
-		return Invalid("unknown role %.64q: use %s, %s or %s", role, RoleAdmin, RoleViewer, RolePusher)
-	case len(user.TokenHash) == 0 || len(user.TokenHash) > maxField:
-		return Invalid("the user needs a token's hash")
-	}
-	user = proto.CloneOf(user)
-	if user.Under != "" {
-		var err error
-		if user.Under, err = Clean(user.Under); err != nil {
-			return err
-		}
-		// It need not exist, since a push creates folders, but a slip higher up should show.
-		if !Within(user.Under, MasterPath) && !Within(MasterPath, user.Under) {
-			return d.Missing(user.Under)
-		}
-	}
-	for _, other := range d.users {
-		if proto.Equal(other, user) {
-			return nil
-		}
-		if other.Name == user.Name || bytes.Equal(other.TokenHash, user.TokenHash) {
-			return Refuse(ErrExists, "user %s exists already", other.Name)
-		}
-	}
-	d.ownRegistry()
-	d.users = append(slices.Clip(d.users), user)
-	return nil
-}
-
-// moveUsers lets users keep a subtree that moves.
-func (d *draft) moveUsers(from, to string) {
-	for i, user := range d.users {
-		if Within(user.Under, from) {
-			d.ownRegistry()
-			d.users = slices.Clone(d.users)
-			d.users[i] = proto.CloneOf(user)
-			d.users[i].Under = to + user.Under[len(from):]
-		}
-	}
-}
 
 // issueJoin gives the id of the node that the token is for.
 func (d *draft) issueJoin(issue *nodev1.IssueJoin, now time.Time) (uint64, error) {
@@ -87,11 +30,10 @@ func (d *draft) issueJoin(issue *nodev1.IssueJoin, now time.Time) (uint64, error
 		}
 	}
 	if !bytes.Equal(issue.TokenHash, component.Node.JoinHash) { // or a repeat would make a used token fresh
-		d.updateNode(component, func(n *Node) {
-			if n.JoinHash, n.JoinExpires = issue.TokenHash, issue.Expires.AsTime(); issue.Revoke {
-				n.JoinKey = nil
-			}
-		})
+		d.updateNode(component, func(n *Node) { n.JoinHash, n.JoinExpires = issue.TokenHash, issue.Expires.AsTime() })
+		if issue.Revoke {
+			d.setKey(component.ID, nil)
+		}
 	}
 	return component.ID, nil
 }
@@ -113,7 +55,8 @@ func (d *draft) join(join *nodev1.Join, now time.Time) error {
 	case now.After(node.JoinExpires):
 		return Refuse(ErrDenied, "the join token for %s expired at %s: ask for a new one", component.Path, node.JoinExpires.Format(time.RFC3339))
 	default:
-		d.updateNode(component, func(n *Node) { n.JoinKey, n.JoinExpires = join.Key, time.Time{} })
+		d.updateNode(component, func(n *Node) { n.JoinExpires = time.Time{} })
+		d.setKey(component.ID, join.Key)
 	}
 	if join.Address == "" {
 		return nil
@@ -133,4 +76,26 @@ func (d *draft) announce(id uint64, address string) error {
 		d.updateNode(component, func(n *Node) { n.Address = address })
 	}
 	return nil
+}
+
+// setKey gives a node another key or none, and its component remembers the old one.
+func (d *draft) setKey(id uint64, key []byte) {
+	node := d.ByID(id)
+	d.updateNode(node, func(n *Node) { n.JoinKey = key })
+	if old := node.Node.JoinKey; len(old) > 0 && !bytes.Equal(old, key) {
+		d.updateNode(d.ByID(node.ComponentID()), func(n *Node) { n.formerKeys = append(slices.Clip(n.formerKeys), keyHash(old)) })
+	}
+}
+
+func keyHash(key []byte) []byte {
+	sum := sha256.Sum256(key)
+	return sum[:]
+}
+
+// RevokedKeys gives the SHA-256 of each key that ran a component and no longer does.
+// Servers are checked against these, so that a stale model does not refuse a replacement.
+func (t *Tree) RevokedKeys(component *Object) [][]byte {
+	return slices.DeleteFunc(slices.Clone(component.Node.formerKeys), func(hash []byte) bool {
+		return slices.ContainsFunc(t.NodesOf(component), func(n *Object) bool { return bytes.Equal(keyHash(n.Node.JoinKey), hash) })
+	})
 }

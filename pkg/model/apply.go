@@ -49,6 +49,7 @@ func (d *draft) apply(command *nodev1.Command) (result Result, err error) {
 	case *nodev1.Command_Found:
 		result.Node, err = d.found(body.Found)
 	case *nodev1.Command_Change:
+		d.under = body.Change.GetUnder()
 		err = d.change(body.Change.GetEdits())
 		result.Differences = d.differences
 	case *nodev1.Command_FinishRemoval:
@@ -64,6 +65,8 @@ func (d *draft) apply(command *nodev1.Command) (result Result, err error) {
 		err = d.announce(body.Announce.GetComponent(), body.Announce.GetAddress())
 	case *nodev1.Command_AddUser:
 		err = d.addUser(body.AddUser.GetUser())
+	case *nodev1.Command_ReplaceUser:
+		err = d.replaceUser(body.ReplaceUser)
 	case *nodev1.Command_RemoveMember:
 		err = d.removeMember(body.RemoveMember.GetId())
 	case *nodev1.Command_Recover:

@@ -29,7 +29,7 @@ func (d *draft) change(edits []*penstockv1.Edit) error { return d.changeWithin(M
 func (d *draft) changeWithin(maxObjects int, edits []*penstockv1.Edit) error {
 	var writes []written
 	for _, edit := range parentsFirst(edits) {
-		o, err := d.edit(edit)
+		o, err := d.editWithin(edit)
 		if err == nil {
 			err = d.checkGrowth(maxObjects)
 		}
@@ -117,6 +117,8 @@ func (d *draft) edit(edit *penstockv1.Edit) (*Object, error) {
 		return nil, d.move(old, edit.NewPath)
 	case operation == penstockv1.Operation_OPERATION_REMOVE:
 		return nil, d.remove(old, edit.Force)
+	case operation == penstockv1.Operation_OPERATION_TRUST:
+		return nil, d.trust(old)
 	}
 	return nil, Invalid("unknown operation %s", edit.Operation)
 }

@@ -16,6 +16,7 @@ import (
 type draft struct {
 	Tree
 	before      *Tree
+	under       string // the subtree of a change's author
 	revision    revision
 	differences []*penstockv1.Difference
 	uses        map[uint64]map[string]int64 // changes to Node.archives, by component

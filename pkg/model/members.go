@@ -102,7 +102,8 @@ func (d *draft) removeMember(id uint64) error {
 	case m.Joined() && len(d.Members()) == 1:
 		return Invalid("the master's last node cannot be removed")
 	case m.Joined():
-		d.updateNode(m, func(n *Node) { n.JoinKey, n.JoinHash = nil, nil })
+		d.updateNode(m, func(n *Node) { n.JoinHash = nil })
+		d.setKey(m.ID, nil)
 	}
 	return nil
 }

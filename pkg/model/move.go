@@ -46,6 +46,9 @@ func (d *draft) move(root *Object, to string) error {
 		if o.Path, err = Clean(moved(old.Path)); err != nil {
 			return err
 		}
+		if o.ConfinedTo = moved(o.ConfinedTo); !Within(o.Path, o.ConfinedTo) {
+			o.ConfinedTo = to // it has left that subtree
+		}
 		d.put(&o)
 		d.count(&o, +1)
 		if o.Node != nil {

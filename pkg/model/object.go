@@ -30,6 +30,8 @@ type Object struct {
 	Removing bool
 	// Aliases are further ids, of an item that was created in two places.
 	Aliases []uint64
+	// ConfinedTo, if set, is this path or one above it, and all that scripts at and below the object may reach.
+	ConfinedTo string
 	// Node is nil unless the object is a component.
 	Node *Node
 	// Member is set on one of the master's nodes, counting from 1. It is found only by its id, and is otherwise like the master.
@@ -47,6 +49,8 @@ type Node struct {
 	// JoinKey is the key of the node that last joined.
 	JoinKey []byte
 
+	// formerKeys are the hashes of the keys that once ran the component.
+	formerKeys [][]byte
 	// members are the master's nodes, those to come and those removed too. It has no address or key of its own.
 	members []member
 	// archives counts the component's objects by the set that they name. It
@@ -137,7 +141,7 @@ func (n Node) redacted() *Node {
 func (o *Object) Public() *penstockv1.Object {
 	return &penstockv1.Object{
 		Id: o.ID, Path: o.Path, Kind: string(o.Kind),
-		Properties: schema.Redact(o.Kind, o.Properties), Removing: o.Removing,
+		Properties: schema.Redact(o.Kind, o.Properties), Removing: o.Removing, ConfinedTo: o.ConfinedTo,
 	}
 }
 
@@ -157,7 +161,7 @@ func (o *Object) sets() []kind.DataStoreSet {
 func (o *Object) Proto() *nodev1.Object {
 	p := &nodev1.Object{
 		Id: o.ID, Path: o.Path, Kind: string(o.Kind), Properties: o.Properties,
-		Version: o.Version, Removing: o.Removing, Aliases: o.Aliases,
+		Version: o.Version, Removing: o.Removing, Aliases: o.Aliases, ConfinedTo: o.ConfinedTo,
 	}
 	if o.Node != nil {
 		p.Node = o.Node.proto()
@@ -166,7 +170,7 @@ func (o *Object) Proto() *nodev1.Object {
 }
 
 func (n *Node) proto() *nodev1.Node {
-	p := &nodev1.Node{Address: n.Address, NextItem: n.NextItem, JoinHash: n.JoinHash, JoinKey: n.JoinKey, Archives: n.archives}
+	p := &nodev1.Node{Address: n.Address, NextItem: n.NextItem, JoinHash: n.JoinHash, JoinKey: n.JoinKey, Archives: n.archives, FormerKeys: n.formerKeys}
 	if !n.JoinExpires.IsZero() {
 		p.JoinExpires = timestamppb.New(n.JoinExpires)
 	}
@@ -179,7 +183,7 @@ func (n *Node) proto() *nodev1.Node {
 func nodeFromProto(p *nodev1.Node) *Node {
 	n := &Node{
 		Address: p.GetAddress(), NextItem: p.GetNextItem(),
-		JoinHash: p.GetJoinHash(), JoinKey: p.GetJoinKey(), archives: p.GetArchives(),
+		JoinHash: p.GetJoinHash(), JoinKey: p.GetJoinKey(), archives: p.GetArchives(), formerKeys: p.GetFormerKeys(),
 	}
 	if p.GetJoinExpires() != nil {
 		n.JoinExpires = p.JoinExpires.AsTime()

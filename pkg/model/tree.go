@@ -6,7 +6,6 @@
 package model
 
 import (
-	"bytes"
 	"cmp"
 	"iter"
 	"slices"
@@ -186,16 +185,6 @@ func (t *Tree) Library(path, name string) (source string, ok bool) {
 		return false
 	})
 	return source, ok
-}
-
-// User finds a user by the hash of its token.
-func (t *Tree) User(tokenHash []byte) *nodev1.User {
-	for _, user := range t.users {
-		if bytes.Equal(user.TokenHash, tokenHash) {
-			return user
-		}
-	}
-	return nil
 }
 
 // Authority gives the CA's certificate, and on the master its key.

@@ -17,7 +17,10 @@ const Redacted = "<redacted>"
 // "properties", whose keys no declaration lists.
 var secretKey = regexp.MustCompile(`(?i)password|passwd|passphrase|secret|token$|credential|jaas|(api|private|access).?key|key\.pem|ssl_key|oauthbearer\.config`)
 
-// Redact replaces each secret with Redacted. Properties that cannot be read give none.
+// login matches an address with a login in it, which makes a secret of any entry of such a map.
+var login = regexp.MustCompile(`://[^/\s]*@`)
+
+// Redact replaces each secret with Redacted, but leaves a reference to one on the host. Properties that cannot be read give none.
 func Redact(k kind.Name, properties string) string {
 	values, err := parse(properties)
 	if err != nil {
@@ -31,7 +34,7 @@ func Redact(k kind.Name, properties string) string {
 
 func redact(k kind.Name, values map[string]any) (changed bool) {
 	eachSecret(k, values, func(_ string, holder map[string]any, key string) {
-		if holder[key] != "" {
+		if holder[key] != "" && !isReference(holder[key]) {
 			holder[key], changed = Redacted, true
 		}
 	})
@@ -68,26 +71,41 @@ func KeepSecrets(k kind.Name, properties, stored string) (string, error) {
 type secretVisitor func(name string, holder map[string]any, key string)
 
 func eachSecret(k kind.Name, values map[string]any, visit secretVisitor) {
+	eachMember(k, values, func(name string, in *field, holder map[string]any, key string) {
+		if in.child(key).secret || in.isPassThrough() && looksSecret(key, holder[key]) {
+			visit(name, holder, key)
+		}
+	})
+}
+
+// memberVisitor is given each declared member of the section or map in.
+type memberVisitor func(name string, in *field, holder map[string]any, key string)
+
+func eachMember(k kind.Name, values map[string]any, visit memberVisitor) {
 	if d, ok := declarations()[k]; ok {
-		d.root.eachSecret("", values, visit)
+		d.root.eachMember("", values, visit)
 	}
 }
 
-func (f *field) eachSecret(name string, value any, visit secretVisitor) {
+func (f *field) eachMember(name string, value any, visit memberVisitor) {
 	switch v := value.(type) {
 	case []any:
 		for i := 0; f.form == formList && i < len(v); i++ {
-			f.elem.eachSecret(join(name, strconv.Itoa(i)), v[i], visit)
+			f.elem.eachMember(join(name, strconv.Itoa(i)), v[i], visit)
 		}
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(v)) {
-			switch c := f.child(key); {
-			case c == nil:
-			case c.secret, f.form == formMap && f.name == "properties" && secretKey.MatchString(key):
-				visit(join(name, key), v, key)
-			default:
-				c.eachSecret(join(name, key), v[key], visit)
+			if c := f.child(key); c != nil {
+				visit(join(name, key), f, v, key)
+				c.eachMember(join(name, key), v[key], visit)
 			}
 		}
 	}
+}
+
+func (f *field) isPassThrough() bool { return f.form == formMap && f.name == "properties" }
+
+func looksSecret(key string, value any) bool {
+	text, _ := value.(string)
+	return secretKey.MatchString(key) || text == Redacted || login.MatchString(text)
 }

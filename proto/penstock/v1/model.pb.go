@@ -9,6 +9,7 @@ package penstockv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -34,6 +35,8 @@ const (
 	Operation_OPERATION_MOVE Operation = 4
 	// Remove the object and all below it, once nothing is queued there.
 	Operation_OPERATION_REMOVE Operation = 5
+	// Let the scripts at and below the path reach all that the caller may.
+	Operation_OPERATION_TRUST Operation = 6
 )
 
 // Enum value maps for Operation.
@@ -45,6 +48,7 @@ var (
 		3: "OPERATION_SET",
 		4: "OPERATION_MOVE",
 		5: "OPERATION_REMOVE",
+		6: "OPERATION_TRUST",
 	}
 	Operation_value = map[string]int32{
 		"OPERATION_UNSPECIFIED": 0,
@@ -53,6 +57,7 @@ var (
 		"OPERATION_SET":         3,
 		"OPERATION_MOVE":        4,
 		"OPERATION_REMOVE":      5,
+		"OPERATION_TRUST":       6,
 	}
 )
 
@@ -490,7 +495,9 @@ type Object struct {
 	// A JSON object of the properties that were set.
 	Properties string `protobuf:"bytes,4,opt,name=properties,proto3" json:"properties,omitempty"`
 	// The object goes once its queued points are delivered.
-	Removing      bool `protobuf:"varint,5,opt,name=removing,proto3" json:"removing,omitempty"`
+	Removing bool `protobuf:"varint,5,opt,name=removing,proto3" json:"removing,omitempty"`
+	// If set, the only subtree that scripts at and below the object may reach.
+	ConfinedTo    string `protobuf:"bytes,6,opt,name=confined_to,json=confinedTo,proto3" json:"confined_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -560,6 +567,13 @@ func (x *Object) GetRemoving() bool {
 	return false
 }
 
+func (x *Object) GetConfinedTo() string {
+	if x != nil {
+		return x.ConfinedTo
+	}
+	return ""
+}
+
 type ListResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Objects       []*Object              `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
@@ -608,7 +622,9 @@ type CreateJoinTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// Revoke the component's present node, and count what it has queued as dropped.
-	Replace       bool `protobuf:"varint,2,opt,name=replace,proto3" json:"replace,omitempty"`
+	Replace bool `protobuf:"varint,2,opt,name=replace,proto3" json:"replace,omitempty"`
+	// In 7 days, if unset.
+	Expires       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires,proto3" json:"expires,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -657,13 +673,22 @@ func (x *CreateJoinTokenRequest) GetReplace() bool {
 	return false
 }
 
+func (x *CreateJoinTokenRequest) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
 type AddUserRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// "admin", "viewer" or "pusher".
 	Role string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
 	// The subtree that the user may reach; empty for all.
-	Under         string `protobuf:"bytes,3,opt,name=under,proto3" json:"under,omitempty"`
+	Under string `protobuf:"bytes,3,opt,name=under,proto3" json:"under,omitempty"`
+	// Never, if unset.
+	Expires       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires,proto3" json:"expires,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -719,6 +744,329 @@ func (x *AddUserRequest) GetUnder() string {
 	return ""
 }
 
+func (x *AddUserRequest) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
+type ListUsersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListUsersRequest) Reset() {
+	*x = ListUsersRequest{}
+	mi := &file_penstock_v1_model_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListUsersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListUsersRequest) ProtoMessage() {}
+
+func (x *ListUsersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_model_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListUsersRequest.ProtoReflect.Descriptor instead.
+func (*ListUsersRequest) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{10}
+}
+
+type ListUsersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Users         []*User                `protobuf:"bytes,1,rep,name=users,proto3" json:"users,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListUsersResponse) Reset() {
+	*x = ListUsersResponse{}
+	mi := &file_penstock_v1_model_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListUsersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListUsersResponse) ProtoMessage() {}
+
+func (x *ListUsersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_model_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListUsersResponse.ProtoReflect.Descriptor instead.
+func (*ListUsersResponse) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ListUsersResponse) GetUsers() []*User {
+	if x != nil {
+		return x.Users
+	}
+	return nil
+}
+
+type User struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Role    string                 `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
+	Under   string                 `protobuf:"bytes,3,opt,name=under,proto3" json:"under,omitempty"`
+	Expires *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires,proto3" json:"expires,omitempty"`
+	// "active", "expired" or "revoked".
+	State         string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *User) Reset() {
+	*x = User{}
+	mi := &file_penstock_v1_model_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *User) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*User) ProtoMessage() {}
+
+func (x *User) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_model_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use User.ProtoReflect.Descriptor instead.
+func (*User) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *User) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *User) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *User) GetUnder() string {
+	if x != nil {
+		return x.Under
+	}
+	return ""
+}
+
+func (x *User) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
+func (x *User) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+type RenewUserRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// If unset, the old token's expiry stays.
+	Expires       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires,proto3" json:"expires,omitempty"`
+	NeverExpires  bool                   `protobuf:"varint,3,opt,name=never_expires,json=neverExpires,proto3" json:"never_expires,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewUserRequest) Reset() {
+	*x = RenewUserRequest{}
+	mi := &file_penstock_v1_model_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewUserRequest) ProtoMessage() {}
+
+func (x *RenewUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_model_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewUserRequest.ProtoReflect.Descriptor instead.
+func (*RenewUserRequest) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RenewUserRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RenewUserRequest) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
+func (x *RenewUserRequest) GetNeverExpires() bool {
+	if x != nil {
+		return x.NeverExpires
+	}
+	return false
+}
+
+type RevokeUserRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Forget the user too, which frees its name.
+	Remove        bool `protobuf:"varint,2,opt,name=remove,proto3" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeUserRequest) Reset() {
+	*x = RevokeUserRequest{}
+	mi := &file_penstock_v1_model_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeUserRequest) ProtoMessage() {}
+
+func (x *RevokeUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_model_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeUserRequest.ProtoReflect.Descriptor instead.
+func (*RevokeUserRequest) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RevokeUserRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RevokeUserRequest) GetRemove() bool {
+	if x != nil {
+		return x.Remove
+	}
+	return false
+}
+
+type RevokeUserResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where it is not in effect yet.
+	Notes         []string `protobuf:"bytes,1,rep,name=notes,proto3" json:"notes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeUserResponse) Reset() {
+	*x = RevokeUserResponse{}
+	mi := &file_penstock_v1_model_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeUserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeUserResponse) ProtoMessage() {}
+
+func (x *RevokeUserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_model_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeUserResponse.ProtoReflect.Descriptor instead.
+func (*RevokeUserResponse) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *RevokeUserResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
 type TokenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
@@ -730,7 +1078,7 @@ type TokenResponse struct {
 
 func (x *TokenResponse) Reset() {
 	*x = TokenResponse{}
-	mi := &file_penstock_v1_model_proto_msgTypes[10]
+	mi := &file_penstock_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +1090,7 @@ func (x *TokenResponse) String() string {
 func (*TokenResponse) ProtoMessage() {}
 
 func (x *TokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_model_proto_msgTypes[10]
+	mi := &file_penstock_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +1103,7 @@ func (x *TokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenResponse.ProtoReflect.Descriptor instead.
 func (*TokenResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TokenResponse) GetToken() string {
@@ -776,7 +1124,7 @@ var File_penstock_v1_model_proto protoreflect.FileDescriptor
 
 const file_penstock_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x17penstock/v1/model.proto\x12\vpenstock.v1\"\xb7\x02\n" +
+	"\x17penstock/v1/model.proto\x12\vpenstock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x02\n" +
 	"\x04Edit\x124\n" +
 	"\toperation\x18\x01 \x01(\x0e2\x16.penstock.v1.OperationR\toperation\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -813,7 +1161,7 @@ const file_penstock_v1_model_proto_rawDesc = "" +
 	"\x05notes\x18\x02 \x03(\tR\x05notes\"?\n" +
 	"\vListRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1c\n" +
-	"\trecursive\x18\x02 \x01(\bR\trecursive\"|\n" +
+	"\trecursive\x18\x02 \x01(\bR\trecursive\"\x9d\x01\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -821,31 +1169,58 @@ const file_penstock_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"properties\x18\x04 \x01(\tR\n" +
 	"properties\x12\x1a\n" +
-	"\bremoving\x18\x05 \x01(\bR\bremoving\"=\n" +
+	"\bremoving\x18\x05 \x01(\bR\bremoving\x12\x1f\n" +
+	"\vconfined_to\x18\x06 \x01(\tR\n" +
+	"confinedTo\"=\n" +
 	"\fListResponse\x12-\n" +
-	"\aobjects\x18\x01 \x03(\v2\x13.penstock.v1.ObjectR\aobjects\"F\n" +
+	"\aobjects\x18\x01 \x03(\v2\x13.penstock.v1.ObjectR\aobjects\"|\n" +
 	"\x16CreateJoinTokenRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
-	"\areplace\x18\x02 \x01(\bR\areplace\"N\n" +
+	"\areplace\x18\x02 \x01(\bR\areplace\x124\n" +
+	"\aexpires\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"\x84\x01\n" +
 	"\x0eAddUserRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x14\n" +
-	"\x05under\x18\x03 \x01(\tR\x05under\";\n" +
+	"\x05under\x18\x03 \x01(\tR\x05under\x124\n" +
+	"\aexpires\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"\x12\n" +
+	"\x10ListUsersRequest\"<\n" +
+	"\x11ListUsersResponse\x12'\n" +
+	"\x05users\x18\x01 \x03(\v2\x11.penstock.v1.UserR\x05users\"\x90\x01\n" +
+	"\x04User\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04role\x18\x02 \x01(\tR\x04role\x12\x14\n" +
+	"\x05under\x18\x03 \x01(\tR\x05under\x124\n" +
+	"\aexpires\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x14\n" +
+	"\x05state\x18\x05 \x01(\tR\x05state\"\x81\x01\n" +
+	"\x10RenewUserRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
+	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12#\n" +
+	"\rnever_expires\x18\x03 \x01(\bR\fneverExpires\"?\n" +
+	"\x11RevokeUserRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06remove\x18\x02 \x01(\bR\x06remove\"*\n" +
+	"\x12RevokeUserResponse\x12\x14\n" +
+	"\x05notes\x18\x01 \x03(\tR\x05notes\";\n" +
 	"\rTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x14\n" +
-	"\x05notes\x18\x02 \x03(\tR\x05notes*\x8c\x01\n" +
+	"\x05notes\x18\x02 \x03(\tR\x05notes*\xa1\x01\n" +
 	"\tOperation\x12\x19\n" +
 	"\x15OPERATION_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rOPERATION_PUT\x10\x01\x12\x14\n" +
 	"\x10OPERATION_CREATE\x10\x02\x12\x11\n" +
 	"\rOPERATION_SET\x10\x03\x12\x12\n" +
 	"\x0eOPERATION_MOVE\x10\x04\x12\x14\n" +
-	"\x10OPERATION_REMOVE\x10\x052\xac\x02\n" +
+	"\x10OPERATION_REMOVE\x10\x05\x12\x13\n" +
+	"\x0fOPERATION_TRUST\x10\x062\x8f\x04\n" +
 	"\fModelService\x12E\n" +
 	"\x06Change\x12\x1a.penstock.v1.ChangeRequest\x1a\x1b.penstock.v1.ChangeResponse(\x010\x01\x12=\n" +
 	"\x04List\x12\x18.penstock.v1.ListRequest\x1a\x19.penstock.v1.ListResponse0\x01\x12R\n" +
 	"\x0fCreateJoinToken\x12#.penstock.v1.CreateJoinTokenRequest\x1a\x1a.penstock.v1.TokenResponse\x12B\n" +
-	"\aAddUser\x12\x1b.penstock.v1.AddUserRequest\x1a\x1a.penstock.v1.TokenResponseB'Z%penstock/proto/penstock/v1;penstockv1b\x06proto3"
+	"\aAddUser\x12\x1b.penstock.v1.AddUserRequest\x1a\x1a.penstock.v1.TokenResponse\x12J\n" +
+	"\tListUsers\x12\x1d.penstock.v1.ListUsersRequest\x1a\x1e.penstock.v1.ListUsersResponse\x12F\n" +
+	"\tRenewUser\x12\x1d.penstock.v1.RenewUserRequest\x1a\x1a.penstock.v1.TokenResponse\x12M\n" +
+	"\n" +
+	"RevokeUser\x12\x1e.penstock.v1.RevokeUserRequest\x1a\x1f.penstock.v1.RevokeUserResponseB'Z%penstock/proto/penstock/v1;penstockv1b\x06proto3"
 
 var (
 	file_penstock_v1_model_proto_rawDescOnce sync.Once
@@ -860,7 +1235,7 @@ func file_penstock_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_penstock_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_penstock_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_penstock_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_penstock_v1_model_proto_goTypes = []any{
 	(Operation)(0),                 // 0: penstock.v1.Operation
 	(*Edit)(nil),                   // 1: penstock.v1.Edit
@@ -873,29 +1248,47 @@ var file_penstock_v1_model_proto_goTypes = []any{
 	(*ListResponse)(nil),           // 8: penstock.v1.ListResponse
 	(*CreateJoinTokenRequest)(nil), // 9: penstock.v1.CreateJoinTokenRequest
 	(*AddUserRequest)(nil),         // 10: penstock.v1.AddUserRequest
-	(*TokenResponse)(nil),          // 11: penstock.v1.TokenResponse
-	nil,                            // 12: penstock.v1.Edit.LinesEntry
+	(*ListUsersRequest)(nil),       // 11: penstock.v1.ListUsersRequest
+	(*ListUsersResponse)(nil),      // 12: penstock.v1.ListUsersResponse
+	(*User)(nil),                   // 13: penstock.v1.User
+	(*RenewUserRequest)(nil),       // 14: penstock.v1.RenewUserRequest
+	(*RevokeUserRequest)(nil),      // 15: penstock.v1.RevokeUserRequest
+	(*RevokeUserResponse)(nil),     // 16: penstock.v1.RevokeUserResponse
+	(*TokenResponse)(nil),          // 17: penstock.v1.TokenResponse
+	nil,                            // 18: penstock.v1.Edit.LinesEntry
+	(*timestamppb.Timestamp)(nil),  // 19: google.protobuf.Timestamp
 }
 var file_penstock_v1_model_proto_depIdxs = []int32{
 	0,  // 0: penstock.v1.Edit.operation:type_name -> penstock.v1.Operation
-	12, // 1: penstock.v1.Edit.lines:type_name -> penstock.v1.Edit.LinesEntry
+	18, // 1: penstock.v1.Edit.lines:type_name -> penstock.v1.Edit.LinesEntry
 	1,  // 2: penstock.v1.ChangeRequest.edits:type_name -> penstock.v1.Edit
 	4,  // 3: penstock.v1.Difference.properties:type_name -> penstock.v1.PropertyDifference
 	3,  // 4: penstock.v1.ChangeResponse.differences:type_name -> penstock.v1.Difference
 	7,  // 5: penstock.v1.ListResponse.objects:type_name -> penstock.v1.Object
-	2,  // 6: penstock.v1.ModelService.Change:input_type -> penstock.v1.ChangeRequest
-	6,  // 7: penstock.v1.ModelService.List:input_type -> penstock.v1.ListRequest
-	9,  // 8: penstock.v1.ModelService.CreateJoinToken:input_type -> penstock.v1.CreateJoinTokenRequest
-	10, // 9: penstock.v1.ModelService.AddUser:input_type -> penstock.v1.AddUserRequest
-	5,  // 10: penstock.v1.ModelService.Change:output_type -> penstock.v1.ChangeResponse
-	8,  // 11: penstock.v1.ModelService.List:output_type -> penstock.v1.ListResponse
-	11, // 12: penstock.v1.ModelService.CreateJoinToken:output_type -> penstock.v1.TokenResponse
-	11, // 13: penstock.v1.ModelService.AddUser:output_type -> penstock.v1.TokenResponse
-	10, // [10:14] is the sub-list for method output_type
-	6,  // [6:10] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	19, // 6: penstock.v1.CreateJoinTokenRequest.expires:type_name -> google.protobuf.Timestamp
+	19, // 7: penstock.v1.AddUserRequest.expires:type_name -> google.protobuf.Timestamp
+	13, // 8: penstock.v1.ListUsersResponse.users:type_name -> penstock.v1.User
+	19, // 9: penstock.v1.User.expires:type_name -> google.protobuf.Timestamp
+	19, // 10: penstock.v1.RenewUserRequest.expires:type_name -> google.protobuf.Timestamp
+	2,  // 11: penstock.v1.ModelService.Change:input_type -> penstock.v1.ChangeRequest
+	6,  // 12: penstock.v1.ModelService.List:input_type -> penstock.v1.ListRequest
+	9,  // 13: penstock.v1.ModelService.CreateJoinToken:input_type -> penstock.v1.CreateJoinTokenRequest
+	10, // 14: penstock.v1.ModelService.AddUser:input_type -> penstock.v1.AddUserRequest
+	11, // 15: penstock.v1.ModelService.ListUsers:input_type -> penstock.v1.ListUsersRequest
+	14, // 16: penstock.v1.ModelService.RenewUser:input_type -> penstock.v1.RenewUserRequest
+	15, // 17: penstock.v1.ModelService.RevokeUser:input_type -> penstock.v1.RevokeUserRequest
+	5,  // 18: penstock.v1.ModelService.Change:output_type -> penstock.v1.ChangeResponse
+	8,  // 19: penstock.v1.ModelService.List:output_type -> penstock.v1.ListResponse
+	17, // 20: penstock.v1.ModelService.CreateJoinToken:output_type -> penstock.v1.TokenResponse
+	17, // 21: penstock.v1.ModelService.AddUser:output_type -> penstock.v1.TokenResponse
+	12, // 22: penstock.v1.ModelService.ListUsers:output_type -> penstock.v1.ListUsersResponse
+	17, // 23: penstock.v1.ModelService.RenewUser:output_type -> penstock.v1.TokenResponse
+	16, // 24: penstock.v1.ModelService.RevokeUser:output_type -> penstock.v1.RevokeUserResponse
+	18, // [18:25] is the sub-list for method output_type
+	11, // [11:18] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_penstock_v1_model_proto_init() }
@@ -909,7 +1302,7 @@ func file_penstock_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_v1_model_proto_rawDesc), len(file_penstock_v1_model_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,9 @@ const (
 	ModelService_List_FullMethodName            = "/penstock.v1.ModelService/List"
 	ModelService_CreateJoinToken_FullMethodName = "/penstock.v1.ModelService/CreateJoinToken"
 	ModelService_AddUser_FullMethodName         = "/penstock.v1.ModelService/AddUser"
+	ModelService_ListUsers_FullMethodName       = "/penstock.v1.ModelService/ListUsers"
+	ModelService_RenewUser_FullMethodName       = "/penstock.v1.ModelService/RenewUser"
+	ModelService_RevokeUser_FullMethodName      = "/penstock.v1.ModelService/RevokeUser"
 )
 
 // ModelServiceClient is the client API for ModelService service.
@@ -40,6 +43,12 @@ type ModelServiceClient interface {
 	CreateJoinToken(ctx context.Context, in *CreateJoinTokenRequest, opts ...grpc.CallOption) (*TokenResponse, error)
 	// AddUser creates a user and gives its bearer token.
 	AddUser(ctx context.Context, in *AddUserRequest, opts ...grpc.CallOption) (*TokenResponse, error)
+	// ListUsers gives the users that the caller may manage, by name.
+	ListUsers(ctx context.Context, in *ListUsersRequest, opts ...grpc.CallOption) (*ListUsersResponse, error)
+	// RenewUser gives a user a new bearer token in place of its old one, even a revoked one.
+	RenewUser(ctx context.Context, in *RenewUserRequest, opts ...grpc.CallOption) (*TokenResponse, error)
+	// RevokeUser ends a user's token, and the calls that are open with it.
+	RevokeUser(ctx context.Context, in *RevokeUserRequest, opts ...grpc.CallOption) (*RevokeUserResponse, error)
 }
 
 type modelServiceClient struct {
@@ -102,6 +111,36 @@ func (c *modelServiceClient) AddUser(ctx context.Context, in *AddUserRequest, op
 	return out, nil
 }
 
+func (c *modelServiceClient) ListUsers(ctx context.Context, in *ListUsersRequest, opts ...grpc.CallOption) (*ListUsersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListUsersResponse)
+	err := c.cc.Invoke(ctx, ModelService_ListUsers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *modelServiceClient) RenewUser(ctx context.Context, in *RenewUserRequest, opts ...grpc.CallOption) (*TokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TokenResponse)
+	err := c.cc.Invoke(ctx, ModelService_RenewUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *modelServiceClient) RevokeUser(ctx context.Context, in *RevokeUserRequest, opts ...grpc.CallOption) (*RevokeUserResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevokeUserResponse)
+	err := c.cc.Invoke(ctx, ModelService_RevokeUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ModelServiceServer is the server API for ModelService service.
 // All implementations must embed UnimplementedModelServiceServer
 // for forward compatibility.
@@ -117,6 +156,12 @@ type ModelServiceServer interface {
 	CreateJoinToken(context.Context, *CreateJoinTokenRequest) (*TokenResponse, error)
 	// AddUser creates a user and gives its bearer token.
 	AddUser(context.Context, *AddUserRequest) (*TokenResponse, error)
+	// ListUsers gives the users that the caller may manage, by name.
+	ListUsers(context.Context, *ListUsersRequest) (*ListUsersResponse, error)
+	// RenewUser gives a user a new bearer token in place of its old one, even a revoked one.
+	RenewUser(context.Context, *RenewUserRequest) (*TokenResponse, error)
+	// RevokeUser ends a user's token, and the calls that are open with it.
+	RevokeUser(context.Context, *RevokeUserRequest) (*RevokeUserResponse, error)
 	mustEmbedUnimplementedModelServiceServer()
 }
 
@@ -138,6 +183,15 @@ func (UnimplementedModelServiceServer) CreateJoinToken(context.Context, *CreateJ
 }
 func (UnimplementedModelServiceServer) AddUser(context.Context, *AddUserRequest) (*TokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddUser not implemented")
+}
+func (UnimplementedModelServiceServer) ListUsers(context.Context, *ListUsersRequest) (*ListUsersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListUsers not implemented")
+}
+func (UnimplementedModelServiceServer) RenewUser(context.Context, *RenewUserRequest) (*TokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RenewUser not implemented")
+}
+func (UnimplementedModelServiceServer) RevokeUser(context.Context, *RevokeUserRequest) (*RevokeUserResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevokeUser not implemented")
 }
 func (UnimplementedModelServiceServer) mustEmbedUnimplementedModelServiceServer() {}
 func (UnimplementedModelServiceServer) testEmbeddedByValue()                      {}
@@ -214,6 +268,60 @@ func _ModelService_AddUser_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ModelService_ListUsers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListUsersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelServiceServer).ListUsers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ModelService_ListUsers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelServiceServer).ListUsers(ctx, req.(*ListUsersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ModelService_RenewUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenewUserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelServiceServer).RenewUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ModelService_RenewUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelServiceServer).RenewUser(ctx, req.(*RenewUserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ModelService_RevokeUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevokeUserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelServiceServer).RevokeUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ModelService_RevokeUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelServiceServer).RevokeUser(ctx, req.(*RevokeUserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ModelService_ServiceDesc is the grpc.ServiceDesc for ModelService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -228,6 +336,18 @@ var ModelService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "AddUser",
 			Handler:    _ModelService_AddUser_Handler,
+		},
+		{
+			MethodName: "ListUsers",
+			Handler:    _ModelService_ListUsers_Handler,
+		},
+		{
+			MethodName: "RenewUser",
+			Handler:    _ModelService_RenewUser_Handler,
+		},
+		{
+			MethodName: "RevokeUser",
+			Handler:    _ModelService_RevokeUser_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -40,6 +40,7 @@ type Command struct {
 	//	*Command_AddUser
 	//	*Command_RemoveMember
 	//	*Command_Recover
+	//	*Command_ReplaceUser
 	Body isCommand_Body `protobuf_oneof:"body"`
 	// In the log: the version that the command was tried on. It is void on any other.
 	Base          uint64 `protobuf:"varint,15,opt,name=base,proto3" json:"base,omitempty"`
@@ -181,6 +182,15 @@ func (x *Command) GetRecover() *Recover {
 	return nil
 }
 
+func (x *Command) GetReplaceUser() *ReplaceUser {
+	if x != nil {
+		if x, ok := x.Body.(*Command_ReplaceUser); ok {
+			return x.ReplaceUser
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetBase() uint64 {
 	if x != nil {
 		return x.Base
@@ -232,6 +242,10 @@ type Command_Recover struct {
 	Recover *Recover `protobuf:"bytes,11,opt,name=recover,proto3,oneof"`
 }
 
+type Command_ReplaceUser struct {
+	ReplaceUser *ReplaceUser `protobuf:"bytes,12,opt,name=replace_user,json=replaceUser,proto3,oneof"`
+}
+
 func (*Command_Found) isCommand_Body() {}
 
 func (*Command_Change) isCommand_Body() {}
@@ -251,6 +265,8 @@ func (*Command_AddUser) isCommand_Body() {}
 func (*Command_RemoveMember) isCommand_Body() {}
 
 func (*Command_Recover) isCommand_Body() {}
+
+func (*Command_ReplaceUser) isCommand_Body() {}
 
 // Found makes the first objects of a system.
 type Found struct {
@@ -431,8 +447,10 @@ func (x *Recover) GetKey() []byte {
 
 // Change applies all its edits, or none.
 type Change struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Edits         []*v1.Edit             `protobuf:"bytes,1,rep,name=edits,proto3" json:"edits,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Edits []*v1.Edit             `protobuf:"bytes,1,rep,name=edits,proto3" json:"edits,omitempty"`
+	// The subtree of the admin who makes it; empty for all.
+	Under         string `protobuf:"bytes,2,opt,name=under,proto3" json:"under,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -472,6 +490,13 @@ func (x *Change) GetEdits() []*v1.Edit {
 		return x.Edits
 	}
 	return nil
+}
+
+func (x *Change) GetUnder() string {
+	if x != nil {
+		return x.Under
+	}
+	return ""
 }
 
 // FinishRemoval removes an object that has drained, and all below it. It does
@@ -883,21 +908,88 @@ func (x *AddUser) GetUser() *User {
 	return nil
 }
 
+// ReplaceUser puts a user in place of the one of that name, or removes that one.
+type ReplaceUser struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	User  *User                  `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// The user as the proposer saw it; any other makes the command fail. If unset,
+	// the command lets an admin back in, and holds whoever has the name.
+	Old           *User `protobuf:"bytes,3,opt,name=old,proto3" json:"old,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplaceUser) Reset() {
+	*x = ReplaceUser{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplaceUser) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplaceUser) ProtoMessage() {}
+
+func (x *ReplaceUser) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplaceUser.ProtoReflect.Descriptor instead.
+func (*ReplaceUser) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ReplaceUser) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReplaceUser) GetUser() *User {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *ReplaceUser) GetOld() *User {
+	if x != nil {
+		return x.Old
+	}
+	return nil
+}
+
 type User struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// "admin", "viewer" or "pusher".
 	Role string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
 	// The subtree that the user may reach; empty for all.
-	Under         string `protobuf:"bytes,3,opt,name=under,proto3" json:"under,omitempty"`
-	TokenHash     []byte `protobuf:"bytes,4,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
+	Under     string `protobuf:"bytes,3,opt,name=under,proto3" json:"under,omitempty"`
+	TokenHash []byte `protobuf:"bytes,4,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
+	// Checks the passes that are made from the token.
+	PassKey       []byte                 `protobuf:"bytes,5,opt,name=pass_key,json=passKey,proto3" json:"pass_key,omitempty"`
+	Expires       *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expires,proto3" json:"expires,omitempty"`
+	Revoked       bool                   `protobuf:"varint,7,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +1001,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +1014,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *User) GetName() string {
@@ -953,6 +1045,27 @@ func (x *User) GetTokenHash() []byte {
 	return nil
 }
 
+func (x *User) GetPassKey() []byte {
+	if x != nil {
+		return x.PassKey
+	}
+	return nil
+}
+
+func (x *User) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
+func (x *User) GetRevoked() bool {
+	if x != nil {
+		return x.Revoked
+	}
+	return false
+}
+
 // Authority signs the system's certificates.
 type Authority struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -965,7 +1078,7 @@ type Authority struct {
 
 func (x *Authority) Reset() {
 	*x = Authority{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -977,7 +1090,7 @@ func (x *Authority) String() string {
 func (*Authority) ProtoMessage() {}
 
 func (x *Authority) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -990,7 +1103,7 @@ func (x *Authority) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Authority.ProtoReflect.Descriptor instead.
 func (*Authority) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Authority) GetCertificate() []byte {
@@ -1027,7 +1140,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1152,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1165,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Delta) GetSince() uint64 {
@@ -1118,7 +1231,7 @@ type Registry struct {
 
 func (x *Registry) Reset() {
 	*x = Registry{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1243,7 @@ func (x *Registry) String() string {
 func (*Registry) ProtoMessage() {}
 
 func (x *Registry) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1256,7 @@ func (x *Registry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Registry.ProtoReflect.Descriptor instead.
 func (*Registry) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Registry) GetAuthority() *Authority {
@@ -1177,14 +1290,15 @@ type Object struct {
 	Removing   bool                   `protobuf:"varint,6,opt,name=removing,proto3" json:"removing,omitempty"`
 	Aliases    []uint64               `protobuf:"varint,7,rep,packed,name=aliases,proto3" json:"aliases,omitempty"`
 	// For components.
-	Node          *Node `protobuf:"bytes,8,opt,name=node,proto3" json:"node,omitempty"`
+	Node          *Node  `protobuf:"bytes,8,opt,name=node,proto3" json:"node,omitempty"`
+	ConfinedTo    string `protobuf:"bytes,9,opt,name=confined_to,json=confinedTo,proto3" json:"confined_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1196,7 +1310,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1209,7 +1323,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Object) GetId() uint64 {
@@ -1268,6 +1382,13 @@ func (x *Object) GetNode() *Node {
 	return nil
 }
 
+func (x *Object) GetConfinedTo() string {
+	if x != nil {
+		return x.ConfinedTo
+	}
+	return ""
+}
+
 type Node struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Address     string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
@@ -1278,14 +1399,16 @@ type Node struct {
 	// How many of the component's objects name each data store set.
 	Archives map[string]int64 `protobuf:"bytes,6,rep,name=archives,proto3" json:"archives,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// For the master.
-	Members       []*Member `protobuf:"bytes,7,rep,name=members,proto3" json:"members,omitempty"`
+	Members []*Member `protobuf:"bytes,7,rep,name=members,proto3" json:"members,omitempty"`
+	// SHA-256 of each key that once ran the component.
+	FormerKeys    [][]byte `protobuf:"bytes,8,rep,name=former_keys,json=formerKeys,proto3" json:"former_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1297,7 +1420,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1310,7 +1433,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Node) GetAddress() string {
@@ -1362,6 +1485,13 @@ func (x *Node) GetMembers() []*Member {
 	return nil
 }
 
+func (x *Node) GetFormerKeys() [][]byte {
+	if x != nil {
+		return x.FormerKeys
+	}
+	return nil
+}
+
 type Member struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1372,7 +1502,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1514,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +1527,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Member) GetId() uint64 {
@@ -1418,7 +1548,7 @@ var File_penstock_node_v1_model_proto protoreflect.FileDescriptor
 
 const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpenstock/node/v1/model.proto\x12\x10penstock.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17penstock/v1/model.proto\"\xaa\x05\n" +
+	"\x1cpenstock/node/v1/model.proto\x12\x10penstock.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17penstock/v1/model.proto\"\xee\x05\n" +
 	"\aCommand\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12/\n" +
 	"\x05found\x18\x02 \x01(\v2\x17.penstock.node.v1.FoundH\x00R\x05found\x122\n" +
@@ -1432,7 +1562,8 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\badd_user\x18\t \x01(\v2\x19.penstock.node.v1.AddUserH\x00R\aaddUser\x12E\n" +
 	"\rremove_member\x18\n" +
 	" \x01(\v2\x1e.penstock.node.v1.RemoveMemberH\x00R\fremoveMember\x125\n" +
-	"\arecover\x18\v \x01(\v2\x19.penstock.node.v1.RecoverH\x00R\arecover\x12\x12\n" +
+	"\arecover\x18\v \x01(\v2\x19.penstock.node.v1.RecoverH\x00R\arecover\x12B\n" +
+	"\freplace_user\x18\f \x01(\v2\x1d.penstock.node.v1.ReplaceUserH\x00R\vreplaceUser\x12\x12\n" +
 	"\x04base\x18\x0f \x01(\x04R\x04baseB\x06\n" +
 	"\x04body\"\x9c\x01\n" +
 	"\x05Found\x129\n" +
@@ -1445,9 +1576,10 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\aRecover\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\x04R\x06member\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x10\n" +
-	"\x03key\x18\x03 \x01(\fR\x03key\"1\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\"G\n" +
 	"\x06Change\x12'\n" +
-	"\x05edits\x18\x01 \x03(\v2\x11.penstock.v1.EditR\x05edits\"9\n" +
+	"\x05edits\x18\x01 \x03(\v2\x11.penstock.v1.EditR\x05edits\x12\x14\n" +
+	"\x05under\x18\x02 \x01(\tR\x05under\"9\n" +
 	"\rFinishRemoval\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\"{\n" +
@@ -1474,13 +1606,20 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\tcomponent\x18\x01 \x01(\x04R\tcomponent\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\"5\n" +
 	"\aAddUser\x12*\n" +
-	"\x04user\x18\x01 \x01(\v2\x16.penstock.node.v1.UserR\x04user\"c\n" +
+	"\x04user\x18\x01 \x01(\v2\x16.penstock.node.v1.UserR\x04user\"w\n" +
+	"\vReplaceUser\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
+	"\x04user\x18\x02 \x01(\v2\x16.penstock.node.v1.UserR\x04user\x12(\n" +
+	"\x03old\x18\x03 \x01(\v2\x16.penstock.node.v1.UserR\x03old\"\xce\x01\n" +
 	"\x04User\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x14\n" +
 	"\x05under\x18\x03 \x01(\tR\x05under\x12\x1d\n" +
 	"\n" +
-	"token_hash\x18\x04 \x01(\fR\ttokenHash\"?\n" +
+	"token_hash\x18\x04 \x01(\fR\ttokenHash\x12\x19\n" +
+	"\bpass_key\x18\x05 \x01(\fR\apassKey\x124\n" +
+	"\aexpires\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x18\n" +
+	"\arevoked\x18\a \x01(\bR\arevoked\"?\n" +
 	"\tAuthority\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\"\xff\x01\n" +
@@ -1495,7 +1634,7 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\bRegistry\x129\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1b.penstock.node.v1.AuthorityR\tauthority\x12\x17\n" +
 	"\anext_id\x18\x02 \x01(\x04R\x06nextId\x12\x18\n" +
-	"\adropped\x18\x03 \x03(\x04R\adropped\"\xdc\x01\n" +
+	"\adropped\x18\x03 \x03(\x04R\adropped\"\xfd\x01\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -1506,7 +1645,9 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\aversion\x18\x05 \x01(\x04R\aversion\x12\x1a\n" +
 	"\bremoving\x18\x06 \x01(\bR\bremoving\x12\x18\n" +
 	"\aaliases\x18\a \x03(\x04R\aaliases\x12*\n" +
-	"\x04node\x18\b \x01(\v2\x16.penstock.node.v1.NodeR\x04node\"\xe7\x02\n" +
+	"\x04node\x18\b \x01(\v2\x16.penstock.node.v1.NodeR\x04node\x12\x1f\n" +
+	"\vconfined_to\x18\t \x01(\tR\n" +
+	"confinedTo\"\x88\x03\n" +
 	"\x04Node\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1b\n" +
 	"\tnext_item\x18\x02 \x01(\x04R\bnextItem\x12\x1b\n" +
@@ -1514,7 +1655,9 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\bjoin_key\x18\x04 \x01(\fR\ajoinKey\x12=\n" +
 	"\fjoin_expires\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vjoinExpires\x12@\n" +
 	"\barchives\x18\x06 \x03(\v2$.penstock.node.v1.Node.ArchivesEntryR\barchives\x122\n" +
-	"\amembers\x18\a \x03(\v2\x18.penstock.node.v1.MemberR\amembers\x1a;\n" +
+	"\amembers\x18\a \x03(\v2\x18.penstock.node.v1.MemberR\amembers\x12\x1f\n" +
+	"\vformer_keys\x18\b \x03(\fR\n" +
+	"formerKeys\x1a;\n" +
 	"\rArchivesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"D\n" +
@@ -1534,7 +1677,7 @@ func file_penstock_node_v1_model_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_model_proto_rawDescData
 }
 
-var file_penstock_node_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_penstock_node_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_penstock_node_v1_model_proto_goTypes = []any{
 	(*Command)(nil),               // 0: penstock.node.v1.Command
 	(*Found)(nil),                 // 1: penstock.node.v1.Found
@@ -1548,19 +1691,20 @@ var file_penstock_node_v1_model_proto_goTypes = []any{
 	(*Join)(nil),                  // 9: penstock.node.v1.Join
 	(*Announce)(nil),              // 10: penstock.node.v1.Announce
 	(*AddUser)(nil),               // 11: penstock.node.v1.AddUser
-	(*User)(nil),                  // 12: penstock.node.v1.User
-	(*Authority)(nil),             // 13: penstock.node.v1.Authority
-	(*Delta)(nil),                 // 14: penstock.node.v1.Delta
-	(*Registry)(nil),              // 15: penstock.node.v1.Registry
-	(*Object)(nil),                // 16: penstock.node.v1.Object
-	(*Node)(nil),                  // 17: penstock.node.v1.Node
-	(*Member)(nil),                // 18: penstock.node.v1.Member
-	nil,                           // 19: penstock.node.v1.Node.ArchivesEntry
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*v1.Edit)(nil),               // 21: penstock.v1.Edit
+	(*ReplaceUser)(nil),           // 12: penstock.node.v1.ReplaceUser
+	(*User)(nil),                  // 13: penstock.node.v1.User
+	(*Authority)(nil),             // 14: penstock.node.v1.Authority
+	(*Delta)(nil),                 // 15: penstock.node.v1.Delta
+	(*Registry)(nil),              // 16: penstock.node.v1.Registry
+	(*Object)(nil),                // 17: penstock.node.v1.Object
+	(*Node)(nil),                  // 18: penstock.node.v1.Node
+	(*Member)(nil),                // 19: penstock.node.v1.Member
+	nil,                           // 20: penstock.node.v1.Node.ArchivesEntry
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*v1.Edit)(nil),               // 22: penstock.v1.Edit
 }
 var file_penstock_node_v1_model_proto_depIdxs = []int32{
-	20, // 0: penstock.node.v1.Command.time:type_name -> google.protobuf.Timestamp
+	21, // 0: penstock.node.v1.Command.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: penstock.node.v1.Command.found:type_name -> penstock.node.v1.Found
 	4,  // 2: penstock.node.v1.Command.change:type_name -> penstock.node.v1.Change
 	5,  // 3: penstock.node.v1.Command.finish_removal:type_name -> penstock.node.v1.FinishRemoval
@@ -1571,26 +1715,30 @@ var file_penstock_node_v1_model_proto_depIdxs = []int32{
 	11, // 8: penstock.node.v1.Command.add_user:type_name -> penstock.node.v1.AddUser
 	2,  // 9: penstock.node.v1.Command.remove_member:type_name -> penstock.node.v1.RemoveMember
 	3,  // 10: penstock.node.v1.Command.recover:type_name -> penstock.node.v1.Recover
-	13, // 11: penstock.node.v1.Found.authority:type_name -> penstock.node.v1.Authority
-	12, // 12: penstock.node.v1.Found.admin:type_name -> penstock.node.v1.User
-	21, // 13: penstock.node.v1.Change.edits:type_name -> penstock.v1.Edit
-	7,  // 14: penstock.node.v1.RegisterItems.items:type_name -> penstock.node.v1.NewItem
-	20, // 15: penstock.node.v1.IssueJoin.expires:type_name -> google.protobuf.Timestamp
-	12, // 16: penstock.node.v1.AddUser.user:type_name -> penstock.node.v1.User
-	16, // 17: penstock.node.v1.Delta.objects:type_name -> penstock.node.v1.Object
-	15, // 18: penstock.node.v1.Delta.registry:type_name -> penstock.node.v1.Registry
-	12, // 19: penstock.node.v1.Delta.users:type_name -> penstock.node.v1.User
-	13, // 20: penstock.node.v1.Registry.authority:type_name -> penstock.node.v1.Authority
-	17, // 21: penstock.node.v1.Object.node:type_name -> penstock.node.v1.Node
-	20, // 22: penstock.node.v1.Node.join_expires:type_name -> google.protobuf.Timestamp
-	19, // 23: penstock.node.v1.Node.archives:type_name -> penstock.node.v1.Node.ArchivesEntry
-	18, // 24: penstock.node.v1.Node.members:type_name -> penstock.node.v1.Member
-	17, // 25: penstock.node.v1.Member.node:type_name -> penstock.node.v1.Node
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	12, // 11: penstock.node.v1.Command.replace_user:type_name -> penstock.node.v1.ReplaceUser
+	14, // 12: penstock.node.v1.Found.authority:type_name -> penstock.node.v1.Authority
+	13, // 13: penstock.node.v1.Found.admin:type_name -> penstock.node.v1.User
+	22, // 14: penstock.node.v1.Change.edits:type_name -> penstock.v1.Edit
+	7,  // 15: penstock.node.v1.RegisterItems.items:type_name -> penstock.node.v1.NewItem
+	21, // 16: penstock.node.v1.IssueJoin.expires:type_name -> google.protobuf.Timestamp
+	13, // 17: penstock.node.v1.AddUser.user:type_name -> penstock.node.v1.User
+	13, // 18: penstock.node.v1.ReplaceUser.user:type_name -> penstock.node.v1.User
+	13, // 19: penstock.node.v1.ReplaceUser.old:type_name -> penstock.node.v1.User
+	21, // 20: penstock.node.v1.User.expires:type_name -> google.protobuf.Timestamp
+	17, // 21: penstock.node.v1.Delta.objects:type_name -> penstock.node.v1.Object
+	16, // 22: penstock.node.v1.Delta.registry:type_name -> penstock.node.v1.Registry
+	13, // 23: penstock.node.v1.Delta.users:type_name -> penstock.node.v1.User
+	14, // 24: penstock.node.v1.Registry.authority:type_name -> penstock.node.v1.Authority
+	18, // 25: penstock.node.v1.Object.node:type_name -> penstock.node.v1.Node
+	21, // 26: penstock.node.v1.Node.join_expires:type_name -> google.protobuf.Timestamp
+	20, // 27: penstock.node.v1.Node.archives:type_name -> penstock.node.v1.Node.ArchivesEntry
+	19, // 28: penstock.node.v1.Node.members:type_name -> penstock.node.v1.Member
+	18, // 29: penstock.node.v1.Member.node:type_name -> penstock.node.v1.Node
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_model_proto_init() }
@@ -1609,6 +1757,7 @@ func file_penstock_node_v1_model_proto_init() {
 		(*Command_AddUser)(nil),
 		(*Command_RemoveMember)(nil),
 		(*Command_Recover)(nil),
+		(*Command_ReplaceUser)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1616,7 +1765,7 @@ func file_penstock_node_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_model_proto_rawDesc), len(file_penstock_node_v1_model_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

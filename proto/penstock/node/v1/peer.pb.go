@@ -23,11 +23,13 @@ const (
 )
 
 type JoinRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Component     uint64                 `protobuf:"varint,1,opt,name=component,proto3" json:"component,omitempty"`
-	Secret        string                 `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
-	PublicKey     []byte                 `protobuf:"bytes,3,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
-	Address       string                 `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Component uint64                 `protobuf:"varint,1,opt,name=component,proto3" json:"component,omitempty"`
+	Secret    string                 `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	PublicKey []byte                 `protobuf:"bytes,3,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	Address   string                 `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	// Of the secret and the address, by the key.
+	Signature     []byte `protobuf:"bytes,5,opt,name=signature,proto3" json:"signature,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -90,6 +92,13 @@ func (x *JoinRequest) GetAddress() string {
 	return ""
 }
 
+func (x *JoinRequest) GetSignature() []byte {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
 type JoinResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first message, as PEM.
@@ -144,8 +153,10 @@ func (x *JoinResponse) GetDelta() *Delta {
 }
 
 type AnnounceRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Address       string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Address string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// When the caller's certificate expires, in Unix seconds.
+	Expires       int64 `protobuf:"varint,2,opt,name=expires,proto3" json:"expires,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -187,17 +198,105 @@ func (x *AnnounceRequest) GetAddress() string {
 	return ""
 }
 
-type AnnounceResponse struct {
+func (x *AnnounceRequest) GetExpires() int64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
+type RecoverAdminRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Certificate   string                 `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
-	Version       uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoverAdminRequest) Reset() {
+	*x = RecoverAdminRequest{}
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoverAdminRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoverAdminRequest) ProtoMessage() {}
+
+func (x *RecoverAdminRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoverAdminRequest.ProtoReflect.Descriptor instead.
+func (*RecoverAdminRequest) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{3}
+}
+
+type RecoverAdminResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoverAdminResponse) Reset() {
+	*x = RecoverAdminResponse{}
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoverAdminResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoverAdminResponse) ProtoMessage() {}
+
+func (x *RecoverAdminResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoverAdminResponse.ProtoReflect.Descriptor instead.
+func (*RecoverAdminResponse) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RecoverAdminResponse) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+type AnnounceResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the present one will do.
+	Certificate   string `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Version       uint64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AnnounceResponse) Reset() {
 	*x = AnnounceResponse{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[3]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -209,7 +308,7 @@ func (x *AnnounceResponse) String() string {
 func (*AnnounceResponse) ProtoMessage() {}
 
 func (x *AnnounceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[3]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -222,7 +321,7 @@ func (x *AnnounceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnnounceResponse.ProtoReflect.Descriptor instead.
 func (*AnnounceResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{3}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AnnounceResponse) GetCertificate() string {
@@ -248,7 +347,7 @@ type RegisterRequest struct {
 
 func (x *RegisterRequest) Reset() {
 	*x = RegisterRequest{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[4]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -260,7 +359,7 @@ func (x *RegisterRequest) String() string {
 func (*RegisterRequest) ProtoMessage() {}
 
 func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[4]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -273,7 +372,7 @@ func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterRequest.ProtoReflect.Descriptor instead.
 func (*RegisterRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{4}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RegisterRequest) GetItems() []*NewItem {
@@ -293,7 +392,7 @@ type RegisterResponse struct {
 
 func (x *RegisterResponse) Reset() {
 	*x = RegisterResponse{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[5]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +404,7 @@ func (x *RegisterResponse) String() string {
 func (*RegisterResponse) ProtoMessage() {}
 
 func (x *RegisterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[5]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -318,7 +417,7 @@ func (x *RegisterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterResponse.ProtoReflect.Descriptor instead.
 func (*RegisterResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{5}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RegisterResponse) GetVersion() uint64 {
@@ -337,7 +436,7 @@ type WatchModelRequest struct {
 
 func (x *WatchModelRequest) Reset() {
 	*x = WatchModelRequest{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[6]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +448,7 @@ func (x *WatchModelRequest) String() string {
 func (*WatchModelRequest) ProtoMessage() {}
 
 func (x *WatchModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[6]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +461,7 @@ func (x *WatchModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchModelRequest.ProtoReflect.Descriptor instead.
 func (*WatchModelRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{6}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WatchModelRequest) GetSince() uint64 {
@@ -383,7 +482,7 @@ type SetCustomRequest struct {
 
 func (x *SetCustomRequest) Reset() {
 	*x = SetCustomRequest{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[7]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +494,7 @@ func (x *SetCustomRequest) String() string {
 func (*SetCustomRequest) ProtoMessage() {}
 
 func (x *SetCustomRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[7]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +507,7 @@ func (x *SetCustomRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetCustomRequest.ProtoReflect.Descriptor instead.
 func (*SetCustomRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{7}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SetCustomRequest) GetPath() string {
@@ -434,7 +533,7 @@ type SetCustomResponse struct {
 
 func (x *SetCustomResponse) Reset() {
 	*x = SetCustomResponse{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[8]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -446,7 +545,7 @@ func (x *SetCustomResponse) String() string {
 func (*SetCustomResponse) ProtoMessage() {}
 
 func (x *SetCustomResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[8]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -459,7 +558,7 @@ func (x *SetCustomResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetCustomResponse.ProtoReflect.Descriptor instead.
 func (*SetCustomResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{8}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SetCustomResponse) GetVersion() uint64 {
@@ -478,7 +577,7 @@ type AwaitModelRequest struct {
 
 func (x *AwaitModelRequest) Reset() {
 	*x = AwaitModelRequest{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[9]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -490,7 +589,7 @@ func (x *AwaitModelRequest) String() string {
 func (*AwaitModelRequest) ProtoMessage() {}
 
 func (x *AwaitModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[9]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -503,7 +602,7 @@ func (x *AwaitModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitModelRequest.ProtoReflect.Descriptor instead.
 func (*AwaitModelRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{9}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AwaitModelRequest) GetVersion() uint64 {
@@ -521,7 +620,7 @@ type AwaitModelResponse struct {
 
 func (x *AwaitModelResponse) Reset() {
 	*x = AwaitModelResponse{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[10]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -533,7 +632,7 @@ func (x *AwaitModelResponse) String() string {
 func (*AwaitModelResponse) ProtoMessage() {}
 
 func (x *AwaitModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[10]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -546,7 +645,7 @@ func (x *AwaitModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitModelResponse.ProtoReflect.Descriptor instead.
 func (*AwaitModelResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{10}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
 type IdentifyRequest struct {
@@ -557,7 +656,7 @@ type IdentifyRequest struct {
 
 func (x *IdentifyRequest) Reset() {
 	*x = IdentifyRequest{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +668,7 @@ func (x *IdentifyRequest) String() string {
 func (*IdentifyRequest) ProtoMessage() {}
 
 func (x *IdentifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +681,7 @@ func (x *IdentifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyRequest.ProtoReflect.Descriptor instead.
 func (*IdentifyRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{11}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
 type IdentifyResponse struct {
@@ -594,7 +693,7 @@ type IdentifyResponse struct {
 
 func (x *IdentifyResponse) Reset() {
 	*x = IdentifyResponse{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -606,7 +705,7 @@ func (x *IdentifyResponse) String() string {
 func (*IdentifyResponse) ProtoMessage() {}
 
 func (x *IdentifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -619,7 +718,7 @@ func (x *IdentifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyResponse.ProtoReflect.Descriptor instead.
 func (*IdentifyResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{12}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *IdentifyResponse) GetEpoch() uint64 {
@@ -637,7 +736,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +748,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -662,7 +761,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 type InspectResponse struct {
@@ -691,7 +790,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +802,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +815,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *InspectResponse) GetJournal() *v1.JournalStatus {
@@ -801,7 +900,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +912,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +925,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Replica) GetVersion() uint64 {
@@ -859,7 +958,7 @@ type Reports struct {
 
 func (x *Reports) Reset() {
 	*x = Reports{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[16]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +970,7 @@ func (x *Reports) String() string {
 func (*Reports) ProtoMessage() {}
 
 func (x *Reports) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[16]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +983,7 @@ func (x *Reports) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reports.ProtoReflect.Descriptor instead.
 func (*Reports) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Reports) GetBySource() map[uint64]*Report {
@@ -903,7 +1002,7 @@ type Warnings struct {
 
 func (x *Warnings) Reset() {
 	*x = Warnings{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[17]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1014,7 @@ func (x *Warnings) String() string {
 func (*Warnings) ProtoMessage() {}
 
 func (x *Warnings) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[17]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1027,7 @@ func (x *Warnings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warnings.ProtoReflect.Descriptor instead.
 func (*Warnings) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Warnings) GetList() []string {
@@ -952,7 +1051,7 @@ type LookupRequest struct {
 
 func (x *LookupRequest) Reset() {
 	*x = LookupRequest{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[18]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -964,7 +1063,7 @@ func (x *LookupRequest) String() string {
 func (*LookupRequest) ProtoMessage() {}
 
 func (x *LookupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[18]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -977,7 +1076,7 @@ func (x *LookupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupRequest.ProtoReflect.Descriptor instead.
 func (*LookupRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LookupRequest) GetObject() isLookupRequest_Object {
@@ -1046,7 +1145,7 @@ type LookupResponse struct {
 
 func (x *LookupResponse) Reset() {
 	*x = LookupResponse{}
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[19]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1157,7 @@ func (x *LookupResponse) String() string {
 func (*LookupResponse) ProtoMessage() {}
 
 func (x *LookupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_peer_proto_msgTypes[19]
+	mi := &file_penstock_node_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1170,7 @@ func (x *LookupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupResponse.ProtoReflect.Descriptor instead.
 func (*LookupResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_penstock_node_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *LookupResponse) GetObjects() []*v1.Object {
@@ -1085,18 +1184,23 @@ var File_penstock_node_v1_peer_proto protoreflect.FileDescriptor
 
 const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x1bpenstock/node/v1/peer.proto\x12\x10penstock.node.v1\x1a\x1cpenstock/node/v1/aside.proto\x1a\x1bpenstock/node/v1/link.proto\x1a\x1cpenstock/node/v1/model.proto\x1a\x17penstock/v1/model.proto\x1a\x18penstock/v1/status.proto\"|\n" +
+	"\x1bpenstock/node/v1/peer.proto\x12\x10penstock.node.v1\x1a\x1cpenstock/node/v1/aside.proto\x1a\x1bpenstock/node/v1/link.proto\x1a\x1cpenstock/node/v1/model.proto\x1a\x17penstock/v1/model.proto\x1a\x18penstock/v1/status.proto\"\x9a\x01\n" +
 	"\vJoinRequest\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\x04R\tcomponent\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\tR\x06secret\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x03 \x01(\fR\tpublicKey\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddress\"_\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x1c\n" +
+	"\tsignature\x18\x05 \x01(\fR\tsignature\"_\n" +
 	"\fJoinResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\tR\vcertificate\x12-\n" +
-	"\x05delta\x18\x02 \x01(\v2\x17.penstock.node.v1.DeltaR\x05delta\"+\n" +
+	"\x05delta\x18\x02 \x01(\v2\x17.penstock.node.v1.DeltaR\x05delta\"E\n" +
 	"\x0fAnnounceRequest\x12\x18\n" +
-	"\aaddress\x18\x01 \x01(\tR\aaddress\"N\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x18\n" +
+	"\aexpires\x18\x02 \x01(\x03R\aexpires\"\x15\n" +
+	"\x13RecoverAdminRequest\",\n" +
+	"\x14RecoverAdminResponse\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\"N\n" +
 	"\x10AnnounceResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\tR\vcertificate\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\"B\n" +
@@ -1167,13 +1271,14 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\x0eLookupResponse\x12-\n" +
 	"\aobjects\x18\x01 \x03(\v2\x13.penstock.v1.ObjectR\aobjects2V\n" +
 	"\vJoinService\x12G\n" +
-	"\x04Join\x12\x1d.penstock.node.v1.JoinRequest\x1a\x1e.penstock.node.v1.JoinResponse0\x012\xd9\x02\n" +
+	"\x04Join\x12\x1d.penstock.node.v1.JoinRequest\x1a\x1e.penstock.node.v1.JoinResponse0\x012\xb8\x03\n" +
 	"\rMasterService\x12Q\n" +
 	"\bAnnounce\x12!.penstock.node.v1.AnnounceRequest\x1a\".penstock.node.v1.AnnounceResponse\x12Q\n" +
 	"\bRegister\x12!.penstock.node.v1.RegisterRequest\x1a\".penstock.node.v1.RegisterResponse\x12L\n" +
 	"\n" +
 	"WatchModel\x12#.penstock.node.v1.WatchModelRequest\x1a\x17.penstock.node.v1.Delta0\x01\x12T\n" +
-	"\tSetCustom\x12\".penstock.node.v1.SetCustomRequest\x1a#.penstock.node.v1.SetCustomResponse2\x82\x04\n" +
+	"\tSetCustom\x12\".penstock.node.v1.SetCustomRequest\x1a#.penstock.node.v1.SetCustomResponse\x12]\n" +
+	"\fRecoverAdmin\x12%.penstock.node.v1.RecoverAdminRequest\x1a&.penstock.node.v1.RecoverAdminResponse2\x82\x04\n" +
 	"\vPeerService\x12W\n" +
 	"\n" +
 	"AwaitModel\x12#.penstock.node.v1.AwaitModelRequest\x1a$.penstock.node.v1.AwaitModelResponse\x12Q\n" +
@@ -1196,89 +1301,93 @@ func file_penstock_node_v1_peer_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_peer_proto_rawDescData
 }
 
-var file_penstock_node_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_penstock_node_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_penstock_node_v1_peer_proto_goTypes = []any{
-	(*JoinRequest)(nil),        // 0: penstock.node.v1.JoinRequest
-	(*JoinResponse)(nil),       // 1: penstock.node.v1.JoinResponse
-	(*AnnounceRequest)(nil),    // 2: penstock.node.v1.AnnounceRequest
-	(*AnnounceResponse)(nil),   // 3: penstock.node.v1.AnnounceResponse
-	(*RegisterRequest)(nil),    // 4: penstock.node.v1.RegisterRequest
-	(*RegisterResponse)(nil),   // 5: penstock.node.v1.RegisterResponse
-	(*WatchModelRequest)(nil),  // 6: penstock.node.v1.WatchModelRequest
-	(*SetCustomRequest)(nil),   // 7: penstock.node.v1.SetCustomRequest
-	(*SetCustomResponse)(nil),  // 8: penstock.node.v1.SetCustomResponse
-	(*AwaitModelRequest)(nil),  // 9: penstock.node.v1.AwaitModelRequest
-	(*AwaitModelResponse)(nil), // 10: penstock.node.v1.AwaitModelResponse
-	(*IdentifyRequest)(nil),    // 11: penstock.node.v1.IdentifyRequest
-	(*IdentifyResponse)(nil),   // 12: penstock.node.v1.IdentifyResponse
-	(*InspectRequest)(nil),     // 13: penstock.node.v1.InspectRequest
-	(*InspectResponse)(nil),    // 14: penstock.node.v1.InspectResponse
-	(*Replica)(nil),            // 15: penstock.node.v1.Replica
-	(*Reports)(nil),            // 16: penstock.node.v1.Reports
-	(*Warnings)(nil),           // 17: penstock.node.v1.Warnings
-	(*LookupRequest)(nil),      // 18: penstock.node.v1.LookupRequest
-	(*LookupResponse)(nil),     // 19: penstock.node.v1.LookupResponse
-	nil,                        // 20: penstock.node.v1.InspectResponse.FlowsEntry
-	nil,                        // 21: penstock.node.v1.InspectResponse.ActorsEntry
-	nil,                        // 22: penstock.node.v1.InspectResponse.ShelfEntry
-	nil,                        // 23: penstock.node.v1.InspectResponse.ReportsEntry
-	nil,                        // 24: penstock.node.v1.InspectResponse.WarningsEntry
-	nil,                        // 25: penstock.node.v1.Reports.BySourceEntry
-	(*Delta)(nil),              // 26: penstock.node.v1.Delta
-	(*NewItem)(nil),            // 27: penstock.node.v1.NewItem
-	(*v1.JournalStatus)(nil),   // 28: penstock.v1.JournalStatus
-	(*v1.Object)(nil),          // 29: penstock.v1.Object
-	(*v1.FlowStatus)(nil),      // 30: penstock.v1.FlowStatus
-	(*v1.ObjectStatus)(nil),    // 31: penstock.v1.ObjectStatus
-	(*ShelfTally)(nil),         // 32: penstock.node.v1.ShelfTally
-	(*Report)(nil),             // 33: penstock.node.v1.Report
-	(*ListShelfRequest)(nil),   // 34: penstock.node.v1.ListShelfRequest
-	(*ClearShelfRequest)(nil),  // 35: penstock.node.v1.ClearShelfRequest
-	(*ShelfEntry)(nil),         // 36: penstock.node.v1.ShelfEntry
-	(*ClearShelfResponse)(nil), // 37: penstock.node.v1.ClearShelfResponse
+	(*JoinRequest)(nil),          // 0: penstock.node.v1.JoinRequest
+	(*JoinResponse)(nil),         // 1: penstock.node.v1.JoinResponse
+	(*AnnounceRequest)(nil),      // 2: penstock.node.v1.AnnounceRequest
+	(*RecoverAdminRequest)(nil),  // 3: penstock.node.v1.RecoverAdminRequest
+	(*RecoverAdminResponse)(nil), // 4: penstock.node.v1.RecoverAdminResponse
+	(*AnnounceResponse)(nil),     // 5: penstock.node.v1.AnnounceResponse
+	(*RegisterRequest)(nil),      // 6: penstock.node.v1.RegisterRequest
+	(*RegisterResponse)(nil),     // 7: penstock.node.v1.RegisterResponse
+	(*WatchModelRequest)(nil),    // 8: penstock.node.v1.WatchModelRequest
+	(*SetCustomRequest)(nil),     // 9: penstock.node.v1.SetCustomRequest
+	(*SetCustomResponse)(nil),    // 10: penstock.node.v1.SetCustomResponse
+	(*AwaitModelRequest)(nil),    // 11: penstock.node.v1.AwaitModelRequest
+	(*AwaitModelResponse)(nil),   // 12: penstock.node.v1.AwaitModelResponse
+	(*IdentifyRequest)(nil),      // 13: penstock.node.v1.IdentifyRequest
+	(*IdentifyResponse)(nil),     // 14: penstock.node.v1.IdentifyResponse
+	(*InspectRequest)(nil),       // 15: penstock.node.v1.InspectRequest
+	(*InspectResponse)(nil),      // 16: penstock.node.v1.InspectResponse
+	(*Replica)(nil),              // 17: penstock.node.v1.Replica
+	(*Reports)(nil),              // 18: penstock.node.v1.Reports
+	(*Warnings)(nil),             // 19: penstock.node.v1.Warnings
+	(*LookupRequest)(nil),        // 20: penstock.node.v1.LookupRequest
+	(*LookupResponse)(nil),       // 21: penstock.node.v1.LookupResponse
+	nil,                          // 22: penstock.node.v1.InspectResponse.FlowsEntry
+	nil,                          // 23: penstock.node.v1.InspectResponse.ActorsEntry
+	nil,                          // 24: penstock.node.v1.InspectResponse.ShelfEntry
+	nil,                          // 25: penstock.node.v1.InspectResponse.ReportsEntry
+	nil,                          // 26: penstock.node.v1.InspectResponse.WarningsEntry
+	nil,                          // 27: penstock.node.v1.Reports.BySourceEntry
+	(*Delta)(nil),                // 28: penstock.node.v1.Delta
+	(*NewItem)(nil),              // 29: penstock.node.v1.NewItem
+	(*v1.JournalStatus)(nil),     // 30: penstock.v1.JournalStatus
+	(*v1.Object)(nil),            // 31: penstock.v1.Object
+	(*v1.FlowStatus)(nil),        // 32: penstock.v1.FlowStatus
+	(*v1.ObjectStatus)(nil),      // 33: penstock.v1.ObjectStatus
+	(*ShelfTally)(nil),           // 34: penstock.node.v1.ShelfTally
+	(*Report)(nil),               // 35: penstock.node.v1.Report
+	(*ListShelfRequest)(nil),     // 36: penstock.node.v1.ListShelfRequest
+	(*ClearShelfRequest)(nil),    // 37: penstock.node.v1.ClearShelfRequest
+	(*ShelfEntry)(nil),           // 38: penstock.node.v1.ShelfEntry
+	(*ClearShelfResponse)(nil),   // 39: penstock.node.v1.ClearShelfResponse
 }
 var file_penstock_node_v1_peer_proto_depIdxs = []int32{
-	26, // 0: penstock.node.v1.JoinResponse.delta:type_name -> penstock.node.v1.Delta
-	27, // 1: penstock.node.v1.RegisterRequest.items:type_name -> penstock.node.v1.NewItem
-	28, // 2: penstock.node.v1.InspectResponse.journal:type_name -> penstock.v1.JournalStatus
-	20, // 3: penstock.node.v1.InspectResponse.flows:type_name -> penstock.node.v1.InspectResponse.FlowsEntry
-	21, // 4: penstock.node.v1.InspectResponse.actors:type_name -> penstock.node.v1.InspectResponse.ActorsEntry
-	22, // 5: penstock.node.v1.InspectResponse.shelf:type_name -> penstock.node.v1.InspectResponse.ShelfEntry
-	23, // 6: penstock.node.v1.InspectResponse.reports:type_name -> penstock.node.v1.InspectResponse.ReportsEntry
-	24, // 7: penstock.node.v1.InspectResponse.warnings:type_name -> penstock.node.v1.InspectResponse.WarningsEntry
-	15, // 8: penstock.node.v1.InspectResponse.replica:type_name -> penstock.node.v1.Replica
-	25, // 9: penstock.node.v1.Reports.by_source:type_name -> penstock.node.v1.Reports.BySourceEntry
-	29, // 10: penstock.node.v1.LookupResponse.objects:type_name -> penstock.v1.Object
-	30, // 11: penstock.node.v1.InspectResponse.FlowsEntry.value:type_name -> penstock.v1.FlowStatus
-	31, // 12: penstock.node.v1.InspectResponse.ActorsEntry.value:type_name -> penstock.v1.ObjectStatus
-	32, // 13: penstock.node.v1.InspectResponse.ShelfEntry.value:type_name -> penstock.node.v1.ShelfTally
-	16, // 14: penstock.node.v1.InspectResponse.ReportsEntry.value:type_name -> penstock.node.v1.Reports
-	17, // 15: penstock.node.v1.InspectResponse.WarningsEntry.value:type_name -> penstock.node.v1.Warnings
-	33, // 16: penstock.node.v1.Reports.BySourceEntry.value:type_name -> penstock.node.v1.Report
+	28, // 0: penstock.node.v1.JoinResponse.delta:type_name -> penstock.node.v1.Delta
+	29, // 1: penstock.node.v1.RegisterRequest.items:type_name -> penstock.node.v1.NewItem
+	30, // 2: penstock.node.v1.InspectResponse.journal:type_name -> penstock.v1.JournalStatus
+	22, // 3: penstock.node.v1.InspectResponse.flows:type_name -> penstock.node.v1.InspectResponse.FlowsEntry
+	23, // 4: penstock.node.v1.InspectResponse.actors:type_name -> penstock.node.v1.InspectResponse.ActorsEntry
+	24, // 5: penstock.node.v1.InspectResponse.shelf:type_name -> penstock.node.v1.InspectResponse.ShelfEntry
+	25, // 6: penstock.node.v1.InspectResponse.reports:type_name -> penstock.node.v1.InspectResponse.ReportsEntry
+	26, // 7: penstock.node.v1.InspectResponse.warnings:type_name -> penstock.node.v1.InspectResponse.WarningsEntry
+	17, // 8: penstock.node.v1.InspectResponse.replica:type_name -> penstock.node.v1.Replica
+	27, // 9: penstock.node.v1.Reports.by_source:type_name -> penstock.node.v1.Reports.BySourceEntry
+	31, // 10: penstock.node.v1.LookupResponse.objects:type_name -> penstock.v1.Object
+	32, // 11: penstock.node.v1.InspectResponse.FlowsEntry.value:type_name -> penstock.v1.FlowStatus
+	33, // 12: penstock.node.v1.InspectResponse.ActorsEntry.value:type_name -> penstock.v1.ObjectStatus
+	34, // 13: penstock.node.v1.InspectResponse.ShelfEntry.value:type_name -> penstock.node.v1.ShelfTally
+	18, // 14: penstock.node.v1.InspectResponse.ReportsEntry.value:type_name -> penstock.node.v1.Reports
+	19, // 15: penstock.node.v1.InspectResponse.WarningsEntry.value:type_name -> penstock.node.v1.Warnings
+	35, // 16: penstock.node.v1.Reports.BySourceEntry.value:type_name -> penstock.node.v1.Report
 	0,  // 17: penstock.node.v1.JoinService.Join:input_type -> penstock.node.v1.JoinRequest
 	2,  // 18: penstock.node.v1.MasterService.Announce:input_type -> penstock.node.v1.AnnounceRequest
-	4,  // 19: penstock.node.v1.MasterService.Register:input_type -> penstock.node.v1.RegisterRequest
-	6,  // 20: penstock.node.v1.MasterService.WatchModel:input_type -> penstock.node.v1.WatchModelRequest
-	7,  // 21: penstock.node.v1.MasterService.SetCustom:input_type -> penstock.node.v1.SetCustomRequest
-	9,  // 22: penstock.node.v1.PeerService.AwaitModel:input_type -> penstock.node.v1.AwaitModelRequest
-	11, // 23: penstock.node.v1.PeerService.Identify:input_type -> penstock.node.v1.IdentifyRequest
-	13, // 24: penstock.node.v1.PeerService.Inspect:input_type -> penstock.node.v1.InspectRequest
-	18, // 25: penstock.node.v1.PeerService.Lookup:input_type -> penstock.node.v1.LookupRequest
-	34, // 26: penstock.node.v1.PeerService.ListShelf:input_type -> penstock.node.v1.ListShelfRequest
-	35, // 27: penstock.node.v1.PeerService.ClearShelf:input_type -> penstock.node.v1.ClearShelfRequest
-	1,  // 28: penstock.node.v1.JoinService.Join:output_type -> penstock.node.v1.JoinResponse
-	3,  // 29: penstock.node.v1.MasterService.Announce:output_type -> penstock.node.v1.AnnounceResponse
-	5,  // 30: penstock.node.v1.MasterService.Register:output_type -> penstock.node.v1.RegisterResponse
-	26, // 31: penstock.node.v1.MasterService.WatchModel:output_type -> penstock.node.v1.Delta
-	8,  // 32: penstock.node.v1.MasterService.SetCustom:output_type -> penstock.node.v1.SetCustomResponse
-	10, // 33: penstock.node.v1.PeerService.AwaitModel:output_type -> penstock.node.v1.AwaitModelResponse
-	12, // 34: penstock.node.v1.PeerService.Identify:output_type -> penstock.node.v1.IdentifyResponse
-	14, // 35: penstock.node.v1.PeerService.Inspect:output_type -> penstock.node.v1.InspectResponse
-	19, // 36: penstock.node.v1.PeerService.Lookup:output_type -> penstock.node.v1.LookupResponse
-	36, // 37: penstock.node.v1.PeerService.ListShelf:output_type -> penstock.node.v1.ShelfEntry
-	37, // 38: penstock.node.v1.PeerService.ClearShelf:output_type -> penstock.node.v1.ClearShelfResponse
-	28, // [28:39] is the sub-list for method output_type
-	17, // [17:28] is the sub-list for method input_type
+	6,  // 19: penstock.node.v1.MasterService.Register:input_type -> penstock.node.v1.RegisterRequest
+	8,  // 20: penstock.node.v1.MasterService.WatchModel:input_type -> penstock.node.v1.WatchModelRequest
+	9,  // 21: penstock.node.v1.MasterService.SetCustom:input_type -> penstock.node.v1.SetCustomRequest
+	3,  // 22: penstock.node.v1.MasterService.RecoverAdmin:input_type -> penstock.node.v1.RecoverAdminRequest
+	11, // 23: penstock.node.v1.PeerService.AwaitModel:input_type -> penstock.node.v1.AwaitModelRequest
+	13, // 24: penstock.node.v1.PeerService.Identify:input_type -> penstock.node.v1.IdentifyRequest
+	15, // 25: penstock.node.v1.PeerService.Inspect:input_type -> penstock.node.v1.InspectRequest
+	20, // 26: penstock.node.v1.PeerService.Lookup:input_type -> penstock.node.v1.LookupRequest
+	36, // 27: penstock.node.v1.PeerService.ListShelf:input_type -> penstock.node.v1.ListShelfRequest
+	37, // 28: penstock.node.v1.PeerService.ClearShelf:input_type -> penstock.node.v1.ClearShelfRequest
+	1,  // 29: penstock.node.v1.JoinService.Join:output_type -> penstock.node.v1.JoinResponse
+	5,  // 30: penstock.node.v1.MasterService.Announce:output_type -> penstock.node.v1.AnnounceResponse
+	7,  // 31: penstock.node.v1.MasterService.Register:output_type -> penstock.node.v1.RegisterResponse
+	28, // 32: penstock.node.v1.MasterService.WatchModel:output_type -> penstock.node.v1.Delta
+	10, // 33: penstock.node.v1.MasterService.SetCustom:output_type -> penstock.node.v1.SetCustomResponse
+	4,  // 34: penstock.node.v1.MasterService.RecoverAdmin:output_type -> penstock.node.v1.RecoverAdminResponse
+	12, // 35: penstock.node.v1.PeerService.AwaitModel:output_type -> penstock.node.v1.AwaitModelResponse
+	14, // 36: penstock.node.v1.PeerService.Identify:output_type -> penstock.node.v1.IdentifyResponse
+	16, // 37: penstock.node.v1.PeerService.Inspect:output_type -> penstock.node.v1.InspectResponse
+	21, // 38: penstock.node.v1.PeerService.Lookup:output_type -> penstock.node.v1.LookupResponse
+	38, // 39: penstock.node.v1.PeerService.ListShelf:output_type -> penstock.node.v1.ShelfEntry
+	39, // 40: penstock.node.v1.PeerService.ClearShelf:output_type -> penstock.node.v1.ClearShelfResponse
+	29, // [29:41] is the sub-list for method output_type
+	17, // [17:29] is the sub-list for method input_type
 	17, // [17:17] is the sub-list for extension type_name
 	17, // [17:17] is the sub-list for extension extendee
 	0,  // [0:17] is the sub-list for field type_name
@@ -1292,7 +1401,7 @@ func file_penstock_node_v1_peer_proto_init() {
 	file_penstock_node_v1_aside_proto_init()
 	file_penstock_node_v1_link_proto_init()
 	file_penstock_node_v1_model_proto_init()
-	file_penstock_node_v1_peer_proto_msgTypes[18].OneofWrappers = []any{
+	file_penstock_node_v1_peer_proto_msgTypes[20].OneofWrappers = []any{
 		(*LookupRequest_Path)(nil),
 		(*LookupRequest_Id)(nil),
 		(*LookupRequest_ChildrenOf)(nil),
@@ -1303,7 +1412,7 @@ func file_penstock_node_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_peer_proto_rawDesc), len(file_penstock_node_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -132,10 +132,11 @@ var JoinService_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	MasterService_Announce_FullMethodName   = "/penstock.node.v1.MasterService/Announce"
-	MasterService_Register_FullMethodName   = "/penstock.node.v1.MasterService/Register"
-	MasterService_WatchModel_FullMethodName = "/penstock.node.v1.MasterService/WatchModel"
-	MasterService_SetCustom_FullMethodName  = "/penstock.node.v1.MasterService/SetCustom"
+	MasterService_Announce_FullMethodName     = "/penstock.node.v1.MasterService/Announce"
+	MasterService_Register_FullMethodName     = "/penstock.node.v1.MasterService/Register"
+	MasterService_WatchModel_FullMethodName   = "/penstock.node.v1.MasterService/WatchModel"
+	MasterService_SetCustom_FullMethodName    = "/penstock.node.v1.MasterService/SetCustom"
+	MasterService_RecoverAdmin_FullMethodName = "/penstock.node.v1.MasterService/RecoverAdmin"
 )
 
 // MasterServiceClient is the client API for MasterService service.
@@ -144,7 +145,7 @@ const (
 //
 // MasterService is what components ask of the master.
 type MasterServiceClient interface {
-	// Announce tells the caller's address, and renews its certificate.
+	// Announce tells the caller's address, and renews its certificate if that is due.
 	Announce(ctx context.Context, in *AnnounceRequest, opts ...grpc.CallOption) (*AnnounceResponse, error)
 	// Register tells of items that the caller created.
 	Register(ctx context.Context, in *RegisterRequest, opts ...grpc.CallOption) (*RegisterResponse, error)
@@ -152,6 +153,8 @@ type MasterServiceClient interface {
 	WatchModel(ctx context.Context, in *WatchModelRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Delta], error)
 	// SetCustom changes an object's custom properties, for a script.
 	SetCustom(ctx context.Context, in *SetCustomRequest, opts ...grpc.CallOption) (*SetCustomResponse, error)
+	// RecoverAdmin gives a node of the master a new token for the user admin.
+	RecoverAdmin(ctx context.Context, in *RecoverAdminRequest, opts ...grpc.CallOption) (*RecoverAdminResponse, error)
 }
 
 type masterServiceClient struct {
@@ -211,13 +214,23 @@ func (c *masterServiceClient) SetCustom(ctx context.Context, in *SetCustomReques
 	return out, nil
 }
 
+func (c *masterServiceClient) RecoverAdmin(ctx context.Context, in *RecoverAdminRequest, opts ...grpc.CallOption) (*RecoverAdminResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecoverAdminResponse)
+	err := c.cc.Invoke(ctx, MasterService_RecoverAdmin_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MasterServiceServer is the server API for MasterService service.
 // All implementations must embed UnimplementedMasterServiceServer
 // for forward compatibility.
 //
 // MasterService is what components ask of the master.
 type MasterServiceServer interface {
-	// Announce tells the caller's address, and renews its certificate.
+	// Announce tells the caller's address, and renews its certificate if that is due.
 	Announce(context.Context, *AnnounceRequest) (*AnnounceResponse, error)
 	// Register tells of items that the caller created.
 	Register(context.Context, *RegisterRequest) (*RegisterResponse, error)
@@ -225,6 +238,8 @@ type MasterServiceServer interface {
 	WatchModel(*WatchModelRequest, grpc.ServerStreamingServer[Delta]) error
 	// SetCustom changes an object's custom properties, for a script.
 	SetCustom(context.Context, *SetCustomRequest) (*SetCustomResponse, error)
+	// RecoverAdmin gives a node of the master a new token for the user admin.
+	RecoverAdmin(context.Context, *RecoverAdminRequest) (*RecoverAdminResponse, error)
 	mustEmbedUnimplementedMasterServiceServer()
 }
 
@@ -246,6 +261,9 @@ func (UnimplementedMasterServiceServer) WatchModel(*WatchModelRequest, grpc.Serv
 }
 func (UnimplementedMasterServiceServer) SetCustom(context.Context, *SetCustomRequest) (*SetCustomResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetCustom not implemented")
+}
+func (UnimplementedMasterServiceServer) RecoverAdmin(context.Context, *RecoverAdminRequest) (*RecoverAdminResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RecoverAdmin not implemented")
 }
 func (UnimplementedMasterServiceServer) mustEmbedUnimplementedMasterServiceServer() {}
 func (UnimplementedMasterServiceServer) testEmbeddedByValue()                       {}
@@ -333,6 +351,24 @@ func _MasterService_SetCustom_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _MasterService_RecoverAdmin_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecoverAdminRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServiceServer).RecoverAdmin(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MasterService_RecoverAdmin_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServiceServer).RecoverAdmin(ctx, req.(*RecoverAdminRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // MasterService_ServiceDesc is the grpc.ServiceDesc for MasterService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -351,6 +387,10 @@ var MasterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SetCustom",
 			Handler:    _MasterService_SetCustom_Handler,
+		},
+		{
+			MethodName: "RecoverAdmin",
+			Handler:    _MasterService_RecoverAdmin_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
