@@ -121,7 +121,7 @@ func (p *producer) pipeline(ctx context.Context, job *driver.Job, poll <-chan ti
 		}
 		switch {
 		case is(err, ck.ErrMsgSizeTooLarge):
-			job.Reject(i, fmt.Sprintf("too large: %d bytes exceed message_max_bytes", size))
+			job.Reject(i, fmt.Sprintf("too large: %d bytes exceed the producer's message.max.bytes (message_max_bytes)", size))
 			continue
 		case err != nil:
 			// An earlier message's report, if there is one, tells the cause better.
