@@ -9,6 +9,7 @@ import (
 	"penstock/integration/history"
 	"penstock/integration/witness"
 	"penstock/pkg/client"
+	api "penstock/proto/penstock/v1"
 )
 
 func TestStepsOfTheClockChangeNoOrderAndExpireNothing(t *testing.T) {
@@ -37,4 +38,17 @@ func TestStepsOfTheClockChangeNoOrderAndExpireNothing(t *testing.T) {
 	}
 	s.ctl("enable", late)
 	s.verify(history.Allow{})
+}
+
+func TestAPointWithNoTimeGetsTheNodesClock(t *testing.T) {
+	s, now := newSite(t, logEach), time.Now().AddDate(1, 0, 0)
+	s.stop(line)
+	s.nodes[line].Now = func() time.Time { return now }
+	s.start(line)
+	c := s.client(line)
+	_, err := api.NewPointServiceClient(c.Conn()).Push(t.Context(), &api.PushRequest{Points: []*api.Point{{Item: "flow"}}})
+	s.check(err)
+	got, err := c.Read(t.Context(), line+"/flow")
+	s.check(err)
+	expect(s, "the time", got.Time.UnixNano(), now.UnixNano())
 }
