@@ -104,10 +104,10 @@ func (r rig) suffer(first, second *trap) {
 		n.starve()
 	}
 	for _, step := range r.steps() {
-		if step(); first.sprung != nil {
+		if step(); first.sprung.Load() {
 			break
 		}
-		if n.start(); first.sprung != nil {
+		if n.start(); first.sprung.Load() {
 			break
 		}
 		r.work(allTurns)
@@ -165,7 +165,7 @@ func TestCrashAtEveryStep(t *testing.T) {
 		step, fault := 1+i/3%steps, [...]crashfs.Fault{crashfs.Kill, crashfs.PowerCut, crashfs.PowerCut}[i%3]
 		first := crashAt(step, fault)
 		playRig(t, site, fmt.Sprintf("%s at step %d", fault, step), i, func(r rig) { r.suffer(first, nil) })
-		if first.sprung == nil {
+		if !first.sprung.Load() {
 			t.Errorf("the run has no step %d", step)
 		}
 	})
@@ -180,7 +180,7 @@ func TestCrashAgainAtEveryStepOfTheRecovery(t *testing.T) {
 		for again := uint64(1); !t.Failed(); again++ {
 			second := crashAt(again, crashfs.PowerCut)
 			name := fmt.Sprintf("%s at step %d, and a power cut at step %d of the recovery", fault, step, again)
-			if playRig(t, site, name, i, func(r rig) { r.suffer(crashAt(step, fault), second) }); second.sprung == nil {
+			if playRig(t, site, name, i, func(r rig) { r.suffer(crashAt(step, fault), second) }); !second.sprung.Load() {
 				break
 			}
 			runs.Add(1)
@@ -328,7 +328,7 @@ func TestCrashJustAfterASegmentIsDeleted(t *testing.T) {
 				return after
 			}}
 			r.node.setTrap(cut)
-			if r.sleep(time.Second); cut.sprung == nil {
+			if r.sleep(time.Second); !cut.sprung.Load() {
 				r.check(fmt.Errorf("none of %d segments was deleted", before))
 			}
 			r.heal()

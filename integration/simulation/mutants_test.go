@@ -113,7 +113,7 @@ func mutants() []mutant {
 		},
 		{
 			"a removal does not wait for a source that is cut off", "Seeds", "status/object.go",
-			"return c.Path + \" cannot be reached, and may hold points\"", "continue",
+			"if !current[c.ID] || !s.answered[c.ID] {", "if !current[c.ID] || !s.answered[c.ID] {\ncontinue",
 		},
 	}
 }

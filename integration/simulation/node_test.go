@@ -46,8 +46,8 @@ type trap struct {
 	// It strikes the nth call of those that match.
 	n     int
 	match func(crashfs.Op) bool
-	// sprung is the call that it struck.
-	sprung *crashfs.Call
+
+	sprung atomic.Bool
 }
 
 // life is what the disk needs to know of a process, from before its journal opens.
@@ -141,7 +141,8 @@ func (n *node) intercept(call crashfs.Call) crashfs.Fault {
 	defer n.mu.Unlock()
 	if t := n.trap; t != nil && t.match(call.Op) {
 		if t.n--; t.n == 0 {
-			n.trap, t.sprung = nil, &call
+			n.trap = nil
+			t.sprung.Store(true)
 			if t.fault == crashfs.PowerCut || t.fault == crashfs.Kill {
 				life.dead.Store(true)
 			}
