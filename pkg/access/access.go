@@ -6,10 +6,9 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
-	"strings"
+	"time"
 
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
 	"penstock/pkg/identity"
@@ -30,37 +29,69 @@ const (
 	Edit Right = "change"
 )
 
-const header = "authorization"
+// The states of a user.
+const (
+	Active  = "active"
+	Expired = "expired"
+	Revoked = "revoked"
+)
+
+// State says whether a user's token counts at some time.
+func State(user *nodev1.User, now time.Time) string {
+	switch {
+	case user.Revoked:
+		return Revoked
+	case user.Expires != nil && !now.Before(user.Expires.AsTime()):
+		return Expired
+	}
+	return Active
+}
 
 // Caller is a user or a component.
 type Caller struct {
 	User      *nodev1.User
 	Component *model.Object
+	// Relayed says that a node makes the call, for itself or for the user.
+	Relayed bool
+
+	tree *model.Tree
 }
 
-// Identify goes by the bearer token if the call has one, else by the certificate.
+// Identify finds the caller of a call that Admit let in, as of a model.
 func Identify(ctx context.Context, tree *model.Tree) (Caller, error) {
-	if values := metadata.ValueFromIncomingContext(ctx, header); len(values) > 0 {
-		scheme, token, _ := strings.Cut(values[0], " ")
-		if !strings.EqualFold(scheme, "Bearer") {
-			return Caller{}, model.Refuse(ErrUnknown, `the authorization must read "Bearer TOKEN"`)
-		}
-		if user := tree.User(identity.Hash(strings.TrimSpace(token))); user != nil {
-			return Caller{User: user}, nil
-		}
-		return Caller{}, model.Refuse(ErrUnknown, "the bearer token is wrong: no user of this system has it")
-	}
-	cert := Certificate(ctx)
-	if cert == nil {
+	c, ok := ctx.Value(credentialKey{}).(credential)
+	if !ok {
 		return Caller{}, model.Refuse(ErrUnknown, `the call has no token: send "authorization: Bearer TOKEN"`)
 	}
+	if c.certificate != nil {
+		component, err := componentOf(tree, c.certificate)
+		return Caller{Component: component, Relayed: true, tree: tree}, err
+	}
+	user := tree.User(c.tokenHash)
+	if user == nil {
+		return Caller{}, wrongToken()
+	}
+	switch State(user, c.now()) {
+	case Revoked:
+		return Caller{}, model.Refuse(ErrUnknown, "the token of user %s was revoked", user.Name)
+	case Expired:
+		return Caller{}, model.Refuse(ErrUnknown, "the token of user %s expired at %s", user.Name, user.Expires.AsTime().Format(time.RFC3339))
+	}
+	return Caller{User: user, Relayed: c.token == ""}, nil
+}
+
+func wrongToken() error {
+	return model.Refuse(ErrUnknown, "the bearer token is wrong: no user of this system has it")
+}
+
+func componentOf(tree *model.Tree, cert *x509.Certificate) (*model.Object, error) {
 	switch c := tree.ByID(identity.Node(cert)); {
 	case c == nil || c.Node == nil:
-		return Caller{}, model.Refuse(ErrUnknown, "the calling node's component is not in the model: it may have been removed")
+		return nil, model.Refuse(ErrUnknown, "the calling node's component is not in the model: it may have been removed")
 	case !bytes.Equal(c.Node.JoinKey, cert.RawSubjectPublicKeyInfo):
-		return Caller{}, model.Refuse(ErrUnknown, "this node no longer runs %s: it was replaced, or another has since joined", c.Path)
+		return nil, model.Refuse(ErrUnknown, "this node no longer runs %s: it was replaced, or another has since joined", c.Path)
 	default:
-		return Caller{Component: c}, nil
+		return c, nil
 	}
 }
 
@@ -83,21 +114,31 @@ func Component(ctx context.Context, tree *model.Tree) (*model.Object, error) {
 	return caller.Component, err
 }
 
-// Check identifies the caller, and refuses one who lacks a right at a path.
-func Check(ctx context.Context, tree *model.Tree, right Right, path string) (Caller, error) {
+// User identifies a caller who must be a user.
+func User(ctx context.Context, tree *model.Tree) (Caller, error) {
 	caller, err := Identify(ctx, tree)
+	if err == nil && caller.User == nil {
+		err = model.Refuse(model.ErrDenied, "only users may make this call")
+	}
+	return caller, err
+}
+
+// Check identifies a user, and refuses one who lacks a right at a path.
+func Check(ctx context.Context, tree *model.Tree, right Right, path string) (Caller, error) {
+	caller, err := User(ctx, tree)
 	if err == nil {
 		err = caller.May(right, path)
 	}
 	return caller, err
 }
 
-// May refuses a caller who lacks a right at a clean path. Components act for users whom they have checked, but edit nothing.
+// May refuses a caller who lacks a right at a clean path. A component has every right
+// in its own subtree, where a call admits components at all, and views what its scripts may.
 func (c Caller) May(right Right, path string) error {
 	switch user := c.User; {
-	case user == nil && right == Edit:
-		return model.Refuse(model.ErrDenied, "only a user may change the model")
+	case user == nil && (model.Within(path, c.Component.Path) || right == View && c.tree.Reaches(c.Component, path)):
 	case user == nil:
+		return model.Refuse(model.ErrDenied, "%s speaks only for itself and those below it, and may not %s %s", c.Component.Path, right, path)
 	case user.Role != model.RoleAdmin && user.Role != map[Right]string{Push: model.RolePusher, View: model.RoleViewer}[right]:
 		return model.Refuse(model.ErrDenied, "user %s is a %s, and may not %s %s", user.Name, user.Role, right, path)
 	case !model.Within(path, user.Under):
@@ -115,10 +156,4 @@ func (c Caller) Scope(path string) (string, error) {
 		return model.SystemPath, nil
 	}
 	return model.Clean(path)
-}
-
-// OnBehalf gives the context for passing a call on with its caller's token. A call
-// with none gets an empty one, or it would pass as this node's own.
-func OnBehalf(ctx context.Context) context.Context {
-	return metadata.AppendToOutgoingContext(ctx, header, append(metadata.ValueFromIncomingContext(ctx, header), "")[0])
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"sync"
+	"sync/atomic"
 
 	"penstock/pkg/model"
 	api "penstock/proto/penstock/v1"
@@ -43,10 +44,11 @@ type Troupe struct {
 
 // role is an actor with its latest Run or Rest.
 type role struct {
-	actor  Actor
-	object *model.Object // nil at rest
-	stop   context.CancelFunc
-	done   chan struct{}
+	actor   Actor
+	object  *model.Object // nil at rest
+	stop    context.CancelFunc
+	done    chan struct{}
+	waiting atomic.Pointer[Waiting]
 }
 
 // NewTroupe makes actors with cast, which gives nil for an object that needs none. The end of term ends every Run.
@@ -111,7 +113,7 @@ func (r *role) restart(term context.Context, object *model.Object) {
 		if <-previous; object == nil {
 			r.actor.Rest()
 		} else {
-			r.actor.Run(ctx, object)
+			r.run(ctx, object)
 		}
 	}()
 }
@@ -123,6 +125,9 @@ func (t *Troupe) All() map[uint64]Actor {
 	actors := map[uint64]Actor{}
 	for id, r := range t.roles {
 		actors[id] = r.actor
+		if waiting := r.waiting.Load(); waiting != nil {
+			actors[id] = waiting
+		}
 	}
 	return actors
 }

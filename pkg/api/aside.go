@@ -15,6 +15,7 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 
 	"penstock/pkg/access"
+	"penstock/pkg/actor"
 	"penstock/pkg/aside"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
@@ -39,6 +40,14 @@ func (n *Node) shelves(ctx context.Context, store *model.Object) *shelves {
 	return s
 }
 
+// asking gives the context of a call to a holder. Only the store's host may ask in its own name.
+func (s *shelves) asking(ctx context.Context) context.Context {
+	if s.Model.Tree().Owner(s.store.Path).ID == s.Self {
+		return ctx
+	}
+	return access.OnBehalf(ctx)
+}
+
 // list yields the entries with those ids, or all. One that two hosts have set aside comes once.
 func (s *shelves) list(ctx context.Context, ids []uint64, outline bool) iter.Seq2[*nodev1.ShelfEntry, error] {
 	return func(yield func(*nodev1.ShelfEntry, error) bool) {
@@ -47,7 +56,7 @@ func (s *shelves) list(ctx context.Context, ids []uint64, outline bool) iter.Seq
 		req, seen := &nodev1.ListShelfRequest{Store: s.store.ID, Ids: ids, Outline: outline}, map[uint64]bool{}
 		for _, holder := range s.holders {
 			// A script's message may be larger than any request.
-			stream, err := nodev1.NewPeerServiceClient(s.Conn(holder.ID)).ListShelf(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
+			stream, err := nodev1.NewPeerServiceClient(s.Conn(holder.ID)).ListShelf(s.asking(ctx), req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 			for err == nil {
 				var entry *nodev1.ShelfEntry
 				if entry, err = stream.Recv(); err == nil && !seen[entry.Aside.Id] {
@@ -90,7 +99,7 @@ func (s *shelves) clear(ctx context.Context, ids []uint64, replayed bool) (uint6
 	var cleared []uint64
 	for _, holder := range s.holders {
 		req := &nodev1.ClearShelfRequest{Store: s.store.ID, Ids: ids, Replayed: replayed}
-		answer, err := nodev1.NewPeerServiceClient(s.Conn(holder.ID)).ClearShelf(ctx, req)
+		answer, err := nodev1.NewPeerServiceClient(s.Conn(holder.ID)).ClearShelf(s.asking(ctx), req)
 		if err != nil {
 			return 0, err
 		}
@@ -186,12 +195,16 @@ func (s *statuses) desk(ctx context.Context, store *model.Object) (*aside.Desk, 
 	if !s.Model.Tree().Enabled(store.Path) {
 		return nil, refusal(store, errors.New("it is disabled: enable it first"))
 	}
-	actor, ok := s.Local.Troupe.All()[store.ID].(aside.Store)
+	running := s.Local.Troupe.All()[store.ID]
+	if waiting, ok := running.(*actor.Waiting); ok {
+		return nil, refusal(store, waiting.Cause)
+	}
+	keeper, ok := running.(aside.Store)
 	if !ok {
 		return nil, refusal(store, errors.New("it sets nothing aside"))
 	}
 	for deadline, tick := time.Now().Add(startPatience), time.Tick(10*time.Millisecond); ; <-tick {
-		desk, err := actor.Desk(store)
+		desk, err := keeper.Desk(store)
 		if !errors.Is(err, aside.ErrStarting) || ctx.Err() != nil || time.Now().After(deadline) {
 			return desk, refusal(store, err)
 		}
@@ -206,8 +219,27 @@ func refusal(store *model.Object, err error) error {
 	return grpcstatus.Error(codes.FailedPrecondition, aside.Brief(fmt.Sprintf("%s: %v", store.Path, err)))
 }
 
+// shelved finds a store for a node that asks for a user with the right, or in whose subtree it is.
+// It gives nil for a removed one, whose entries are swept.
+func (s *peers) shelved(ctx context.Context, right access.Right, id uint64) (*model.Object, access.Caller, error) {
+	tree := s.Model.Tree()
+	caller, err := access.Identify(ctx, tree)
+	switch store := tree.ByID(id); {
+	case err != nil:
+		return nil, caller, err
+	case !caller.Relayed:
+		return nil, caller, model.Refuse(model.ErrDenied, "only nodes may make this call")
+	case store == nil:
+		return nil, caller, nil
+	case caller.Component != nil: // what its scripts may view does not count
+		return store, caller, caller.May(access.Edit, store.Path)
+	default:
+		return store, caller, caller.May(right, store.Path)
+	}
+}
+
 func (s *peers) ListShelf(req *nodev1.ListShelfRequest, stream grpc.ServerStreamingServer[nodev1.ShelfEntry]) error {
-	if _, err := access.Component(stream.Context(), s.Model.Tree()); err != nil {
+	if store, _, err := s.shelved(stream.Context(), access.View, req.Store); err != nil || store == nil {
 		return err
 	}
 	for entry, err := range s.Shelf.List(req.Store, req.Ids) {
@@ -225,10 +257,12 @@ func (s *peers) ListShelf(req *nodev1.ListShelfRequest, stream grpc.ServerStream
 }
 
 func (s *peers) ClearShelf(ctx context.Context, req *nodev1.ClearShelfRequest) (*nodev1.ClearShelfResponse, error) {
-	tree, answer := s.Model.Tree(), &nodev1.ClearShelfResponse{}
-	_, err := access.Component(ctx, tree)
-	switch store := tree.ByID(req.Store); {
-	case err != nil, store == nil: // a removed store's entries are swept
+	answer := &nodev1.ClearShelfResponse{}
+	store, caller, err := s.shelved(ctx, access.Edit, req.Store)
+	switch {
+	case err != nil, store == nil:
+	case req.Replayed && caller.Component == nil:
+		err = model.Refuse(model.ErrDenied, "only a store's host can say that entries were replayed")
 	case req.Replayed:
 		answer.Ids, err = s.Shelf.Replayed(store.ID, req.Ids)
 	default:

@@ -42,11 +42,9 @@ func (s *peers) Inspect(ctx context.Context, _ *nodev1.InspectRequest) (*nodev1.
 }
 
 func (s *peers) Lookup(req *nodev1.LookupRequest, stream grpc.ServerStreamingServer[nodev1.LookupResponse]) error {
-	tree := s.Model.Tree()
-	if s.Master != nil {
-		tree = s.Master.Cluster.Tree()
-	}
-	if _, err := access.Component(stream.Context(), tree); err != nil {
+	tree := s.newest()
+	caller, err := access.Component(stream.Context(), tree)
+	if err != nil {
 		return err
 	}
 	var found []*model.Object
@@ -56,12 +54,12 @@ func (s *peers) Lookup(req *nodev1.LookupRequest, stream grpc.ServerStreamingSer
 	case *nodev1.LookupRequest_Id:
 		found = append(found, tree.ByID(object.Id))
 	case *nodev1.LookupRequest_Path:
-		if id := s.Ingest.LocalID(object.Path); id != 0 && tree.Get(object.Path) == nil {
-			unlisted := &pb.Object{Id: id, Path: object.Path, Kind: string(kind.ItemKind)}
-			return stream.Send(&nodev1.LookupResponse{Objects: []*pb.Object{unlisted}})
+		o := tree.Get(object.Path)
+		if id := s.Ingest.LocalID(object.Path); id != 0 && o == nil { // the master has yet to list it
+			o = &model.Object{ID: id, Path: object.Path, Kind: kind.ItemKind}
 		}
-		found = append(found, tree.Get(object.Path))
+		found = append(found, o)
 	}
-	found = slices.DeleteFunc(found, func(o *model.Object) bool { return o == nil })
+	found = slices.DeleteFunc(found, func(o *model.Object) bool { return o == nil || !tree.Reaches(caller, o.Path) })
 	return sendObjects(slices.Values(found), func(chunk []*pb.Object) error { return stream.Send(&nodev1.LookupResponse{Objects: chunk}) })
 }

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
+	"strings"
 
 	"google.golang.org/grpc"
 
 	"penstock/pkg/access"
 	"penstock/pkg/ingest"
+	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/push"
 	"penstock/pkg/vqt"
@@ -31,8 +32,9 @@ type points struct {
 
 // pusher takes the requests of one call.
 type pusher struct {
+	*Node
 	caller   access.Caller
-	now      func() time.Time
+	buffer   uint64 // whose script the latest request of a component is for, if any
 	stream   *push.Stream
 	names    wire.Names
 	batch    vqt.Batch
@@ -52,41 +54,70 @@ func (n *Node) newPusher(ctx context.Context) (*pusher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &pusher{caller: caller, now: n.Now, stream: n.NewStream(ctx, func(path string, owner uint64) error {
-		// Nodes that disagree about the owner would pass a push back and forth.
-		if caller.Component != nil && owner != n.Self {
-			return fmt.Errorf("%w: they differ on who owns %s", ingest.ErrNotOwner, path)
-		}
-		return caller.May(access.Push, path)
-	})}, nil
+	p := &pusher{Node: n, caller: caller}
+	p.stream = n.NewStream(access.OnBehalf(ctx), p.allow)
+	return p, nil
+}
+
+func (p *pusher) allow(path string, owner uint64) error {
+	// Nodes that disagree about the owner would pass a push back and forth.
+	if p.caller.Relayed && owner != p.Self {
+		return fmt.Errorf("%w: they differ on who owns %s", ingest.ErrNotOwner, path)
+	}
+	if tree := p.Model.Tree(); p.buffer != 0 && tree.ByID(p.buffer) != nil && model.Within(path, tree.Reach(tree.ByID(p.buffer).Path)) {
+		return nil
+	}
+	return p.caller.May(access.Push, path)
+}
+
+// noteBuffer refuses a component's write for a script that it does not run.
+func (p *pusher) noteBuffer(via []uint64) error {
+	if p.buffer = 0; len(via) == 0 {
+		return nil
+	}
+	tree := p.Model.Tree()
+	b := tree.ByID(via[len(via)-1])
+	if b == nil || b.Kind != kind.BufferKind || tree.Owner(b.Path).ID != p.caller.Component.ComponentID() {
+		return fmt.Errorf("%w: they differ on whether %s runs the buffer that writes", ingest.ErrNotOwner, p.caller.Component.Path)
+	}
+	p.buffer = b.ID
+	return nil
 }
 
 func (p *pusher) take(req *pb.PushRequest) taken {
 	origin, err := p.origin(req)
 	if p.batch.Reset(); err == nil {
-		err = wire.Decode(req, p.now().UnixNano(), &p.batch, &p.names)
+		err = wire.Decode(req, p.Now().UnixNano(), &p.batch, &p.names)
 	}
 	if err != nil {
 		return taken{err: model.Invalid("%w", err)}
+	}
+	if err := p.noteBuffer(origin.Via); err != nil {
+		return taken{err: err}
 	}
 	p.requests, p.points = p.requests+1, p.points+uint64(p.batch.Len())
 	receipt, err := p.stream.Send(push.Request{Points: &p.batch, Names: p.names.List, Under: req.Under, Origin: origin})
 	return taken{receipt, p.requests, p.points, err}
 }
 
-// origin keeps each user's sessions apart from the others'.
-func (p *pusher) origin(req *pb.PushRequest) (ingest.Origin, error) {
-	switch {
-	case p.caller.User == nil:
-		return ingest.Origin{Session: req.Session, Batch: req.Batch, Via: req.Via}, nil
-	case req.Session == "":
-		return ingest.Origin{}, nil
-	case len(req.Session) > maxSession:
-		return ingest.Origin{}, fmt.Errorf("the session's name is longer than %d bytes", maxSession)
-	case req.Batch == 0:
-		return ingest.Origin{}, errors.New("a request with a session needs a batch number, from 1 up")
+// origin keeps each user's and each component's sessions apart from the others'.
+func (p *pusher) origin(req *pb.PushRequest) (origin ingest.Origin, err error) {
+	prefix, session := p.caller.User.GetName()+"/", req.Session
+	if c := p.caller.Component; c != nil {
+		prefix, origin.Via = fmt.Sprint(c.ComponentID(), ":"), req.Via
+	} else if p.caller.Relayed {
+		session = strings.TrimPrefix(session, prefix)
 	}
-	return ingest.Origin{Session: p.caller.User.Name + "/" + req.Session, Batch: req.Batch}, nil
+	switch {
+	case session == "":
+	case len(session) > maxSession:
+		err = fmt.Errorf("the session's name is longer than %d bytes", maxSession)
+	case req.Batch == 0:
+		err = errors.New("a request with a session needs a batch number, from 1 up")
+	default:
+		origin.Session, origin.Batch = prefix+session, req.Batch
+	}
+	return origin, err
 }
 
 func (t taken) wait(ctx context.Context) error {

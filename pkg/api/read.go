@@ -30,8 +30,8 @@ func (s *points) Read(ctx context.Context, req *pb.ReadRequest) (*pb.ReadRespons
 	switch {
 	case err != nil:
 		return nil, err
-	case owner.ID != s.Self && caller.User != nil:
-		return pb.NewPointServiceClient(s.Conn(owner.ID)).Read(ctx, &pb.ReadRequest{Path: path})
+	case owner.ID != s.Self && !caller.Relayed:
+		return pb.NewPointServiceClient(s.Conn(owner.ID)).Read(access.OnBehalf(ctx), &pb.ReadRequest{Path: path})
 	case owner.ID != s.Self:
 		return nil, fmt.Errorf("%w: they differ on who owns %s", ingest.ErrNotOwner, path)
 	}
@@ -53,7 +53,7 @@ func (s *points) Read(ctx context.Context, req *pb.ReadRequest) (*pb.ReadRespons
 	return nil, model.Refuse(model.ErrNotFound, "%s has no value yet", path)
 }
 
-// Tail follows every owner at or below the path for a user, and only this node for a component. The path need not exist yet.
+// Tail follows every owner at or below the path for a user, and only this node for another that passes the call on. The path need not exist yet.
 func (s *points) Tail(req *pb.TailRequest, stream grpc.ServerStreamingServer[pb.TailResponse]) error {
 	tree := s.Model.Tree()
 	path, err := model.Resolve(tree.ByID(s.Self).Path, req.Path)
@@ -61,17 +61,20 @@ func (s *points) Tail(req *pb.TailRequest, stream grpc.ServerStreamingServer[pb.
 		return err
 	}
 	path, caller, err := s.viewed(stream.Context(), tree, path)
+	if err == nil {
+		_, err = access.User(stream.Context(), tree)
+	}
 	switch {
 	case err != nil:
 		return err
-	case caller.User == nil:
+	case caller.Relayed:
 		return s.tailOwn(path, stream)
 	case !model.Within(path, model.MasterPath) && path != model.SystemPath:
 		return tree.Missing(path)
 	}
 
 	var tails []grpc.ServerStreamingClient[pb.TailResponse]
-	group, ctx := errgroup.WithContext(stream.Context())
+	group, ctx := errgroup.WithContext(access.OnBehalf(stream.Context()))
 	for _, c := range tree.Nodes() {
 		owns := tree.Owner(path) != nil && c.ComponentID() == tree.Owner(path).ID
 		spare := c.Member > 0 && !s.Links.Reaches(c.ID) && s.Links.Reaches(model.MasterID)

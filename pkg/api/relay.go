@@ -20,7 +20,7 @@ import (
 func (n *Node) relayed(service grpc.ServiceDesc, kept ...string) *grpc.ServiceDesc {
 	streams := slices.Clone(service.Streams)
 	for _, method := range service.Methods {
-		streams = append(streams, grpc.StreamDesc{StreamName: method.MethodName})
+		streams = append(streams, grpc.StreamDesc{StreamName: method.MethodName, ServerStreams: true}) // or gRPC skips the interceptor
 	}
 	for i, s := range streams {
 		if !slices.Contains(kept, s.StreamName) {
@@ -35,6 +35,11 @@ func (n *Node) relayed(service grpc.ServiceDesc, kept ...string) *grpc.ServiceDe
 
 // relay reads all of a call's requests before its first answer. It keeps each message as unknown fields.
 func (n *Node) relay(stream grpc.ServerStream, method string) error {
+	if caller, err := access.User(stream.Context(), n.Model.Tree()); err != nil {
+		return err
+	} else if caller.Relayed {
+		return model.Refuse(model.ErrDenied, "a call for the master is passed on only once")
+	}
 	call, err := n.Conn(model.MasterID).NewStream(access.OnBehalf(stream.Context()), &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method)
 	if err != nil {
 		return err

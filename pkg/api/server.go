@@ -51,7 +51,7 @@ type Node struct {
 	// Member is set on a node of the master.
 	Member  Member
 	Keyring *identity.Keyring
-	// Now is the time of a point that has none.
+	// Now is the time of a point that has none, and that by which tokens expire.
 	Now func() time.Time
 	Log *slog.Logger
 }
@@ -64,7 +64,7 @@ type Member interface {
 	Accept(net.Conn)
 }
 
-// NewServer makes the server for a node's port and its tunnels alike. Each handler identifies its caller.
+// NewServer makes the server for a node's port and its tunnels alike. It admits only known callers, and each handler checks their rights.
 func NewServer(n *Node) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.Creds(n.credentials()),
@@ -73,13 +73,7 @@ func NewServer(n *Node) *grpc.Server {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: PingDelay, Timeout: PingDelay}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: PingDelay / 2, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
-		grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-			answer, err := handle(ctx, req)
-			return answer, translate(err)
-		}),
-		grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-			return translate(handle(service, stream))
-		}),
+		grpc.UnaryInterceptor(n.guardCall), grpc.StreamInterceptor(n.guardStream),
 	)
 	pb.RegisterPointServiceServer(server, &points{Node: n})
 	pb.RegisterStatusServiceServer(server, &statuses{Node: n})

@@ -19,6 +19,7 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/push"
+	"penstock/pkg/schema"
 	"penstock/pkg/script"
 	"penstock/pkg/sink"
 	api "penstock/proto/penstock/v1"
@@ -39,12 +40,13 @@ type Buffer struct {
 	logs  logRing
 	waits waits
 
-	mu     sync.Mutex
-	spec   *kind.Buffer // of the latest Run
-	health *consume.Health
-	sink   sink.Sink   // nil unless one is open
-	broken error       // why the latest Run could not start
-	desk   *aside.Desk // nil unless it consumes
+	mu      sync.Mutex
+	spec    *kind.Buffer // of the latest Run
+	written kind.Buffer  // the same as the model has it, without the host's secrets
+	health  *consume.Health
+	sink    sink.Sink   // nil unless one is open
+	broken  error       // why the latest Run could not start
+	desk    *aside.Desk // nil unless it consumes
 }
 
 // New makes the buffer with that id.
@@ -72,7 +74,8 @@ func Check(spec kind.Spec) (property string, err error) {
 // Run consumes points until ctx ends.
 func (b *Buffer) Run(ctx context.Context, object *model.Object) {
 	spec, log := object.Spec.(*kind.Buffer), b.env.Log.With("buffer", object.Path)
-	health := b.adopt(spec, log)
+	written, _ := schema.Decode(object.Kind, object.Properties) // the model has decoded them before
+	health := b.adopt(spec, written.(*kind.Buffer), log)
 	for ctx.Err() == nil {
 		program, broker, err := b.open(spec, log)
 		if err == nil {
@@ -89,7 +92,7 @@ func (b *Buffer) Run(ctx context.Context, object *model.Object) {
 }
 
 // adopt takes new settings, and gives the record of errors that goes with them.
-func (b *Buffer) adopt(spec *kind.Buffer, log *slog.Logger) *consume.Health {
+func (b *Buffer) adopt(spec, written *kind.Buffer, log *slog.Logger) *consume.Health {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.spec.Processing.SuppressAcks && !spec.Processing.SuppressAcks {
@@ -98,7 +101,7 @@ func (b *Buffer) adopt(spec *kind.Buffer, log *slog.Logger) *consume.Health {
 	if spec.Script != b.spec.Script {
 		b.health = &consume.Health{}
 	}
-	b.spec, b.broken = spec, nil
+	b.spec, b.written, b.broken = spec, *written, nil
 	b.health.Failed = func(err error) {
 		log.Warn("the buffer failed, and holds its points", "error", err)
 		b.logs.add(slog.LevelError, err.Error())
@@ -166,9 +169,9 @@ func (b *Buffer) Desk(object *model.Object) (*aside.Desk, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	wanted := *object.Spec.(*kind.Buffer)
-	wanted.Common = b.spec.Common // a change of which restarts nothing
+	wanted.Common = b.written.Common // a change of which restarts nothing
 	switch {
-	case !reflect.DeepEqual(&wanted, b.spec):
+	case !reflect.DeepEqual(wanted, b.written):
 		return nil, aside.ErrStarting
 	case b.spec.Processing.SuppressAcks:
 		return nil, errors.New("suppress_acks is on, so nothing that the script acknowledges counts")

@@ -72,9 +72,13 @@ func (h *handler) prepare(d *flow.Delivery) {
 		if h.tree = tree; h.librariesChanged() {
 			h.forget()
 		}
+		h.confined = cmp.Or(h.confined, confinement(h.self.Path))
+		if self := tree.ByID(h.self.ID); self != nil {
+			h.confined = confinement(tree.Reach(self.Path))
+		}
 	}
 	if h.instance == nil {
-		config := script.Config{Self: h.self, Host: h, Timeout: h.spec.Processing.Timeout, MaxMemory: int64(h.spec.Processing.MaxMemory)}
+		config := script.Config{Self: cmp.Or(h.confined.show(h.self), h.self.Redacted()), Host: h, Timeout: h.spec.Processing.Timeout, MaxMemory: int64(h.spec.Processing.MaxMemory)}
 		if h.sink != nil {
 			config.Sink = h
 		}
@@ -115,9 +119,6 @@ func (h *handler) Close() {
 	h.forget()
 	h.closeStream()
 }
-
-// Owner implements script.Host. It is as of the call's start, like the paths that values reads.
-func (h *handler) Owner(path string) *model.Object { return h.tree.Owner(path) }
 
 // Library implements script.Host.
 func (h *handler) Library(name string) (source string, ok bool) {

@@ -43,7 +43,7 @@ func (o *objects) begin(items map[uint64]*nodev1.Item) {
 	}
 }
 
-// Object implements script.Host.
+// Object finds an object here or at its owner.
 func (o *objects) Object(ctx context.Context, path string) (*model.Object, error) {
 	tree := o.router.Model.Tree()
 	owner := tree.Owner(path)
@@ -56,7 +56,7 @@ func (o *objects) Object(ctx context.Context, path string) (*model.Object, error
 	return o.fetch(ctx, owner.ID, path, &nodev1.LookupRequest{Object: &nodev1.LookupRequest_Path{Path: path}})
 }
 
-// ObjectByID implements script.Host.
+// ObjectByID finds an object here, in the flow or at the master.
 func (o *objects) ObjectByID(ctx context.Context, id uint64) (_ *model.Object, err error) {
 	item := o.items[model.ValueID(id)]
 	// An id in a backlog may since have been given to another item; the flow knows what it meant.
@@ -107,7 +107,7 @@ func (o *objects) lookUp(ctx context.Context, from uint64, req *nodev1.LookupReq
 	return nil, o.plain(err)
 }
 
-// Children implements script.Host.
+// Children asks their owner, unless they are in this slice.
 func (o *objects) Children(ctx context.Context, path string) ([]*model.Object, error) {
 	tree := o.router.Model.Tree()
 	if owner := tree.Owner(path); owner != nil && !model.Within(path, tree.ByID(o.router.Self).Path) {
@@ -116,7 +116,7 @@ func (o *objects) Children(ctx context.Context, path string) ([]*model.Object, e
 	return tree.Children(path), nil
 }
 
-// Good implements script.Host. An object with no state of its own is good while it is enabled.
+// Good asks for the status. An object with no state of its own is good while it is enabled.
 func (o *objects) Good(ctx context.Context, path string) (bool, error) {
 	tree := o.router.Model.Tree()
 	if object := tree.Get(path); object == nil || !object.Kind.IsComponent() && !object.Kind.IsStore() && !object.Kind.IsSource() {
@@ -126,7 +126,7 @@ func (o *objects) Good(ctx context.Context, path string) (bool, error) {
 	return err == nil && answer.Objects[0].State == actor.Good, o.plain(err)
 }
 
-// SetProperties implements script.Host.
+// SetProperties returns once the change is in effect here.
 func (o *objects) SetProperties(ctx context.Context, path, patch string) error {
 	master := nodev1.NewMasterServiceClient(o.router.Conn(model.MasterID))
 	answer, err := master.SetCustom(ctx, &nodev1.SetCustomRequest{Path: path, Patch: patch})

@@ -2,7 +2,9 @@ package buffer
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"strings"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/sink"
@@ -13,6 +15,8 @@ import (
 func checkSink(spec *kind.Sink) (property string, err error) {
 	switch {
 	case spec == nil:
+	case spec.Kafka != nil && (hasLogin(spec.Kafka.KafkaCluster) || spec.Kafka.Failover != nil && hasLogin(spec.Kafka.Failover.KafkaCluster)):
+		return "sink.kafka", errors.New("bootstrap_servers must not hold a login, which would show in reads and logs: use the sasl section")
 	case spec.Kafka != nil:
 		return "sink.kafka", kafka.Check(*spec.Kafka)
 	case spec.MQTT != nil:
@@ -20,6 +24,8 @@ func checkSink(spec *kind.Sink) (property string, err error) {
 	}
 	return "", nil
 }
+
+func hasLogin(cluster kind.KafkaCluster) bool { return strings.Contains(cluster.BootstrapServers, "@") }
 
 // openSink gives nil if the settings name no broker.
 func openSink(spec *kind.Sink, log *slog.Logger) (sink.Sink, error) {

@@ -31,12 +31,13 @@ type values struct {
 	abort  context.CancelFunc
 	waits  *waits
 
-	tree    *model.Tree
-	alone   bool // as Router.Alone, as of tree
-	via     []uint64
-	targets map[string]*target // by the name that the script used, and by path; as of tree and via
-	paths   []string           // the stream's table of names
-	indexes map[string]uint64
+	tree     *model.Tree
+	confined confinement // as of tree
+	alone    bool        // as Router.Alone, as of tree
+	via      []uint64
+	targets  map[string]*target // by the name that the script used, and by path; as of tree and via
+	paths    []string           // the stream's table of names
+	indexes  map[string]uint64
 
 	// Of the call in progress.
 	call     uint64
@@ -77,6 +78,9 @@ func (v *values) target(name string) (*target, error) {
 		return t, nil
 	}
 	path, owner, err := v.router.Locate(v.tree, "", name)
+	if err == nil {
+		err = v.confined.check(path)
+	}
 	if err != nil {
 		return nil, err
 	}

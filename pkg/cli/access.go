@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -22,40 +24,43 @@ func (a *app) replaceCommand() *cobra.Command {
 }
 
 func (a *app) joinCommand(use, short string, replace bool) *cobra.Command {
-	return &cobra.Command{
-		Use: use, Short: short, Args: arguments(1, 1),
-		RunE: a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			resp, err := penstockv1.NewModelServiceClient(c.Conn()).CreateJoinToken(cmd.Context(), &penstockv1.CreateJoinTokenRequest{Path: args[0], Replace: replace})
-			if err != nil {
-				return err
-			}
-			for _, note := range resp.Notes {
-				report(cmd, note)
-			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), resp.Token)
-			return err
-		}),
-	}
+	cmd := &cobra.Command{Use: use, Short: short, Args: arguments(1, 1)}
+	expires := expiryFlag(cmd, "7d")
+	return a.tokenPrinter(cmd, func(ctx context.Context, models penstockv1.ModelServiceClient, path string) (*penstockv1.TokenResponse, error) {
+		if expires.never {
+			return nil, errors.New("a join token must expire: give --expires a period or a date")
+		}
+		return models.CreateJoinToken(ctx, &penstockv1.CreateJoinTokenRequest{Path: path, Replace: replace, Expires: expires.time})
+	})
 }
 
-func (a *app) userCommand() *cobra.Command {
-	var role, under string
-	add := &cobra.Command{
-		Use:   "add NAME --role ROLE",
-		Short: "Create a user and print its bearer token",
-		Args:  arguments(1, 1),
-		RunE: a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			resp, err := penstockv1.NewModelServiceClient(c.Conn()).AddUser(cmd.Context(), &penstockv1.AddUserRequest{Name: args[0], Role: role, Under: under})
-			if err == nil {
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), resp.Token)
-			}
+// tokenPrinter completes a command that asks for a token for its argument.
+func (a *app) tokenPrinter(cmd *cobra.Command, ask func(context.Context, penstockv1.ModelServiceClient, string) (*penstockv1.TokenResponse, error)) *cobra.Command {
+	cmd.RunE = a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		resp, err := ask(cmd.Context(), penstockv1.NewModelServiceClient(c.Conn()), args[0])
+		if err != nil {
 			return err
-		}),
+		}
+		for _, note := range resp.Notes {
+			report(cmd, note)
+		}
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), resp.Token)
+		return err
+	})
+	return cmd
+}
+
+func (a *app) trustCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "trust PATH", Short: "Let the scripts at and below a path reach all that you may", Args: arguments(1, 1),
+		Long: `Let the scripts at and below a path reach all that you may.
+
+Once an admin with --under has written a script, a library or a sink, the scripts there
+are confined to that admin's subtree, which get shows as confined_to. Read them first.`,
 	}
-	add.Flags().StringVar(&role, "role", "", "the user's `role`: admin, viewer or pusher")
-	add.Flags().StringVar(&under, "under", "", "let the user reach only this `path` and what is below it")
-	_ = add.MarkFlagRequired("role") // fails only for an unknown flag
-	return parent("user", "Manage users", add)
+	return a.editCommand(cmd, func(_ *client.Client, args []string) ([]*penstockv1.Edit, error) {
+		return []*penstockv1.Edit{{Operation: penstockv1.Operation_OPERATION_TRUST, Path: args[0]}}, nil
+	})
 }
 
 func (a *app) caCommand() *cobra.Command {

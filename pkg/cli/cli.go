@@ -48,7 +48,7 @@ func NewCommand() *cobra.Command {
 		a.createCommand(), a.setCommand(), a.moveCommand(), a.removeCommand(), a.enableCommand(), a.disableCommand(), a.attachCommand())
 	section("Points", a.pushCommand(), a.readCommand(), a.tailCommand())
 	section("Health", a.statusCommand(), a.logsCommand(), a.asideCommand(), a.clusterCommand(), a.journalCommand())
-	section("Access", a.tokenCommand(), a.replaceCommand(), a.userCommand(), a.caCommand())
+	section("Access", a.tokenCommand(), a.replaceCommand(), a.userCommand(), a.trustCommand(), a.caCommand())
 	section("Scripts", a.scriptCommand())
 	BindEnvironment(root)
 	return root

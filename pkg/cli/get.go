@@ -116,7 +116,9 @@ func walk(prefix string, section map[string]any, visit func(name string, value a
 // printObject gives JSON the shape of an entry in a model file.
 func (a *app) printObject(cmd *cobra.Command, o *penstockv1.Object, properties map[string]any) error {
 	entry := map[string]any{"id": o.Id, "path": o.Path, "kind": o.Kind, "removing": o.Removing}
-	maps.Copy(entry, properties)
+	if maps.Copy(entry, properties); o.ConfinedTo != "" {
+		entry["confined_to"] = o.ConfinedTo
+	}
 	return a.print(cmd, entry, func(w io.Writer) {
 		t := newTable(w)
 		t.row("path", o.Path)
@@ -124,6 +126,9 @@ func (a *app) printObject(cmd *cobra.Command, o *penstockv1.Object, properties m
 		t.row("id", strconv.FormatUint(o.Id, 10))
 		if o.Removing {
 			t.row("removing", "true")
+		}
+		if o.ConfinedTo != "" {
+			t.row("confined_to", o.ConfinedTo)
 		}
 		addMembers(t, properties)
 		t.flush()

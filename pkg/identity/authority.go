@@ -25,8 +25,21 @@ const (
 	componentScheme = "penstock-component"
 )
 
-// template is valid at any time: a gateway that boots with a wrong clock, or was
-// cut off for years, must still link. The model says which keys are trusted.
+// A node's certificate lasts lifetime from its issue, and is renewed at renewalAge.
+const (
+	lifetime   = 2 * 365 * 24 * time.Hour
+	renewalAge = 30 * 24 * time.Hour
+)
+
+// RenewalDue reports whether a certificate is old, or was issued by a clock that was far ahead.
+func RenewalDue(expires, now time.Time) bool {
+	return now.Sub(expires.Add(-lifetime)).Abs() >= renewalAge
+}
+
+// timeless is a time at which every certificate is valid. Nodes check each other by it, since a gateway that boots
+// with a wrong clock, or was cut off for years, must still link. The model says which keys count.
+func timeless() time.Time { return time.Unix(1, 0) }
+
 func template(name string) *x509.Certificate {
 	return &x509.Certificate{
 		Subject:   pkix.Name{CommonName: name},
@@ -91,7 +104,7 @@ func NewAuthority() (Authority, error) {
 
 // Issue gives a node's certificate, as PEM. Only a node of the master has another id than its component.
 // It also names the host of the node's address, for outside clients that check host names.
-func (a Authority) Issue(node, component uint64, publicKey []byte, address string) (string, error) {
+func (a Authority) Issue(node, component uint64, publicKey []byte, address string, now time.Time) (string, error) {
 	signer, err := tls.X509KeyPair([]byte(a.Cert), []byte(a.Key))
 	if err != nil {
 		return "", fmt.Errorf("the certificate authority: %w", err)
@@ -101,6 +114,7 @@ func (a Authority) Issue(node, component uint64, publicKey []byte, address strin
 		return "", fmt.Errorf("the node's key: %w", err)
 	}
 	leaf := template(fmt.Sprint("Penstock node ", node))
+	leaf.NotAfter = now.Add(lifetime)
 	leaf.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
 	leaf.URIs = []*url.URL{{Scheme: nodeScheme, Opaque: fmt.Sprint(node)}, {Scheme: componentScheme, Opaque: fmt.Sprint(component)}}
 	leaf.DNSNames, leaf.IPAddresses = []string{client.ServerName, "localhost"}, []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback}

@@ -2,11 +2,13 @@ package identity_test
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"net"
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"penstock/pkg/identity"
 )
@@ -20,7 +22,7 @@ func must[T any](value T, err error) T {
 
 func keyring(ca identity.Authority, component uint64) *identity.Keyring {
 	key := must(identity.NewKey())
-	return must(identity.NewKeyring(ca.Cert, must(ca.Issue(component, component, must(identity.PublicKey(key)), "plant.example:7420")), key))
+	return must(identity.NewKeyring(ca.Cert, must(ca.Issue(component, component, must(identity.PublicKey(key)), "plant.example:7420", time.Now())), key, func(*x509.Certificate) bool { return false }))
 }
 
 // handshake gives the client's failure, and the component that the server took it for.

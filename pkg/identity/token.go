@@ -1,6 +1,8 @@
 package identity
 
 import (
+	"crypto/ecdsa"
+	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -25,6 +27,8 @@ type JoinToken struct {
 	// CA is the Fingerprint of the authority to trust.
 	CA     []byte `json:"ca"`
 	Secret string `json:"secret"`
+	// Revoked has the Hash of each former key of the parent, whose holder must not be shown the secret.
+	Revoked [][]byte `json:"revoked,omitempty"`
 }
 
 // Fingerprint stands for a PEM certificate.
@@ -68,10 +72,28 @@ func (t JoinToken) ClientTLS() *tls.Config {
 			}
 			roots := x509.NewCertPool()
 			roots.AddCert(ca)
-			if _, err := chain[0].Verify(x509.VerifyOptions{Roots: roots}); err != nil {
+			if _, err := chain[0].Verify(x509.VerifyOptions{Roots: roots, CurrentTime: timeless()}); err != nil {
 				return err
 			}
-			return expect(chain[0], t.Parent)
+			return expect(chain[0], t.Parent, func(cert *x509.Certificate) bool { return Listed(cert, t.Revoked) })
 		},
 	}
+}
+
+func joinDigest(secret, address string) []byte { return Hash("join " + secret + " " + address) }
+
+// SignJoin proves that a node holds its key. A used token serves again for the same key, whose public half anyone can see.
+func SignJoin(privatePEM, secret, address string) ([]byte, error) {
+	key, err := parseKey(privatePEM)
+	if err != nil {
+		return nil, err
+	}
+	return ecdsa.SignASN1(rand.Reader, key, joinDigest(secret, address))
+}
+
+// VerifyJoin checks what SignJoin gave.
+func VerifyJoin(publicKey []byte, secret, address string, signature []byte) bool {
+	parsed, _ := x509.ParsePKIXPublicKey(publicKey) // nil unless it is a key
+	key, ok := parsed.(*ecdsa.PublicKey)
+	return ok && ecdsa.VerifyASN1(key, joinDigest(secret, address), signature)
 }

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"penstock/pkg/buffer"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/schema"
 	"penstock/pkg/wire"
 	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
@@ -27,11 +29,15 @@ const removalDelay = time.Second
 // Change implements ModelService. It answers once the change is in effect on every node in reach.
 func (m *Master) Change(stream grpc.BidiStreamingServer[api.ChangeRequest, api.ChangeResponse]) error {
 	ctx := stream.Context()
-	edits, dryRun, err := m.receive(stream)
+	caller, err := m.admin(ctx)
 	if err != nil {
 		return err
 	}
-	command := &nodev1.Command{Body: &nodev1.Command_Change{Change: &nodev1.Change{Edits: edits}}}
+	edits, dryRun, err := receive(caller, stream)
+	if err != nil {
+		return err
+	}
+	command := &nodev1.Command{Body: &nodev1.Command_Change{Change: &nodev1.Change{Edits: edits, Under: caller.User.Under}}}
 	result, err := try(m.Cluster.Tree(), command)
 	var notes []string
 	if err == nil && !dryRun {
@@ -42,6 +48,8 @@ func (m *Master) Change(stream grpc.BidiStreamingServer[api.ChangeRequest, api.C
 	if err != nil {
 		return err
 	}
+	// A move or removal also rewrites the sets of cores that the caller may not see.
+	result.Differences = slices.DeleteFunc(result.Differences, func(d *api.Difference) bool { return caller.May(access.View, d.Path) != nil })
 	for chunk := range wire.Chunks(slices.Values(result.Differences)) {
 		if err := stream.Send(&api.ChangeResponse{Differences: chunk}); err != nil {
 			return err
@@ -51,8 +59,7 @@ func (m *Master) Change(stream grpc.BidiStreamingServer[api.ChangeRequest, api.C
 }
 
 // receive gathers the edits of a call, and refuses those that the caller may not make.
-func (m *Master) receive(stream grpc.BidiStreamingServer[api.ChangeRequest, api.ChangeResponse]) (edits []*api.Edit, dryRun bool, err error) {
-	caller, err := access.Identify(stream.Context(), m.Cluster.Tree())
+func receive(caller access.Caller, stream grpc.BidiStreamingServer[api.ChangeRequest, api.ChangeResponse]) (edits []*api.Edit, dryRun bool, err error) {
 	for size := 0; err == nil; {
 		var req *api.ChangeRequest
 		if req, err = stream.Recv(); err != nil {
@@ -94,7 +101,11 @@ func try(before *model.Tree, command *nodev1.Command) (model.Result, error) {
 		if o == nil || o == before.Get(path) {
 			continue
 		}
-		if property, err := buffer.Check(o.Spec); err != nil {
+		spec, err := schema.Checkable(o.Kind, o.Properties)
+		if err != nil {
+			return result, model.Locate(edit, "", err)
+		}
+		if property, err := buffer.Check(cmp.Or(spec, o.Spec)); err != nil {
 			return result, model.Locate(edit, property, err)
 		}
 	}
@@ -116,16 +127,24 @@ func (m *Master) settle(ctx context.Context, result *model.Result) (notes []stri
 		}
 		m.Surveyor.AwaitModel(ctx, m.Cluster.Tree())
 	}
+	if len(result.Differences) > 0 {
+		notes = append(notes, outOfReach(tree, current)...)
+	}
+	return notes
+}
+
+// outOfReach gives a note about the nodes that are not current, if there are any.
+func outOfReach(tree *model.Tree, current map[uint64]bool) []string {
 	var behind []string
 	for _, c := range tree.Nodes() {
 		if c.Joined() && !current[c.ID] {
 			behind = append(behind, tree.Label(c))
 		}
 	}
-	if len(behind) > 0 && len(result.Differences) > 0 {
-		notes = append(notes, "not yet in effect on components that are out of reach: "+strings.Join(behind, ", "))
+	if len(behind) == 0 {
+		return nil
 	}
-	return notes
+	return []string{"not yet in effect on components that are out of reach: " + strings.Join(behind, ", ")}
 }
 
 // finishRemovals takes out what has drained, and gives the cause for each path that waits.

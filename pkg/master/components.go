@@ -3,8 +3,10 @@ package master
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"penstock/pkg/access"
 	"penstock/pkg/identity"
@@ -15,17 +17,20 @@ import (
 
 // Join implements JoinService. The same key may join again, in case the answer was lost.
 func (m *Master) Join(req *nodev1.JoinRequest, stream grpc.ServerStreamingServer[nodev1.JoinResponse]) error {
+	if !identity.VerifyJoin(req.PublicKey, req.Secret, req.Address, req.Signature) {
+		return model.Refuse(model.ErrDenied, "the request to join is not signed by the key that it names")
+	}
 	// Issued first, so that an unusable key does not spend the token.
 	tree, component := m.Cluster.Tree(), req.Component
 	if node := tree.ByID(req.Component); node != nil {
 		component = node.ComponentID()
 	}
-	certificate, err := authority(tree).Issue(req.Component, component, req.PublicKey, req.Address)
+	certificate, err := authority(tree).Issue(req.Component, component, req.PublicKey, req.Address, m.Now())
 	if err != nil {
 		return model.Invalid("%w", err)
 	}
 	join := &nodev1.Join{Component: req.Component, TokenHash: identity.Hash(req.Secret), Key: req.PublicKey, Address: req.Address}
-	if _, err := m.Cluster.Propose(stream.Context(), &nodev1.Command{Body: &nodev1.Command_Join{Join: join}}); err != nil {
+	if _, err := m.Cluster.Propose(stream.Context(), &nodev1.Command{Time: timestamppb.New(m.Now()), Body: &nodev1.Command_Join{Join: join}}); err != nil {
 		return err
 	}
 	for _, chunk := range m.Cluster.Tree().Delta(req.Component, 0) {
@@ -44,7 +49,10 @@ func (m *Master) Announce(ctx context.Context, req *nodev1.AnnounceRequest) (*no
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := authority(tree).Issue(c.ID, c.ComponentID(), access.Certificate(ctx).RawSubjectPublicKeyInfo, req.Address)
+	if req.Address == c.Node.Address && !identity.RenewalDue(time.Unix(req.Expires, 0), m.Now()) {
+		return &nodev1.AnnounceResponse{Version: tree.Version()}, nil
+	}
+	certificate, err := authority(tree).Issue(c.ID, c.ComponentID(), c.Node.JoinKey, req.Address, m.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -91,8 +99,11 @@ func (m *Master) WatchModel(req *nodev1.WatchModelRequest, stream grpc.ServerStr
 
 // SetCustom implements MasterService.
 func (m *Master) SetCustom(ctx context.Context, req *nodev1.SetCustomRequest) (*nodev1.SetCustomResponse, error) {
-	if _, err := access.Component(ctx, m.Cluster.Tree()); err != nil {
+	c, err := access.Component(ctx, m.Cluster.Tree())
+	if err != nil {
 		return nil, err
+	} else if !model.Within(req.Path, c.Path) && c.Member == 0 { // the model refuses a path with ".."
+		return nil, model.Refuse(model.ErrDenied, "a script on %s may change only objects at or below it, and not %s", c.Path, req.Path)
 	}
 	var patch map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(req.Patch), &patch); err != nil || len(patch) != 1 || patch["custom"] == nil {

@@ -20,7 +20,7 @@ import (
 	api "penstock/proto/penstock/v1"
 )
 
-// joinPeriod is how long an unused join token is valid.
+// joinPeriod is how long an unused join token is valid, unless its maker says.
 const joinPeriod = 7 * 24 * time.Hour
 
 // Master serves one term of the leader: ModelService but for List, and ClusterService, JoinService and MasterService.
@@ -35,43 +35,25 @@ type Master struct {
 	Surveyor    *status.Surveyor
 	// HandOverTo stops the master's objects and makes a member the leader, without waiting.
 	HandOverTo func(member uint64)
+	Now        func() time.Time
 	Log        *slog.Logger
 }
 
-// NewUser makes a user and its bearer token.
-func NewUser(name, role, under string) (user *nodev1.User, token string) {
-	token = "penstock-user-" + rand.Text()
-	return &nodev1.User{Name: name, Role: role, Under: under, TokenHash: identity.Hash(token)}, token
-}
-
-// AddUser implements ModelService. An admin cannot grant more than its own subtree.
-func (m *Master) AddUser(ctx context.Context, req *api.AddUserRequest) (*api.TokenResponse, error) {
-	under, err := access.Caller{}.Scope(req.Under)
-	if err == nil {
-		_, err = access.Check(ctx, m.Cluster.Tree(), access.Edit, under)
-	}
-	if err != nil {
-		return nil, err
-	}
-	user, token := NewUser(req.Name, req.Role, req.Under)
-	if _, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_AddUser{AddUser: &nodev1.AddUser{User: user}}}); err != nil {
-		return nil, err
-	}
-	m.Surveyor.AwaitModel(ctx, m.Cluster.Tree()) // so that the token works at once, on any node in reach
-	return &api.TokenResponse{Token: token}, nil
-}
-
-// CreateJoinToken implements ModelService.
+// CreateJoinToken implements ModelService. A node receives secrets and sees its neighbours, so a limited admin may not make one.
 func (m *Master) CreateJoinToken(ctx context.Context, req *api.CreateJoinTokenRequest) (*api.TokenResponse, error) {
 	tree := m.Cluster.Tree()
 	path, err := model.Clean(req.Path)
-	if err == nil {
-		_, err = access.Check(ctx, tree, access.Edit, path)
+	if err != nil {
+		return nil, err
 	}
+	caller, err := access.Check(ctx, tree, access.Edit, path)
+	err = cmp.Or(err, m.checkExpiry(req.Expires))
 	c := tree.Get(path)
 	switch {
 	case err != nil:
 		return nil, err
+	case !model.Unlimited(caller.User.Under):
+		return nil, model.Refuse(model.ErrDenied, "user %s is limited to %s, and a node sees more than that: ask an admin with no --under", caller.User.Name, caller.User.Under)
 	case c == nil:
 		return nil, tree.Missing(path)
 	case !c.Kind.IsComponent():
@@ -82,14 +64,15 @@ func (m *Master) CreateJoinToken(ctx context.Context, req *api.CreateJoinTokenRe
 	parent := cmp.Or(tree.Parent(c), c)
 	token := identity.JoinToken{
 		Kind: string(c.Kind), Parent: parent.ID, Addresses: tree.Addresses(parent),
-		CA: identity.Fingerprint(authority(tree).Cert), Secret: rand.Text(),
+		CA: identity.Fingerprint(authority(tree).Cert), Secret: rand.Text(), Revoked: tree.RevokedKeys(parent),
 	}
-	issue := &nodev1.IssueJoin{Component: c.ID, TokenHash: identity.Hash(token.Secret), Expires: timestamppb.New(time.Now().Add(joinPeriod)), Revoke: req.Replace}
+	expires := cmp.Or(req.Expires, timestamppb.New(m.Now().Add(joinPeriod)))
+	issue := &nodev1.IssueJoin{Component: c.ID, TokenHash: identity.Hash(token.Secret), Expires: expires, Revoke: req.Replace}
 	var notes []string
 	if req.Replace && c.Joined() {
 		notes = m.Surveyor.Survey(ctx, tree).Backlog(c)
 	}
-	result, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_IssueJoin{IssueJoin: issue}})
+	result, err := m.Cluster.Propose(ctx, &nodev1.Command{Time: timestamppb.New(m.Now()), Body: &nodev1.Command_IssueJoin{IssueJoin: issue}})
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -40,14 +41,14 @@ func Found(data, address string) (err error) {
 	if err != nil {
 		return err
 	}
-	admin, token := master.NewUser("admin", model.RoleAdmin, "")
+	admin, token := master.NewAdmin()
 	found := &nodev1.Found{Address: address, Key: publicKey, Admin: admin, Authority: &nodev1.Authority{Certificate: []byte(authority.Cert), Key: []byte(authority.Key)}}
 	tree, result, err := model.Apply(model.Empty(), &nodev1.Command{Time: timestamppb.Now(), Body: &nodev1.Command_Found{Found: found}})
 	if err != nil {
 		return err
 	}
 	f.Self.Component, f.Self.Node, f.Self.Listen = model.MasterID, result.Node, address
-	if f.Self.Certificate, err = authority.Issue(result.Node, model.MasterID, publicKey, address); err != nil {
+	if f.Self.Certificate, err = authority.Issue(result.Node, model.MasterID, publicKey, address, time.Now()); err != nil {
 		return err
 	}
 	if err := cluster.Found(f.Path(datafolder.RaftDir), tree, result.Node); err != nil {

@@ -2,10 +2,14 @@ package node
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
-	"io"
+	"log/slog"
+	"net"
 	"net/http"
 	"time"
+
+	"penstock/pkg/api"
 )
 
 // HTTPAddress is where the node serves HTTP, or "".
@@ -20,11 +24,18 @@ func (n *Node) serveHTTP(ctx context.Context) error {
 	if n.http == nil {
 		return nil
 	}
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	listener := n.http
+	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		config := n.keyring.ServerTLS()
+		config.ClientAuth = tls.NoClientCert // which browsers would ask their users for
+		listener = tls.NewListener(listener, config)
+	}
+	server := &http.Server{
+		Handler: api.NewHandler(n.api(n.stage)), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(n.Log.Handler(), slog.LevelDebug),
+	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(n.http); !errors.Is(err, http.ErrServerClosed) {
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil

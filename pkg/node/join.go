@@ -43,6 +43,9 @@ func (n *Node) join(ctx context.Context) error {
 		addresses = token.Addresses
 	}
 	req := &nodev1.JoinRequest{Component: token.Component, Secret: token.Secret, PublicKey: publicKey, Address: n.address("")}
+	if req.Signature, err = identity.SignJoin(n.folder.Self.Key, req.Secret, req.Address); err != nil {
+		return err
+	}
 	var tree *model.Tree
 	var refusal error
 	turn, through := -1, strings.Join(addresses, " or ")

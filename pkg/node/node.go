@@ -4,6 +4,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 	"go.etcd.io/bbolt"
 	"google.golang.org/grpc"
 
+	"penstock/pkg/access"
 	"penstock/pkg/api"
 	"penstock/pkg/aside"
 	"penstock/pkg/cluster"
@@ -58,7 +60,7 @@ type Options struct {
 	JournalSize kind.Size
 	// WrapFS, unless nil, comes between the journal and its folder.
 	WrapFS func(journal.FS) journal.FS
-	// Now, unless nil, replaces the wall clock for points and the journal.
+	// Now, unless nil, replaces the wall clock for points, the journal, tokens and certificates.
 	Now func() time.Time
 	Log *slog.Logger
 }
@@ -123,7 +125,7 @@ func (n *Node) open(ctx context.Context) (err error) {
 		return err
 	}
 	n.model, n.applied = model.NewLive(tree), model.NewLive(tree)
-	if n.keyring, err = identity.NewKeyring(string(tree.Authority().Certificate), n.folder.Self.Certificate, n.folder.Self.Key); err != nil {
+	if n.keyring, err = identity.NewKeyring(string(tree.Authority().Certificate), n.folder.Self.Certificate, n.folder.Self.Key, n.revoked); err != nil {
 		return err
 	}
 	if err := n.openJournals(tree); err != nil {
@@ -232,7 +234,9 @@ func (n *Node) assemble() (err error) {
 	if n.stage, err = n.newStage(context.Background(), self.Node); err != nil {
 		return err
 	}
-	n.calls = link.NewCalls(n.links, func(id uint64) []grpc.DialOption { return dialOptions(n.keyring.ClientTLS(id)) }, n.name)
+	n.calls = link.NewCalls(n.links, func(id uint64) []grpc.DialOption {
+		return append(dialOptions(n.keyring.ClientTLS(id)), grpc.WithPerRPCCredentials(access.PassFor(id)))
+	}, n.name)
 	n.router = &push.Router{Self: self.Component, Node: n.id, Model: n.model, Ingest: n.ingest, Conn: n.calls.To}
 	n.surveyor = status.NewSurveyor(n.calls.To)
 	n.source = flow.NewSource(flow.SourceOptions{
@@ -248,6 +252,13 @@ func (n *Node) assemble() (err error) {
 	}
 	n.server = api.NewServer(face)
 	return nil
+}
+
+// revoked reports whether this node knows that a server was removed or replaced.
+func (n *Node) revoked(cert *x509.Certificate) bool {
+	tree := n.model.Tree()
+	component := tree.ByID(identity.Component(cert))
+	return component == nil || component.Node == nil || identity.Listed(cert, tree.RevokedKeys(component))
 }
 
 func (n *Node) name(id uint64) string {

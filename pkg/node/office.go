@@ -45,7 +45,7 @@ func (n *Node) newOffice(term context.Context) (*office, error) {
 	}
 	o := &office{stage: s, term: term, handovers: make(chan uint64, 1)}
 	o.master = &master.Master{
-		Cluster: n.cluster, Attachments: &attachment.Store{DB: n.state, Tree: n.cluster.Tree}, Surveyor: n.surveyor, Log: n.Log,
+		Cluster: n.cluster, Attachments: &attachment.Store{DB: n.state, Tree: n.cluster.Tree}, Surveyor: n.surveyor, Now: n.Now, Log: n.Log,
 		HandOverTo: func(member uint64) {
 			select {
 			case o.handovers <- member:

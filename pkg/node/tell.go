@@ -2,13 +2,19 @@ package node
 
 import (
 	"context"
+	"os"
+	"time"
 
+	"penstock/pkg/client"
+	"penstock/pkg/datafolder"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
 // registerSize bounds the new items of one call to the master.
 const registerSize = 4 << 20
+
+const announceDelay = time.Hour
 
 // withMaster persists at work whenever there is a route to the master.
 func (n *Node) withMaster(ctx context.Context, complaint string, work func(nodev1.MasterServiceClient) error) {
@@ -20,23 +26,60 @@ func (n *Node) withMaster(ctx context.Context, complaint string, work func(nodev
 	})
 }
 
-// announce tells the master of a new address, and takes a certificate that names it.
+// announce tells the master the node's address, at the start and then every announceDelay.
+// The master's clock says whether the certificate is due for renewal, as this node's may be wrong.
 func (n *Node) announce(ctx context.Context) error {
-	known := n.model.Tree().ByID(n.id).Node.Address
-	if address := n.address(known); address != known {
-		n.withMaster(ctx, "cannot tell the master this node's address", func(master nodev1.MasterServiceClient) error {
-			answer, err := master.Announce(ctx, &nodev1.AnnounceRequest{Address: address})
-			if err == nil {
-				err = n.keyring.Renew(answer.Certificate)
+	var last time.Time
+	return watch(ctx, func() {
+		if n.Now().Sub(last).Abs() < announceDelay {
+			return
+		}
+		n.withMaster(ctx, "cannot tell the master this node's address, or renew its certificate", func(master nodev1.MasterServiceClient) error {
+			address := n.address(n.model.Tree().ByID(n.id).Node.Address)
+			answer, err := master.Announce(ctx, &nodev1.AnnounceRequest{Address: address, Expires: n.keyring.Expires().Unix()})
+			if err != nil || answer.Certificate == "" {
+				return err
 			}
-			if err != nil {
+			if err := n.keyring.Renew(answer.Certificate); err != nil {
 				return err
 			}
 			n.folder.Self.Certificate = answer.Certificate
 			return n.folder.SaveSelf()
 		})
+		last = n.Now()
+	})
+}
+
+// recoverAdmin writes a new context for ctl whenever someone who can write to the data folder asks.
+func (n *Node) recoverAdmin(ctx context.Context) error {
+	request := n.folder.Path(datafolder.AdminRequest)
+	return watch(ctx, func() {
+		n.withMaster(ctx, "cannot write a new "+AdminFile, func(master nodev1.MasterServiceClient) error {
+			if _, err := os.Stat(request); err != nil {
+				return nil // nobody asks
+			}
+			answer, err := master.RecoverAdmin(ctx, &nodev1.RecoverAdminRequest{})
+			if tree := n.model.Tree(); err == nil {
+				err = n.folder.WriteJSON(AdminFile, client.Context{Server: tree.ByID(n.id).Node.Address, CA: string(tree.Authority().Certificate), Token: answer.Token})
+			}
+			if err != nil {
+				return err
+			}
+			return os.Remove(request)
+		})
+	})
+}
+
+// watch calls look now and every second, until ctx ends.
+func watch(ctx context.Context, look func()) error {
+	for tick := time.Tick(time.Second); ; {
+		look()
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
+		}
 	}
-	return nil
 }
 
 // register tells the master of the items that pushes create.
