@@ -1,8 +1,10 @@
 package buffer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"penstock/pkg/model"
 )
@@ -31,6 +33,17 @@ func (c confinement) show(o *model.Object) *model.Object {
 		return bare
 	}
 	return nil
+}
+
+// confine takes the script's subtree from the model. A buffer that is gone keeps what it had.
+func (h *handler) confine() {
+	reach := cmp.Or(h.confined, confinement(h.self.Path))
+	if self := h.tree.ByID(h.self.ID); self != nil {
+		reach = confinement(h.tree.Reach(self.Path))
+	}
+	if reach != h.confined {
+		h.confined, h.fetchedAt = reach, time.Time{} // other nodes' answers depend on it
+	}
 }
 
 // Object implements script.Host.

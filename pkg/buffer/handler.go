@@ -72,10 +72,7 @@ func (h *handler) prepare(d *flow.Delivery) {
 		if h.tree = tree; h.librariesChanged() {
 			h.forget()
 		}
-		h.confined = cmp.Or(h.confined, confinement(h.self.Path))
-		if self := tree.ByID(h.self.ID); self != nil {
-			h.confined = confinement(tree.Reach(self.Path))
-		}
+		h.confine()
 	}
 	if h.instance == nil {
 		config := script.Config{Self: cmp.Or(h.confined.show(h.self), h.self.Redacted()), Host: h, Timeout: h.spec.Processing.Timeout, MaxMemory: int64(h.spec.Processing.MaxMemory)}
