@@ -26,7 +26,7 @@ var (
 )
 
 // A follower that hears nothing for one or two of electionDelay calls an election. A leader
-// that hears from no quorum for leaseDelay steps down, so it has stopped before another starts.
+// that hears from no quorum for leaseDelay steps down, so unless it is frozen it has stopped before another starts.
 const (
 	electionDelay = 600 * time.Millisecond
 	leaseDelay    = 500 * time.Millisecond
@@ -39,10 +39,13 @@ type Cluster struct {
 	state     *state
 	storage   *storage
 	streams   *streams
-	transport *raft.NetworkTransport
+	transport *transport
 	log       *slog.Logger
 	leadership
 
+	reconciling sync.Mutex
+	// prompts asks for heartbeats ahead of their time.
+	prompts   chan struct{}
 	proposals chan proposal
 	closing   chan struct{}
 	running   sync.WaitGroup
@@ -70,7 +73,8 @@ func Open(dir string, self uint64, log *slog.Logger) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{self: self, storage: storage, streams: newStreams(self), log: log, proposals: make(chan proposal), closing: make(chan struct{})}
+	c := &Cluster{self: self, storage: storage, streams: newStreams(self), log: log, proposals: make(chan proposal)}
+	c.prompts, c.closing = make(chan struct{}, 1), make(chan struct{})
 	c.close, c.leadership.changed = sync.OnceValue(c.stop), make(chan struct{})
 	c.transport = newTransport(c.streams, config.Logger)
 	if c.state, err = load(storage); err == nil {
@@ -79,7 +83,9 @@ func Open(dir string, self uint64, log *slog.Logger) (*Cluster, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("read the model in %s: %w", dir, err), c.transport.Close(), storage.logs.Close())
 	}
+	c.transport.serve(c.raft)
 	c.running.Go(c.run)
+	c.running.Go(c.promptHeartbeats)
 	c.running.Go(func() { c.watch(leading) })
 	c.running.Go(c.snapshotWhenDue)
 	if voters := c.Voters(); len(voters) == 1 && voters[0] == self { // it has nobody to wait for
@@ -94,16 +100,6 @@ func (c *Cluster) Tree() *model.Tree { return c.state.current.Load().tree }
 
 // Changed gives a channel that is closed at the next change. Take it before Tree, to miss none.
 func (c *Cluster) Changed() <-chan struct{} { return c.state.current.Load().changed }
-
-// Verify returns nil if this node leads, and Tree has every change that was answered before the call.
-func (c *Cluster) Verify() error {
-	if term, _ := c.current(); term == nil {
-		return ErrNotLeader
-	} else if c.raft.VerifyLeader().Error() != nil || term.Err() != nil {
-		return ErrNotLeader
-	}
-	return nil
-}
 
 // Propose applies a command, at the present time unless it has one. On success
 // the change is on disk and in Tree. If ctx ends first, it may still happen.
@@ -201,6 +197,8 @@ func (c *Cluster) Close() error { return c.close() }
 
 func (c *Cluster) stop() error {
 	close(c.closing)
+	// Raft would wait for good on followers that answer but cannot store. Cut off, it gives up.
+	defer time.AfterFunc(silenceLimit, func() { _ = c.transport.Close() }).Stop()
 	c.running.Wait()
 	stopped := c.raft.Shutdown()
 	return errors.Join(c.transport.Close(), stopped.Error(), c.storage.logs.Close())

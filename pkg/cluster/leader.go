@@ -3,8 +3,10 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -17,11 +19,17 @@ type leadership struct {
 	mu     sync.Mutex
 	leader uint64
 	// term is set while this node leads and has applied all earlier terms' changes.
-	term    context.Context
+	term    *term
 	changed chan struct{}
 }
 
-func (l *leadership) current() (term context.Context, changed <-chan struct{}) {
+// term ends when the node no longer leads.
+type term struct {
+	context.Context
+	number uint64 // raft's
+}
+
+func (l *leadership) current() (_ *term, changed <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.term != nil && l.term.Err() != nil {
@@ -50,7 +58,7 @@ func (l *leadership) AwaitTerm(ctx context.Context) (context.Context, error) {
 	for ctx.Err() == nil {
 		term, changed := l.current()
 		if term != nil {
-			return term, nil
+			return term.Context, nil
 		}
 		select {
 		case <-ctx.Done():
@@ -87,23 +95,74 @@ func (c *Cluster) watch(leading <-chan bool) {
 }
 
 func (c *Cluster) beginTerm() context.CancelCauseFunc {
-	term, depose := context.WithCancelCause(context.Background())
+	ctx, depose := context.WithCancelCause(context.Background())
 	c.running.Go(func() {
-		if c.raft.Barrier(0).Error() != nil {
-			return
-		}
-		if err := c.state.failure(); err != nil {
-			c.log.Error("this node cannot lead, since its model lacks a change: it may be of an older release than the others", "error", err)
-			_ = c.raft.LeadershipTransfer().Error() // if no other can lead either, edits stay refused
-			return
-		}
-		c.update(func() {
-			if term.Err() == nil {
-				c.term = term
+		for ctx.Err() == nil && !c.tryTerm(ctx) {
+			select {
+			case <-ctx.Done():
+			case <-time.After(electionDelay):
 			}
-		})
+		}
 	})
 	return depose
+}
+
+// tryTerm can fail on a leader: raft refuses entries until a handover of an earlier term has ended.
+func (c *Cluster) tryTerm(ctx context.Context) bool {
+	number := c.raft.CurrentTerm()
+	if c.raft.Barrier(0).Error() != nil || c.raft.CurrentTerm() != number {
+		return false
+	}
+	if err := c.state.failure(); err != nil {
+		c.log.Error("this node cannot lead, since its model lacks a change: it may be of an older release than the others", "error", err)
+		// If no other can lead either, edits stay refused.
+		return len(c.Voters()) == 1 || slices.ContainsFunc(c.Voters(), func(voter uint64) bool { return voter != c.self && c.HandOver(voter) == nil })
+	}
+	c.update(func() {
+		if ctx.Err() == nil {
+			c.term = &term{ctx, number}
+		}
+	})
+	return true
+}
+
+// Verify returns nil if this node leads, and Tree has every change that was answered before the call.
+// Raft's VerifyLeader does not show that: it counts members that have no vote, and answers to earlier messages.
+func (c *Cluster) Verify() error {
+	term, _ := c.current()
+	if term == nil {
+		return ErrNotLeader
+	}
+	asked := c.transport.sent.Load()
+	select {
+	case c.prompts <- struct{}{}:
+	default:
+	}
+	confirmed := c.transport.await(term, func() bool {
+		voters, loyal := c.Voters(), 0
+		for _, voter := range voters {
+			if a := c.transport.answerOf(voter); voter == c.self || a.term == term.number && a.message > asked {
+				loyal++
+			}
+		}
+		return 2*loyal > len(voters)
+	})
+	if !confirmed || !c.transport.leads(term.number) {
+		return ErrNotLeader
+	}
+	return nil
+}
+
+// promptHeartbeats makes one call at a time. Raft's heartbeats stall behind many, and one that meets its shutdown never returns.
+func (c *Cluster) promptHeartbeats() {
+	for {
+		select {
+		case <-c.closing:
+			return
+		case <-c.prompts:
+			_ = c.raft.VerifyLeader().Error() // Verify judges the answers
+		}
+	}
 }
 
 // Voters lists the members that count towards the quorum.
@@ -119,6 +178,12 @@ func (c *Cluster) Voters() (voters []uint64) {
 // Reconcile makes raft's members those of the model. A new one votes only once it has caught up,
 // or a node that never arrives could cost the quorum. It reports whether all vote.
 func (c *Cluster) Reconcile(caughtUp func(member uint64) bool) (settled bool, err error) {
+	// With a stale tree it would remove a new member, or bring back an old one.
+	c.reconciling.Lock()
+	defer c.reconciling.Unlock()
+	if err := c.Verify(); err != nil {
+		return false, err
+	}
 	tree, servers := c.Tree(), c.raft.GetConfiguration().Configuration().Servers
 	for _, server := range servers {
 		if m := tree.ByID(memberOf(server.ID)); err == nil && (m == nil || !m.Joined()) {
@@ -142,5 +207,17 @@ func (c *Cluster) Reconcile(caughtUp func(member uint64) bool) (settled bool, er
 
 // HandOver returns once another voter has been told to lead, or has failed to in time.
 func (c *Cluster) HandOver(member uint64) error {
+	// Raft can get stuck for good in waiting for a member that lags, and then refuses every entry.
+	ctx, cancel := context.WithTimeout(context.Background(), silenceLimit)
+	defer cancel()
+	number, asked := c.raft.CurrentTerm(), c.transport.sent.Load()
+	if !c.transport.leads(number) {
+		return ErrNotLeader
+	} else if !c.transport.await(ctx, func() bool {
+		a := c.transport.answerOf(member)
+		return a.term == number && a.message > asked && a.stored >= c.raft.LastIndex()
+	}) {
+		return fmt.Errorf("hand over: the node is out of reach, or has not caught up within %v", silenceLimit)
+	}
 	return explain("hand over", c.raft.LeadershipTransferToServer(serverID(member), serverAddress(member)).Error())
 }

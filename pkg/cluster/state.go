@@ -24,7 +24,7 @@ type state struct {
 	logged  int                   // bytes applied since a snapshot was last due
 	failed  atomic.Pointer[error] // the first entry that could not be applied
 
-	stable raft.StableStore
+	storage *storage
 	// ahead is the last entry that load applied, until raft's own replay gets there.
 	ahead       uint64
 	snapshotDue chan struct{}
@@ -56,7 +56,7 @@ const snapshotBytes = 16 << 20
 // load gives the state as it was when the node stopped. Raft would apply nothing
 // past the snapshot until it has a quorum, and the node must work without one.
 func load(storage *storage) (*state, error) {
-	s := &state{stable: storage.logs, snapshotDue: make(chan struct{}, 1)}
+	s := &state{storage: storage, snapshotDue: make(chan struct{}, 1)}
 	s.current.Store(&published{model.Empty(), make(chan struct{})})
 	snapshots, err := storage.snapshots.List()
 	if err != nil {
@@ -80,14 +80,14 @@ func load(storage *storage) (*state, error) {
 	if applied > index {
 		s.ahead = applied
 	}
-	return s, s.replay(storage, index+1, applied)
+	return s, s.replay(index+1, applied)
 }
 
 // replay applies entries of the log, from first to last.
-func (s *state) replay(storage *storage, first, last uint64) error {
+func (s *state) replay(first, last uint64) error {
 	for index := first; index <= last; index++ {
 		var log raft.Log
-		if err := storage.logs.GetLog(index, &log); err != nil {
+		if err := s.storage.logs.GetLog(index, &log); err != nil {
 			return fmt.Errorf("entry %d of the log: %w", index, err)
 		}
 		if log.Type == raft.LogCommand {
@@ -118,7 +118,7 @@ func (s *state) Apply(log *raft.Log) any {
 	}
 	tree, o := s.apply(log)
 	if o.err == nil {
-		_ = s.stable.SetUint64([]byte(appliedKey), log.Index) // at worst a restart is a version behind until there is a leader
+		_ = s.storage.logs.SetUint64([]byte(appliedKey), log.Index) // at worst a restart is a version behind until there is a leader
 		s.publish(tree)
 	}
 	return o
@@ -170,7 +170,11 @@ func (s *state) Restore(from io.ReadCloser) error {
 	if err != nil {
 		return fmt.Errorf("read snapshot: %w", err)
 	}
+	if err := s.storage.alignLog(); err != nil {
+		return err
+	}
 	s.ahead = 0
+	s.failed.Store(nil)
 	s.publish(tree)
 	return nil
 }

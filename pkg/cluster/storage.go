@@ -35,7 +35,8 @@ func Prepare(dir string) error { return create(dir, func(*storage) error { retur
 // Found starts a cluster of one member in dir, from a model. It writes the first
 // snapshot, so a crash leaves either a whole system or none.
 func Found(dir string, tree *model.Tree, member uint64) error {
-	return create(dir, func(s *storage) error { return s.refound(tree, member, 1, 1) })
+	// No log has entry 1, so every new member is sent a snapshot.
+	return create(dir, func(s *storage) error { return s.refound(tree, member, 2, 1) })
 }
 
 func create(dir string, fill func(*storage) error) error {
@@ -78,10 +79,9 @@ func Recover(dir string, member uint64) (tree *model.Tree, err error) {
 	if err != nil {
 		return nil, err
 	}
-	first, firstErr := storage.logs.FirstIndex()
 	last, lastErr := storage.logs.LastIndex()
 	snapshots, listErr := storage.snapshots.List()
-	if err := errors.Join(firstErr, lastErr, listErr); err != nil {
+	if err := errors.Join(lastErr, listErr); err != nil {
 		return nil, err
 	}
 	index := s.ahead
@@ -89,16 +89,36 @@ func Recover(dir string, member uint64) (tree *model.Tree, err error) {
 	for _, snapshot := range snapshots {
 		index, term = max(index, snapshot.Index), max(term, snapshot.Term)
 	}
-	if err := s.replay(storage, index+1, last); err != nil {
+	if err := s.replay(index+1, last); err != nil {
 		return nil, err
 	}
 	if tree, _, err = model.Apply(s.current.Load().tree, stamp(&nodev1.Command{Body: &nodev1.Command_Recover{Recover: &nodev1.Recover{Member: member}}})); err != nil {
 		return nil, err
 	}
+	// The snapshot is the one step that counts, so a crash leaves the old cluster or the new.
 	if err := storage.refound(tree, member, max(index, last)+1, term); err != nil {
 		return nil, err
 	}
-	return tree, storage.logs.DeleteRange(first, last)
+	return tree, storage.alignLog()
+}
+
+// alignLog makes a log that does not lead up to the snapshot start with a stand-in for the snapshot's last entry.
+// Raft would keep older entries that were never committed, and pass them on as leader. And with such
+// entries past the snapshot, it would refuse what follows the snapshot, and be sent it again without end.
+func (s *storage) alignLog() error {
+	snapshots, err := s.snapshots.List()
+	if err != nil || len(snapshots) == 0 {
+		return err
+	}
+	last := raft.Log{Index: snapshots[0].Index, Term: snapshots[0].Term, Type: raft.LogNoop}
+	var stored raft.Log
+	if err := s.logs.GetLog(last.Index, &stored); err == nil && stored.Term == last.Term {
+		return nil
+	}
+	if err := s.logs.DeleteRange(0, last.Index); err != nil {
+		return fmt.Errorf("clear the log before the snapshot: %w", err)
+	}
+	return s.logs.StoreLog(&last)
 }
 
 // syncDirs makes new entries of folders durable, where the system can.
