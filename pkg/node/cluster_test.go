@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"penstock/integration/service"
@@ -30,11 +31,33 @@ func (s *site) members(via string) (list []memberStatus) {
 func (s *site) addMembers(names ...string) {
 	s.t.Helper()
 	for _, name := range names {
-		s.nodes[name] = &process{Options: node.Options{Data: filepath.Join(s.dir, name), Listen: service.FreeAddress(s.t), Join: s.ctl("token", master)}}
+		s.nodes[name] = &process{Options: node.Options{Data: filepath.Join(s.dir, name), Listen: service.FreeAddress(s.t), Join: s.insist("token", master)}}
 		s.start(name)
 	}
 	await(s, "the number of voters", len(names)+1, func() int {
 		return len(slices.DeleteFunc(s.members(master), func(m memberStatus) bool { return !m.Voter || !m.Reachable }))
+	})
+}
+
+// insist is ctl for a master of several nodes, where a busy machine may cause an election at any time. The call must bear repeating.
+func (s *site) insist(args ...string) (output string) {
+	s.t.Helper()
+	await(s, fmt.Sprint("the failure of ctl ", args), "", func() (failure string) {
+		output, failure = s.try(args...)
+		return failure
+	})
+	return output
+}
+
+// refusedUnder expects a refusal while a certain node leads.
+func (s *site) refusedUnder(leader, cause string, args ...string) {
+	s.t.Helper()
+	await(s, fmt.Sprint("the refusal of ctl ", args), cause, func() string {
+		s.insist("cluster", "handover", leader)
+		if _, failure := s.try(args...); !strings.Contains(failure, cause) {
+			return failure
+		}
+		return cause
 	})
 }
 
@@ -64,9 +87,11 @@ func TestAnyNodeOfTheMasterTakesEditsAndPointsThroughAHandover(t *testing.T) {
 	s.push(line, 1, 100)
 	s.awaitLedger(central, delivered(100))
 	for i, name := range []string{second, third, master} {
-		s.contains(s.ctl(s.at(third), "cluster", "handover", s.nodes[name].Listen), "leads")
-		expect(s, "the leader", s.leader(second), name)
-		s.ctl(s.at(second), "set", central, fmt.Sprint("description=", i))
+		await(s, "the leader", name, func() string {
+			s.contains(s.insist(s.at(third), "cluster", "handover", s.nodes[name].Listen), "leads")
+			return s.leader(second)
+		})
+		s.insist(s.at(second), "set", central, fmt.Sprint("description=", i))
 		s.push(line, 100*i+101, 100*i+200)
 		s.push(second, i+1, i+1)
 		s.push(third, i+11, i+11)
@@ -82,7 +107,11 @@ func TestTheMasterOutlastsOneNodeAndIsRecoveredFromTwo(t *testing.T) {
 	s.addMembers(second, third)
 	s.stop(master)
 	s.leader(second)
-	s.contains(s.ctl(s.at(second), "create", "Folder", master+"/Kept"), "node 1 of /System/Core")
+	await(s, "the folder's existing", true, func() bool { // an election may hide that a try worked
+		_, failure := s.try(s.at(second), "create", "Folder", master+"/Kept")
+		return strings.Contains(failure, "exists")
+	})
+	s.contains(s.insist(s.at(second), "set", master+"/Kept", "description=kept"), "node 1 of /System/Core")
 	await(s, "the site's reaching the master", "", func() string { _, failure := s.try(s.at(line), "get", master+"/Kept"); return failure })
 
 	s.stop(third)
@@ -106,16 +135,41 @@ func TestRemovingANodeOfTheMasterKeepsItsQuorumAndItsPoints(t *testing.T) {
 	s.ctl("set", master, "archive=own", `data_store_sets=[{"name": "own", "stores": ["`+buffer+`"]}]`)
 	s.refused("last node", "cluster", "remove", "1")
 	s.addMembers(second, third)
-	s.ctl("cluster", "handover", "1")
 	s.push(third, 1, 10)
-	s.refused("is the leader", "cluster", "remove", "1")
-	s.refused("has points queued", "cluster", "remove", "3")
+	s.refusedUnder("1", "is the leader", "cluster", "remove", "1")
+	s.refusedUnder("1", "has points queued", "cluster", "remove", "3")
 	s.stop(third)
-	s.refused("quorum", "cluster", "remove", "2")
-	s.refused("may hold points", "cluster", "remove", "3")
-	s.contains(s.ctl("cluster", "remove", "3", "--force"), "counts as dropped (10)")
+	s.refusedUnder("1", "for a quorum", "cluster", "remove", "2")
+	s.refusedUnder("1", "may hold points", "cluster", "remove", "3")
+	if notes := s.removeMember("3", "--force"); notes != "" {
+		s.contains(notes, "counts as dropped (10)")
+	}
 	s.awaitLedger(buffer, ledger{Accepted: 10, Dropped: 10})
-	s.ctl("cluster", "remove", "2")
+	s.removeMember("2")
 	s.stop(second)
-	s.ctl("enable", buffer)
+	s.insist("enable", buffer)
+}
+
+// removeMember gives the notes, or none if an election hid the answer.
+func (s *site) removeMember(args ...string) (notes string) {
+	s.t.Helper()
+	await(s, "the failure of the removal", "", func() (failure string) {
+		s.insist("cluster", "handover", "1")
+		if notes, failure = s.try(append([]string{"cluster", "remove"}, args...)...); strings.Contains(failure, "has no node with") {
+			return ""
+		}
+		return failure
+	})
+	return notes
+}
+
+func TestANodeOfTheMasterIsFoundAtItsNewAddress(t *testing.T) {
+	s := newSite(t, count)
+	s.addMembers(second, third)
+	s.stop(third)
+	s.nodes[third].Listen = service.FreeAddress(t)
+	s.start(third)
+	s.insist("cluster", "handover", s.nodes[third].Listen)
+	s.stop(second)
+	s.insist(s.at(third), "set", plant, "description=moved")
 }
