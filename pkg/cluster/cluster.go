@@ -158,7 +158,13 @@ func (c *Cluster) commit(command *nodev1.Command) outcome {
 	}
 	c.state.tried.Store(&tried)
 	defer c.state.tried.Store(nil)
-	future := c.raft.Apply(tried.entry, 0)
+	var future raft.ApplyFuture
+	for _, entry := range split(tried.entry) {
+		future = c.raft.ApplyLog(entry, 0) // if one fails, the last is void
+	}
+	if len(tried.entry) > writeSize {
+		c.raft.Barrier(0) // an idle leader reads its last entry again for every message
+	}
 	if err := future.Error(); err != nil {
 		return outcome{err: explain("log the change", err)}
 	}

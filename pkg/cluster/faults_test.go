@@ -85,6 +85,30 @@ func TestALargeChangeCrossesASlowNetwork(t *testing.T) {
 	})
 }
 
+func TestAChangeOfManyEntriesIsMadeWholeOrNotAtAll(t *testing.T) {
+	inGroup(t, 3, func(t *testing.T, g *group) {
+		broken, whole := item("broken"), item("whole")
+		broken.File, whole.File = strings.Repeat("x", 33<<20)+"the end"+strings.Repeat("x", 1<<20), strings.Repeat("x", 9<<20)
+		for _, follower := range []int{1, 2} {
+			g.setRoute(0, follower, route{fatal: "xthe end"})
+		}
+		_, err := g.member(0).Propose(t.Context(), change(broken))
+		if !errors.Is(err, cluster.ErrUncertain) {
+			t.Fatalf("got %v", err)
+		}
+		propose(t, g.member(g.leader(1, 2)), whole)
+		g.mend()
+		g.converge(10 * time.Second)
+		for i := range 3 {
+			g.stop(i)
+		}
+		g.start(0)
+		if tree := g.member(0).Tree(); tree.Get(whole.Path) == nil || tree.Get(broken.Path) != nil {
+			t.Errorf("the whole change gave %v, and the broken one %v", tree.Get(whole.Path), tree.Get(broken.Path))
+		}
+	})
+}
+
 func TestCloseWaitsLittleForAChangeThatCannotCommit(t *testing.T) {
 	inGroup(t, 2, func(t *testing.T, g *group) {
 		g.setRoute(0, 1, route{delay: 200 * time.Millisecond})

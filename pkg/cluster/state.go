@@ -25,6 +25,7 @@ type state struct {
 	failed  atomic.Pointer[error] // the first entry that could not be applied
 
 	storage *storage
+	parts   parts
 	// ahead is the last entry that load applied, until raft's own replay gets there.
 	ahead       uint64
 	snapshotDue chan struct{}
@@ -103,13 +104,7 @@ func (s *state) publish(tree *model.Tree) {
 }
 
 func (s *state) Apply(log *raft.Log) any {
-	if s.logged += len(log.Data); s.logged > snapshotBytes && log.Index >= s.ahead {
-		s.logged = 0
-		select {
-		case s.snapshotDue <- struct{}{}:
-		default:
-		}
-	}
+	defer s.count(log)
 	if log.Index <= s.ahead {
 		if log.Index == s.ahead {
 			s.ahead = 0
@@ -124,13 +119,31 @@ func (s *state) Apply(log *raft.Log) any {
 	return o
 }
 
+// count asks for a snapshot when one is due, and can be taken.
+func (s *state) count(log *raft.Log) {
+	if s.logged += len(log.Data); s.logged > snapshotBytes && s.matchesLog() {
+		s.logged = 0
+		select {
+		case s.snapshotDue <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// matchesLog reports whether the tree is all that the entries so far have left behind.
+func (s *state) matchesLog() bool { return s.ahead == 0 && len(s.parts.data) == 0 }
+
 func (s *state) apply(log *raft.Log) (tree *model.Tree, o outcome) {
 	tree = s.current.Load().tree
-	if t := s.tried.Load(); t != nil && t.before == tree && bytes.Equal(t.entry, log.Data) {
+	entry := s.parts.add(log)
+	if entry == nil {
+		return tree, outcome{err: ErrNotLeader} // which a proposer sees only if a part went missing
+	}
+	if t := s.tried.Load(); t != nil && t.before == tree && bytes.Equal(t.entry, entry) {
 		return t.after, outcome{result: t.result}
 	}
 	var command nodev1.Command
-	if o.err = proto.Unmarshal(log.Data, &command); o.err == nil && command.Base != tree.Version() {
+	if o.err = proto.Unmarshal(entry, &command); o.err == nil && command.Base != tree.Version() {
 		return tree, outcome{err: ErrNotLeader} // another leader came between its trial and its entry
 	} else if o.err == nil {
 		tree, o.result, o.err = model.Apply(tree, &command)
@@ -151,8 +164,8 @@ func (s *state) failure() error {
 }
 
 func (s *state) Snapshot() (raft.FSMSnapshot, error) {
-	if s.ahead != 0 {
-		return nil, errors.New("the model is ahead of raft's replay")
+	if !s.matchesLog() {
+		return nil, errors.New("the model is ahead of raft's replay, or in the middle of a change")
 	}
 	return snapshot{s.current.Load().tree}, s.failure()
 }
@@ -173,7 +186,7 @@ func (s *state) Restore(from io.ReadCloser) error {
 	if err := s.storage.alignLog(); err != nil {
 		return err
 	}
-	s.ahead = 0
+	s.ahead, s.parts = 0, parts{}
 	s.failed.Store(nil)
 	s.publish(tree)
 	return nil

@@ -1,0 +1,48 @@
+package cluster
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+
+	"github.com/hashicorp/raft"
+)
+
+// partSize bounds an entry of the log. Raft decodes one in quadratic time, and
+// the copies of a very large one stall the process for long enough to cause an election.
+const partSize = 4 << 20
+
+// split gives the entries for an encoded command. Each has its own number and the number of parts.
+func split(command []byte) (entries []raft.Log) {
+	count := (len(command) + partSize - 1) / partSize
+	for part := range slices.Chunk(command, partSize) {
+		place := binary.AppendUvarint(binary.AppendUvarint(nil, uint64(len(entries))), uint64(count))
+		entries = append(entries, raft.Log{Data: part, Extensions: place})
+	}
+	return entries
+}
+
+// parts is the start of a command whose last entry has not come. It never will, if its leader was deposed.
+type parts struct {
+	term uint64
+	data [][]byte
+}
+
+// add gives the command that an entry completes, or nil.
+func (p *parts) add(entry *raft.Log) []byte {
+	number, size := binary.Uvarint(entry.Extensions)
+	count, _ := binary.Uvarint(entry.Extensions[max(size, 0):])
+	if number == 0 {
+		*p = parts{term: entry.Term}
+	}
+	if entry.Term != p.term || number != uint64(len(p.data)) {
+		*p = parts{}
+		return nil
+	}
+	if p.data = append(p.data, entry.Data); number+1 < count {
+		return nil
+	}
+	command := bytes.Join(p.data, nil)
+	*p = parts{}
+	return command
+}
