@@ -75,7 +75,7 @@ func Open(dir string, self uint64, log *slog.Logger) (*Cluster, error) {
 	}
 	c := &Cluster{self: self, storage: storage, streams: newStreams(self), log: log, proposals: make(chan proposal)}
 	c.prompts, c.closing = make(chan struct{}, 1), make(chan struct{})
-	c.close, c.leadership.changed = sync.OnceValue(c.stop), make(chan struct{})
+	c.close, c.changed = sync.OnceValue(c.stop), make(chan struct{})
 	c.transport = newTransport(c.streams, config.Logger)
 	if c.state, err = load(storage); err == nil {
 		c.raft, err = raft.NewRaft(config, c.state, storage.logs, storage.logs, storage.snapshots, c.transport)

@@ -88,7 +88,7 @@ func TestALargeChangeCrossesASlowNetwork(t *testing.T) {
 func TestAChangeOfManyEntriesIsMadeWholeOrNotAtAll(t *testing.T) {
 	inGroup(t, 3, func(t *testing.T, g *group) {
 		broken, whole := item("broken"), item("whole")
-		broken.File, whole.File = strings.Repeat("x", 33<<20)+"the end"+strings.Repeat("x", 1<<20), strings.Repeat("x", 9<<20)
+		broken.File, whole.File = strings.Repeat("x", 33<<20)+"the end, xthe end"+strings.Repeat("x", 1<<20), strings.Repeat("x", 9<<20)
 		for _, follower := range []int{1, 2} {
 			g.setRoute(0, follower, route{fatal: "xthe end"})
 		}
