@@ -109,6 +109,29 @@ func TestAChangeOfManyEntriesIsMadeWholeOrNotAtAll(t *testing.T) {
 	})
 }
 
+func TestASnapshotOverridesEntriesThatWereNeverCommitted(t *testing.T) {
+	inGroup(t, 3, func(t *testing.T, g *group) {
+		bulky := item("bulky")
+		bulky.File = strings.Repeat("x", 29<<20) // more entries than the next leader writes
+		for _, follower := range []int{1, 2} {
+			g.setRoute(0, follower, route{fatal: "bulky"})
+		}
+		if _, err := g.member(0).Propose(t.Context(), change(bulky)); !errors.Is(err, cluster.ErrUncertain) {
+			t.Fatalf("got %v", err)
+		}
+		leader := g.member(g.leader(1, 2))
+		for i := range 4 {
+			propose(t, leader, item(fmt.Sprint(i)))
+		}
+		check(t, leader.Compact())
+		g.stop(0)
+		g.mend()
+		g.start(0)
+		propose(t, leader, item("after"))
+		g.converge(10 * time.Second)
+	})
+}
+
 func TestCloseWaitsLittleForAChangeThatCannotCommit(t *testing.T) {
 	inGroup(t, 2, func(t *testing.T, g *group) {
 		g.setRoute(0, 1, route{delay: 200 * time.Millisecond})

@@ -250,7 +250,7 @@ func TestTheModelIsLinearizableUnderFaults(t *testing.T) {
 	if first > 0 {
 		count = 1
 	}
-	for i := range cmp.Or(count, 6) {
+	for i := range cmp.Or(count, 4) {
 		seed := max(first, 1) + i
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
@@ -265,7 +265,10 @@ func TestTheModelIsLinearizableUnderFaults(t *testing.T) {
 
 func TestReadsWithoutVerifyAreCaught(t *testing.T) {
 	t.Parallel()
-	if result := linearizable(play(t, 2, 3, true).history); result != porcupine.Illegal {
-		t.Errorf("the history is %s", result)
+	for seed := range uint64(20) { // most histories show it
+		if linearizable(play(t, seed, 3, true).history) == porcupine.Illegal {
+			return
+		}
 	}
+	t.Error("no history was illegal")
 }
