@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
+	grpcstatus "google.golang.org/grpc/status"
 
 	"penstock/pkg/access"
 	"penstock/pkg/cluster"
@@ -43,24 +45,34 @@ func (s *links) Link(stream grpc.BidiStreamingServer[nodev1.Frame, nodev1.Frame]
 		}
 		defer context.AfterFunc(term, func() { stop(cluster.ErrNotLeader) })()
 	}
+	name := tree.Label(child)
+	header, _ := metadata.FromIncomingContext(ctx)
+	protocol, err := link.Spoken().Agree(header, tree.Label(tree.ByID(s.Local.Self)), name)
+	if err != nil {
+		if s.Local.Refuse(child.ID, "its link is refused: "+err.Error()) {
+			s.Log.Warn("refused a link", "child", name, "cause", err)
+		}
+		return grpcstatus.Error(codes.FailedPrecondition, err.Error())
+	}
 	if err := cmp.Or(s.refuseCopy(ctx, child), ctx.Err()); err != nil {
 		return err
 	}
-	if err := stream.SendHeader(nil); err != nil {
+	if err := stream.SendHeader(link.Spoken().Header()); err != nil {
 		return err
 	}
-	name := tree.Label(child)
+	wire := link.NewWire(childStream{stream, s.Model, child.ID}, link.PolicyOf(tree, child.ID))
 	go func() {
 		var err error
 		for err == nil {
 			if tree, err = s.Model.Await(ctx, tree.Version()+1); err == nil {
+				wire.SetPolicy(link.PolicyOf(tree, child.ID))
 				_, err = s.child(ctx, tree)
 			}
 		}
 		stop(err)
 	}()
-	s.Log.Info("linked", "child", name)
-	err = router.Serve(ctx, child.ID, childStream{stream, s.Model, child.ID})
+	s.Log.Info("linked", "child", name, "protocol", protocol)
+	err = router.Serve(ctx, child.ID, wire)
 	s.Log.Info("the link ended", "child", name, "cause", err)
 	return err
 }

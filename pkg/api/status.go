@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/grpc"
+
 	"penstock/pkg/access"
 	"penstock/pkg/model"
 	pb "penstock/proto/penstock/v1"
@@ -31,11 +33,49 @@ func (s *statuses) Status(ctx context.Context, req *pb.StatusRequest) (*pb.Statu
 	case objects[0].Path == path && req.Path != "":
 		objects = objects[:1]
 	}
+	if len(objects) == 1 {
+		return &pb.StatusResponse{Objects: []*pb.ObjectStatus{s.Surveyor.SurveyFor(ctx, tree, objects[0]).Of(objects[0])}}, nil
+	}
 	survey, answer := s.Surveyor.Survey(ctx, tree), &pb.StatusResponse{}
 	for _, o := range objects {
 		answer.Objects = append(answer.Objects, survey.Of(o))
 	}
 	return answer, nil
+}
+
+func (s *statuses) WatchNodes(_ *pb.WatchNodesRequest, stream grpc.ServerStreamingServer[pb.WatchNodesResponse]) (err error) {
+	var told []string
+	ctx := stream.Context()
+	for tree := s.Model.Tree(); err == nil; tree, err = s.Model.Await(ctx, tree.Version()+1) {
+		if _, err := access.User(ctx, tree); err != nil || s.Self != model.MasterID {
+			return err
+		}
+		if addresses := tree.Addresses(tree.ByID(model.MasterID)); !slices.Equal(addresses, told) {
+			if err := stream.Send(&pb.WatchNodesResponse{Addresses: addresses}); err != nil {
+				return err
+			}
+			told = addresses
+		}
+	}
+	return err
+}
+
+func (s *statuses) Locate(ctx context.Context, req *pb.LocateRequest) (*pb.LocateResponse, error) {
+	tree := s.Model.Tree()
+	caller, err := access.User(ctx, tree)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range req.Names {
+		path, owner, err := s.Router.Locate(tree, req.Under, name)
+		if err == nil {
+			err = caller.May(access.Push, path)
+		}
+		if err != nil || owner.ID == s.Self {
+			return &pb.LocateResponse{AnyHere: true}, err
+		}
+	}
+	return &pb.LocateResponse{}, nil
 }
 
 // store finds the store at a path. If another node hosts it, it gives the way there too.

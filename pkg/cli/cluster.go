@@ -52,9 +52,9 @@ func (a *app) listCluster(cmd *cobra.Command, c *client.Client, _ []string) erro
 		report(cmd, master.LastError)
 	}
 	return a.print(cmd, mapped(master.Nodes, nodeOf), func(w io.Writer) {
-		t := newTable(w, "NODE", "ADDRESS", "STATE")
+		t := newTable(w, "NODE", "ADDRESS", "STATE", "VERSION")
 		for _, node := range master.Nodes {
-			t.row(fmt.Sprint(node.Number), node.Address, memberState(node))
+			t.row(fmt.Sprint(node.Number), node.Address, memberState(node), versionText(node))
 		}
 		t.flush()
 	})

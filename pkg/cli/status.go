@@ -12,11 +12,13 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"penstock/pkg/client"
+	"penstock/pkg/link"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	return &cobra.Command{
+	var all bool
+	cmd := &cobra.Command{
 		Use:   "status [PATH]",
 		Short: "Show the state and ledger of a store, source or component, or of all below a path",
 		Args:  arguments(0, 1),
@@ -30,9 +32,11 @@ func (a *app) statusCommand() *cobra.Command {
 			if len(objects) == 1 && (objects[0].Path == path || objects[0].Path+"/" == path) {
 				return a.print(cmd, statusOf(objects[0]), func(w io.Writer) { printDetails(w, objects[0]) })
 			}
-			return a.print(cmd, mapped(objects, statusOf), func(w io.Writer) { PrintStatus(w, objects) })
+			return a.print(cmd, mapped(objects, statusOf), func(w io.Writer) { printFleet(w, objects, all) })
 		}),
 	}
+	cmd.Flags().BoolVar(&all, "all", false, "give each object a row, however many there are")
+	return cmd
 }
 
 // PrintStatus writes a table with each object's state and ledger, then their
@@ -95,7 +99,7 @@ func printDetails(w io.Writer, o *penstockv1.ObjectStatus) {
 		if n.Leader {
 			role += ", leader"
 		}
-		t.row("Node:", fmt.Sprintf("%s (%s)", n.Address, role))
+		t.row("Node:", fmt.Sprintf("%s (%s)", n.Address, role), versionText(n))
 	}
 	if j := o.Journal; j != nil {
 		t.row("Journal:", fmt.Sprintf("%s of %s, in %s", humanize.IBytes(j.Bytes), humanize.IBytes(j.MaxBytes), count(j.Segments, "segment")))
@@ -116,6 +120,13 @@ func printDetails(w io.Writer, o *penstockv1.ObjectStatus) {
 		fmt.Fprintln(w)
 		printFlows(w, o.Flows)
 	}
+}
+
+func versionText(n *penstockv1.NodeStatus) string {
+	if n.Version == "" {
+		return "?"
+	}
+	return fmt.Sprintf("%s, protocol %s", n.Version, link.Protocols{Oldest: n.OldestProtocol, Newest: n.NewestProtocol})
 }
 
 func printFlows(w io.Writer, flows []*penstockv1.FlowStatus) {

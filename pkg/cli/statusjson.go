@@ -47,16 +47,22 @@ type flowStatus struct {
 }
 
 type nodeStatus struct {
-	Address   string `json:"address"`
-	Role      string `json:"role"`
-	Leader    bool   `json:"leader"`
-	Reachable bool   `json:"reachable"`
-	Number    uint32 `json:"number,omitempty"`
-	Voter     bool   `json:"voter"`
+	Address   string     `json:"address"`
+	Role      string     `json:"role"`
+	Leader    bool       `json:"leader"`
+	Reachable bool       `json:"reachable"`
+	Number    uint32     `json:"number,omitempty"`
+	Voter     bool       `json:"voter"`
+	Version   *string    `json:"version"`
+	Protocols *[2]uint32 `json:"protocols"`
 }
 
 func nodeOf(n *penstockv1.NodeStatus) nodeStatus {
-	return nodeStatus{n.Address, n.Role, n.Leader, n.Reachable, n.Number, n.Voter}
+	s := nodeStatus{n.Address, n.Role, n.Leader, n.Reachable, n.Number, n.Voter, nil, nil}
+	if n.Version != "" {
+		s.Version, s.Protocols = &n.Version, &[2]uint32{n.OldestProtocol, n.NewestProtocol}
+	}
+	return s
 }
 
 type journalStatus struct {

@@ -97,12 +97,12 @@ func (s *Stream) call(ctx context.Context) error {
 	var sender sync.WaitGroup
 	defer sender.Wait()
 	defer cancel()
-	call, err := s.service.PushStream(ctx)
+	call, err := s.open(ctx)
 	if err != nil {
 		return err
 	}
 	s.mu.Lock()
-	before, table := s.accepted, s.tableRequests()
+	before, table := s.accepted, s.tableRequests(s.names)
 	s.mu.Unlock()
 
 	// A failed Send ends the call, and Recv then gives the cause. Only a failure
@@ -154,11 +154,11 @@ func (s *Stream) send(ctx context.Context, call penstockv1.PointService_PushStre
 	}
 }
 
-// tableRequests carry the names that a new call must know before the unanswered
-// requests. They hold no points, so they need no session. It needs mu held.
-func (s *Stream) tableRequests() []*penstockv1.PushRequest {
+// tableRequests carry names, such as those that a new call must know before the
+// unanswered requests. They hold no points, so they need no session.
+func (s *Stream) tableRequests(names []string) []*penstockv1.PushRequest {
 	var table []*penstockv1.PushRequest
-	for names := s.names; len(names) > 0; {
+	for len(names) > 0 {
 		count := 0
 		for size := 0; count < len(names) && size < splitSize; count++ {
 			size += len(names[count]) + maxVarintSize

@@ -5,16 +5,13 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"os"
 	"time"
 
 	"google.golang.org/grpc"
@@ -41,39 +38,15 @@ const (
 	MaxAttachmentSize = 8 << 20
 )
 
-// Context is what a client needs to reach a node.
-type Context struct {
-	// Server is the node's HOST:PORT.
-	Server string `json:"server"`
-	// CA is the system's CA certificate in PEM form.
-	CA string `json:"ca"`
-	// Token is a user's bearer token.
-	Token string `json:"token"`
-}
-
-// LoadContext reads a context from a JSON file, such as the admin.json that
-// `core init` writes.
-func LoadContext(file string) (Context, error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return Context{}, fmt.Errorf("read the context: %w", err)
-	}
-	var c Context
-	data = bytes.TrimPrefix(data, []byte("\ufeff")) // which some editors add
-	if err := json.Unmarshal(data, &c); err != nil {
-		return Context{}, fmt.Errorf("%s is not a context file (JSON with server, ca and token): %w", file, err)
-	}
-	return c, nil
-}
-
-// Client is a connection to one node. It is safe for concurrent use. Errors
+// Client is a connection to one node at a time. It is safe for concurrent use. Errors
 // from the node carry a gRPC status.
 type Client struct {
-	conn   *grpc.ClientConn
+	conn   *connection
 	points penstockv1.PointServiceClient
 }
 
-// Dial makes a client, which connects on first use and reconnects by itself.
+// Dial makes a client, which connects on first use and reconnects by itself. If the
+// server is a node of the master, the client learns of the others, and turns to them when it is down.
 func Dial(c Context) (*Client, error) {
 	if c.Server == "" {
 		return nil, errors.New("the context names no server")
@@ -84,9 +57,7 @@ func Dial(c Context) (*Client, error) {
 	}
 	reconnect := backoff.DefaultConfig
 	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, 2*time.Second
-	// Passthrough spares the DNS resolver's look-up of a service config, which
-	// stalls for seconds on a plant network with no DNS.
-	conn, err := grpc.NewClient("passthrough:///"+c.Server,
+	conn, err := newConnection(c,
 		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{
 			RootCAs: roots, ServerName: ServerName, MinVersion: tls.VersionTLS12,
 		})),
@@ -112,7 +83,7 @@ func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]strin
 func (bearer) RequireTransportSecurity() bool { return true }
 
 // Close ends the connection and every call on it.
-func (c *Client) Close() error { return c.conn.Close() }
+func (c *Client) Close() error { return c.conn.close() }
 
 // Conn is the connection, for [NewStream] and the generated service clients.
 func (c *Client) Conn() grpc.ClientConnInterface { return c.conn }

@@ -98,7 +98,7 @@ func TestLoadContext(t *testing.T) {
 		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := client.LoadContext(file); got != want || (err == nil) != (want.Server != "") {
+		if got, err := client.LoadContext(file); got.Server != want.Server || got.CA != want.CA || got.Token != want.Token || (err == nil) != (want.Server != "") {
 			t.Errorf("%s: got %+v, %v", text, got, err)
 		}
 	}

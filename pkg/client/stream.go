@@ -43,8 +43,12 @@ type StreamOptions struct {
 // Stream pushes requests in order, without waiting for each answer. Its methods
 // are safe for concurrent use. Once it fails, they give the same error, which
 // carries the node's gRPC status.
+//
+// It goes on through another node of the master only if other components own all its items.
 type Stream struct {
-	service penstockv1.PointServiceClient
+	conn grpc.ClientConnInterface
+	// home is the address of the node that took the latest call. Only run uses it.
+	home    string
 	options StreamOptions
 	// work tells the sender that there are new requests, or that closed is set.
 	work chan struct{}
@@ -57,8 +61,10 @@ type Stream struct {
 	accepted     uint64
 	points       uint64
 	// names is the table that the accepted requests built, kept only for retries.
-	names  []string
-	closed bool
+	names []string
+	// untabled says that some request named items otherwise than in the table, under options.Under.
+	untabled bool
+	closed   bool
 	// err is why the stream ended: ErrClosed if all went well.
 	err error
 	// changed, if anyone waits, is closed when accepted or err changes.
@@ -77,7 +83,7 @@ func NewStream(ctx context.Context, conn grpc.ClientConnInterface, options Strea
 		options.Session = rand.Text()
 	}
 	s := &Stream{
-		service: penstockv1.NewPointServiceClient(conn),
+		conn:    conn,
 		options: options,
 		work:    make(chan struct{}, 1),
 		done:    make(chan struct{}),
@@ -109,6 +115,7 @@ func (s *Stream) Send(req *penstockv1.PushRequest) (n uint64, err error) {
 	if s.closed {
 		return 0, ErrClosed
 	}
+	s.untabled = s.untabled || len(req.GetPoints()) > 0 || req.GetUnder() != "" && req.GetUnder() != s.options.Under
 	n = s.sent() + 1
 	s.pending = append(s.pending, request{s.stamp(req, n), size})
 	s.pendingBytes += size

@@ -14,6 +14,9 @@ import (
 // frameSize is where a data frame is closed, so that flows take turns on a link.
 const frameSize = 128 << 10
 
+// liveFrameSize is that for live points under newest first, which later ones cannot overtake.
+const liveFrameSize = 16 << 10
+
 // stream sends one generation of a flow.
 type stream struct {
 	sender     *sender
@@ -74,16 +77,18 @@ func (s *stream) close() {
 func (s *stream) pump(granted, reserve amount) (more bool, err error) {
 	defer s.flush()
 	s.credit = s.credit.least(granted) // a window that shrank
-	add, spared := s.addOldest, amount{}
+	add, spared, limit := s.addOldest, amount{}, frameSize
 	if s.walk != nil {
 		if add = s.addNewest; !s.walk.plan(s.sender.source.Journal, s.sender.store, granted.minus(s.sent)) {
 			return false, nil
 		}
 		if s.data.Backlog = !s.walk.isLive; s.data.Backlog {
 			spared = reserve
+		} else {
+			limit = liveFrameSize
 		}
 	}
-	for s.dataSize < frameSize {
+	for s.dataSize < limit {
 		if used := s.sent.plus(spared); !s.credit.minus(used).admits() {
 			if !granted.minus(used).admits() {
 				return false, nil

@@ -8,6 +8,20 @@ type Component struct {
 	Journal      Journal `json:"journal" doc:"The log on disk that holds points until their stores acknowledge them."`
 	CreateItems  bool    `json:"create_items" default:"true" doc:"Whether a push to an unknown name creates the item."`
 	MemoryBudget Size    `json:"memory_budget" default:"64MiB" min:"1MiB" doc:"Memory for points in transit on the node."`
+	Link         Link    `json:"link" doc:"The connection to the parent. The master has none."`
+}
+
+// Link limits a component's connection to its parent.
+type Link struct {
+	MaxBandwidth Size `json:"max_bandwidth" default:"0" doc:"Bytes a second that the link may carry in each direction, from 1kB up; 0 for no limit."`
+}
+
+// Validate refuses a cap under which not even the change that lifts it would get through in good time.
+func (l Link) Validate() error {
+	if l.MaxBandwidth != 0 && l.MaxBandwidth < 1000 {
+		return fmt.Errorf("max_bandwidth (%s) is in bytes a second, and must be at least 1kB, or 0 for no limit", l.MaxBandwidth)
+	}
+	return nil
 }
 
 // DropOldest is the value of Journal.WhenFull that gives up on old points to accept new ones.

@@ -16,8 +16,15 @@ type Store struct {
 	Priority int `json:"priority" default:"0" min:"-100" max:"100" doc:"On a shared link, the points for a store with a higher priority go first."`
 }
 
-// LinkPriority lets a link read the priority of any spec that embeds a Store.
-func (s Store) LinkPriority() int { return s.Priority }
+func (s Store) priority() int { return s.Priority }
+
+// PriorityOf gives the priority of a spec that embeds a Store, and otherwise 0.
+func PriorityOf(spec Spec) int {
+	if store, ok := spec.(interface{ priority() int }); ok {
+		return store.priority()
+	}
+	return 0
+}
 
 // Buffer is a store that runs a script.
 type Buffer struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -17,7 +18,7 @@ type Calls struct {
 	options func(component uint64) []grpc.DialOption
 	name    func(component uint64) string
 
-	expected *Expected
+	expected atomic.Pointer[Expected]
 
 	mu    sync.Mutex
 	conns map[uint64]stampedConn
@@ -37,16 +38,22 @@ func NewCalls(router *Router, options func(component uint64) []grpc.DialOption, 
 type Expected struct {
 	Component uint64
 	Patience  time.Duration
+	// Grace, if set, gives how long calls wait in any case, counted from when the route was lost.
+	Grace func() time.Duration
 	// Absence is the error's text once the patience is over.
 	Absence string
 }
 
-// Expect makes calls wait for a route to a component. It comes before any call.
-func (c *Calls) Expect(e Expected) { c.expected = &e }
+// Expect makes calls wait for a route to a component.
+func (c *Calls) Expect(e Expected) { c.expected.Store(&e) }
 
 func (c *Calls) await(ctx context.Context, component uint64) (*grpc.ClientConn, error) {
-	if e := c.expected; e != nil && e.Component == component && !c.router.Reaches(component) {
-		ctx, cancel := context.WithTimeout(ctx, e.Patience)
+	if e := c.expected.Load(); e != nil && e.Component == component && !c.router.Reaches(component) {
+		patience := e.Patience
+		if e.Grace != nil {
+			patience = max(patience, e.Grace()-c.router.absence(component))
+		}
+		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		if c.router.Await(ctx, component) != nil {
 			return nil, status.Error(codes.Unavailable, e.Absence)

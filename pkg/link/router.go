@@ -27,7 +27,7 @@ type Handler interface {
 	Reset(peer uint64)
 }
 
-// Stream is either end of a link.
+// Stream is either end of a link. Only a Wire keeps to priorities and a cap.
 type Stream interface {
 	Send(*pb.Frame) error
 	Recv() (*pb.Frame, error)
@@ -41,8 +41,9 @@ type Router struct {
 	handlers []Handler
 
 	mu     sync.Mutex
-	links  map[uint64]*link // by neighbour
-	routes map[uint64]route // by destination
+	links  map[uint64]*link     // by neighbour
+	routes map[uint64]route     // by destination
+	lost   map[uint64]time.Time // when each route that is gone went
 	// rerouted is closed and replaced whenever routes change.
 	rerouted chan struct{}
 }
@@ -67,7 +68,7 @@ type link struct {
 
 // NewRouter makes the router of a component.
 func NewRouter(self uint64) *Router {
-	r := &Router{self: self, loopback: &link{queue: newQueue()}, links: map[uint64]*link{}, rerouted: make(chan struct{})}
+	r := &Router{self: self, loopback: &link{queue: newQueue()}, links: map[uint64]*link{}, lost: map[uint64]time.Time{}, rerouted: make(chan struct{})}
 	r.routes = map[uint64]route{self: {r.loopback, 1}}
 	r.tunnels = newTunnels(r)
 	return r
@@ -103,17 +104,23 @@ func (r *Router) serve(ctx context.Context, neighbour uint64, up bool, stream St
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	l := &link{queue: newQueue(), salt: rand.Uint64(), up: up, claims: map[uint64]bool{}, stop: stop, done: make(chan struct{})}
+	sendNext := func(ctx context.Context) error {
+		frame, err := l.queue.pop(ctx)
+		if err != nil {
+			return err
+		}
+		return stream.Send(frame)
+	}
+	if wire, ok := stream.(*Wire); ok {
+		l.queue, sendNext = wire.queue, wire.sendNext
+	}
 	r.attach(neighbour, l)
 	defer r.detach(neighbour, l)
 
 	// Only the end of the stream unblocks these two, so they are not waited for.
 	go func() {
 		for ctx.Err() == nil {
-			frame, err := l.queue.pop(ctx)
-			if err == nil {
-				err = stream.Send(frame)
-			}
-			if err != nil {
+			if sendNext(ctx) != nil {
 				return // Recv gives the cause
 			}
 		}
@@ -187,8 +194,9 @@ func (r *Router) learn(from *link, stamps map[uint64]uint64) {
 		case stamp != 0 && (!from.up || present == nil || present == from):
 			changed[destination] = (stamp + from.salt) | 1
 			r.routes[destination] = route{from, changed[destination]}
+			delete(r.lost, destination)
 		case stamp == 0 && present == from:
-			changed[destination] = 0
+			changed[destination], r.lost[destination] = 0, time.Now()
 			delete(r.routes, destination)
 			for _, other := range r.links {
 				if other.claims[destination] {
@@ -261,6 +269,13 @@ func (r *Router) SendFlow(to uint64, frame *pb.Flow) {
 
 // Reaches reports whether there is a route to a component.
 func (r *Router) Reaches(component uint64) bool { return r.route(component).link != nil }
+
+// absence is how long there has been no route to a component, which is long if there never was one.
+func (r *Router) absence(component uint64) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return time.Since(r.lost[component])
+}
 
 // Await returns nil once there is a route to a component.
 func (r *Router) Await(ctx context.Context, component uint64) error {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"time"
 
 	pb "penstock/proto/penstock/node/v1"
 )
@@ -35,6 +36,10 @@ type tunnel struct {
 	stamp uint64
 	pipe  net.Conn // the far end of what the user holds
 	inbox *queue   // frames that the user has yet to read
+	// flight keeps bytes out of the links' queues, where a call or a ping could not pass a long answer.
+	flight *flight
+	echoed chan struct{}
+	close  func()
 }
 
 func newTunnels(r *Router) *tunnels {
@@ -64,22 +69,23 @@ func (t *tunnels) send(key tunnelKey, frame *pb.Tunnel) {
 // start makes one end of a tunnel. Its two goroutines end when either side closes it.
 func (t *tunnels) start(key tunnelKey, greeting *pb.Tunnel) net.Conn {
 	conn, pipe := net.Pipe()
-	x := &tunnel{key: key, pipe: pipe, inbox: newQueue()}
+	ctx, cancel := context.WithCancel(context.Background())
+	x := &tunnel{key: key, pipe: pipe, inbox: newQueue(), flight: newFlight(), echoed: make(chan struct{}, 1)}
+	x.close = func() { cancel(); _ = pipe.Close() }
 	t.mu.Lock()
 	x.stamp, t.open[key] = t.router.route(key.peer).stamp, x
 	t.mu.Unlock()
 	if greeting != nil {
 		t.send(key, greeting)
 	}
-	go t.carry(x)
+	go t.carry(ctx, x)
 	return conn
 }
 
-func (t *tunnels) carry(x *tunnel) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
+func (t *tunnels) carry(ctx context.Context, x *tunnel) {
+	defer x.close()
 	go func() {
-		defer x.pipe.Close()
+		defer x.close()
 		for {
 			frame, err := x.inbox.pop(ctx)
 			if err != nil || frame.GetTunnel().Close {
@@ -91,12 +97,20 @@ func (t *tunnels) carry(x *tunnel) {
 		}
 	}()
 	buffer := make([]byte, 17<<10) // a TLS record
-	for {
-		n, err := x.pipe.Read(buffer)
+	for ctx.Err() == nil {
+		room := x.flight.room()
+		if room == 0 {
+			select {
+			case <-x.echoed:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		n, err := x.pipe.Read(buffer[:min(room, len(buffer))])
 		if err != nil {
 			break
 		}
-		t.send(x.key, &pb.Tunnel{Data: bytes.Clone(buffer[:n])})
+		t.send(x.key, &pb.Tunnel{Data: bytes.Clone(buffer[:n]), Marked: x.flight.depart(n, time.Now())})
 	}
 	t.send(x.key, &pb.Tunnel{Close: true})
 	t.mu.Lock()
@@ -111,7 +125,13 @@ func (t *tunnels) receive(frame *pb.Frame) {
 	x := t.open[key]
 	t.mu.Unlock()
 	switch {
+	case x != nil && body.Echo:
+		x.flight.echo(time.Now())
+		signal(x.echoed)
 	case x != nil:
+		if body.Marked {
+			t.send(key, &pb.Tunnel{Echo: true})
+		}
 		x.inbox.push(frame)
 	case body.Open:
 		conn := t.start(key, nil)
@@ -134,7 +154,7 @@ func (t *tunnels) reset(peer uint64) {
 	stamp := t.router.route(peer).stamp
 	for key, x := range t.open {
 		if key.peer == peer && x.stamp != stamp {
-			_ = x.pipe.Close()
+			x.close()
 		}
 	}
 }
@@ -144,7 +164,7 @@ func (t *tunnels) closeAll() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, x := range t.open {
-		_ = x.pipe.Close()
+		x.close()
 	}
 }
 

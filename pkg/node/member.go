@@ -3,13 +3,18 @@ package node
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"slices"
+	"sync"
 
 	"penstock/pkg/api"
+	"penstock/pkg/client"
 	"penstock/pkg/link"
 	"penstock/pkg/model"
+	"penstock/pkg/status"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
@@ -52,8 +57,25 @@ func (n *Node) replica() *nodev1.Replica {
 	return &nodev1.Replica{Version: n.cluster.Tree().Version(), Leader: leader, Voters: n.cluster.Voters()}
 }
 
+// keepAdminFile lists the master's nodes in the administrator's context, so that it serves while this one is down.
+func (n *Node) keepAdminFile(ctx context.Context) {
+	var listed []string
+	for tree, err := n.model.Tree(), error(nil); err == nil; tree, err = n.model.Await(ctx, tree.Version()+1) {
+		if addresses := tree.Addresses(tree.ByID(model.MasterID)); !slices.Equal(addresses, listed) {
+			listed = addresses
+			if err := client.RememberNodes(n.folder.Path(AdminFile), addresses); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				n.Log.Warn("cannot list the master's nodes in "+AdminFile, "error", err)
+			}
+		}
+	}
+}
+
 // linkToLeader keeps the link to another node's office.
 func (n *Node) linkToLeader(ctx context.Context) error {
+	var keeping sync.WaitGroup
+	defer keeping.Wait()
+	keeping.Go(func() { n.keepAdminFile(ctx) })
+	n.calls.Expect(link.Expected{Component: model.MasterID, Patience: electionPatience, Grace: n.electionTime, Absence: status.NoLeader})
 	for ctx.Err() == nil {
 		leader, changed := n.cluster.Leader()
 		term, end := context.WithCancel(ctx)

@@ -19,6 +19,7 @@ import (
 
 	"penstock/pkg/api"
 	"penstock/pkg/client"
+	"penstock/pkg/link"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
@@ -70,8 +71,30 @@ func (o Options) parents() []string {
 	return strings.FieldsFunc(o.Parent, func(r rune) bool { return r == ',' || r == ' ' })
 }
 
+// electionTime is how long the master may be away for an election.
+func (n *Node) electionTime() time.Duration {
+	if len(n.model.Tree().Members()) < 3 {
+		return 0
+	}
+	return 8 * time.Second
+}
+
+// newWire keeps a link's policy current until ctx ends.
+func (n *Node) newWire(ctx context.Context, stream link.Stream) *link.Wire {
+	tree := n.model.Tree()
+	wire := link.NewWire(stream, link.PolicyOf(tree, n.id))
+	go func() {
+		for err := error(nil); err == nil; tree, err = n.model.Await(ctx, tree.Version()+1) {
+			wire.SetPolicy(link.PolicyOf(tree, n.id))
+		}
+	}()
+	return wire
+}
+
 // linkToParent keeps the link to the parent. Any node of the master will do, so it tries them in turn.
 func (n *Node) linkToParent(ctx context.Context) error {
+	n.calls.Expect(link.Expected{Component: model.MasterID, Grace: n.electionTime, Absence: model.MasterPath +
+		" cannot be reached from this node, which goes on with its copy of the model; that cannot be edited until the master is back"})
 	turn := rand.Uint()
 	n.persist(ctx, "no link to the parent; points wait in the journal", func() error {
 		tree := n.model.Tree()
@@ -97,18 +120,21 @@ func (n *Node) linkTo(ctx context.Context, parent *model.Object, address string,
 		return err
 	}
 	defer conn.Close()
-	stream, err := nodev1.NewLinkServiceClient(conn).Link(metadata.AppendToOutgoingContext(ctx, api.EpochHeader, fmt.Sprint(n.ingest.Journal.Epoch())))
+	greeting := metadata.Join(link.Spoken().Header(), metadata.Pairs(api.EpochHeader, fmt.Sprint(n.ingest.Journal.Epoch())))
+	stream, err := nodev1.NewLinkServiceClient(conn).Link(metadata.NewOutgoingContext(ctx, greeting))
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	if header, _ := stream.Header(); header == nil {
 		_, err = stream.Recv()
+	} else if protocol, refusal := link.Spoken().Agree(header, n.name(n.id), n.name(parent.ID)); refusal != nil {
+		err = status.Error(codes.FailedPrecondition, refusal.Error())
 	} else {
-		n.Log.Info("linked", "parent", parent.Path, "address", address)
+		n.Log.Info("linked", "parent", parent.Path, "address", address, "protocol", protocol)
 		n.local.SetRefusal("")
-		err = n.links.ServeParent(ctx, stream)
+		err = n.links.ServeParent(ctx, n.newWire(ctx, stream))
 	}
-	if code := status.Code(err); code == codes.AlreadyExists || code == codes.Unauthenticated || code == codes.PermissionDenied {
+	if code := status.Code(err); code == codes.AlreadyExists || code == codes.Unauthenticated || code == codes.PermissionDenied || code == codes.FailedPrecondition {
 		n.local.SetRefusal(parent.Path + " refuses the link: " + status.Convert(err).Message())
 	}
 	return err

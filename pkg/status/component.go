@@ -2,7 +2,6 @@ package status
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"penstock/pkg/actor"
@@ -17,14 +16,7 @@ const NoLeader = "the master has no leader, which needs more than half of its no
 	"`ctl cluster` shows them. If most are lost for good, see `core recover`"
 
 func (s *Survey) describeComponent(c *model.Object, status *api.ObjectStatus) {
-	stores := map[uint64]bool{}
-	for _, store := range s.tree.Actors() {
-		stores[store.ID] = true
-	}
 	for _, node := range s.tree.NodesOf(c) {
-		for store := range s.figures[node.ID].GetFlows() {
-			stores[store] = true
-		}
 		if node.Joined() {
 			s.describeNode(node, status)
 		}
@@ -35,7 +27,7 @@ func (s *Survey) describeComponent(c *model.Object, status *api.ObjectStatus) {
 	if set := s.tree.Archive(c.Path); set != kind.NoArchive && len(s.tree.Stores(c.Path)) == 0 {
 		warn(status, "its data store set %q has no store left, so only current values are kept", set)
 	}
-	for _, store := range slices.Sorted(maps.Keys(stores)) {
+	for _, store := range s.storesOf(c) {
 		if f := s.flow(c, store); f != nil {
 			status.Flows = append(status.Flows, f)
 		}
@@ -50,7 +42,12 @@ func (s *Survey) describeNode(node *model.Object, status *api.ObjectStatus) {
 	}
 	role := map[kind.Name]string{kind.CoreKind: "master", kind.LocalCoreKind: "local_core", kind.ConnectorKind: "connector"}[node.Kind]
 	replica := s.replica()
+	var own *api.NodeStatus
+	if nodes := figures.GetActors()[node.ID].GetNodes(); len(nodes) > 0 {
+		own = nodes[0]
+	}
 	status.Nodes = append(status.Nodes, &api.NodeStatus{
+		Version: own.GetVersion(), OldestProtocol: own.GetOldestProtocol(), NewestProtocol: own.GetNewestProtocol(),
 		Address: node.Node.Address, Role: role, Reachable: s.answered[node.ID], Number: uint32(node.Member),
 		Leader: s.answered[model.MasterID] && replica.GetLeader() == node.ID, Voter: slices.Contains(replica.GetVoters(), node.ID),
 	})
@@ -60,15 +57,12 @@ func (s *Survey) describeNode(node *model.Object, status *api.ObjectStatus) {
 	if node.Member > 0 && !s.answered[node.ID] && replica != nil {
 		warn(status, "%sit cannot be reached at %s", which, node.Node.Address)
 	}
-	for _, witness := range s.nodes {
-		for _, warning := range s.figures[witness.ID].GetWarnings()[node.ID].GetList() {
-			if s.answered[witness.ID] {
-				warn(status, "%s%s", which, warning)
-			}
-		}
+	for _, warning := range s.warnings[node.ID] {
+		warn(status, "%s%s", which, warning)
 	}
-	for _, store := range s.tree.Actors() {
-		if f, vanished := s.figuresOf(node, store.ID); vanished {
+	for _, id := range s.storesOf(s.tree.ByID(node.ComponentID())) {
+		store := s.tree.ByID(id)
+		if f, vanished := s.figuresOf(node, id); vanished && store != nil {
 			warn(status, "%s%s", which, wentBack(store.Path, f.Ledger.Accepted, f.Ledger.Dropped))
 		}
 	}

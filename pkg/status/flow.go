@@ -25,10 +25,8 @@ func (s *Survey) flow(component *model.Object, store uint64) *api.FlowStatus {
 		return s.nodeFlow(component, store)
 	}
 	var flows []*api.FlowStatus
-	for _, node := range s.nodes {
-		if node.Member == 0 {
-			break
-		} else if f := s.nodeFlow(node, store); f != nil {
+	for _, node := range s.nodesOf(component) {
+		if f := s.nodeFlow(node, store); f != nil {
 			flows = append(flows, f)
 		}
 	}
@@ -65,7 +63,7 @@ func (s *Survey) nodeFlow(source *model.Object, storeID uint64) *api.FlowStatus 
 	if f.Ledger == nil && !f.Stale {
 		f.Ledger = &api.Ledger{}
 	}
-	if unexplained := s.followShelves(f.Ledger, source.ID, storeID); unexplained > 0 && len(s.unheard()) > 0 {
+	if unexplained := s.followShelves(f.Ledger, source.ID, storeID); unexplained > 0 && s.unheard {
 		f.Stale = true
 	}
 	return f
@@ -79,8 +77,8 @@ func (s *Survey) figuresOf(source *model.Object, store uint64) (f *api.FlowStatu
 		return f, false
 	}
 	node, epoch := own.GetNode(), own.GetEpoch()
-	for _, host := range s.figures {
-		if report := host.Reports[store].GetBySource()[source.ID]; report != nil && (f == nil || supersedes(flow.StatusOf(report), f)) {
+	for _, report := range s.reports[source.ID][store] {
+		if f == nil || supersedes(flow.StatusOf(report), f) {
 			f, node, epoch = flow.StatusOf(report), report.Node, report.Epoch
 		}
 	}
@@ -97,7 +95,7 @@ func supersedes(a, b *api.FlowStatus) bool {
 
 // Backlog says what a node would take with it, as far as is known.
 func (s *Survey) Backlog(c *model.Object) (notes []string) {
-	for _, store := range s.tree.Actors() {
+	for _, store := range s.actors {
 		if f := s.nodeFlow(c, store.ID); f.GetLedger().GetQueued() > 0 {
 			notes = append(notes, fmt.Sprintf("what was queued for %s counts as dropped (%d), as of %s", f.Store, f.Ledger.Queued, f.AsOf.AsTime().Format(time.RFC3339)))
 		}

@@ -12,6 +12,7 @@ import (
 	"penstock/pkg/aside"
 	"penstock/pkg/flow"
 	"penstock/pkg/journal"
+	"penstock/pkg/link"
 	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
 )
@@ -38,7 +39,7 @@ type Local struct {
 	mu      sync.Mutex
 	samples []sample // oldest first
 	refusal string
-	copies  map[uint64]refusedCopy // by child
+	refused map[uint64]refusedChild
 }
 
 type sample struct {
@@ -69,7 +70,7 @@ func (l *Local) sample() sample {
 	return s
 }
 
-// Inspect gives the figures as of now.
+// Inspect gives the figures as of now. Among the actors, the node's own id has its version.
 func (l *Local) Inspect() *nodev1.InspectResponse {
 	figures := &nodev1.InspectResponse{Actors: map[uint64]*api.ObjectStatus{}, Reports: l.Receiver.Reports()}
 	for id, a := range l.Troupe.All() {
@@ -81,6 +82,8 @@ func (l *Local) Inspect() *nodev1.InspectResponse {
 	if l.Journal == nil {
 		return figures
 	}
+	spoken := link.Spoken()
+	figures.Actors[l.Self] = &api.ObjectStatus{Nodes: []*api.NodeStatus{{Version: link.Release(), OldestProtocol: spoken.Oldest, NewestProtocol: spoken.Newest}}}
 	_ = l.Journal.Flush() // so that the latest acks count; a journal that cannot take them has logged why
 	figures.Journal, figures.Shelf, figures.Epoch, figures.Node = l.journal(), l.Shelf.Tallies(), l.Journal.Epoch(), l.Source.Node
 	figures.Flows = map[uint64]*api.FlowStatus{}

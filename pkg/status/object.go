@@ -11,25 +11,14 @@ import (
 	"penstock/pkg/actor"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
-	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
 )
-
-// Survey is the figures of all components at one time.
-type Survey struct {
-	tree  *model.Tree
-	nodes []*model.Object
-	// By node. The master's own id stands for its leader, which runs its stores and sources.
-	answered map[uint64]bool
-	// figures has the last known ones of a component that did not answer.
-	figures map[uint64]*nodev1.InspectResponse
-}
 
 // Of gives the status of a component, store or source.
 func (s *Survey) Of(o *model.Object) *api.ObjectStatus {
 	host := s.tree.Owner(o.Path)
 	status := &api.ObjectStatus{State: actor.Good}
-	if running := s.figures[host.ID].GetActors()[o.ID]; running != nil {
+	if running := s.figures[host.ID].GetActors()[o.ID]; running != nil && !o.Kind.IsComponent() {
 		status = proto.CloneOf(running)
 	}
 	status.Path, status.Kind, status.Stale = o.Path, string(o.Kind), host.Joined() && !s.answered[host.ID]
@@ -67,7 +56,7 @@ func (s *Survey) describeStore(store *model.Object, status *api.ObjectStatus) {
 		warn(status, "suppress_acks is on, so its sources' journals release nothing")
 	}
 	s.describeShelves(store, status)
-	for _, source := range s.tree.Components() {
+	for _, source := range s.sourcesOf(store.ID) {
 		f := s.flow(source, store.ID)
 		if f == nil {
 			continue
@@ -115,7 +104,7 @@ func (s *Survey) Holding(node *model.Object) string {
 	if !s.answered[node.ID] {
 		return s.tree.Label(node) + " cannot be reached, and may hold points"
 	}
-	for _, store := range s.tree.Actors() {
+	for _, store := range s.actors {
 		if held := s.figures[node.ID].Flows[store.ID].GetLedger().GetQueued() + s.entries(node.ID, store.ID); held > 0 {
 			return fmt.Sprintf("%s has points queued or set aside for %s (%d)", s.tree.Label(node), store.Path, held)
 		}
@@ -126,7 +115,7 @@ func (s *Survey) Holding(node *model.Object) string {
 // Undrained says why the components and stores at or below a path cannot go yet, or gives "".
 // Any component may hold points for a store, from sets that have since changed.
 func (s *Survey) Undrained(path string, current map[uint64]bool) string {
-	holdsStore := slices.ContainsFunc(s.tree.Actors(), func(o *model.Object) bool { return o.Kind.IsStore() && model.Within(o.Path, path) })
+	holdsStore := slices.ContainsFunc(s.actors, func(o *model.Object) bool { return o.Kind.IsStore() && model.Within(o.Path, path) })
 	for _, c := range s.nodes {
 		going := model.Within(c.Path, path)
 		if !c.Joined() || !going && !holdsStore {

@@ -16,21 +16,12 @@ func (s *Survey) followShelves(ledger *api.Ledger, source, store uint64) (unexpl
 	if ledger == nil {
 		return 0
 	}
-	var held, replayed, purged uint64
-	for _, figures := range s.figures {
-		t := figures.Shelf[store].GetSources()[source]
-		held, replayed, purged = held+t.GetHeld(), replayed+t.GetReplayed(), purged+t.GetPurged()
-	}
-	gone := ledger.SetAside - min(held, ledger.SetAside)
-	purged = min(purged, gone)
-	replayed = min(replayed, gone-purged)
+	t := s.shelved[[2]uint64{source, store}]
+	gone := ledger.SetAside - min(t.held, ledger.SetAside)
+	purged := min(t.purged, gone)
+	replayed := min(t.replayed, gone-purged)
 	ledger.SetAside, ledger.Delivered, ledger.Dropped = ledger.SetAside-replayed-purged, ledger.Delivered+replayed, ledger.Dropped+purged
 	return gone - replayed - purged
-}
-
-// unheard gives the components of which no figures at all are known.
-func (s *Survey) unheard() []*model.Object {
-	return slices.DeleteFunc(slices.Clone(s.nodes), func(c *model.Object) bool { return !c.Joined() || s.figures[c.ID] != nil })
 }
 
 func (s *Survey) entries(component, store uint64) uint64 {
@@ -72,7 +63,7 @@ func (s *Survey) describeShelves(store *model.Object, status *api.ObjectStatus) 
 
 // unshelved says which set-aside entries would go with the components and stores at or below a path, or gives "".
 func (s *Survey) unshelved(path string) string {
-	for _, store := range s.tree.Actors() {
+	for _, store := range s.actors {
 		going := model.Within(store.Path, path)
 		for _, c := range s.nodes {
 			if count := s.entries(c.ID, store.ID); count > 0 && (going || model.Within(c.Path, path)) {

@@ -9,28 +9,33 @@ import (
 )
 
 const (
-	// A refused copy dials about once a second, so one that is silent for this long has stopped.
-	copyMemory = 10 * time.Second
+	// A refused child dials about once a second, so one that is silent for this long has stopped.
+	refusalMemory = 10 * time.Second
 	// lapseMemory is how long a journal that went back is worth a warning. The ledger keeps its figures.
 	lapseMemory = 7 * 24 * time.Hour
 )
 
-type refusedCopy struct {
-	host string
-	time time.Time
+type refusedChild struct {
+	warning string
+	time    time.Time
 }
 
-// RefuseCopy notes that a second process tried to link as a child, and reports whether that is news.
-func (l *Local) RefuseCopy(child uint64, from net.Addr) bool {
+// Refuse notes a warning about a child whose link was refused, and reports whether that is news.
+func (l *Local) Refuse(child uint64, warning string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.copies == nil {
-		l.copies = map[uint64]refusedCopy{}
+	if l.refused == nil {
+		l.refused = map[uint64]refusedChild{}
 	}
+	last := l.refused[child]
+	l.refused[child] = refusedChild{warning, time.Now()}
+	return time.Since(last.time) > refusalMemory
+}
+
+// RefuseCopy is Refuse for a second process that tried to link as a child.
+func (l *Local) RefuseCopy(child uint64, from net.Addr) bool {
 	host, _, _ := net.SplitHostPort(from.String())
-	last := l.copies[child]
-	l.copies[child] = refusedCopy{host, time.Now()}
-	return time.Since(last.time) > copyMemory
+	return l.Refuse(child, "conflict: a second node, at "+host+", runs from a copy of its data folder; it is refused, and keeps the points that it accepts")
 }
 
 // SetRefusal notes why the parent will not link to this node, or "".
@@ -51,11 +56,9 @@ func (l *Local) troubles() (failure string, warnings map[uint64]*nodev1.Warnings
 	warnings = map[uint64]*nodev1.Warnings{l.Self: own}
 	l.mu.Lock()
 	failure = l.refusal
-	for child, c := range l.copies {
-		if time.Since(c.time) < copyMemory {
-			warnings[child] = &nodev1.Warnings{List: []string{
-				"conflict: a second node, at " + c.host + ", runs from a copy of its data folder; it is refused, and keeps the points that it accepts",
-			}}
+	for child, c := range l.refused {
+		if time.Since(c.time) < refusalMemory {
+			warnings[child] = &nodev1.Warnings{List: []string{c.warning}}
 		}
 	}
 	l.mu.Unlock()

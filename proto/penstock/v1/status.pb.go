@@ -212,10 +212,14 @@ type NodeStatus struct {
 	Leader    bool   `protobuf:"varint,3,opt,name=leader,proto3" json:"leader,omitempty"`
 	Reachable bool   `protobuf:"varint,4,opt,name=reachable,proto3" json:"reachable,omitempty"`
 	// For a node of the master: its number, and whether it has caught up and counts towards the quorum.
-	Number        uint32 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
-	Voter         bool   `protobuf:"varint,6,opt,name=voter,proto3" json:"voter,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Number uint32 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
+	Voter  bool   `protobuf:"varint,6,opt,name=voter,proto3" json:"voter,omitempty"`
+	// Its release, and the versions of the links' protocol that it speaks, as last heard.
+	Version        string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
+	OldestProtocol uint32 `protobuf:"varint,8,opt,name=oldest_protocol,json=oldestProtocol,proto3" json:"oldest_protocol,omitempty"`
+	NewestProtocol uint32 `protobuf:"varint,9,opt,name=newest_protocol,json=newestProtocol,proto3" json:"newest_protocol,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *NodeStatus) Reset() {
@@ -288,6 +292,27 @@ func (x *NodeStatus) GetVoter() bool {
 		return x.Voter
 	}
 	return false
+}
+
+func (x *NodeStatus) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *NodeStatus) GetOldestProtocol() uint32 {
+	if x != nil {
+		return x.OldestProtocol
+	}
+	return 0
+}
+
+func (x *NodeStatus) GetNewestProtocol() uint32 {
+	if x != nil {
+		return x.NewestProtocol
+	}
+	return 0
 }
 
 type JournalStatus struct {
@@ -608,6 +633,183 @@ func (x *StatusResponse) GetObjects() []*ObjectStatus {
 	return nil
 }
 
+type WatchNodesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchNodesRequest) Reset() {
+	*x = WatchNodesRequest{}
+	mi := &file_penstock_v1_status_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchNodesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchNodesRequest) ProtoMessage() {}
+
+func (x *WatchNodesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_status_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchNodesRequest.ProtoReflect.Descriptor instead.
+func (*WatchNodesRequest) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{7}
+}
+
+type WatchNodesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Addresses     []string               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchNodesResponse) Reset() {
+	*x = WatchNodesResponse{}
+	mi := &file_penstock_v1_status_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchNodesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchNodesResponse) ProtoMessage() {}
+
+func (x *WatchNodesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_status_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchNodesResponse.ProtoReflect.Descriptor instead.
+func (*WatchNodesResponse) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *WatchNodesResponse) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+type LocateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in a push.
+	Under         string   `protobuf:"bytes,1,opt,name=under,proto3" json:"under,omitempty"`
+	Names         []string `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocateRequest) Reset() {
+	*x = LocateRequest{}
+	mi := &file_penstock_v1_status_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocateRequest) ProtoMessage() {}
+
+func (x *LocateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_status_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
+func (*LocateRequest) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *LocateRequest) GetUnder() string {
+	if x != nil {
+		return x.Under
+	}
+	return ""
+}
+
+func (x *LocateRequest) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+type LocateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	AnyHere       bool                   `protobuf:"varint,1,opt,name=any_here,json=anyHere,proto3" json:"any_here,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocateResponse) Reset() {
+	*x = LocateResponse{}
+	mi := &file_penstock_v1_status_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocateResponse) ProtoMessage() {}
+
+func (x *LocateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_status_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
+func (*LocateResponse) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *LocateResponse) GetAnyHere() bool {
+	if x != nil {
+		return x.AnyHere
+	}
+	return false
+}
+
 type LogsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -617,7 +819,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[7]
+	mi := &file_penstock_v1_status_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -629,7 +831,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[7]
+	mi := &file_penstock_v1_status_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -642,7 +844,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LogsRequest) GetPath() string {
@@ -664,7 +866,7 @@ type LogLine struct {
 
 func (x *LogLine) Reset() {
 	*x = LogLine{}
-	mi := &file_penstock_v1_status_proto_msgTypes[8]
+	mi := &file_penstock_v1_status_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +878,7 @@ func (x *LogLine) String() string {
 func (*LogLine) ProtoMessage() {}
 
 func (x *LogLine) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[8]
+	mi := &file_penstock_v1_status_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +891,7 @@ func (x *LogLine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLine.ProtoReflect.Descriptor instead.
 func (*LogLine) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LogLine) GetTime() *timestamppb.Timestamp {
@@ -722,7 +924,7 @@ type LogsResponse struct {
 
 func (x *LogsResponse) Reset() {
 	*x = LogsResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[9]
+	mi := &file_penstock_v1_status_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -734,7 +936,7 @@ func (x *LogsResponse) String() string {
 func (*LogsResponse) ProtoMessage() {}
 
 func (x *LogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[9]
+	mi := &file_penstock_v1_status_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -747,7 +949,7 @@ func (x *LogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse.ProtoReflect.Descriptor instead.
 func (*LogsResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{9}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LogsResponse) GetLines() []*LogLine {
@@ -769,7 +971,7 @@ type ListAsideRequest struct {
 
 func (x *ListAsideRequest) Reset() {
 	*x = ListAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[10]
+	mi := &file_penstock_v1_status_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +983,7 @@ func (x *ListAsideRequest) String() string {
 func (*ListAsideRequest) ProtoMessage() {}
 
 func (x *ListAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[10]
+	mi := &file_penstock_v1_status_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +996,7 @@ func (x *ListAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAsideRequest.ProtoReflect.Descriptor instead.
 func (*ListAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{10}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListAsideRequest) GetPath() string {
@@ -843,7 +1045,7 @@ type Aside struct {
 
 func (x *Aside) Reset() {
 	*x = Aside{}
-	mi := &file_penstock_v1_status_proto_msgTypes[11]
+	mi := &file_penstock_v1_status_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -855,7 +1057,7 @@ func (x *Aside) String() string {
 func (*Aside) ProtoMessage() {}
 
 func (x *Aside) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[11]
+	mi := &file_penstock_v1_status_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -868,7 +1070,7 @@ func (x *Aside) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aside.ProtoReflect.Descriptor instead.
 func (*Aside) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{11}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Aside) GetId() uint64 {
@@ -965,7 +1167,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_penstock_v1_status_proto_msgTypes[12]
+	mi := &file_penstock_v1_status_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -977,7 +1179,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[12]
+	mi := &file_penstock_v1_status_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -990,7 +1192,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{12}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Header) GetKey() string {
@@ -1018,7 +1220,7 @@ type ReplayAsideRequest struct {
 
 func (x *ReplayAsideRequest) Reset() {
 	*x = ReplayAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[13]
+	mi := &file_penstock_v1_status_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1232,7 @@ func (x *ReplayAsideRequest) String() string {
 func (*ReplayAsideRequest) ProtoMessage() {}
 
 func (x *ReplayAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[13]
+	mi := &file_penstock_v1_status_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1245,7 @@ func (x *ReplayAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayAsideRequest.ProtoReflect.Descriptor instead.
 func (*ReplayAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{13}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReplayAsideRequest) GetPath() string {
@@ -1072,7 +1274,7 @@ type ReplayAsideResponse struct {
 
 func (x *ReplayAsideResponse) Reset() {
 	*x = ReplayAsideResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[14]
+	mi := &file_penstock_v1_status_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1286,7 @@ func (x *ReplayAsideResponse) String() string {
 func (*ReplayAsideResponse) ProtoMessage() {}
 
 func (x *ReplayAsideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[14]
+	mi := &file_penstock_v1_status_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1299,7 @@ func (x *ReplayAsideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayAsideResponse.ProtoReflect.Descriptor instead.
 func (*ReplayAsideResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{14}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ReplayAsideResponse) GetReplayed() uint64 {
@@ -1131,7 +1333,7 @@ type ReplayFailure struct {
 
 func (x *ReplayFailure) Reset() {
 	*x = ReplayFailure{}
-	mi := &file_penstock_v1_status_proto_msgTypes[15]
+	mi := &file_penstock_v1_status_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1143,7 +1345,7 @@ func (x *ReplayFailure) String() string {
 func (*ReplayFailure) ProtoMessage() {}
 
 func (x *ReplayFailure) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[15]
+	mi := &file_penstock_v1_status_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1156,7 +1358,7 @@ func (x *ReplayFailure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayFailure.ProtoReflect.Descriptor instead.
 func (*ReplayFailure) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{15}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReplayFailure) GetId() uint64 {
@@ -1182,7 +1384,7 @@ type SkipPointRequest struct {
 
 func (x *SkipPointRequest) Reset() {
 	*x = SkipPointRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[16]
+	mi := &file_penstock_v1_status_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1396,7 @@ func (x *SkipPointRequest) String() string {
 func (*SkipPointRequest) ProtoMessage() {}
 
 func (x *SkipPointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[16]
+	mi := &file_penstock_v1_status_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1409,7 @@ func (x *SkipPointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipPointRequest.ProtoReflect.Descriptor instead.
 func (*SkipPointRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{16}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SkipPointRequest) GetPath() string {
@@ -1226,7 +1428,7 @@ type SkipPointResponse struct {
 
 func (x *SkipPointResponse) Reset() {
 	*x = SkipPointResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[17]
+	mi := &file_penstock_v1_status_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1238,7 +1440,7 @@ func (x *SkipPointResponse) String() string {
 func (*SkipPointResponse) ProtoMessage() {}
 
 func (x *SkipPointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[17]
+	mi := &file_penstock_v1_status_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +1453,7 @@ func (x *SkipPointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipPointResponse.ProtoReflect.Descriptor instead.
 func (*SkipPointResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{17}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SkipPointResponse) GetEntry() *Aside {
@@ -1272,7 +1474,7 @@ type PurgeAsideRequest struct {
 
 func (x *PurgeAsideRequest) Reset() {
 	*x = PurgeAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[18]
+	mi := &file_penstock_v1_status_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1486,7 @@ func (x *PurgeAsideRequest) String() string {
 func (*PurgeAsideRequest) ProtoMessage() {}
 
 func (x *PurgeAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[18]
+	mi := &file_penstock_v1_status_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1499,7 @@ func (x *PurgeAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeAsideRequest.ProtoReflect.Descriptor instead.
 func (*PurgeAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{18}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PurgeAsideRequest) GetPath() string {
@@ -1323,7 +1525,7 @@ type PurgeAsideResponse struct {
 
 func (x *PurgeAsideResponse) Reset() {
 	*x = PurgeAsideResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[19]
+	mi := &file_penstock_v1_status_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1335,7 +1537,7 @@ func (x *PurgeAsideResponse) String() string {
 func (*PurgeAsideResponse) ProtoMessage() {}
 
 func (x *PurgeAsideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[19]
+	mi := &file_penstock_v1_status_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1348,7 +1550,7 @@ func (x *PurgeAsideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeAsideResponse.ProtoReflect.Descriptor instead.
 func (*PurgeAsideResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{19}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PurgeAsideResponse) GetPurged() uint64 {
@@ -1378,7 +1580,7 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x05stale\x18\x04 \x01(\bR\x05stale\x12/\n" +
 	"\x05as_of\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12?\n" +
 	"\roldest_queued\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\foldestQueued\x12+\n" +
-	"\x06ledger\x18\a \x01(\v2\x13.penstock.v1.LedgerR\x06ledger\"\x9e\x01\n" +
+	"\x06ledger\x18\a \x01(\v2\x13.penstock.v1.LedgerR\x06ledger\"\x8a\x02\n" +
 	"\n" +
 	"NodeStatus\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
@@ -1386,7 +1588,10 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x06leader\x18\x03 \x01(\bR\x06leader\x12\x1c\n" +
 	"\treachable\x18\x04 \x01(\bR\treachable\x12\x16\n" +
 	"\x06number\x18\x05 \x01(\rR\x06number\x12\x14\n" +
-	"\x05voter\x18\x06 \x01(\bR\x05voter\"\x8f\x02\n" +
+	"\x05voter\x18\x06 \x01(\bR\x05voter\x12\x18\n" +
+	"\aversion\x18\a \x01(\tR\aversion\x12'\n" +
+	"\x0foldest_protocol\x18\b \x01(\rR\x0eoldestProtocol\x12'\n" +
+	"\x0fnewest_protocol\x18\t \x01(\rR\x0enewestProtocol\"\x8f\x02\n" +
 	"\rJournalStatus\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x04R\x05bytes\x12\x1b\n" +
 	"\tmax_bytes\x18\x02 \x01(\x04R\bmaxBytes\x12\x1a\n" +
@@ -1413,7 +1618,15 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\rStatusRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\"E\n" +
 	"\x0eStatusResponse\x123\n" +
-	"\aobjects\x18\x01 \x03(\v2\x19.penstock.v1.ObjectStatusR\aobjects\"!\n" +
+	"\aobjects\x18\x01 \x03(\v2\x19.penstock.v1.ObjectStatusR\aobjects\"\x13\n" +
+	"\x11WatchNodesRequest\"2\n" +
+	"\x12WatchNodesResponse\x12\x1c\n" +
+	"\taddresses\x18\x01 \x03(\tR\taddresses\";\n" +
+	"\rLocateRequest\x12\x14\n" +
+	"\x05under\x18\x01 \x01(\tR\x05under\x12\x14\n" +
+	"\x05names\x18\x02 \x03(\tR\x05names\"+\n" +
+	"\x0eLocateResponse\x12\x19\n" +
+	"\bany_here\x18\x01 \x01(\bR\aanyHere\"!\n" +
 	"\vLogsRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\"i\n" +
 	"\aLogLine\x12.\n" +
@@ -1461,7 +1674,7 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x10\n" +
 	"\x03ids\x18\x02 \x03(\x04R\x03ids\",\n" +
 	"\x12PurgeAsideResponse\x12\x16\n" +
-	"\x06purged\x18\x01 \x01(\x04R\x06purged2\xbe\x03\n" +
+	"\x06purged\x18\x01 \x01(\x04R\x06purged2\xd2\x04\n" +
 	"\rStatusService\x12A\n" +
 	"\x06Status\x12\x1a.penstock.v1.StatusRequest\x1a\x1b.penstock.v1.StatusResponse\x12;\n" +
 	"\x04Logs\x12\x18.penstock.v1.LogsRequest\x1a\x19.penstock.v1.LogsResponse\x12@\n" +
@@ -1469,7 +1682,10 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\vReplayAside\x12\x1f.penstock.v1.ReplayAsideRequest\x1a .penstock.v1.ReplayAsideResponse\x12M\n" +
 	"\n" +
 	"PurgeAside\x12\x1e.penstock.v1.PurgeAsideRequest\x1a\x1f.penstock.v1.PurgeAsideResponse\x12J\n" +
-	"\tSkipPoint\x12\x1d.penstock.v1.SkipPointRequest\x1a\x1e.penstock.v1.SkipPointResponseB'Z%penstock/proto/penstock/v1;penstockv1b\x06proto3"
+	"\tSkipPoint\x12\x1d.penstock.v1.SkipPointRequest\x1a\x1e.penstock.v1.SkipPointResponse\x12O\n" +
+	"\n" +
+	"WatchNodes\x12\x1e.penstock.v1.WatchNodesRequest\x1a\x1f.penstock.v1.WatchNodesResponse0\x01\x12A\n" +
+	"\x06Locate\x12\x1a.penstock.v1.LocateRequest\x1a\x1b.penstock.v1.LocateResponseB'Z%penstock/proto/penstock/v1;penstockv1b\x06proto3"
 
 var (
 	file_penstock_v1_status_proto_rawDescOnce sync.Once
@@ -1483,7 +1699,7 @@ func file_penstock_v1_status_proto_rawDescGZIP() []byte {
 	return file_penstock_v1_status_proto_rawDescData
 }
 
-var file_penstock_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_penstock_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_penstock_v1_status_proto_goTypes = []any{
 	(*Ledger)(nil),                // 0: penstock.v1.Ledger
 	(*FlowStatus)(nil),            // 1: penstock.v1.FlowStatus
@@ -1492,55 +1708,63 @@ var file_penstock_v1_status_proto_goTypes = []any{
 	(*ObjectStatus)(nil),          // 4: penstock.v1.ObjectStatus
 	(*StatusRequest)(nil),         // 5: penstock.v1.StatusRequest
 	(*StatusResponse)(nil),        // 6: penstock.v1.StatusResponse
-	(*LogsRequest)(nil),           // 7: penstock.v1.LogsRequest
-	(*LogLine)(nil),               // 8: penstock.v1.LogLine
-	(*LogsResponse)(nil),          // 9: penstock.v1.LogsResponse
-	(*ListAsideRequest)(nil),      // 10: penstock.v1.ListAsideRequest
-	(*Aside)(nil),                 // 11: penstock.v1.Aside
-	(*Header)(nil),                // 12: penstock.v1.Header
-	(*ReplayAsideRequest)(nil),    // 13: penstock.v1.ReplayAsideRequest
-	(*ReplayAsideResponse)(nil),   // 14: penstock.v1.ReplayAsideResponse
-	(*ReplayFailure)(nil),         // 15: penstock.v1.ReplayFailure
-	(*SkipPointRequest)(nil),      // 16: penstock.v1.SkipPointRequest
-	(*SkipPointResponse)(nil),     // 17: penstock.v1.SkipPointResponse
-	(*PurgeAsideRequest)(nil),     // 18: penstock.v1.PurgeAsideRequest
-	(*PurgeAsideResponse)(nil),    // 19: penstock.v1.PurgeAsideResponse
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(*WatchNodesRequest)(nil),     // 7: penstock.v1.WatchNodesRequest
+	(*WatchNodesResponse)(nil),    // 8: penstock.v1.WatchNodesResponse
+	(*LocateRequest)(nil),         // 9: penstock.v1.LocateRequest
+	(*LocateResponse)(nil),        // 10: penstock.v1.LocateResponse
+	(*LogsRequest)(nil),           // 11: penstock.v1.LogsRequest
+	(*LogLine)(nil),               // 12: penstock.v1.LogLine
+	(*LogsResponse)(nil),          // 13: penstock.v1.LogsResponse
+	(*ListAsideRequest)(nil),      // 14: penstock.v1.ListAsideRequest
+	(*Aside)(nil),                 // 15: penstock.v1.Aside
+	(*Header)(nil),                // 16: penstock.v1.Header
+	(*ReplayAsideRequest)(nil),    // 17: penstock.v1.ReplayAsideRequest
+	(*ReplayAsideResponse)(nil),   // 18: penstock.v1.ReplayAsideResponse
+	(*ReplayFailure)(nil),         // 19: penstock.v1.ReplayFailure
+	(*SkipPointRequest)(nil),      // 20: penstock.v1.SkipPointRequest
+	(*SkipPointResponse)(nil),     // 21: penstock.v1.SkipPointResponse
+	(*PurgeAsideRequest)(nil),     // 22: penstock.v1.PurgeAsideRequest
+	(*PurgeAsideResponse)(nil),    // 23: penstock.v1.PurgeAsideResponse
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
 }
 var file_penstock_v1_status_proto_depIdxs = []int32{
-	20, // 0: penstock.v1.FlowStatus.as_of:type_name -> google.protobuf.Timestamp
-	20, // 1: penstock.v1.FlowStatus.oldest_queued:type_name -> google.protobuf.Timestamp
+	24, // 0: penstock.v1.FlowStatus.as_of:type_name -> google.protobuf.Timestamp
+	24, // 1: penstock.v1.FlowStatus.oldest_queued:type_name -> google.protobuf.Timestamp
 	0,  // 2: penstock.v1.FlowStatus.ledger:type_name -> penstock.v1.Ledger
-	21, // 3: penstock.v1.JournalStatus.time_until_full:type_name -> google.protobuf.Duration
-	21, // 4: penstock.v1.JournalStatus.time_until_drained:type_name -> google.protobuf.Duration
-	20, // 5: penstock.v1.ObjectStatus.last_execution_time:type_name -> google.protobuf.Timestamp
-	20, // 6: penstock.v1.ObjectStatus.script_error_time:type_name -> google.protobuf.Timestamp
+	25, // 3: penstock.v1.JournalStatus.time_until_full:type_name -> google.protobuf.Duration
+	25, // 4: penstock.v1.JournalStatus.time_until_drained:type_name -> google.protobuf.Duration
+	24, // 5: penstock.v1.ObjectStatus.last_execution_time:type_name -> google.protobuf.Timestamp
+	24, // 6: penstock.v1.ObjectStatus.script_error_time:type_name -> google.protobuf.Timestamp
 	0,  // 7: penstock.v1.ObjectStatus.ledger:type_name -> penstock.v1.Ledger
 	1,  // 8: penstock.v1.ObjectStatus.flows:type_name -> penstock.v1.FlowStatus
 	2,  // 9: penstock.v1.ObjectStatus.nodes:type_name -> penstock.v1.NodeStatus
 	3,  // 10: penstock.v1.ObjectStatus.journal:type_name -> penstock.v1.JournalStatus
 	4,  // 11: penstock.v1.StatusResponse.objects:type_name -> penstock.v1.ObjectStatus
-	20, // 12: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
-	8,  // 13: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
-	20, // 14: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
-	12, // 15: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
-	15, // 16: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
-	11, // 17: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
+	24, // 12: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
+	12, // 13: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
+	24, // 14: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
+	16, // 15: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
+	19, // 16: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
+	15, // 17: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
 	5,  // 18: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
-	7,  // 19: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
-	10, // 20: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
-	13, // 21: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
-	18, // 22: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
-	16, // 23: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
-	6,  // 24: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
-	9,  // 25: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
-	11, // 26: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
-	14, // 27: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
-	19, // 28: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
-	17, // 29: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
-	24, // [24:30] is the sub-list for method output_type
-	18, // [18:24] is the sub-list for method input_type
+	11, // 19: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
+	14, // 20: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
+	17, // 21: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
+	22, // 22: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
+	20, // 23: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
+	7,  // 24: penstock.v1.StatusService.WatchNodes:input_type -> penstock.v1.WatchNodesRequest
+	9,  // 25: penstock.v1.StatusService.Locate:input_type -> penstock.v1.LocateRequest
+	6,  // 26: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
+	13, // 27: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
+	15, // 28: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
+	18, // 29: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
+	23, // 30: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
+	21, // 31: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
+	8,  // 32: penstock.v1.StatusService.WatchNodes:output_type -> penstock.v1.WatchNodesResponse
+	10, // 33: penstock.v1.StatusService.Locate:output_type -> penstock.v1.LocateResponse
+	26, // [26:34] is the sub-list for method output_type
+	18, // [18:26] is the sub-list for method input_type
 	18, // [18:18] is the sub-list for extension type_name
 	18, // [18:18] is the sub-list for extension extendee
 	0,  // [0:18] is the sub-list for field type_name
@@ -1557,7 +1781,7 @@ func file_penstock_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_v1_status_proto_rawDesc), len(file_penstock_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

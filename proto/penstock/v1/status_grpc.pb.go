@@ -25,6 +25,8 @@ const (
 	StatusService_ReplayAside_FullMethodName = "/penstock.v1.StatusService/ReplayAside"
 	StatusService_PurgeAside_FullMethodName  = "/penstock.v1.StatusService/PurgeAside"
 	StatusService_SkipPoint_FullMethodName   = "/penstock.v1.StatusService/SkipPoint"
+	StatusService_WatchNodes_FullMethodName  = "/penstock.v1.StatusService/WatchNodes"
+	StatusService_Locate_FullMethodName      = "/penstock.v1.StatusService/Locate"
 )
 
 // StatusServiceClient is the client API for StatusService service.
@@ -46,6 +48,12 @@ type StatusServiceClient interface {
 	PurgeAside(ctx context.Context, in *PurgeAsideRequest, opts ...grpc.CallOption) (*PurgeAsideResponse, error)
 	// SkipPoint sets aside the point that a store keeps failing on.
 	SkipPoint(ctx context.Context, in *SkipPointRequest, opts ...grpc.CallOption) (*SkipPointResponse, error)
+	// WatchNodes gives the addresses of the master's nodes, now and whenever they
+	// change, to any user. A node that is not the master's ends the call at once.
+	WatchNodes(ctx context.Context, in *WatchNodesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchNodesResponse], error)
+	// Locate tells a pusher whether this node keeps the points of some items
+	// itself, and so the sessions that they are pushed under.
+	Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*LocateResponse, error)
 }
 
 type statusServiceClient struct {
@@ -125,6 +133,35 @@ func (c *statusServiceClient) SkipPoint(ctx context.Context, in *SkipPointReques
 	return out, nil
 }
 
+func (c *statusServiceClient) WatchNodes(ctx context.Context, in *WatchNodesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchNodesResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StatusService_ServiceDesc.Streams[1], StatusService_WatchNodes_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchNodesRequest, WatchNodesResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StatusService_WatchNodesClient = grpc.ServerStreamingClient[WatchNodesResponse]
+
+func (c *statusServiceClient) Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*LocateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LocateResponse)
+	err := c.cc.Invoke(ctx, StatusService_Locate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // StatusServiceServer is the server API for StatusService service.
 // All implementations must embed UnimplementedStatusServiceServer
 // for forward compatibility.
@@ -144,6 +181,12 @@ type StatusServiceServer interface {
 	PurgeAside(context.Context, *PurgeAsideRequest) (*PurgeAsideResponse, error)
 	// SkipPoint sets aside the point that a store keeps failing on.
 	SkipPoint(context.Context, *SkipPointRequest) (*SkipPointResponse, error)
+	// WatchNodes gives the addresses of the master's nodes, now and whenever they
+	// change, to any user. A node that is not the master's ends the call at once.
+	WatchNodes(*WatchNodesRequest, grpc.ServerStreamingServer[WatchNodesResponse]) error
+	// Locate tells a pusher whether this node keeps the points of some items
+	// itself, and so the sessions that they are pushed under.
+	Locate(context.Context, *LocateRequest) (*LocateResponse, error)
 	mustEmbedUnimplementedStatusServiceServer()
 }
 
@@ -171,6 +214,12 @@ func (UnimplementedStatusServiceServer) PurgeAside(context.Context, *PurgeAsideR
 }
 func (UnimplementedStatusServiceServer) SkipPoint(context.Context, *SkipPointRequest) (*SkipPointResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SkipPoint not implemented")
+}
+func (UnimplementedStatusServiceServer) WatchNodes(*WatchNodesRequest, grpc.ServerStreamingServer[WatchNodesResponse]) error {
+	return status.Error(codes.Unimplemented, "method WatchNodes not implemented")
+}
+func (UnimplementedStatusServiceServer) Locate(context.Context, *LocateRequest) (*LocateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Locate not implemented")
 }
 func (UnimplementedStatusServiceServer) mustEmbedUnimplementedStatusServiceServer() {}
 func (UnimplementedStatusServiceServer) testEmbeddedByValue()                       {}
@@ -294,6 +343,35 @@ func _StatusService_SkipPoint_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _StatusService_WatchNodes_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchNodesRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(StatusServiceServer).WatchNodes(m, &grpc.GenericServerStream[WatchNodesRequest, WatchNodesResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StatusService_WatchNodesServer = grpc.ServerStreamingServer[WatchNodesResponse]
+
+func _StatusService_Locate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LocateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StatusServiceServer).Locate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StatusService_Locate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StatusServiceServer).Locate(ctx, req.(*LocateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // StatusService_ServiceDesc is the grpc.ServiceDesc for StatusService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -321,11 +399,20 @@ var StatusService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "SkipPoint",
 			Handler:    _StatusService_SkipPoint_Handler,
 		},
+		{
+			MethodName: "Locate",
+			Handler:    _StatusService_Locate_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "ListAside",
 			Handler:       _StatusService_ListAside_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WatchNodes",
+			Handler:       _StatusService_WatchNodes_Handler,
 			ServerStreams: true,
 		},
 	},

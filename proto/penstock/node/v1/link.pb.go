@@ -33,7 +33,11 @@ type Frame struct {
 	//	*Frame_Routes
 	//	*Frame_Tunnel
 	//	*Frame_Flow
-	Body          isFrame_Body `protobuf_oneof:"body"`
+	//	*Frame_Piece
+	//	*Frame_Echo
+	Body isFrame_Body `protobuf_oneof:"body"`
+	// Asks the neighbour for an Echo.
+	Marked        bool `protobuf:"varint,8,opt,name=marked,proto3" json:"marked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -116,6 +120,31 @@ func (x *Frame) GetFlow() *Flow {
 	return nil
 }
 
+func (x *Frame) GetPiece() *Piece {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Piece); ok {
+			return x.Piece
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetEcho() *Echo {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Echo); ok {
+			return x.Echo
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetMarked() bool {
+	if x != nil {
+		return x.Marked
+	}
+	return false
+}
+
 type isFrame_Body interface {
 	isFrame_Body()
 }
@@ -132,11 +161,130 @@ type Frame_Flow struct {
 	Flow *Flow `protobuf:"bytes,5,opt,name=flow,proto3,oneof"`
 }
 
+type Frame_Piece struct {
+	Piece *Piece `protobuf:"bytes,6,opt,name=piece,proto3,oneof"`
+}
+
+type Frame_Echo struct {
+	Echo *Echo `protobuf:"bytes,7,opt,name=echo,proto3,oneof"`
+}
+
 func (*Frame_Routes) isFrame_Body() {}
 
 func (*Frame_Tunnel) isFrame_Body() {}
 
 func (*Frame_Flow) isFrame_Body() {}
+
+func (*Frame_Piece) isFrame_Body() {}
+
+func (*Frame_Echo) isFrame_Body() {}
+
+// Piece is part of an encoded Frame, on its way to a neighbour. Pieces of different frames may alternate.
+type Piece struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Data  []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	Last  bool                   `protobuf:"varint,3,opt,name=last,proto3" json:"last,omitempty"`
+	// The rest will not come.
+	Abandoned     bool `protobuf:"varint,4,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Piece) Reset() {
+	*x = Piece{}
+	mi := &file_penstock_node_v1_link_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Piece) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Piece) ProtoMessage() {}
+
+func (x *Piece) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_link_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Piece.ProtoReflect.Descriptor instead.
+func (*Piece) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Piece) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Piece) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Piece) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+func (x *Piece) GetAbandoned() bool {
+	if x != nil {
+		return x.Abandoned
+	}
+	return false
+}
+
+// Echo tells a neighbour that its next marked frame has arrived.
+type Echo struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Echo) Reset() {
+	*x = Echo{}
+	mi := &file_penstock_node_v1_link_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Echo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Echo) ProtoMessage() {}
+
+func (x *Echo) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_link_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Echo.ProtoReflect.Descriptor instead.
+func (*Echo) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{2}
+}
 
 // Routes tells a neighbour what changed among the components behind this end.
 type Routes struct {
@@ -150,7 +298,7 @@ type Routes struct {
 
 func (x *Routes) Reset() {
 	*x = Routes{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[1]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -162,7 +310,7 @@ func (x *Routes) String() string {
 func (*Routes) ProtoMessage() {}
 
 func (x *Routes) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[1]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -175,7 +323,7 @@ func (x *Routes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routes.ProtoReflect.Descriptor instead.
 func (*Routes) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{1}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Routes) GetStamps() map[uint64]uint64 {
@@ -187,18 +335,21 @@ func (x *Routes) GetStamps() map[uint64]uint64 {
 
 // Tunnel is a piece of a byte stream that carries routed calls.
 type Tunnel struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
-	Open          bool                   `protobuf:"varint,2,opt,name=open,proto3" json:"open,omitempty"`
-	Close         bool                   `protobuf:"varint,3,opt,name=close,proto3" json:"close,omitempty"`
-	Data          []byte                 `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	Open  bool                   `protobuf:"varint,2,opt,name=open,proto3" json:"open,omitempty"`
+	Close bool                   `protobuf:"varint,3,opt,name=close,proto3" json:"close,omitempty"`
+	Data  []byte                 `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	// As in Frame, between the tunnel's ends.
+	Marked        bool `protobuf:"varint,5,opt,name=marked,proto3" json:"marked,omitempty"`
+	Echo          bool `protobuf:"varint,6,opt,name=echo,proto3" json:"echo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Tunnel) Reset() {
 	*x = Tunnel{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[2]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -210,7 +361,7 @@ func (x *Tunnel) String() string {
 func (*Tunnel) ProtoMessage() {}
 
 func (x *Tunnel) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[2]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -223,7 +374,7 @@ func (x *Tunnel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tunnel.ProtoReflect.Descriptor instead.
 func (*Tunnel) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{2}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Tunnel) GetId() uint64 {
@@ -254,6 +405,20 @@ func (x *Tunnel) GetData() []byte {
 	return nil
 }
 
+func (x *Tunnel) GetMarked() bool {
+	if x != nil {
+		return x.Marked
+	}
+	return false
+}
+
+func (x *Tunnel) GetEcho() bool {
+	if x != nil {
+		return x.Echo
+	}
+	return false
+}
+
 // Flow belongs to the flow between a component's journal and a store.
 type Flow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -274,7 +439,7 @@ type Flow struct {
 
 func (x *Flow) Reset() {
 	*x = Flow{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[3]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +451,7 @@ func (x *Flow) String() string {
 func (*Flow) ProtoMessage() {}
 
 func (x *Flow) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[3]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +464,7 @@ func (x *Flow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flow.ProtoReflect.Descriptor instead.
 func (*Flow) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{3}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Flow) GetStore() uint64 {
@@ -416,7 +581,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[4]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +593,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[4]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +606,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{4}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Offer) GetCompleted() *v1.Ack {
@@ -473,7 +638,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[5]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -485,7 +650,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[5]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -498,7 +663,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{5}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Report) GetAsOf() *timestamppb.Timestamp {
@@ -541,7 +706,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[6]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -553,7 +718,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[6]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -566,7 +731,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{6}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Open) GetAck() *Ack {
@@ -607,7 +772,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[7]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -619,7 +784,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[7]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -632,7 +797,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{7}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Ack) GetCompId() uint64 {
@@ -689,7 +854,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[8]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +866,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[8]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +879,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{8}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Credit) GetPoints() int64 {
@@ -751,7 +916,7 @@ type Data struct {
 
 func (x *Data) Reset() {
 	*x = Data{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[9]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +928,7 @@ func (x *Data) String() string {
 func (*Data) ProtoMessage() {}
 
 func (x *Data) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[9]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +941,7 @@ func (x *Data) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Data.ProtoReflect.Descriptor instead.
 func (*Data) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{9}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Data) GetItems() []*Item {
@@ -812,7 +977,7 @@ type Item struct {
 
 func (x *Item) Reset() {
 	*x = Item{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[10]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +989,7 @@ func (x *Item) String() string {
 func (*Item) ProtoMessage() {}
 
 func (x *Item) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[10]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +1002,7 @@ func (x *Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Item.ProtoReflect.Descriptor instead.
 func (*Item) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{10}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Item) GetPrpId() uint64 {
@@ -876,7 +1041,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +1053,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +1066,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{11}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Block) GetEpoch() uint64 {
@@ -956,7 +1121,7 @@ type Receipts struct {
 
 func (x *Receipts) Reset() {
 	*x = Receipts{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1133,7 @@ func (x *Receipts) String() string {
 func (*Receipts) ProtoMessage() {}
 
 func (x *Receipts) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1146,7 @@ func (x *Receipts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipts.ProtoReflect.Descriptor instead.
 func (*Receipts) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{12}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Receipts) GetFlows() []*Receipt {
@@ -1003,7 +1168,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1180,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1193,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{13}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Receipt) GetStore() uint64 {
@@ -1063,24 +1228,35 @@ var File_penstock_node_v1_link_proto protoreflect.FileDescriptor
 
 const file_penstock_node_v1_link_proto_rawDesc = "" +
 	"\n" +
-	"\x1bpenstock/node/v1/link.proto\x12\x10penstock.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!penstock/journal/v1/journal.proto\"\xc9\x01\n" +
+	"\x1bpenstock/node/v1/link.proto\x12\x10penstock.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!penstock/journal/v1/journal.proto\"\xc0\x02\n" +
 	"\x05Frame\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x04R\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\x04R\x02to\x122\n" +
 	"\x06routes\x18\x03 \x01(\v2\x18.penstock.node.v1.RoutesH\x00R\x06routes\x122\n" +
 	"\x06tunnel\x18\x04 \x01(\v2\x18.penstock.node.v1.TunnelH\x00R\x06tunnel\x12,\n" +
-	"\x04flow\x18\x05 \x01(\v2\x16.penstock.node.v1.FlowH\x00R\x04flowB\x06\n" +
-	"\x04body\"\x81\x01\n" +
+	"\x04flow\x18\x05 \x01(\v2\x16.penstock.node.v1.FlowH\x00R\x04flow\x12/\n" +
+	"\x05piece\x18\x06 \x01(\v2\x17.penstock.node.v1.PieceH\x00R\x05piece\x12,\n" +
+	"\x04echo\x18\a \x01(\v2\x16.penstock.node.v1.EchoH\x00R\x04echo\x12\x16\n" +
+	"\x06marked\x18\b \x01(\bR\x06markedB\x06\n" +
+	"\x04body\"]\n" +
+	"\x05Piece\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\x12\x12\n" +
+	"\x04last\x18\x03 \x01(\bR\x04last\x12\x1c\n" +
+	"\tabandoned\x18\x04 \x01(\bR\tabandoned\"\x06\n" +
+	"\x04Echo\"\x81\x01\n" +
 	"\x06Routes\x12<\n" +
 	"\x06stamps\x18\x01 \x03(\v2$.penstock.node.v1.Routes.StampsEntryR\x06stamps\x1a9\n" +
 	"\vStampsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x06R\x05value:\x028\x01\"V\n" +
+	"\x05value\x18\x02 \x01(\x06R\x05value:\x028\x01\"\x82\x01\n" +
 	"\x06Tunnel\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04open\x18\x02 \x01(\bR\x04open\x12\x14\n" +
 	"\x05close\x18\x03 \x01(\bR\x05close\x12\x12\n" +
-	"\x04data\x18\x04 \x01(\fR\x04data\"\xb0\x02\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\x12\x16\n" +
+	"\x06marked\x18\x05 \x01(\bR\x06marked\x12\x12\n" +
+	"\x04echo\x18\x06 \x01(\bR\x04echo\"\xb0\x02\n" +
 	"\x04Flow\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12\x1e\n" +
 	"\n" +
@@ -1154,58 +1330,62 @@ func file_penstock_node_v1_link_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_link_proto_rawDescData
 }
 
-var file_penstock_node_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_penstock_node_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_penstock_node_v1_link_proto_goTypes = []any{
 	(*Frame)(nil),                 // 0: penstock.node.v1.Frame
-	(*Routes)(nil),                // 1: penstock.node.v1.Routes
-	(*Tunnel)(nil),                // 2: penstock.node.v1.Tunnel
-	(*Flow)(nil),                  // 3: penstock.node.v1.Flow
-	(*Offer)(nil),                 // 4: penstock.node.v1.Offer
-	(*Report)(nil),                // 5: penstock.node.v1.Report
-	(*Open)(nil),                  // 6: penstock.node.v1.Open
-	(*Ack)(nil),                   // 7: penstock.node.v1.Ack
-	(*Credit)(nil),                // 8: penstock.node.v1.Credit
-	(*Data)(nil),                  // 9: penstock.node.v1.Data
-	(*Item)(nil),                  // 10: penstock.node.v1.Item
-	(*Block)(nil),                 // 11: penstock.node.v1.Block
-	(*Receipts)(nil),              // 12: penstock.node.v1.Receipts
-	(*Receipt)(nil),               // 13: penstock.node.v1.Receipt
-	nil,                           // 14: penstock.node.v1.Routes.StampsEntry
-	(*v1.Ack)(nil),                // 15: penstock.journal.v1.Ack
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*v1.Cursor)(nil),             // 17: penstock.journal.v1.Cursor
+	(*Piece)(nil),                 // 1: penstock.node.v1.Piece
+	(*Echo)(nil),                  // 2: penstock.node.v1.Echo
+	(*Routes)(nil),                // 3: penstock.node.v1.Routes
+	(*Tunnel)(nil),                // 4: penstock.node.v1.Tunnel
+	(*Flow)(nil),                  // 5: penstock.node.v1.Flow
+	(*Offer)(nil),                 // 6: penstock.node.v1.Offer
+	(*Report)(nil),                // 7: penstock.node.v1.Report
+	(*Open)(nil),                  // 8: penstock.node.v1.Open
+	(*Ack)(nil),                   // 9: penstock.node.v1.Ack
+	(*Credit)(nil),                // 10: penstock.node.v1.Credit
+	(*Data)(nil),                  // 11: penstock.node.v1.Data
+	(*Item)(nil),                  // 12: penstock.node.v1.Item
+	(*Block)(nil),                 // 13: penstock.node.v1.Block
+	(*Receipts)(nil),              // 14: penstock.node.v1.Receipts
+	(*Receipt)(nil),               // 15: penstock.node.v1.Receipt
+	nil,                           // 16: penstock.node.v1.Routes.StampsEntry
+	(*v1.Ack)(nil),                // 17: penstock.journal.v1.Ack
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*v1.Cursor)(nil),             // 19: penstock.journal.v1.Cursor
 }
 var file_penstock_node_v1_link_proto_depIdxs = []int32{
-	1,  // 0: penstock.node.v1.Frame.routes:type_name -> penstock.node.v1.Routes
-	2,  // 1: penstock.node.v1.Frame.tunnel:type_name -> penstock.node.v1.Tunnel
-	3,  // 2: penstock.node.v1.Frame.flow:type_name -> penstock.node.v1.Flow
-	14, // 3: penstock.node.v1.Routes.stamps:type_name -> penstock.node.v1.Routes.StampsEntry
-	4,  // 4: penstock.node.v1.Flow.offer:type_name -> penstock.node.v1.Offer
-	9,  // 5: penstock.node.v1.Flow.data:type_name -> penstock.node.v1.Data
-	5,  // 6: penstock.node.v1.Flow.report:type_name -> penstock.node.v1.Report
-	6,  // 7: penstock.node.v1.Flow.open:type_name -> penstock.node.v1.Open
-	7,  // 8: penstock.node.v1.Flow.ack:type_name -> penstock.node.v1.Ack
-	15, // 9: penstock.node.v1.Offer.completed:type_name -> penstock.journal.v1.Ack
-	5,  // 10: penstock.node.v1.Offer.report:type_name -> penstock.node.v1.Report
-	16, // 11: penstock.node.v1.Report.as_of:type_name -> google.protobuf.Timestamp
-	17, // 12: penstock.node.v1.Report.cursor:type_name -> penstock.journal.v1.Cursor
-	7,  // 13: penstock.node.v1.Open.ack:type_name -> penstock.node.v1.Ack
-	15, // 14: penstock.node.v1.Open.received:type_name -> penstock.journal.v1.Ack
-	15, // 15: penstock.node.v1.Ack.completed:type_name -> penstock.journal.v1.Ack
-	8,  // 16: penstock.node.v1.Ack.credit:type_name -> penstock.node.v1.Credit
-	8,  // 17: penstock.node.v1.Ack.reserve:type_name -> penstock.node.v1.Credit
-	10, // 18: penstock.node.v1.Data.items:type_name -> penstock.node.v1.Item
-	11, // 19: penstock.node.v1.Data.blocks:type_name -> penstock.node.v1.Block
-	13, // 20: penstock.node.v1.Receipts.flows:type_name -> penstock.node.v1.Receipt
-	15, // 21: penstock.node.v1.Receipt.completed:type_name -> penstock.journal.v1.Ack
-	5,  // 22: penstock.node.v1.Receipt.report:type_name -> penstock.node.v1.Report
-	0,  // 23: penstock.node.v1.LinkService.Link:input_type -> penstock.node.v1.Frame
-	0,  // 24: penstock.node.v1.LinkService.Link:output_type -> penstock.node.v1.Frame
-	24, // [24:25] is the sub-list for method output_type
-	23, // [23:24] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	3,  // 0: penstock.node.v1.Frame.routes:type_name -> penstock.node.v1.Routes
+	4,  // 1: penstock.node.v1.Frame.tunnel:type_name -> penstock.node.v1.Tunnel
+	5,  // 2: penstock.node.v1.Frame.flow:type_name -> penstock.node.v1.Flow
+	1,  // 3: penstock.node.v1.Frame.piece:type_name -> penstock.node.v1.Piece
+	2,  // 4: penstock.node.v1.Frame.echo:type_name -> penstock.node.v1.Echo
+	16, // 5: penstock.node.v1.Routes.stamps:type_name -> penstock.node.v1.Routes.StampsEntry
+	6,  // 6: penstock.node.v1.Flow.offer:type_name -> penstock.node.v1.Offer
+	11, // 7: penstock.node.v1.Flow.data:type_name -> penstock.node.v1.Data
+	7,  // 8: penstock.node.v1.Flow.report:type_name -> penstock.node.v1.Report
+	8,  // 9: penstock.node.v1.Flow.open:type_name -> penstock.node.v1.Open
+	9,  // 10: penstock.node.v1.Flow.ack:type_name -> penstock.node.v1.Ack
+	17, // 11: penstock.node.v1.Offer.completed:type_name -> penstock.journal.v1.Ack
+	7,  // 12: penstock.node.v1.Offer.report:type_name -> penstock.node.v1.Report
+	18, // 13: penstock.node.v1.Report.as_of:type_name -> google.protobuf.Timestamp
+	19, // 14: penstock.node.v1.Report.cursor:type_name -> penstock.journal.v1.Cursor
+	9,  // 15: penstock.node.v1.Open.ack:type_name -> penstock.node.v1.Ack
+	17, // 16: penstock.node.v1.Open.received:type_name -> penstock.journal.v1.Ack
+	17, // 17: penstock.node.v1.Ack.completed:type_name -> penstock.journal.v1.Ack
+	10, // 18: penstock.node.v1.Ack.credit:type_name -> penstock.node.v1.Credit
+	10, // 19: penstock.node.v1.Ack.reserve:type_name -> penstock.node.v1.Credit
+	12, // 20: penstock.node.v1.Data.items:type_name -> penstock.node.v1.Item
+	13, // 21: penstock.node.v1.Data.blocks:type_name -> penstock.node.v1.Block
+	15, // 22: penstock.node.v1.Receipts.flows:type_name -> penstock.node.v1.Receipt
+	17, // 23: penstock.node.v1.Receipt.completed:type_name -> penstock.journal.v1.Ack
+	7,  // 24: penstock.node.v1.Receipt.report:type_name -> penstock.node.v1.Report
+	0,  // 25: penstock.node.v1.LinkService.Link:input_type -> penstock.node.v1.Frame
+	0,  // 26: penstock.node.v1.LinkService.Link:output_type -> penstock.node.v1.Frame
+	26, // [26:27] is the sub-list for method output_type
+	25, // [25:26] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_link_proto_init() }
@@ -1217,8 +1397,10 @@ func file_penstock_node_v1_link_proto_init() {
 		(*Frame_Routes)(nil),
 		(*Frame_Tunnel)(nil),
 		(*Frame_Flow)(nil),
+		(*Frame_Piece)(nil),
+		(*Frame_Echo)(nil),
 	}
-	file_penstock_node_v1_link_proto_msgTypes[3].OneofWrappers = []any{
+	file_penstock_node_v1_link_proto_msgTypes[5].OneofWrappers = []any{
 		(*Flow_Offer)(nil),
 		(*Flow_Data)(nil),
 		(*Flow_Report)(nil),
@@ -1231,7 +1413,7 @@ func file_penstock_node_v1_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_link_proto_rawDesc), len(file_penstock_node_v1_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
