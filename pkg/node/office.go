@@ -26,7 +26,7 @@ func (n *Node) lead(ctx context.Context) error {
 	for {
 		term, err := n.cluster.AwaitTerm(ctx)
 		if err != nil {
-			return nil // the context ended
+			return nil //nolint:nilerr // the context ended
 		}
 		o, err := n.newOffice(term)
 		if err == nil {

@@ -2,6 +2,8 @@ package node
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"time"
 
@@ -55,8 +57,10 @@ func (n *Node) recoverAdmin(ctx context.Context) error {
 	request := n.folder.Path(datafolder.AdminRequest)
 	return watch(ctx, func() {
 		n.withMaster(ctx, "cannot write a new "+AdminFile, func(master nodev1.MasterServiceClient) error {
-			if _, err := os.Stat(request); err != nil {
-				return nil // nobody asks
+			if _, err := os.Stat(request); errors.Is(err, fs.ErrNotExist) {
+				return nil
+			} else if err != nil {
+				return err
 			}
 			answer, err := master.RecoverAdmin(ctx, &nodev1.RecoverAdminRequest{})
 			if tree := n.model.Tree(); err == nil {
