@@ -122,7 +122,8 @@ func (w *Wire) Recv() (*pb.Frame, error) {
 }
 
 func (w *Wire) join(piece *pb.Piece) (*pb.Frame, error) {
-	data := append(w.begun[piece.Id], piece.Data...)
+	data := w.begun[piece.Id]
+	data = append(data, piece.Data...)
 	delete(w.begun, piece.Id)
 	switch {
 	case piece.Abandoned:
