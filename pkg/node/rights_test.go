@@ -170,6 +170,8 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		"PointService/Read":         {&api.ReadRequest{Path: line + "/flow"}, viewers + " owner"},
 		"PointService/Tail":         {&api.TailRequest{Path: line}, viewers},
 		"StatusService/Status":      {&api.StatusRequest{Path: line}, viewers + " own"},
+		"StatusService/Locate":      {&api.LocateRequest{Names: []string{line + "/flow"}}, "root admin pusher"},
+		"StatusService/WatchNodes":  {none, "root admin viewer pusher outside-admin outside-viewer outside-pusher"},
 		"StatusService/Logs":        {&api.LogsRequest{Path: store}, viewers},
 		"StatusService/ListAside":   {&api.ListAsideRequest{Path: store}, viewers},
 		"StatusService/ReplayAside": {&api.ReplayAsideRequest{Path: store}, editors},
