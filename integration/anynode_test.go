@@ -58,6 +58,7 @@ func TestAContextOutlastsTheNodeThatItWasMadeFor(t *testing.T) {
 	writer.AddFloat("own", 2, 0, 2)
 	must(t, writer.Flush())
 	wantText(t, fmt.Sprint(own.Close()), f.Master.Address+" holds this push's session")
+	f.Master = second // which Verify asks for the ledger
 	awaitMore(t, load, 100)
 	load.Stop()
 	f.Verify(on(depot), history.Allow{})
