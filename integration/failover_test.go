@@ -88,9 +88,14 @@ func (r *replicated) awaitDeposed(n *site.Node) {
 
 // uplink is the member that the connector last linked to.
 func (r *replicated) uplink() *site.Node {
+	r.t.Helper()
 	log := r.connector.Log()
-	line, _, _ := strings.Cut(log[strings.LastIndex(log, "msg=linked"):], "\n")
-	return r.members[slices.IndexFunc(r.members, func(n *site.Node) bool { return strings.HasSuffix(line, "address="+n.Address) })]
+	line, _, _ := strings.Cut(log[max(strings.LastIndex(log, "msg=linked"), 0):], "\n")
+	i := slices.IndexFunc(r.members, func(n *site.Node) bool { return slices.Contains(strings.Fields(line), "address="+n.Address) })
+	if i < 0 {
+		r.t.Fatalf("%q names no member", line)
+	}
+	return r.members[i]
 }
 
 func TestFiveNodesOutlastTwo(t *testing.T) {
