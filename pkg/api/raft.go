@@ -48,7 +48,8 @@ func (c raftCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.Au
 
 // mayVote lets in a member that is too new for this node's model, which could otherwise never catch up.
 func mayVote(tree *model.Tree, cert *x509.Certificate) bool {
-	member := tree.ByID(identity.Node(cert))
-	known := member != nil && (member.Joined() || member.Left())
-	return identity.Component(cert) == model.MasterID && (!known || bytes.Equal(member.Node.JoinKey, cert.RawSubjectPublicKeyInfo))
+	id := identity.Node(cert)
+	member := tree.ByID(id)
+	known := member != nil && member.Member > 0 && bytes.Equal(member.Node.JoinKey, cert.RawSubjectPublicKeyInfo)
+	return identity.Component(cert) == model.MasterID && (known || tree.MayJoinLater(id))
 }

@@ -37,6 +37,15 @@ func (o *Object) members() (members []*Object) {
 // Left reports whether a member once ran, and was removed.
 func (o *Object) Left() bool { return o.Member > 0 && !o.Joined() && o.Node.Address != "" }
 
+// MayJoinLater reports whether a later version could have a new member with an id. After
+// a recovery, that excludes those who joined the former master without this node's knowing.
+func (t *Tree) MayJoinLater(id uint64) bool {
+	if m := t.ByID(id); m != nil {
+		return m.Member > 0 && !m.Joined() && len(m.Node.JoinHash) > 0
+	}
+	return id >= t.registry.NextId
+}
+
 // NodesOf lists what runs a component: itself, or for the master the members that have joined.
 func (t *Tree) NodesOf(component *Object) []*Object {
 	if component.ID != MasterID {
@@ -117,8 +126,10 @@ func (d *draft) recover(r *nodev1.Recover) (kept uint64, err error) {
 	} else if m := d.ByID(kept); m == nil || m.Member == 0 || !m.Joined() {
 		err = Invalid("this node is not one of the master's, as far as its copy of the model goes")
 	}
-	for _, m := range d.Members() {
-		if err == nil && m.ID != kept {
+	for _, m := range d.ByID(MasterID).members() {
+		if !m.Joined() { // its token may have been used since
+			d.updateNode(m, func(n *Node) { n.JoinHash, n.JoinExpires = nil, time.Time{} })
+		} else if err == nil && m.ID != kept {
 			err = d.removeMember(m.ID)
 		}
 	}
