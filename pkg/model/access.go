@@ -33,6 +33,7 @@ func (d *draft) issueJoin(issue *nodev1.IssueJoin, now time.Time) (uint64, error
 		d.updateNode(component, func(n *Node) { n.JoinHash, n.JoinExpires = issue.TokenHash, issue.Expires.AsTime() })
 		if issue.Revoke {
 			d.setKey(component.ID, nil)
+			d.keepVanished(component.ID, issue.Vanished)
 		}
 	}
 	return component.ID, nil

@@ -68,7 +68,9 @@ func (d *draft) apply(command *nodev1.Command) (result Result, err error) {
 	case *nodev1.Command_ReplaceUser:
 		err = d.replaceUser(body.ReplaceUser)
 	case *nodev1.Command_RemoveMember:
-		err = d.removeMember(body.RemoveMember.GetId())
+		if err = d.removeMember(body.RemoveMember.GetId()); err == nil {
+			d.keepVanished(body.RemoveMember.Id, body.RemoveMember.Vanished)
+		}
 	case *nodev1.Command_Recover:
 		result.Node, err = d.recover(body.Recover)
 	default:

@@ -8,6 +8,7 @@ import (
 
 	"penstock/pkg/kind"
 	"penstock/pkg/schema"
+	journalv1 "penstock/proto/penstock/journal/v1"
 	nodev1 "penstock/proto/penstock/node/v1"
 	penstockv1 "penstock/proto/penstock/v1"
 )
@@ -48,6 +49,8 @@ type Node struct {
 	JoinExpires time.Time
 	// JoinKey is the key of the node that last joined.
 	JoinKey []byte
+	// Vanished has, by store, the last figures of the journals that were given up.
+	Vanished map[uint64]*journalv1.Vanished
 
 	// formerKeys are the hashes of the keys that once ran the component.
 	formerKeys [][]byte
@@ -170,7 +173,7 @@ func (o *Object) Proto() *nodev1.Object {
 }
 
 func (n *Node) proto() *nodev1.Node {
-	p := &nodev1.Node{Address: n.Address, NextItem: n.NextItem, JoinHash: n.JoinHash, JoinKey: n.JoinKey, Archives: n.archives, FormerKeys: n.formerKeys}
+	p := &nodev1.Node{Address: n.Address, NextItem: n.NextItem, JoinHash: n.JoinHash, JoinKey: n.JoinKey, Archives: n.archives, FormerKeys: n.formerKeys, Vanished: n.Vanished}
 	if !n.JoinExpires.IsZero() {
 		p.JoinExpires = timestamppb.New(n.JoinExpires)
 	}
@@ -182,7 +185,7 @@ func (n *Node) proto() *nodev1.Node {
 
 func nodeFromProto(p *nodev1.Node) *Node {
 	n := &Node{
-		Address: p.GetAddress(), NextItem: p.GetNextItem(),
+		Address: p.GetAddress(), NextItem: p.GetNextItem(), Vanished: p.GetVanished(),
 		JoinHash: p.GetJoinHash(), JoinKey: p.GetJoinKey(), archives: p.GetArchives(), formerKeys: p.GetFormerKeys(),
 	}
 	if p.GetJoinExpires() != nil {

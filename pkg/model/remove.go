@@ -71,6 +71,7 @@ func (d *draft) erase(root *Object) error {
 	if !slices.ContainsFunc(objects, func(o *Object) bool { return o.Kind.IsStore() }) {
 		return nil
 	}
+	d.pruneVanished()
 	return d.rewriteSets(func(path string) string {
 		if Within(path, root.Path) {
 			return ""

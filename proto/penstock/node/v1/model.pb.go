@@ -10,7 +10,8 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
-	v1 "penstock/proto/penstock/v1"
+	v1 "penstock/proto/penstock/journal/v1"
+	v11 "penstock/proto/penstock/v1"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -340,8 +341,10 @@ func (x *Found) GetAdmin() *User {
 
 // RemoveMember shuts out one of the master's nodes for good.
 type RemoveMember struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// As in Node.
+	Vanished      map[uint64]*v1.Vanished `protobuf:"bytes,2,rep,name=vanished,proto3" json:"vanished,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -381,6 +384,13 @@ func (x *RemoveMember) GetId() uint64 {
 		return x.Id
 	}
 	return 0
+}
+
+func (x *RemoveMember) GetVanished() map[uint64]*v1.Vanished {
+	if x != nil {
+		return x.Vanished
+	}
+	return nil
 }
 
 // Recover leaves the master one node, and a model that may lack later changes.
@@ -448,7 +458,7 @@ func (x *Recover) GetKey() []byte {
 // Change applies all its edits, or none.
 type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Edits []*v1.Edit             `protobuf:"bytes,1,rep,name=edits,proto3" json:"edits,omitempty"`
+	Edits []*v11.Edit            `protobuf:"bytes,1,rep,name=edits,proto3" json:"edits,omitempty"`
 	// The subtree of the admin who makes it; empty for all.
 	Under         string `protobuf:"bytes,2,opt,name=under,proto3" json:"under,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -485,7 +495,7 @@ func (*Change) Descriptor() ([]byte, []int) {
 	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{4}
 }
 
-func (x *Change) GetEdits() []*v1.Edit {
+func (x *Change) GetEdits() []*v11.Edit {
 	if x != nil {
 		return x.Edits
 	}
@@ -677,7 +687,9 @@ type IssueJoin struct {
 	TokenHash []byte                 `protobuf:"bytes,2,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
 	Expires   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires,proto3" json:"expires,omitempty"`
 	// Shuts out the present node now, rather than when another joins.
-	Revoke        bool `protobuf:"varint,4,opt,name=revoke,proto3" json:"revoke,omitempty"`
+	Revoke bool `protobuf:"varint,4,opt,name=revoke,proto3" json:"revoke,omitempty"`
+	// With revoke: as in Node.
+	Vanished      map[uint64]*v1.Vanished `protobuf:"bytes,5,rep,name=vanished,proto3" json:"vanished,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -738,6 +750,13 @@ func (x *IssueJoin) GetRevoke() bool {
 		return x.Revoke
 	}
 	return false
+}
+
+func (x *IssueJoin) GetVanished() map[uint64]*v1.Vanished {
+	if x != nil {
+		return x.Vanished
+	}
+	return nil
 }
 
 // Join binds a token to the key of the node that first shows it.
@@ -1401,7 +1420,9 @@ type Node struct {
 	// For the master.
 	Members []*Member `protobuf:"bytes,7,rep,name=members,proto3" json:"members,omitempty"`
 	// SHA-256 of each key that once ran the component.
-	FormerKeys    [][]byte `protobuf:"bytes,8,rep,name=former_keys,json=formerKeys,proto3" json:"former_keys,omitempty"`
+	FormerKeys [][]byte `protobuf:"bytes,8,rep,name=former_keys,json=formerKeys,proto3" json:"former_keys,omitempty"`
+	// By store, the last figures of the journals that were given up.
+	Vanished      map[uint64]*v1.Vanished `protobuf:"bytes,9,rep,name=vanished,proto3" json:"vanished,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1492,6 +1513,13 @@ func (x *Node) GetFormerKeys() [][]byte {
 	return nil
 }
 
+func (x *Node) GetVanished() map[uint64]*v1.Vanished {
+	if x != nil {
+		return x.Vanished
+	}
+	return nil
+}
+
 type Member struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1548,7 +1576,7 @@ var File_penstock_node_v1_model_proto protoreflect.FileDescriptor
 
 const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpenstock/node/v1/model.proto\x12\x10penstock.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17penstock/v1/model.proto\"\xee\x05\n" +
+	"\x1cpenstock/node/v1/model.proto\x12\x10penstock.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!penstock/journal/v1/journal.proto\x1a\x17penstock/v1/model.proto\"\xee\x05\n" +
 	"\aCommand\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12/\n" +
 	"\x05found\x18\x02 \x01(\v2\x17.penstock.node.v1.FoundH\x00R\x05found\x122\n" +
@@ -1570,9 +1598,13 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\tauthority\x18\x01 \x01(\v2\x1b.penstock.node.v1.AuthorityR\tauthority\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x10\n" +
 	"\x03key\x18\x04 \x01(\fR\x03key\x12,\n" +
-	"\x05admin\x18\x03 \x01(\v2\x16.penstock.node.v1.UserR\x05admin\"\x1e\n" +
+	"\x05admin\x18\x03 \x01(\v2\x16.penstock.node.v1.UserR\x05admin\"\xc4\x01\n" +
 	"\fRemoveMember\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\"M\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12H\n" +
+	"\bvanished\x18\x02 \x03(\v2,.penstock.node.v1.RemoveMember.VanishedEntryR\bvanished\x1aZ\n" +
+	"\rVanishedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x123\n" +
+	"\x05value\x18\x02 \x01(\v2\x1d.penstock.journal.v1.VanishedR\x05value:\x028\x01\"M\n" +
 	"\aRecover\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\x04R\x06member\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x10\n" +
@@ -1589,13 +1621,17 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\tnext_item\x18\x03 \x01(\x04R\bnextItem\"-\n" +
 	"\aNewItem\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\tR\x04path\"\x96\x01\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\"\xb9\x02\n" +
 	"\tIssueJoin\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\x04R\tcomponent\x12\x1d\n" +
 	"\n" +
 	"token_hash\x18\x02 \x01(\fR\ttokenHash\x124\n" +
 	"\aexpires\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x16\n" +
-	"\x06revoke\x18\x04 \x01(\bR\x06revoke\"o\n" +
+	"\x06revoke\x18\x04 \x01(\bR\x06revoke\x12E\n" +
+	"\bvanished\x18\x05 \x03(\v2).penstock.node.v1.IssueJoin.VanishedEntryR\bvanished\x1aZ\n" +
+	"\rVanishedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x123\n" +
+	"\x05value\x18\x02 \x01(\v2\x1d.penstock.journal.v1.VanishedR\x05value:\x028\x01\"o\n" +
 	"\x04Join\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\x04R\tcomponent\x12\x1d\n" +
 	"\n" +
@@ -1647,7 +1683,7 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\aaliases\x18\a \x03(\x04R\aaliases\x12*\n" +
 	"\x04node\x18\b \x01(\v2\x16.penstock.node.v1.NodeR\x04node\x12\x1f\n" +
 	"\vconfined_to\x18\t \x01(\tR\n" +
-	"confinedTo\"\x88\x03\n" +
+	"confinedTo\"\xa6\x04\n" +
 	"\x04Node\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1b\n" +
 	"\tnext_item\x18\x02 \x01(\x04R\bnextItem\x12\x1b\n" +
@@ -1657,10 +1693,14 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\barchives\x18\x06 \x03(\v2$.penstock.node.v1.Node.ArchivesEntryR\barchives\x122\n" +
 	"\amembers\x18\a \x03(\v2\x18.penstock.node.v1.MemberR\amembers\x12\x1f\n" +
 	"\vformer_keys\x18\b \x03(\fR\n" +
-	"formerKeys\x1a;\n" +
+	"formerKeys\x12@\n" +
+	"\bvanished\x18\t \x03(\v2$.penstock.node.v1.Node.VanishedEntryR\bvanished\x1a;\n" +
 	"\rArchivesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"D\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aZ\n" +
+	"\rVanishedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x123\n" +
+	"\x05value\x18\x02 \x01(\v2\x1d.penstock.journal.v1.VanishedR\x05value:\x028\x01\"D\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12*\n" +
 	"\x04node\x18\x02 \x01(\v2\x16.penstock.node.v1.NodeR\x04nodeB(Z&penstock/proto/penstock/node/v1;nodev1b\x06proto3"
@@ -1677,7 +1717,7 @@ func file_penstock_node_v1_model_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_model_proto_rawDescData
 }
 
-var file_penstock_node_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_penstock_node_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_penstock_node_v1_model_proto_goTypes = []any{
 	(*Command)(nil),               // 0: penstock.node.v1.Command
 	(*Found)(nil),                 // 1: penstock.node.v1.Found
@@ -1699,12 +1739,16 @@ var file_penstock_node_v1_model_proto_goTypes = []any{
 	(*Object)(nil),                // 17: penstock.node.v1.Object
 	(*Node)(nil),                  // 18: penstock.node.v1.Node
 	(*Member)(nil),                // 19: penstock.node.v1.Member
-	nil,                           // 20: penstock.node.v1.Node.ArchivesEntry
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*v1.Edit)(nil),               // 22: penstock.v1.Edit
+	nil,                           // 20: penstock.node.v1.RemoveMember.VanishedEntry
+	nil,                           // 21: penstock.node.v1.IssueJoin.VanishedEntry
+	nil,                           // 22: penstock.node.v1.Node.ArchivesEntry
+	nil,                           // 23: penstock.node.v1.Node.VanishedEntry
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*v11.Edit)(nil),              // 25: penstock.v1.Edit
+	(*v1.Vanished)(nil),           // 26: penstock.journal.v1.Vanished
 }
 var file_penstock_node_v1_model_proto_depIdxs = []int32{
-	21, // 0: penstock.node.v1.Command.time:type_name -> google.protobuf.Timestamp
+	24, // 0: penstock.node.v1.Command.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: penstock.node.v1.Command.found:type_name -> penstock.node.v1.Found
 	4,  // 2: penstock.node.v1.Command.change:type_name -> penstock.node.v1.Change
 	5,  // 3: penstock.node.v1.Command.finish_removal:type_name -> penstock.node.v1.FinishRemoval
@@ -1718,27 +1762,33 @@ var file_penstock_node_v1_model_proto_depIdxs = []int32{
 	12, // 11: penstock.node.v1.Command.replace_user:type_name -> penstock.node.v1.ReplaceUser
 	14, // 12: penstock.node.v1.Found.authority:type_name -> penstock.node.v1.Authority
 	13, // 13: penstock.node.v1.Found.admin:type_name -> penstock.node.v1.User
-	22, // 14: penstock.node.v1.Change.edits:type_name -> penstock.v1.Edit
-	7,  // 15: penstock.node.v1.RegisterItems.items:type_name -> penstock.node.v1.NewItem
-	21, // 16: penstock.node.v1.IssueJoin.expires:type_name -> google.protobuf.Timestamp
-	13, // 17: penstock.node.v1.AddUser.user:type_name -> penstock.node.v1.User
-	13, // 18: penstock.node.v1.ReplaceUser.user:type_name -> penstock.node.v1.User
-	13, // 19: penstock.node.v1.ReplaceUser.old:type_name -> penstock.node.v1.User
-	21, // 20: penstock.node.v1.User.expires:type_name -> google.protobuf.Timestamp
-	17, // 21: penstock.node.v1.Delta.objects:type_name -> penstock.node.v1.Object
-	16, // 22: penstock.node.v1.Delta.registry:type_name -> penstock.node.v1.Registry
-	13, // 23: penstock.node.v1.Delta.users:type_name -> penstock.node.v1.User
-	14, // 24: penstock.node.v1.Registry.authority:type_name -> penstock.node.v1.Authority
-	18, // 25: penstock.node.v1.Object.node:type_name -> penstock.node.v1.Node
-	21, // 26: penstock.node.v1.Node.join_expires:type_name -> google.protobuf.Timestamp
-	20, // 27: penstock.node.v1.Node.archives:type_name -> penstock.node.v1.Node.ArchivesEntry
-	19, // 28: penstock.node.v1.Node.members:type_name -> penstock.node.v1.Member
-	18, // 29: penstock.node.v1.Member.node:type_name -> penstock.node.v1.Node
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	20, // 14: penstock.node.v1.RemoveMember.vanished:type_name -> penstock.node.v1.RemoveMember.VanishedEntry
+	25, // 15: penstock.node.v1.Change.edits:type_name -> penstock.v1.Edit
+	7,  // 16: penstock.node.v1.RegisterItems.items:type_name -> penstock.node.v1.NewItem
+	24, // 17: penstock.node.v1.IssueJoin.expires:type_name -> google.protobuf.Timestamp
+	21, // 18: penstock.node.v1.IssueJoin.vanished:type_name -> penstock.node.v1.IssueJoin.VanishedEntry
+	13, // 19: penstock.node.v1.AddUser.user:type_name -> penstock.node.v1.User
+	13, // 20: penstock.node.v1.ReplaceUser.user:type_name -> penstock.node.v1.User
+	13, // 21: penstock.node.v1.ReplaceUser.old:type_name -> penstock.node.v1.User
+	24, // 22: penstock.node.v1.User.expires:type_name -> google.protobuf.Timestamp
+	17, // 23: penstock.node.v1.Delta.objects:type_name -> penstock.node.v1.Object
+	16, // 24: penstock.node.v1.Delta.registry:type_name -> penstock.node.v1.Registry
+	13, // 25: penstock.node.v1.Delta.users:type_name -> penstock.node.v1.User
+	14, // 26: penstock.node.v1.Registry.authority:type_name -> penstock.node.v1.Authority
+	18, // 27: penstock.node.v1.Object.node:type_name -> penstock.node.v1.Node
+	24, // 28: penstock.node.v1.Node.join_expires:type_name -> google.protobuf.Timestamp
+	22, // 29: penstock.node.v1.Node.archives:type_name -> penstock.node.v1.Node.ArchivesEntry
+	19, // 30: penstock.node.v1.Node.members:type_name -> penstock.node.v1.Member
+	23, // 31: penstock.node.v1.Node.vanished:type_name -> penstock.node.v1.Node.VanishedEntry
+	18, // 32: penstock.node.v1.Member.node:type_name -> penstock.node.v1.Node
+	26, // 33: penstock.node.v1.RemoveMember.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
+	26, // 34: penstock.node.v1.IssueJoin.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
+	26, // 35: penstock.node.v1.Node.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_model_proto_init() }
@@ -1765,7 +1815,7 @@ func file_penstock_node_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_model_proto_rawDesc), len(file_penstock_node_v1_model_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
