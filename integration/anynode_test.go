@@ -50,7 +50,7 @@ func TestAContextOutlastsTheNodeThatItWasMadeFor(t *testing.T) {
 	// These come during the election.
 	f.must(f.Ctl("create", "Folder", depot+"/ByTheAdminFile"))
 	f.must(withCopy("create", "Folder", depot+"/ByItsCopy"))
-	if _, err := withCopy("--server", f.deadAddress(), "status"); err == nil {
+	if _, err := withCopy("--server", f.Master.Address, "status"); err == nil {
 		t.Error("--server turned to another node")
 	}
 	f.ask(second, []string{"tree", depot}, "ByTheAdminFile", "ByItsCopy")
@@ -62,12 +62,4 @@ func TestAContextOutlastsTheNodeThatItWasMadeFor(t *testing.T) {
 	awaitMore(t, load, 100)
 	load.Stop()
 	f.Verify(on(depot), history.Allow{})
-}
-
-// deadAddress is reserved, and nothing answers there.
-func (f *fleet) deadAddress() string {
-	address, claim, err := site.ReserveAddress()
-	must(f.t, err)
-	f.t.Cleanup(func() { claim.Close() })
-	return address
 }

@@ -201,22 +201,25 @@ func TestASiteRunsAloneAndCatchesUp(t *testing.T) {
 	must(t, connector.Start())
 	must(t, core.Start())
 	c, pushed := f.dial(connector), 10
-	tail, err := f.dial(core).Tail(t.Context(), works)
-	waitFor(t, "a tail of the site", func() error {
-		if err != nil {
-			tail, err = f.dial(core).Tail(t.Context(), works)
-		}
-		return err
-	})
+	f.ask(core, []string{"status"}, press+" Connector good")
+	tail, err := f.dial(core).Tail(t.Context(), site.MasterPath)
+	must(t, err)
 	for ; err == nil; pushed++ {
 		err = f.Push(t.Context(), c, to, witness.Noise(pushed, pushed+1, 8000)...)
 	}
 	wantText(t, err.Error(), "the journal is full")
+	tailed := map[string]bool{}
 	for p, err := range tail {
-		if must(t, err); p.Item != press+"/noise" {
-			t.Errorf("the tail gave %s", p.Item)
+		if absent, ok := errors.AsType[*client.AbsentError](err); ok {
+			p.Item, err = absent.Node, nil
 		}
-		break
+		must(t, err)
+		if tailed[p.Item] = true; len(tailed) == 3 {
+			break
+		}
+	}
+	if !tailed[press+"/noise"] || !tailed[dmz] || !tailed[site.MasterPath] {
+		t.Errorf("the tail named %v", tailed)
 	}
 	for _, n := range []*site.Node{core, connector} {
 		_, err = n.Ctl("set", press, "journal.max_size=1GiB")

@@ -3,7 +3,6 @@ package simulation
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -12,7 +11,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"penstock/pkg/journal"
 	"penstock/pkg/model"
 	"penstock/pkg/status"
 	nodev1 "penstock/proto/penstock/node/v1"
@@ -120,7 +118,6 @@ func (w *world) move(s *store, to *node) {
 	if w.propose(change(&api.Edit{Operation: api.Operation_OPERATION_MOVE, Path: o.Path, NewPath: storePath(to.path, s.name)})) {
 		// The former host may hand on its window at any later time, however far the new one has got.
 		s.allow.Window = 0
-		s.returned = s.returned || s.hosts[to]
 		s.allowWindow()
 	}
 }
@@ -169,10 +166,6 @@ func (n *node) follow() {
 func (n *node) synced() bool {
 	p := n.process
 	if p == nil {
-		return false
-	}
-	// Left out: Ingest.Sync succeeds on a broken journal, whose last commit a restart may yet find.
-	if _, err := p.ingest.Journal.Room(true); errors.Is(err, journal.ErrBroken) {
 		return false
 	}
 	answer := make(chan error, 1)

@@ -26,9 +26,8 @@ type store struct {
 	// A hasty store acknowledges points while they are only in its memory.
 	hasty bool
 
-	hosts    map[*node]bool // past and present
-	allow    history.Allow
-	returned bool // to a host that it had before
+	hosts map[*node]bool // past and present
+	allow history.Allow
 
 	mu      sync.Mutex
 	resumed chan struct{} // nil unless it is stalled
@@ -197,10 +196,6 @@ func (s *store) check(l history.Ledger) error {
 
 // checkMemos holds the state that goes with acks to more than the points: it has each once, whatever was repeated.
 func (s *store) checkMemos() error {
-	// Left out: a host that missed a move away and back applies the points that it still holds to the newer memo.
-	if s.returned {
-		return nil
-	}
 	for _, n := range s.world.nodes {
 		l, count := n.ledger(s), counted(n.process.ingest.Journal.Acked(s.id).GetMemo().GetData())
 		if l.Dropped == 0 && count != l.Delivered {

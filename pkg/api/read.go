@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	grpcstatus "google.golang.org/grpc/status"
 
 	"penstock/pkg/access"
 	"penstock/pkg/ingest"
@@ -73,29 +76,31 @@ func (s *points) Tail(req *pb.TailRequest, stream grpc.ServerStreamingServer[pb.
 		return tree.Missing(path)
 	}
 
-	var tails []grpc.ServerStreamingClient[pb.TailResponse]
+	var branches []*branch
 	group, ctx := errgroup.WithContext(access.OnBehalf(stream.Context()))
 	for _, c := range tree.Nodes() {
 		owns := tree.Owner(path) != nil && c.ComponentID() == tree.Owner(path).ID
-		spare := c.Member > 0 && !s.Links.Reaches(c.ID) && s.Links.Reaches(model.MasterID)
-		if spare || !owns && (!c.Joined() || !model.Within(c.Path, path)) {
+		if c.Left() || !owns && (!c.Joined() || !model.Within(c.Path, path)) {
 			continue
 		}
-		tail, err := pb.NewPointServiceClient(s.Conn(c.ID)).Tail(ctx, &pb.TailRequest{Path: path})
-		if err == nil {
-			_, err = tail.Recv()
-		}
-		if tails = append(tails, tail); err != nil {
-			return err
-		}
+		b := &branch{name: tree.Label(c), points: pb.NewPointServiceClient(s.Conn(c.ID)), path: path}
+		branches = append(branches, b)
+	}
+	var opening sync.WaitGroup
+	for _, b := range branches {
+		opening.Go(func() { b.open(ctx) })
+	}
+	opening.Wait()
+	if !slices.ContainsFunc(branches, func(b *branch) bool { return b.err == nil }) && len(branches) > 0 {
+		return branches[0].err
 	}
 	if err := stream.Send(&pb.TailResponse{}); err != nil {
 		return err
 	}
 	var sending sync.Mutex
-	for _, tail := range tails {
+	for _, b := range branches {
 		group.Go(func() error {
-			return pipe(tail.Recv, func(points *pb.TailResponse) error {
+			return b.follow(ctx, len(branches) > 1, func(points *pb.TailResponse) error {
 				sending.Lock()
 				defer sending.Unlock()
 				return stream.Send(points)
@@ -103,6 +108,46 @@ func (s *points) Tail(req *pb.TailRequest, stream grpc.ServerStreamingServer[pb.
 		})
 	}
 	return group.Wait()
+}
+
+// branch is one node's share of a tail.
+type branch struct {
+	name, path string
+	points     pb.PointServiceClient
+	tail       grpc.ServerStreamingClient[pb.TailResponse]
+	err        error
+}
+
+func (b *branch) open(ctx context.Context) {
+	if b.tail, b.err = b.points.Tail(ctx, &pb.TailRequest{Path: b.path}); b.err == nil {
+		_, b.err = b.tail.Recv()
+	}
+}
+
+// follow passes points on. If there are other branches, it outlasts its node's absence, and says so.
+func (b *branch) follow(ctx context.Context, others bool, send func(*pb.TailResponse) error) error {
+	absent := func() bool { return others && grpcstatus.Code(b.err) == codes.Unavailable && ctx.Err() == nil }
+	for {
+		if b.err == nil {
+			b.err = pipe(b.tail.Recv, send)
+		}
+		if !absent() {
+			return b.err
+		}
+		if err := send(&pb.TailResponse{Lost: b.name}); err != nil {
+			return err
+		}
+		for absent() {
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Second):
+				b.open(ctx)
+			}
+		}
+		if b.err == nil {
+			b.err = send(&pb.TailResponse{Regained: b.name})
+		}
+	}
 }
 
 func (s *points) tailOwn(path string, stream grpc.ServerStreamingServer[pb.TailResponse]) error {

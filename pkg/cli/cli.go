@@ -109,6 +109,7 @@ func (a *app) loadContext() (client.Context, error) {
 	}
 	c, err := client.LoadContext(a.contextFile)
 	c.Server, c.Token = cmp.Or(a.server, c.Server), cmp.Or(a.token, c.Token)
+	c.OnlyServer = c.OnlyServer || a.server != ""
 	return c, err
 }
 

@@ -100,6 +100,11 @@ func (a *app) tail(cmd *cobra.Command, path string, limit uint) error {
 		if resp.Skipped > 0 {
 			report(cmd, "skipped "+count(resp.Skipped, "point")+" that came faster than they were shown")
 		}
+		if resp.Lost != "" {
+			report(cmd, resp.Lost+" is out of reach, so its points are left out")
+		} else if resp.Regained != "" {
+			report(cmd, "following "+resp.Regained+" again")
+		}
 		rows := resp.Points
 		if limit > 0 {
 			rows = rows[:min(uint(len(rows)), limit-shown)]

@@ -118,9 +118,15 @@ func (e *SkippedError) Error() string {
 	return fmt.Sprintf("skipped %d points that were read too slowly", e.Points)
 }
 
+// AbsentError says that a tail leaves out a node's points for as long as that is out of reach. The tail goes on after it.
+type AbsentError struct{ Node string }
+
+func (e *AbsentError) Error() string { return e.Node + " is out of reach, so its points are left out" }
+
 // Tail follows an item, or all items below a path. It returns once the tail is
 // in place, so the sequence has every point accepted from then on, or a
-// [SkippedError] in their place. Any other error is the sequence's last entry.
+// [SkippedError] or [AbsentError] in their place.
+// Any other error is the sequence's last entry.
 // The tail lasts until the loop over it ends or ctx does.
 func (c *Client) Tail(ctx context.Context, path string) (iter.Seq2[Point, error], error) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -143,6 +149,9 @@ func (c *Client) Tail(ctx context.Context, path string) (iter.Seq2[Point, error]
 				return
 			}
 			if resp.Skipped > 0 && !yield(Point{}, &SkippedError{resp.Skipped}) {
+				return
+			}
+			if resp.Lost != "" && !yield(Point{}, &AbsentError{resp.Lost}) {
 				return
 			}
 			for _, row := range resp.Points {

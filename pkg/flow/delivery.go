@@ -44,6 +44,9 @@ func (in *Inbound) Peek(d *Delivery, limit int) error {
 	in.receiver.mu.Lock()
 	window := in.box.window
 	limit = min(limit, int(window.Points))
+	if in.overtaken > 0 { // they come alone, since what the consumer makes of them is ignored
+		limit = min(limit, in.overtaken)
+	}
 	d.choose(in.next(), limit)
 	d.Source, d.Epoch, d.LastID, d.Backlog, d.Items = in.Source, in.epoch, in.lastID, in.backlog(), in.items
 	if d.Memo = in.completed.GetMemo().GetData(); in.memo != nil {

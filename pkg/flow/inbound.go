@@ -28,6 +28,7 @@ type Inbound struct {
 	defined    map[definitionKey]*pb.Item // under newest first, in this generation
 	incoming   []*pb.Item                 // definitions that wait for their block
 	holding    amount                     // in the queue
+	overtaken  int                        // leading points of the queue that another host has completed
 	arrived    amount                     // in this generation
 	limit      amount                     // on holding, as last told to the source
 
@@ -85,6 +86,9 @@ func (in *Inbound) reconcile(report *pb.Report) {
 
 func (in *Inbound) offer(offer *pb.Offer) {
 	in.reconcile(offer.Report)
+	if !in.box.newestFirst && offer.Completed.GetMemo().GetVersion() > in.completed.GetMemo().GetVersion() {
+		in.overtaken = in.leadingDone(offer.Completed)
+	}
 	// Epochs that the source no longer lists cannot be sent again.
 	current := func(ack *journalpb.Ack) *journalpb.Ack {
 		ack = journal.Merge(ack, offer.Completed)
@@ -99,6 +103,24 @@ func (in *Inbound) offer(offer *pb.Offer) {
 	if in.box.arrived != nil {
 		in.open()
 	}
+}
+
+// leadingDone counts the points at the head of the queue that the source is done with.
+func (in *Inbound) leadingDone(ack *journalpb.Ack) (count int) {
+	for _, block := range in.queue {
+		first, left := block.Position+uint64(block.taken), uint64(block.count-block.taken)
+		done := left // its epoch is retired
+		if block.vanished {
+			done = 0
+		} else if progress, listed := ack.GetEpochs()[block.Epoch]; listed {
+			open, _ := journal.Ranges(progress.GetDone()).Gap(first)
+			done = min(left, open-first)
+		}
+		if count += int(done); done < left {
+			break
+		}
+	}
+	return count
 }
 
 func (in *Inbound) open() {
@@ -186,6 +208,10 @@ func (in *Inbound) Complete(d *Delivery, o Outcome) {
 	size := int64(d.Points.Slice(0, o.Count).Size())
 	in.receiver.mu.Lock()
 	defer in.receiver.mu.Unlock()
+	if in.overtaken > 0 && o.Count <= in.overtaken { // the other host's state and counts stand
+		o.Memo, o.Filtered, o.SetAside = nil, 0, 0
+	}
+	in.overtaken = max(0, in.overtaken-o.Count)
 	ack, change := &pb.Ack{}, &journalpb.Ack{}
 	version := in.completed.GetMemo().GetVersion() + 1
 	if o.Count > 0 {
@@ -214,10 +240,8 @@ func (in *Inbound) Complete(d *Delivery, o Outcome) {
 		}
 	} else {
 		in.completed = journal.Merge(in.completed, change)
-		if ack.Completed = change; o.Count > 0 {
-			// The epoch's whole progress, so that its counts and ranges always arrive together.
-			change.Epochs[d.Epoch] = in.completed.Epochs[d.Epoch]
-		}
+		// The whole progress, so that a memo or a count never arrives without the ranges that it stands for.
+		ack.Completed, change.Epochs = change, in.completed.Epochs
 	}
 	in.sendAck(ack)
 }

@@ -123,7 +123,7 @@ func (r *Receiver) detach(box *inbox) {
 	box.arrived = nil
 	for _, in := range box.flows {
 		in.release(in.holding)
-		in.generation, in.queue, in.received, in.memo = 0, nil, in.completed, nil
+		in.generation, in.queue, in.overtaken, in.received, in.memo = 0, nil, 0, in.completed, nil
 	}
 	r.reshare()
 }

@@ -200,7 +200,14 @@ func (in *Ingest) Sync(ctx context.Context) error {
 		last.group = in.queue[len(in.queue)-1]
 	}
 	in.mu.Unlock()
-	return last.Wait(ctx)
+	if err := last.Wait(ctx); err != nil {
+		return err
+	}
+	// After a failed sync, a restart may yet find points that the ledger lacks now.
+	if _, err := in.Journal.Room(true); errors.Is(err, journal.ErrBroken) {
+		return err
+	}
+	return nil
 }
 
 // Read gives the current value of the item at a path, if it has one.

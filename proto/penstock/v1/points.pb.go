@@ -777,7 +777,11 @@ type TailResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Points []*Point               `protobuf:"bytes,1,rep,name=points,proto3" json:"points,omitempty"`
 	// Points left out before these because the caller read too slowly.
-	Skipped       uint64 `protobuf:"varint,2,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	Skipped uint64 `protobuf:"varint,2,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	// A node below the path whose points are left out from now on, since it is
+	// out of reach; and one whose points are included again.
+	Lost          string `protobuf:"bytes,3,opt,name=lost,proto3" json:"lost,omitempty"`
+	Regained      string `protobuf:"bytes,4,opt,name=regained,proto3" json:"regained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -824,6 +828,20 @@ func (x *TailResponse) GetSkipped() uint64 {
 		return x.Skipped
 	}
 	return 0
+}
+
+func (x *TailResponse) GetLost() string {
+	if x != nil {
+		return x.Lost
+	}
+	return ""
+}
+
+func (x *TailResponse) GetRegained() string {
+	if x != nil {
+		return x.Regained
+	}
+	return ""
 }
 
 var File_penstock_v1_points_proto protoreflect.FileDescriptor
@@ -880,10 +898,12 @@ const file_penstock_v1_points_proto_rawDesc = "" +
 	"\fReadResponse\x12(\n" +
 	"\x05point\x18\x01 \x01(\v2\x12.penstock.v1.PointR\x05point\"!\n" +
 	"\vTailRequest\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\"T\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\"\x84\x01\n" +
 	"\fTailResponse\x12*\n" +
 	"\x06points\x18\x01 \x03(\v2\x12.penstock.v1.PointR\x06points\x12\x18\n" +
-	"\askipped\x18\x02 \x01(\x04R\askipped*\xa4\x02\n" +
+	"\askipped\x18\x02 \x01(\x04R\askipped\x12\x12\n" +
+	"\x04lost\x18\x03 \x01(\tR\x04lost\x12\x1a\n" +
+	"\bregained\x18\x04 \x01(\tR\bregained*\xa4\x02\n" +
 	"\x04Type\x12\x14\n" +
 	"\x10TYPE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tTYPE_NULL\x10\x01\x12\r\n" +
