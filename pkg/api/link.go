@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -60,13 +61,15 @@ func (s *links) Link(stream grpc.BidiStreamingServer[nodev1.Frame, nodev1.Frame]
 	if err := stream.SendHeader(link.Spoken().Header()); err != nil {
 		return err
 	}
-	wire := link.NewWire(childStream{stream, s.Model, child.ID}, link.PolicyOf(tree, child.ID))
+	claims := &childStream{Stream: stream, model: s.Model, child: child.ID}
+	wire := link.NewWire(claims, link.PolicyOf(tree, child.ID))
 	go func() {
 		var err error
 		for err == nil {
 			if tree, err = s.Model.Await(ctx, tree.Version()+1); err == nil {
 				wire.SetPolicy(link.PolicyOf(tree, child.ID))
 				_, err = s.child(ctx, tree)
+				err = cmp.Or(err, claims.recheck(tree))
 			}
 		}
 		stop(err)
@@ -110,18 +113,39 @@ type childStream struct {
 	link.Stream
 	model *model.Live
 	child uint64
+	// unchecked has the claims of components that are too new for this node's model. Those have no points to take yet.
+	unchecked sync.Map
 }
 
-func (c childStream) Recv() (*nodev1.Frame, error) {
+func (c *childStream) Recv() (*nodev1.Frame, error) {
 	frame, err := c.Stream.Recv()
 	if routes := frame.GetRoutes(); routes != nil {
+		for id := range routes.Stamps {
+			c.unchecked.Store(id, nil) // before the model is read, or a recheck could miss it
+		}
 		tree := c.model.Tree()
-		child := tree.ByID(c.child)
-		// A component that is too new for this node's model has no points to take.
-		maps.DeleteFunc(routes.Stamps, func(id, _ uint64) bool {
-			claimed := tree.ByID(id)
-			return child == nil || claimed != nil && !model.Within(claimed.Path, child.Path)
+		maps.DeleteFunc(routes.Stamps, func(id, stamp uint64) bool {
+			known, allowed := c.check(tree, id)
+			if known || !allowed || stamp == 0 {
+				c.unchecked.Delete(id)
+			}
+			return !allowed && stamp != 0
 		})
 	}
 	return frame, err
+}
+
+func (c *childStream) check(tree *model.Tree, id uint64) (known, allowed bool) {
+	child, claimed := tree.ByID(c.child), tree.ByID(id)
+	return claimed != nil, child != nil && (claimed == nil && child.Kind.IsCore() || claimed != nil && model.Within(claimed.Path, child.Path))
+}
+
+// recheck fails if a later model shows a claim to be false.
+func (c *childStream) recheck(tree *model.Tree) error {
+	for id := range c.unchecked.Range {
+		if known, allowed := c.check(tree, id.(uint64)); known && !allowed {
+			return model.Invalid("the child claims to lead to %s, which is not below it", tree.ByID(id.(uint64)).Path)
+		}
+	}
+	return nil
 }

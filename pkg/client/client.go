@@ -60,6 +60,8 @@ func Dial(c Context) (*Client, error) {
 	conn, err := newConnection(c,
 		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{
 			RootCAs: roots, ServerName: ServerName, MinVersion: tls.VersionTLS12,
+			// A site that is cut off cannot renew its certificate, and must still take points.
+			Time: func() time.Time { return time.Unix(1, 0) },
 		})),
 		grpc.WithPerRPCCredentials(bearer("Bearer "+c.Token)),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 15 * time.Second, Timeout: 10 * time.Second}),

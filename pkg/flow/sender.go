@@ -43,6 +43,7 @@ func (x *sender) wake() {
 }
 
 func (x *sender) run(ctx context.Context) {
+	defer x.report()
 	defer x.closeStream()
 	var tick <-chan time.Time
 	for ctx.Err() == nil {
@@ -134,10 +135,10 @@ func (x *sender) discard() error {
 // report tells the store the figures if they changed, so that its host has them should this node go out of reach.
 func (x *sender) report() (changed bool) {
 	report := x.source.report(x.store)
-	if proto.Equal(report.Cursor, x.reported) {
+	if x.reported == nil || proto.Equal(report.Cursor, x.reported) { // an offer comes first
 		return false
 	}
-	if before, now := x.reported.GetVanished(), report.Cursor.Vanished; x.reported != nil && now.GetCount() > before.GetCount() {
+	if before, now := x.reported.GetVanished(), report.Cursor.Vanished; now.GetCount() > before.GetCount() {
 		x.source.Log.Warn("the journal went back: it lacks points that it had accepted", "store", x.store,
 			"count", now.Count-before.GetCount(), "dropped", now.Dropped-before.GetDropped())
 	}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"penstock/pkg/journal"
+	journalpb "penstock/proto/penstock/journal/v1"
 	pb "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
 )
@@ -38,7 +39,9 @@ type SourceOptions struct {
 	Node uint64
 	// Target is asked again after each Retarget.
 	Target func(store uint64) Target
-	Log    *slog.Logger
+	// Vanished, unless nil, gives what is on record of the journals that this one replaces.
+	Vanished func(store uint64) *journalpb.Vanished
+	Log      *slog.Logger
 }
 
 // Source is a journal's end of all its flows.
@@ -55,7 +58,7 @@ func NewSource(o SourceOptions) *Source {
 	return &Source{SourceOptions: o, senders: map[uint64]*sender{}}
 }
 
-// Run sends to every store that the journal has addressed, until ctx ends.
+// Run sends to every store that the journal has addressed until ctx ends, and then reports the last figures.
 func (s *Source) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	s.mu.Lock()
@@ -79,6 +82,7 @@ func (s *Source) appended(store uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.senders[store] == nil && s.start != nil {
+		s.inherit(store)
 		s.senders[store] = &sender{source: s, store: store, woken: make(chan struct{}, 1), orders: orders{target: s.Target(store)}}
 		s.start(s.senders[store])
 	}
@@ -164,6 +168,16 @@ func (s *Source) Failures() map[uint64]error {
 		}
 	}
 	return failures
+}
+
+// inherit books the figures of replaced journals, with the next commit.
+func (s *Source) inherit(store uint64) {
+	if s.Vanished == nil {
+		return
+	}
+	if vanished := s.Vanished(store); vanished.GetCount() > s.Journal.Cursor(store).Vanished.GetCount() {
+		s.Journal.Acknowledge(store, &journalpb.Ack{Vanished: vanished})
+	}
 }
 
 func (s *Source) report(store uint64) *pb.Report {

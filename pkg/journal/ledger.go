@@ -144,7 +144,7 @@ func Lapse(known, now *pb.Cursor, knownEpoch, epoch uint64) (fork uint64, vanish
 	if fork >= known.GetAccepted() {
 		return fork, nil
 	}
-	was, is, v := ownLedger(known), ownLedger(now), mergeVanished(known.Vanished, now.GetVanished())
+	was, is, v := ownLedger(known), ownLedger(now), known.Vanished
 	return fork, &pb.Vanished{
 		Count:    v.GetCount() + known.Accepted - fork,
 		Filtered: v.GetFiltered() + excess(was.Filtered, is.Filtered),

@@ -70,7 +70,7 @@ func (m *Master) CreateJoinToken(ctx context.Context, req *api.CreateJoinTokenRe
 	issue := &nodev1.IssueJoin{Component: c.ID, TokenHash: identity.Hash(token.Secret), Expires: expires, Revoke: req.Replace}
 	var notes []string
 	if req.Replace && c.Joined() {
-		notes = m.Surveyor.Survey(ctx, tree).Backlog(c)
+		issue.Vanished, notes = m.Surveyor.Survey(ctx, tree).WriteOff(c)
 	}
 	result, err := m.Cluster.Propose(ctx, &nodev1.Command{Time: timestamppb.New(m.Now()), Body: &nodev1.Command_IssueJoin{IssueJoin: issue}})
 	if err != nil {

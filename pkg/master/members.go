@@ -102,11 +102,11 @@ func (m *Master) RemoveNode(ctx context.Context, req *api.RemoveNodeRequest) (*a
 	case cause != "" && !req.Force:
 		return nil, model.Invalid("%s. Try again once it has drained; with --force it goes now, and what it holds counts as dropped", cause)
 	}
-	var notes []string
-	if survey.Holding(member) != "" {
-		notes = survey.Backlog(member)
+	vanished, notes := survey.WriteOff(member)
+	if survey.Holding(member) == "" {
+		notes = nil
 	}
-	if _, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_RemoveMember{RemoveMember: &nodev1.RemoveMember{Id: member.ID}}}); err != nil {
+	if _, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_RemoveMember{RemoveMember: &nodev1.RemoveMember{Id: member.ID, Vanished: vanished}}}); err != nil {
 		return nil, err
 	}
 	m.Log.Warn("removed a node of the master", "node", name, "backlog", notes)

@@ -34,6 +34,7 @@ import (
 	"penstock/pkg/push"
 	"penstock/pkg/script"
 	"penstock/pkg/status"
+	journalv1 "penstock/proto/penstock/journal/v1"
 )
 
 const (
@@ -241,6 +242,7 @@ func (n *Node) assemble() (err error) {
 	n.surveyor = status.NewSurveyor(n.calls.To)
 	n.source = flow.NewSource(flow.SourceOptions{
 		Journal: n.ingest.Journal, Catalog: n.ingest, Network: n.links, Node: status.NodeOf(n.model.Tree().ByID(n.id)), Target: n.target, Log: n.Log,
+		Vanished: func(store uint64) *journalv1.Vanished { return n.model.Tree().ByID(n.id).Node.Vanished[store] },
 	})
 	n.links.Handle(n.source, n.receiver)
 	n.local.Journal, n.local.Source, n.local.Shelf = n.ingest.Journal, n.source, n.shelf

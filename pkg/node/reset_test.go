@@ -175,3 +175,31 @@ func TestReplacingADeadConnectorBooksItsBacklogWhichItsDiskCanStillGive(t *testi
 	offer.Accept()
 	s.verify(history.Allow{})
 }
+
+func TestWhatReplaceBookedStaysBooked(t *testing.T) {
+	s := newWatched(t)
+	s.send(witness.Readings(0, 1)...)
+	s.verify(history.Allow{})
+	s.ctl("disable", buffer)
+	s.send(witness.Readings(1, 101)...)
+	s.awaitLedger(buffer, ledger{Accepted: 101, Delivered: 1, Queued: 100})
+	s.stop(line)
+	token, _, _ := s.run("replace", line)
+	s.awaitLedger(buffer, ledger{Accepted: 101, Delivered: 1, Dropped: 100})
+
+	s.nodes[line].Data, s.nodes[line].Join = filepath.Join(s.dir, "replacement"), token
+	s.start(line)
+	s.ctl("enable", buffer)
+	s.send(witness.Readings(200, 250)...)
+	s.verify(history.Allow{Dropped: 100})
+}
+
+func TestACleanStopReportsTheLastFigures(t *testing.T) {
+	s := newWatched(t)
+	s.send(witness.Readings(0, 1)...)
+	s.verify(history.Allow{})
+	s.ctl("disable", buffer)
+	s.send(witness.Readings(1, 101)...)
+	s.stop(line)
+	expect(s.site, "the ledger", s.status(buffer).Ledger, ledger{Accepted: 101, Delivered: 1, Queued: 100})
+}

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 
 	"penstock/pkg/link"
+	nodev1 "penstock/proto/penstock/node/v1"
 )
 
 // job works until its context ends. An error ends the node.
@@ -64,10 +66,24 @@ func (n *Node) Run(ctx context.Context) error {
 	n.troupe.Stop()
 	stopIngest()
 	stopFlows()
+	n.awaitReports()
 	stopNetwork()
 	n.calls.Close()
 	n.saveReceipts(n.stage)
 	return errors.Join(err, n.close())
+}
+
+// awaitReports gives the flows' last reports a moment to reach their stores' hosts. A call travels behind them.
+func (n *Node) awaitReports() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	var asking sync.WaitGroup
+	for _, store := range n.ingest.Journal.Cursors() {
+		if host := n.target(store).Host; n.links.Reaches(host) {
+			asking.Go(func() { _, _ = nodev1.NewPeerServiceClient(n.calls.To(host)).Identify(ctx, &nodev1.IdentifyRequest{}) })
+		}
+	}
+	asking.Wait()
 }
 
 // serve ends all calls with its context. A client that retries with a session loses and repeats nothing.

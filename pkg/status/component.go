@@ -42,10 +42,7 @@ func (s *Survey) describeNode(node *model.Object, status *api.ObjectStatus) {
 	}
 	role := map[kind.Name]string{kind.CoreKind: "master", kind.LocalCoreKind: "local_core", kind.ConnectorKind: "connector"}[node.Kind]
 	replica := s.replica()
-	var own *api.NodeStatus
-	if nodes := figures.GetActors()[node.ID].GetNodes(); len(nodes) > 0 {
-		own = nodes[0]
-	}
+	own := figures.GetSoftware()
 	status.Nodes = append(status.Nodes, &api.NodeStatus{
 		Version: own.GetVersion(), OldestProtocol: own.GetOldestProtocol(), NewestProtocol: own.GetNewestProtocol(),
 		Address: node.Node.Address, Role: role, Reachable: s.answered[node.ID], Number: uint32(node.Member),

@@ -11,6 +11,8 @@ import (
 
 	"penstock/pkg/flow"
 	"penstock/pkg/model"
+	journalv1 "penstock/proto/penstock/journal/v1"
+	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
 )
 
@@ -85,6 +87,9 @@ func (s *Survey) figuresOf(source *model.Object, store uint64) (f *api.FlowStatu
 	if vanished = f != nil && (node != NodeOf(source) || s.answered[source.ID] && epoch != own.Epoch); vanished {
 		f.Ledger.Dropped, f.Ledger.Queued, f.OldestQueued = f.Ledger.Dropped+f.Ledger.Queued, 0, nil
 	}
+	if v := source.Node.Vanished[store]; v.GetCount() > f.GetLedger().GetAccepted() {
+		return flow.StatusOf(&nodev1.Report{AsOf: timestamppb.New(time.Unix(0, v.TimeNs)), Cursor: &journalv1.Cursor{Vanished: v}}), true
+	}
 	return f, vanished
 }
 
@@ -93,15 +98,24 @@ func supersedes(a, b *api.FlowStatus) bool {
 	return cmp.Or(cmp.Compare(a.Ledger.Accepted, b.Ledger.Accepted), cmp.Compare(b.Ledger.Queued, a.Ledger.Queued)) > 0
 }
 
-// Backlog says what a node would take with it, as far as is known.
-func (s *Survey) Backlog(c *model.Object) (notes []string) {
+// WriteOff gives a node's last known figures by store, with its backlog as dropped, and says so in words.
+func (s *Survey) WriteOff(c *model.Object) (vanished map[uint64]*journalv1.Vanished, notes []string) {
+	vanished = map[uint64]*journalv1.Vanished{}
 	for _, store := range s.actors {
-		if f := s.nodeFlow(c, store.ID); f.GetLedger().GetQueued() > 0 {
-			notes = append(notes, fmt.Sprintf("what was queued for %s counts as dropped (%d), as of %s", f.Store, f.Ledger.Queued, f.AsOf.AsTime().Format(time.RFC3339)))
+		f, _ := s.figuresOf(c, store.ID)
+		if f == nil {
+			continue
+		}
+		l := f.Ledger
+		vanished[store.ID] = &journalv1.Vanished{
+			Count: l.Accepted, Filtered: l.Filtered, SetAside: l.SetAside, Dropped: l.Dropped + l.Queued, TimeNs: time.Now().UnixNano(),
+		}
+		if l.Queued > 0 {
+			notes = append(notes, fmt.Sprintf("what was queued for %s counts as dropped (%d), as of %s", store.Path, l.Queued, f.AsOf.AsTime().Format(time.RFC3339)))
 		}
 	}
 	if !s.answered[c.ID] {
 		notes = append(notes, "points that "+s.tree.Label(c)+" accepted while it was out of reach are in no ledger")
 	}
-	return append(notes, "if its disk can be read, `ctl journal dump DIR | ctl push -` recovers what it holds")
+	return vanished, append(notes, "if its disk can be read, `ctl journal dump DIR | ctl push -` recovers what it holds")
 }

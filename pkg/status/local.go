@@ -70,7 +70,7 @@ func (l *Local) sample() sample {
 	return s
 }
 
-// Inspect gives the figures as of now. Among the actors, the node's own id has its version.
+// Inspect gives the figures as of now.
 func (l *Local) Inspect() *nodev1.InspectResponse {
 	figures := &nodev1.InspectResponse{Actors: map[uint64]*api.ObjectStatus{}, Reports: l.Receiver.Reports()}
 	for id, a := range l.Troupe.All() {
@@ -83,7 +83,7 @@ func (l *Local) Inspect() *nodev1.InspectResponse {
 		return figures
 	}
 	spoken := link.Spoken()
-	figures.Actors[l.Self] = &api.ObjectStatus{Nodes: []*api.NodeStatus{{Version: link.Release(), OldestProtocol: spoken.Oldest, NewestProtocol: spoken.Newest}}}
+	figures.Software = &api.NodeStatus{Version: link.Release(), OldestProtocol: spoken.Oldest, NewestProtocol: spoken.Newest}
 	_ = l.Journal.Flush() // so that the latest acks count; a journal that cannot take them has logged why
 	figures.Journal, figures.Shelf, figures.Epoch, figures.Node = l.journal(), l.Shelf.Tallies(), l.Journal.Epoch(), l.Source.Node
 	figures.Flows = map[uint64]*api.FlowStatus{}

@@ -18,7 +18,7 @@ import (
 func (s *Survey) Of(o *model.Object) *api.ObjectStatus {
 	host := s.tree.Owner(o.Path)
 	status := &api.ObjectStatus{State: actor.Good}
-	if running := s.figures[host.ID].GetActors()[o.ID]; running != nil && !o.Kind.IsComponent() {
+	if running := s.figures[host.ID].GetActors()[o.ID]; running != nil {
 		status = proto.CloneOf(running)
 	}
 	status.Path, status.Kind, status.Stale = o.Path, string(o.Kind), host.Joined() && !s.answered[host.ID]

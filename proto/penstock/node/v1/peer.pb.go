@@ -783,7 +783,9 @@ type InspectResponse struct {
 	Epoch uint64 `protobuf:"varint,8,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Node  uint64 `protobuf:"fixed64,9,opt,name=node,proto3" json:"node,omitempty"`
 	// From a node of the master.
-	Replica       *Replica `protobuf:"bytes,10,opt,name=replica,proto3" json:"replica,omitempty"`
+	Replica *Replica `protobuf:"bytes,10,opt,name=replica,proto3" json:"replica,omitempty"`
+	// With only the release and the protocols.
+	Software      *v1.NodeStatus `protobuf:"bytes,15,opt,name=software,proto3" json:"software,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -884,6 +886,13 @@ func (x *InspectResponse) GetNode() uint64 {
 func (x *InspectResponse) GetReplica() *Replica {
 	if x != nil {
 		return x.Replica
+	}
+	return nil
+}
+
+func (x *InspectResponse) GetSoftware() *v1.NodeStatus {
+	if x != nil {
+		return x.Software
 	}
 	return nil
 }
@@ -1221,7 +1230,7 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\x0fIdentifyRequest\"(\n" +
 	"\x10IdentifyResponse\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\"\x10\n" +
-	"\x0eInspectRequest\"\xd7\a\n" +
+	"\x0eInspectRequest\"\x8c\b\n" +
 	"\x0fInspectResponse\x124\n" +
 	"\ajournal\x18\x01 \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\x12B\n" +
 	"\x05flows\x18\x02 \x03(\v2,.penstock.node.v1.InspectResponse.FlowsEntryR\x05flows\x12E\n" +
@@ -1233,7 +1242,8 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\x05epoch\x18\b \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04node\x18\t \x01(\x06R\x04node\x123\n" +
 	"\areplica\x18\n" +
-	" \x01(\v2\x19.penstock.node.v1.ReplicaR\areplica\x1aQ\n" +
+	" \x01(\v2\x19.penstock.node.v1.ReplicaR\areplica\x123\n" +
+	"\bsoftware\x18\x0f \x01(\v2\x17.penstock.v1.NodeStatusR\bsoftware\x1aQ\n" +
 	"\n" +
 	"FlowsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12-\n" +
@@ -1334,15 +1344,16 @@ var file_penstock_node_v1_peer_proto_goTypes = []any{
 	(*Delta)(nil),                // 28: penstock.node.v1.Delta
 	(*NewItem)(nil),              // 29: penstock.node.v1.NewItem
 	(*v1.JournalStatus)(nil),     // 30: penstock.v1.JournalStatus
-	(*v1.Object)(nil),            // 31: penstock.v1.Object
-	(*v1.FlowStatus)(nil),        // 32: penstock.v1.FlowStatus
-	(*v1.ObjectStatus)(nil),      // 33: penstock.v1.ObjectStatus
-	(*ShelfTally)(nil),           // 34: penstock.node.v1.ShelfTally
-	(*Report)(nil),               // 35: penstock.node.v1.Report
-	(*ListShelfRequest)(nil),     // 36: penstock.node.v1.ListShelfRequest
-	(*ClearShelfRequest)(nil),    // 37: penstock.node.v1.ClearShelfRequest
-	(*ShelfEntry)(nil),           // 38: penstock.node.v1.ShelfEntry
-	(*ClearShelfResponse)(nil),   // 39: penstock.node.v1.ClearShelfResponse
+	(*v1.NodeStatus)(nil),        // 31: penstock.v1.NodeStatus
+	(*v1.Object)(nil),            // 32: penstock.v1.Object
+	(*v1.FlowStatus)(nil),        // 33: penstock.v1.FlowStatus
+	(*v1.ObjectStatus)(nil),      // 34: penstock.v1.ObjectStatus
+	(*ShelfTally)(nil),           // 35: penstock.node.v1.ShelfTally
+	(*Report)(nil),               // 36: penstock.node.v1.Report
+	(*ListShelfRequest)(nil),     // 37: penstock.node.v1.ListShelfRequest
+	(*ClearShelfRequest)(nil),    // 38: penstock.node.v1.ClearShelfRequest
+	(*ShelfEntry)(nil),           // 39: penstock.node.v1.ShelfEntry
+	(*ClearShelfResponse)(nil),   // 40: penstock.node.v1.ClearShelfResponse
 }
 var file_penstock_node_v1_peer_proto_depIdxs = []int32{
 	28, // 0: penstock.node.v1.JoinResponse.delta:type_name -> penstock.node.v1.Delta
@@ -1354,43 +1365,44 @@ var file_penstock_node_v1_peer_proto_depIdxs = []int32{
 	25, // 6: penstock.node.v1.InspectResponse.reports:type_name -> penstock.node.v1.InspectResponse.ReportsEntry
 	26, // 7: penstock.node.v1.InspectResponse.warnings:type_name -> penstock.node.v1.InspectResponse.WarningsEntry
 	17, // 8: penstock.node.v1.InspectResponse.replica:type_name -> penstock.node.v1.Replica
-	27, // 9: penstock.node.v1.Reports.by_source:type_name -> penstock.node.v1.Reports.BySourceEntry
-	31, // 10: penstock.node.v1.LookupResponse.objects:type_name -> penstock.v1.Object
-	32, // 11: penstock.node.v1.InspectResponse.FlowsEntry.value:type_name -> penstock.v1.FlowStatus
-	33, // 12: penstock.node.v1.InspectResponse.ActorsEntry.value:type_name -> penstock.v1.ObjectStatus
-	34, // 13: penstock.node.v1.InspectResponse.ShelfEntry.value:type_name -> penstock.node.v1.ShelfTally
-	18, // 14: penstock.node.v1.InspectResponse.ReportsEntry.value:type_name -> penstock.node.v1.Reports
-	19, // 15: penstock.node.v1.InspectResponse.WarningsEntry.value:type_name -> penstock.node.v1.Warnings
-	35, // 16: penstock.node.v1.Reports.BySourceEntry.value:type_name -> penstock.node.v1.Report
-	0,  // 17: penstock.node.v1.JoinService.Join:input_type -> penstock.node.v1.JoinRequest
-	2,  // 18: penstock.node.v1.MasterService.Announce:input_type -> penstock.node.v1.AnnounceRequest
-	6,  // 19: penstock.node.v1.MasterService.Register:input_type -> penstock.node.v1.RegisterRequest
-	8,  // 20: penstock.node.v1.MasterService.WatchModel:input_type -> penstock.node.v1.WatchModelRequest
-	9,  // 21: penstock.node.v1.MasterService.SetCustom:input_type -> penstock.node.v1.SetCustomRequest
-	3,  // 22: penstock.node.v1.MasterService.RecoverAdmin:input_type -> penstock.node.v1.RecoverAdminRequest
-	11, // 23: penstock.node.v1.PeerService.AwaitModel:input_type -> penstock.node.v1.AwaitModelRequest
-	13, // 24: penstock.node.v1.PeerService.Identify:input_type -> penstock.node.v1.IdentifyRequest
-	15, // 25: penstock.node.v1.PeerService.Inspect:input_type -> penstock.node.v1.InspectRequest
-	20, // 26: penstock.node.v1.PeerService.Lookup:input_type -> penstock.node.v1.LookupRequest
-	36, // 27: penstock.node.v1.PeerService.ListShelf:input_type -> penstock.node.v1.ListShelfRequest
-	37, // 28: penstock.node.v1.PeerService.ClearShelf:input_type -> penstock.node.v1.ClearShelfRequest
-	1,  // 29: penstock.node.v1.JoinService.Join:output_type -> penstock.node.v1.JoinResponse
-	5,  // 30: penstock.node.v1.MasterService.Announce:output_type -> penstock.node.v1.AnnounceResponse
-	7,  // 31: penstock.node.v1.MasterService.Register:output_type -> penstock.node.v1.RegisterResponse
-	28, // 32: penstock.node.v1.MasterService.WatchModel:output_type -> penstock.node.v1.Delta
-	10, // 33: penstock.node.v1.MasterService.SetCustom:output_type -> penstock.node.v1.SetCustomResponse
-	4,  // 34: penstock.node.v1.MasterService.RecoverAdmin:output_type -> penstock.node.v1.RecoverAdminResponse
-	12, // 35: penstock.node.v1.PeerService.AwaitModel:output_type -> penstock.node.v1.AwaitModelResponse
-	14, // 36: penstock.node.v1.PeerService.Identify:output_type -> penstock.node.v1.IdentifyResponse
-	16, // 37: penstock.node.v1.PeerService.Inspect:output_type -> penstock.node.v1.InspectResponse
-	21, // 38: penstock.node.v1.PeerService.Lookup:output_type -> penstock.node.v1.LookupResponse
-	38, // 39: penstock.node.v1.PeerService.ListShelf:output_type -> penstock.node.v1.ShelfEntry
-	39, // 40: penstock.node.v1.PeerService.ClearShelf:output_type -> penstock.node.v1.ClearShelfResponse
-	29, // [29:41] is the sub-list for method output_type
-	17, // [17:29] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	31, // 9: penstock.node.v1.InspectResponse.software:type_name -> penstock.v1.NodeStatus
+	27, // 10: penstock.node.v1.Reports.by_source:type_name -> penstock.node.v1.Reports.BySourceEntry
+	32, // 11: penstock.node.v1.LookupResponse.objects:type_name -> penstock.v1.Object
+	33, // 12: penstock.node.v1.InspectResponse.FlowsEntry.value:type_name -> penstock.v1.FlowStatus
+	34, // 13: penstock.node.v1.InspectResponse.ActorsEntry.value:type_name -> penstock.v1.ObjectStatus
+	35, // 14: penstock.node.v1.InspectResponse.ShelfEntry.value:type_name -> penstock.node.v1.ShelfTally
+	18, // 15: penstock.node.v1.InspectResponse.ReportsEntry.value:type_name -> penstock.node.v1.Reports
+	19, // 16: penstock.node.v1.InspectResponse.WarningsEntry.value:type_name -> penstock.node.v1.Warnings
+	36, // 17: penstock.node.v1.Reports.BySourceEntry.value:type_name -> penstock.node.v1.Report
+	0,  // 18: penstock.node.v1.JoinService.Join:input_type -> penstock.node.v1.JoinRequest
+	2,  // 19: penstock.node.v1.MasterService.Announce:input_type -> penstock.node.v1.AnnounceRequest
+	6,  // 20: penstock.node.v1.MasterService.Register:input_type -> penstock.node.v1.RegisterRequest
+	8,  // 21: penstock.node.v1.MasterService.WatchModel:input_type -> penstock.node.v1.WatchModelRequest
+	9,  // 22: penstock.node.v1.MasterService.SetCustom:input_type -> penstock.node.v1.SetCustomRequest
+	3,  // 23: penstock.node.v1.MasterService.RecoverAdmin:input_type -> penstock.node.v1.RecoverAdminRequest
+	11, // 24: penstock.node.v1.PeerService.AwaitModel:input_type -> penstock.node.v1.AwaitModelRequest
+	13, // 25: penstock.node.v1.PeerService.Identify:input_type -> penstock.node.v1.IdentifyRequest
+	15, // 26: penstock.node.v1.PeerService.Inspect:input_type -> penstock.node.v1.InspectRequest
+	20, // 27: penstock.node.v1.PeerService.Lookup:input_type -> penstock.node.v1.LookupRequest
+	37, // 28: penstock.node.v1.PeerService.ListShelf:input_type -> penstock.node.v1.ListShelfRequest
+	38, // 29: penstock.node.v1.PeerService.ClearShelf:input_type -> penstock.node.v1.ClearShelfRequest
+	1,  // 30: penstock.node.v1.JoinService.Join:output_type -> penstock.node.v1.JoinResponse
+	5,  // 31: penstock.node.v1.MasterService.Announce:output_type -> penstock.node.v1.AnnounceResponse
+	7,  // 32: penstock.node.v1.MasterService.Register:output_type -> penstock.node.v1.RegisterResponse
+	28, // 33: penstock.node.v1.MasterService.WatchModel:output_type -> penstock.node.v1.Delta
+	10, // 34: penstock.node.v1.MasterService.SetCustom:output_type -> penstock.node.v1.SetCustomResponse
+	4,  // 35: penstock.node.v1.MasterService.RecoverAdmin:output_type -> penstock.node.v1.RecoverAdminResponse
+	12, // 36: penstock.node.v1.PeerService.AwaitModel:output_type -> penstock.node.v1.AwaitModelResponse
+	14, // 37: penstock.node.v1.PeerService.Identify:output_type -> penstock.node.v1.IdentifyResponse
+	16, // 38: penstock.node.v1.PeerService.Inspect:output_type -> penstock.node.v1.InspectResponse
+	21, // 39: penstock.node.v1.PeerService.Lookup:output_type -> penstock.node.v1.LookupResponse
+	39, // 40: penstock.node.v1.PeerService.ListShelf:output_type -> penstock.node.v1.ShelfEntry
+	40, // 41: penstock.node.v1.PeerService.ClearShelf:output_type -> penstock.node.v1.ClearShelfResponse
+	30, // [30:42] is the sub-list for method output_type
+	18, // [18:30] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_peer_proto_init() }
