@@ -100,9 +100,7 @@ func (t *Tree) checkPlace(path string, k kind.Name) error {
 
 // checkGrowth refuses a draft that has grown past a number of objects.
 func (d *draft) checkGrowth(limit int) error {
-	// Each new object is a difference. That spares the exact count, which slows later writes.
-	before := d.before.Len()
-	if before+len(d.differences) > limit && d.paths.txn.CommitOnly().Len() > max(limit, before) {
+	if d.Len() > max(limit, d.before.Len()) {
 		return Invalid("the model would hold more than %d objects, which is the limit", limit)
 	}
 	return nil

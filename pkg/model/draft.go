@@ -34,16 +34,11 @@ func (t *Tree) draft(version uint64) *draft {
 		uses: map[uint64]map[string]int64{}, specs: map[specKey]kind.Spec{},
 	}
 	d.version = version
-	d.paths.begin()
-	d.ids.begin()
-	d.shared.begin()
+	d.paths, d.ids, d.shared = t.paths.fork(), fork(*t.ids), t.shared.fork()
 	return d
 }
 
 func (d *draft) commit() *Tree {
-	d.paths.commit()
-	d.ids.commit()
-	d.shared.commit()
 	tree, revision := d.Tree, d.revision // copies, which let go of the draft
 	tree.history = extend(tree.history, &revision)
 	return &tree
@@ -64,26 +59,25 @@ func (d *draft) decode(k kind.Name, properties string) (kind.Spec, error) {
 
 // put stores an object, in place of any at its path.
 func (d *draft) put(o *Object) {
-	key := pathKey(o.Path)
-	if old, ok := d.paths.txn.Insert(key, o); ok {
+	if old := d.paths.put(o); old != nil {
 		d.unindex(old)
 	}
-	d.ids.txn.Insert(idKey(o.ID), o)
+	d.ids.Set(o.ID, o)
 	for _, alias := range o.Aliases {
-		d.ids.txn.Insert(idKey(alias), o)
+		d.ids.Set(alias, o)
 	}
 	for _, member := range o.members() {
-		d.ids.txn.Insert(idKey(member.ID), member)
+		d.ids.Set(member.ID, member)
 	}
 	if o.shared() {
-		d.shared.txn.Insert(key, o)
+		d.shared.put(o)
 	}
 	d.touch(o)
 }
 
 // delete takes out one object, and not those below it.
 func (d *draft) delete(o *Object) {
-	d.paths.txn.Delete(pathKey(o.Path))
+	d.paths.delete(o.Path)
 	d.unindex(o)
 	d.touch(o)
 }
@@ -92,11 +86,11 @@ func (d *draft) unindex(o *Object) {
 	for _, id := range append(slices.Clip(o.Aliases), o.ID) {
 		// The id may have moved on already, to an object at another path.
 		if d.ByID(id) == o {
-			d.ids.txn.Delete(idKey(id))
+			d.ids.Delete(id)
 		}
 	}
 	if o.shared() {
-		d.shared.txn.Delete(pathKey(o.Path))
+		d.shared.delete(o.Path)
 		d.touch(o)
 	}
 }

@@ -1,67 +1,99 @@
 package model
 
 import (
-	"encoding/binary"
 	"iter"
+	"strings"
 
-	iradix "github.com/hashicorp/go-immutable-radix/v2"
+	"github.com/tidwall/btree"
 )
 
-// index is a persistent ordered map of objects. Between begin and commit it can
-// be written, and reads see the writes; an iteration must not span a write.
-type index struct {
-	tree *iradix.Tree[*Object]
-	txn  *iradix.Txn[*Object]
-}
+// An index is a B-tree whose forks share the nodes that neither has written. Only a draft
+// writes, to forks of its own, and an iteration must not span a write.
+type (
+	idIndex = btree.Map[uint64, *Object]
+	// pathIndex is in depth-first order.
+	pathIndex struct{ tree *btree.Map[string, *Object] }
+)
 
-func newIndex() index { return index{tree: iradix.New[*Object]()} }
+// fork takes the map by value, since Copy also writes to its receiver, which others may be reading.
+func fork[K uint64 | string](m btree.Map[K, *Object]) *btree.Map[K, *Object] { return m.Copy() }
 
-func (x *index) begin()  { x.txn = x.tree.Txn() }
-func (x *index) commit() { x.tree, x.txn = x.txn.CommitOnly(), nil }
+func newPathIndex() pathIndex { return pathIndex{new(btree.Map[string, *Object])} }
 
-func (x *index) root() *iradix.Node[*Object] {
-	if x.txn != nil {
-		return x.txn.Root()
-	}
-	return x.tree.Root()
-}
+func (x pathIndex) fork() pathIndex { return pathIndex{fork(*x.tree)} }
 
-func (x *index) get(key []byte) *Object {
-	o, _ := x.root().Get(key)
+func (x pathIndex) len() int { return x.tree.Len() }
+
+func (x pathIndex) get(path string) *Object {
+	o, _ := x.tree.Get(pathKey(path))
 	return o
 }
 
-// from gives the first object whose key is at least key, or nil.
-func (x *index) from(key []byte) *Object {
-	it := x.root().Iterator()
-	it.SeekLowerBound(key)
-	_, o, _ := it.Next()
-	return o
+// put gives the object that it replaced, or nil.
+func (x pathIndex) put(o *Object) *Object {
+	old, _ := x.tree.Set(pathKey(o.Path), o)
+	return old
 }
+
+func (x pathIndex) delete(path string) { x.tree.Delete(pathKey(path)) }
 
 // within yields the objects at and below path, depth first.
-func (x *index) within(path string) iter.Seq[*Object] {
+func (x pathIndex) within(path string) iter.Seq[*Object] {
 	return func(yield func(*Object) bool) {
-		x.root().WalkPrefix(pathKey(path), func(_ []byte, o *Object) bool { return !yield(o) })
+		prefix := pathKey(path)
+		x.tree.Ascend(prefix, func(key string, o *Object) bool { return strings.HasPrefix(key, prefix) && yield(o) })
 	}
 }
 
-func (x *index) anyWithin(path string) bool {
+func (x pathIndex) anyWithin(path string) bool {
 	for range x.within(path) {
 		return true
 	}
 	return false
 }
 
-// nearest gives the deepest object at or above path that matches, or nil.
-func (x *index) nearest(path string, match func(*Object) bool) (found *Object) {
-	x.root().WalkPath(pathKey(path), func(_ []byte, o *Object) bool {
-		if match(o) {
+// children yields the objects directly below path, in an index that holds all ancestors.
+func (x pathIndex) children(path string) iter.Seq[*Object] {
+	return func(yield func(*Object) bool) {
+		prefix := pathKey(path)
+		for from := prefix + "\x00"; ; {
+			var child *Object
+			x.tree.Ascend(from, func(key string, o *Object) bool {
+				if strings.HasPrefix(key, prefix) {
+					child, from = o, key[:len(key)-1]+"\x01" // past its subtree
+				}
+				return false
+			})
+			if child == nil || !yield(child) {
+				return
+			}
+		}
+	}
+}
+
+// nearest shows match the objects at and above path, from the top, and gives the deepest that matches, or nil.
+func (x pathIndex) nearest(path string, match func(*Object) bool) (found *Object) {
+	key := pathKey(path)
+	for i := range len(key) {
+		if key[i] != 0 {
+			continue
+		}
+		if o, ok := x.tree.Get(key[:i+1]); ok && match(o) {
 			found = o
 		}
-		return false
-	})
+	}
 	return found
 }
 
-func idKey(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }
+// pathKey ends each name with a zero byte. So an ancestor's key is a prefix, and keys sort depth first.
+func pathKey(path string) string {
+	var key strings.Builder
+	key.Grow(len(path))
+	for rest := strings.TrimPrefix(path, "/"); rest != ""; {
+		var step string
+		step, rest = cutStep(rest)
+		key.WriteString(step)
+		key.WriteByte(0)
+	}
+	return key.String()
+}

@@ -140,15 +140,3 @@ func Within(path, root string) bool {
 	rest, ok := strings.CutPrefix(path, root)
 	return ok && (rest == "" || rest[0] == '/' || root == "/")
 }
-
-// pathKey ends each name with a zero byte. So an ancestor's key is a prefix, and
-// keys sort depth first.
-func pathKey(path string) []byte {
-	key := make([]byte, 0, len(path)+1)
-	for rest := strings.TrimPrefix(path, "/"); rest != ""; {
-		var step string
-		step, rest = cutStep(rest)
-		key = append(append(key, step...), 0)
-	}
-	return key
-}

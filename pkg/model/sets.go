@@ -65,7 +65,7 @@ func (t *Tree) liveStores(set *kind.DataStoreSet) []uint64 {
 	}
 	var ids []uint64
 	for _, path := range set.Stores {
-		if store := t.shared.get(pathKey(path)); store != nil && !store.Removing {
+		if store := t.shared.get(path); store != nil && !store.Removing {
 			ids = append(ids, store.ID)
 		}
 	}

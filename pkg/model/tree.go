@@ -19,9 +19,9 @@ import (
 // object's ancestors are in it too. Lookups give nil where there is nothing.
 type Tree struct {
 	version uint64
-	paths   index
-	ids     index // aliases too
-	shared  index // the components, stores and sources, by path
+	paths   pathIndex
+	ids     *idIndex  // aliases too
+	shared  pathIndex // the components, stores and sources, by path
 
 	registry *nodev1.Registry
 	users    []*nodev1.User
@@ -30,20 +30,23 @@ type Tree struct {
 
 // Empty gives the tree before anything was founded or received.
 func Empty() *Tree {
-	return &Tree{paths: newIndex(), ids: newIndex(), shared: newIndex(), registry: &nodev1.Registry{}}
+	return &Tree{paths: newPathIndex(), ids: new(idIndex), shared: newPathIndex(), registry: &nodev1.Registry{}}
 }
 
 // Version rises with every change, though not by one. It is 0 for the empty tree.
 func (t *Tree) Version() uint64 { return t.version }
 
 // Len is the number of objects.
-func (t *Tree) Len() int { return t.paths.tree.Len() }
+func (t *Tree) Len() int { return t.paths.len() }
 
 // Get finds an object by its path.
-func (t *Tree) Get(path string) *Object { return t.paths.get(pathKey(path)) }
+func (t *Tree) Get(path string) *Object { return t.paths.get(path) }
 
 // ByID finds an object by its id or by an alias.
-func (t *Tree) ByID(id uint64) *Object { return t.ids.get(idKey(id)) }
+func (t *Tree) ByID(id uint64) *Object {
+	o, _ := t.ids.Get(id)
+	return o
+}
 
 // Missing gives the ErrNotFound for a path, which names the nearest that exists.
 func (t *Tree) Missing(path string) error {
@@ -52,7 +55,7 @@ func (t *Tree) Missing(path string) error {
 	for _, name := range Split(path) {
 		if t.Get(below(nearest)+Escape(name)) == nil {
 			var names []string
-			for child := range t.children(nearest) {
+			for child := range t.paths.children(nearest) {
 				if names = append(names, child.Name()); len(names) == considered {
 					break
 				}
@@ -70,20 +73,7 @@ func (t *Tree) Missing(path string) error {
 }
 
 // Children lists the objects directly below path, by name.
-func (t *Tree) Children(path string) []*Object { return slices.Collect(t.children(path)) }
-
-func (t *Tree) children(path string) iter.Seq[*Object] {
-	return func(yield func(*Object) bool) {
-		for key := append(pathKey(path), 0); ; {
-			child := t.paths.from(key)
-			if child == nil || !Within(child.Path, path) || !yield(child) {
-				return
-			}
-			key = pathKey(child.Path)
-			key[len(key)-1]++ // past the child's subtree
-		}
-	}
-}
+func (t *Tree) Children(path string) []*Object { return slices.Collect(t.paths.children(path)) }
 
 // Walk yields the object at path and those below it, depth first.
 func (t *Tree) Walk(path string) iter.Seq[*Object] { return t.paths.within(path) }
@@ -125,7 +115,7 @@ type Place struct {
 	Archive string
 }
 
-// Place takes one walk down the tree.
+// Place looks once at each object on the way down.
 func (t *Tree) Place(path string) Place {
 	p := Place{Enabled: true, Archive: defaultSet}
 	p.Object = t.paths.nearest(path, func(o *Object) bool {
