@@ -2,10 +2,14 @@ package ingest
 
 import (
 	"fmt"
+	"iter"
+	"maps"
+	"math"
 	"slices"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/vqt"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
@@ -13,21 +17,51 @@ import (
 func (in *Ingest) Describe(prpID, safID uint64) *nodev1.Item {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	c, described := &in.catalog, &nodev1.Item{PrpId: prpID}
+	c := &in.catalog
 	for _, name := range c.former[prpID] {
 		if safID < name.Until {
-			described.Path = c.absolute(name.Path)
-			return described
+			return c.tree.Define(prpID, c.absolute(name.Path), "")
 		}
 	}
 	if object := c.tree.ByID(model.ObjectID(prpID)); object != nil && object.Kind == kind.ItemKind {
-		described.Path, described.Properties = object.Path, object.Properties // an item has no secrets
+		return c.tree.Define(prpID, object.Path, object.Properties) // an item has no secrets
 	} else if it := c.items[prpID]; it != nil {
-		described.Path = it.path
-	} else { // damage took its name before the master had it
-		described.Path = c.absolute(fmt.Sprint("unnamed/", prpID))
+		return c.tree.Define(prpID, it.path, "")
 	}
-	return described
+	// Damage took its name before the master had it.
+	return c.tree.Define(prpID, c.absolute(fmt.Sprint("unnamed/", prpID)), "")
+}
+
+// Current yields the definition and current value of each item that has one and is wanted, in the order of their ids.
+func (in *Ingest) Current(wanted func(path string) bool) iter.Seq2[*nodev1.Item, vqt.Point] {
+	return func(yield func(*nodev1.Item, vqt.Point) bool) {
+		in.mu.Lock()
+		ids := slices.Collect(maps.Keys(in.catalog.items))
+		in.mu.Unlock()
+		slices.Sort(ids)
+		for _, id := range ids {
+			if path, p, ok := in.current(id); ok && wanted(path) && !yield(in.Describe(id, math.MaxUint64), p) {
+				return
+			}
+		}
+	}
+}
+
+// current gives nothing for an item that was removed, or whose path has another id by now.
+func (in *Ingest) current(prpID uint64) (path string, p vqt.Point, ok bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	c := &in.catalog
+	it := c.items[prpID]
+	if it == nil {
+		return "", p, false
+	}
+	path, p = it.path, it.current
+	if object := c.tree.ByID(model.ObjectID(prpID)); object != nil {
+		path = object.Path
+	}
+	p.Item = prpID
+	return path, p, it.hasValue && c.find(path) == it
 }
 
 // Revision implements flow.Catalog.

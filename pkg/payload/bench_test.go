@@ -9,6 +9,7 @@ import (
 
 	"penstock/pkg/payload"
 	"penstock/pkg/vqt"
+	nodev1 "penstock/proto/penstock/node/v1"
 )
 
 // load is scans of random walks with two decimals.
@@ -17,7 +18,7 @@ type load struct {
 	precise, jitter bool
 }
 
-func (l load) batch() (*vqt.Batch, *payload.Catalog) {
+func (l load) batch() (*vqt.Batch, map[uint64]*nodev1.Item) {
 	random, batch := rand.New(rand.NewPCG(1, 2)), new(vqt.Batch)
 	walks := make([]float64, l.items)
 	for i := range walks {
@@ -35,9 +36,11 @@ func (l load) batch() (*vqt.Batch, *payload.Catalog) {
 		}
 		batch.Append(p)
 	}
-	return batch, payload.NewCatalog(func(id uint64) *payload.Item {
-		return &payload.Item{Path: fmt.Sprintf("/System/Core/site1/line3/pump%d/pressure", id>>16-1<<16)}
-	})
+	definitions := map[uint64]*nodev1.Item{}
+	for _, id := range batch.Items {
+		definitions[id] = &nodev1.Item{Path: fmt.Sprintf("/System/Core/site1/line3/pump%d/pressure", id>>16-1<<16)}
+	}
+	return batch, definitions
 }
 
 type oneID struct{}
@@ -71,9 +74,10 @@ func workloads() []workload {
 // start gives a function that encodes the load, and has run it once.
 func (w workload) start(tb testing.TB) (run func(), points int) {
 	ctx, e := tb.Context(), encoder(w.properties)
-	batch, catalog := w.batch()
+	batch, definitions := w.batch()
+	catalog := payload.NewCatalog(payload.Describe)
 	run = func() {
-		out, err := e.Encode(ctx, payload.Request{Points: batch, Items: catalog.Items(batch.Items), MaxSize: 1e6, Registry: oneID{}, Topic: "plant"})
+		out, err := e.Encode(ctx, payload.Request{Points: batch, Items: catalog.Items(batch.Items, definitions), MaxSize: 1e6, Registry: oneID{}, Topic: "plant"})
 		if err != nil || len(out.Rejected)+len(out.Filtered) > 0 {
 			tb.Fatal(err, out)
 		}

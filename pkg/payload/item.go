@@ -2,10 +2,12 @@ package payload
 
 import (
 	"cmp"
-	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/kind"
-	"penstock/pkg/model"
+	"penstock/pkg/schema"
+	nodev1 "penstock/proto/penstock/node/v1"
 )
 
 // Item describes a tag. An encoder keeps the item's constant bytes in it, so
@@ -23,6 +25,8 @@ type Item struct {
 	// Topic and Key go on the item's messages. Points share one only if they agree in both.
 	Topic string
 	Key   []byte
+	// MaxSize, unless 0, stands in for the Request's. Items that agree in Topic and Key must agree in it.
+	MaxSize int
 
 	preparedBy packer
 	constants  []byte
@@ -36,19 +40,16 @@ type Level struct {
 	kind.ISA95
 }
 
-// Describe makes the Item at a path, with the levels of the ancestors that the
-// tree holds. The item itself need not be in the tree, and spec may be nil.
-func Describe(tree *model.Tree, path string, spec *kind.Item) *Item {
-	item := &Item{Path: path, Spec: spec}
-	if spec != nil && spec.ISA95 != nil {
-		item.Levels = append(item.Levels, Level{model.Base(path), *spec.ISA95})
+// Describe makes the Item for a definition that came on a flow.
+func Describe(definition *nodev1.Item) *Item {
+	item := &Item{Path: definition.Path, Protocol: definition.Protocol}
+	if properties := cmp.Or(definition.Properties, schema.None); properties != schema.None {
+		spec, _ := schema.Decode(kind.ItemKind, properties) // the source's model has decoded them
+		item.Spec, _ = spec.(*kind.Item)
 	}
-	for dir := model.Dir(path); dir != "/"; dir = model.Dir(dir) {
-		if o := tree.Get(dir); o != nil && o.Spec.Base().ISA95 != nil {
-			item.Levels = append(item.Levels, Level{o.Name(), *o.Spec.Base().ISA95})
-		}
+	for _, l := range definition.Levels {
+		item.Levels = append(item.Levels, Level{l.Name, kind.ISA95{Level: l.Level, ExportName: l.ExportName, ID: l.Id}})
 	}
-	slices.Reverse(item.Levels)
 	return item
 }
 
@@ -61,41 +62,51 @@ func (it *Item) spec() *kind.Item {
 	return it.Spec
 }
 
-// Catalog finds the items of points, and has each described only once.
+// Catalog finds the items of points, and has each described only once for each of its definitions.
 type Catalog struct {
-	describe func(id uint64) *Item
+	describe func(*nodev1.Item) *Item
 	entries  map[uint64]*entry
 	last     *entry
+	call     uint64
 	items    []*Item
 }
 
 type entry struct {
-	id   uint64
-	item *Item
-	next *entry // what followed last time: scans repeat their order, which spares the map
+	id         uint64
+	definition *nodev1.Item
+	checked    uint64 // the last call that compared the definition
+	item       *Item
+	next       *entry // what followed last time: scans repeat their order, which spares the map
 }
 
 // NewCatalog takes a function that describes an item, or gives nil to filter its points.
-func NewCatalog(describe func(id uint64) *Item) *Catalog {
+func NewCatalog(describe func(*nodev1.Item) *Item) *Catalog {
 	return &Catalog{describe: describe, entries: map[uint64]*entry{}, last: new(entry)}
 }
 
-// Items gives Request.Items for a batch's Items column. It is valid until the next call.
-func (c *Catalog) Items(ids []uint64) []*Item {
+// Items gives Request.Items for a batch's Items column and their definitions. It is valid until the next call.
+func (c *Catalog) Items(ids []uint64, definitions map[uint64]*nodev1.Item) []*Item {
 	items, last := c.items[:0], c.last
+	c.call++
 	for _, id := range ids {
 		if last.next == nil || last.next.id != id {
 			if last.next = c.entries[id]; last.next == nil {
-				last.next = &entry{id: id, item: c.describe(id)}
+				last.next = &entry{id: id}
 				c.entries[id] = last.next
 			}
 		}
-		last = last.next
+		if last = last.next; last.checked != c.call {
+			c.check(last, definitions[id])
+		}
 		items = append(items, last.item)
 	}
 	c.items, c.last = items, last
 	return items
 }
 
-// Forget has every item described anew, as is due when the model or a definition changes.
-func (c *Catalog) Forget() { *c = *NewCatalog(c.describe) }
+func (c *Catalog) check(e *entry, definition *nodev1.Item) {
+	if e.checked == 0 || definition != e.definition && !proto.Equal(definition, e.definition) {
+		e.item = c.describe(definition)
+	}
+	e.definition, e.checked = definition, c.call
+}

@@ -183,7 +183,7 @@ func (k *kura) add(out *Output, p *point) (err error) {
 		}
 	}
 	repeats := *m.used == k.number || withQuality && *m.qualityUsed == k.number || k.open.fields[r].Type != vqt.Null
-	if out.first != nil && (repeats || !k.batched || p.time != k.open.time || !out.admits(p.item) || k.size+size > out.maxSize-kuraFrameSize) {
+	if out.first != nil && (repeats || !k.batched || p.time != k.open.time || !out.admits(p.item) || k.size+size > out.limit(p.item)-kuraFrameSize) {
 		k.flush(out)
 	}
 	out.include(p)
@@ -200,7 +200,7 @@ func (k *kura) add(out *Output, p *point) (err error) {
 		k.open.fields[r] = v
 		k.positionPoints, k.positionMetrics = append(k.positionPoints, p.index), append(k.positionMetrics, k.scratch...)
 	}
-	if size > out.maxSize-kuraFrameSize {
+	if size > out.limit(p.item)-kuraFrameSize {
 		return k.complete(out) // it is alone, and only its real size can tell
 	}
 	return nil
@@ -240,8 +240,8 @@ func (k *kura) complete(out *Output) (err error) {
 	}
 	if len(k.open.metrics) > 0 || fields[roleLatitude].Type != vqt.Null || fields[roleBody].Type != vqt.Null {
 		buffer := k.syntax.appendPayload(out.buffer, &k.open)
-		if size := len(buffer) - out.start; size > out.maxSize {
-			err = out.tooLarge(size)
+		if size := len(buffer) - out.start; size > out.limit(out.first) {
+			err = out.tooLarge(out.first, size)
 		} else {
 			out.buffer = buffer
 			out.emit()
@@ -266,8 +266,8 @@ func (k kuraRaw) add(out *Output, p *point) error {
 		return fmt.Errorf("a raw body is a string or bytes, not %s", v.Type)
 	case p.quality != vqt.Good:
 		return errors.New("a raw body cannot show that its quality is not good")
-	case len(v.Data) > out.maxSize:
-		return out.tooLarge(len(v.Data))
+	case len(v.Data) > out.limit(p.item):
+		return out.tooLarge(p.item, len(v.Data))
 	}
 	out.buffer = append(out.buffer, p.value.Data...)
 	out.include(p)

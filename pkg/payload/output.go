@@ -2,6 +2,7 @@ package payload
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -89,6 +90,8 @@ func (o *Output) emit() {
 	o.first, o.start = nil, end
 }
 
-func (o *Output) tooLarge(size int) error {
-	return fmt.Errorf("a message with this point alone takes %d bytes, and the limit is %d", size, o.maxSize)
+func (o *Output) limit(item *Item) int { return cmp.Or(item.MaxSize, o.maxSize) }
+
+func (o *Output) tooLarge(item *Item, size int) error {
+	return fmt.Errorf("a message with this point alone takes %d bytes, and the limit is %d", size, o.limit(item))
 }

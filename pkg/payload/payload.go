@@ -2,6 +2,7 @@
 package payload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +33,8 @@ type Request struct {
 	// the one for items that name none. Only the registry encoding needs them.
 	Registry Registry
 	Topic    string
+	// Into, if set, takes the result in place of the encoder's own Output, which an earlier result may still be using.
+	Into *Output
 }
 
 // Encoder writes one format. It serves one goroutine.
@@ -138,10 +141,10 @@ func (e *Encoder) Schema() (string, []kind.FieldMapping, error) {
 }
 
 // Encode gives the messages for the points, in their order. The Output is valid
-// until the next call. A point that the format cannot hold is no error, but is
+// until it is used again. A point that the format cannot hold is no error, but is
 // in Output.Rejected: an error is the registry's, and the caller holds the points.
 func (e *Encoder) Encode(ctx context.Context, r Request) (*Output, error) {
-	points, out, p := r.Points, &e.out, &e.point
+	points, out, p := r.Points, cmp.Or(r.Into, &e.out), &e.point
 	if len(r.Items) != points.Len() {
 		return nil, fmt.Errorf("%d points came with %d items", points.Len(), len(r.Items))
 	}

@@ -114,6 +114,7 @@ func TestDescribeFindsLevels(t *testing.T) {
 		{Body: &nodev1.Command_Change{Change: &nodev1.Change{Edits: []*api.Edit{
 			{Operation: api.Operation_OPERATION_PUT, Path: "/System/Core/HH", Kind: "LocalCore", Properties: `{"isa95":{"level":"site","export_name":"Hamburg","id":"DE1"}}`},
 			{Operation: api.Operation_OPERATION_PUT, Path: "/System/Core/HH/x/L^/3", Kind: "Folder", Properties: `{"isa95":{"level":"production_line"}}`},
+			{Operation: api.Operation_OPERATION_PUT, Path: "/System/Core/HH/x/L^/3/unknown/flow", Kind: "Item", Properties: `{"isa95":{"level":"control_module"}}`},
 		}}}},
 	} {
 		var err error
@@ -121,8 +122,7 @@ func TestDescribeFindsLevels(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	spec := must(schema.Decode(kind.ItemKind, `{"isa95":{"level":"control_module"}}`)).(*kind.Item)
-	got := payload.Describe(tree, model.MasterPath+"/HH/x/L^/3/unknown/flow", spec).Levels
+	got := payload.Describe(tree.Define(1, model.MasterPath+"/HH/x/L^/3/unknown/flow", "")).Levels
 	want := []payload.Level{
 		{Name: "HH", ISA95: kind.ISA95{Level: "site", ExportName: "Hamburg", ID: "DE1"}},
 		{Name: "L/3", ISA95: kind.ISA95{Level: "production_line"}}, {Name: "flow", ISA95: kind.ISA95{Level: "control_module"}},
@@ -134,22 +134,25 @@ func TestDescribeFindsLevels(t *testing.T) {
 
 func TestCatalogDescribesOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		described := map[uint64]bool{}
-		c := payload.NewCatalog(func(id uint64) *payload.Item {
-			if described[id] {
-				t.Fatalf("%d was described twice", id)
+		described, paths := map[string]bool{}, map[uint64]string{}
+		c := payload.NewCatalog(func(definition *nodev1.Item) *payload.Item {
+			if described[definition.Path] {
+				t.Fatalf("%s was described twice", definition.Path)
 			}
-			described[id] = true
-			return &payload.Item{Path: fmt.Sprint(id)}
+			described[definition.Path] = true
+			return payload.Describe(definition)
 		})
-		for range 4 {
-			ids := rapid.SliceOf(rapid.Uint64Range(0, 5)).Draw(t, "ids")
-			if !slices.EqualFunc(c.Items(ids), ids, func(item *payload.Item, id uint64) bool { return item.Path == fmt.Sprint(id) && described[id] }) {
-				t.Fatalf("wrong items for %v", ids)
+		for call := range 4 {
+			definitions := map[uint64]*nodev1.Item{}
+			for id := range uint64(6) {
+				if call == 0 || rapid.Bool().Draw(t, "rename") {
+					paths[id] = fmt.Sprint(id, "/", call)
+				}
+				definitions[id] = &nodev1.Item{Path: paths[id]}
 			}
-			if rapid.Bool().Draw(t, "forget") {
-				c.Forget()
-				clear(described)
+			ids := rapid.SliceOf(rapid.Uint64Range(0, 5)).Draw(t, "ids")
+			if !slices.EqualFunc(c.Items(ids, definitions), ids, func(item *payload.Item, id uint64) bool { return item.Path == paths[id] }) {
+				t.Fatalf("wrong items for %v", ids)
 			}
 		}
 	})

@@ -53,9 +53,9 @@ func (r *records) add(out *Output, p *point) error {
 	if err != nil {
 		return err
 	}
-	if size := len(buffer) - out.start + len(r.closing); size > out.maxSize {
+	if size := len(buffer) - out.start + len(r.closing); size > out.limit(p.item) {
 		if out.first == nil {
-			return out.tooLarge(size)
+			return out.tooLarge(p.item, size)
 		}
 		r.flush(out)
 		return r.add(out, p)

@@ -970,7 +970,11 @@ type Item struct {
 	PrpId uint64                 `protobuf:"varint,1,opt,name=prp_id,json=prpId,proto3" json:"prp_id,omitempty"`
 	Path  string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	// As in penstock.v1.Object.
-	Properties    string `protobuf:"bytes,3,opt,name=properties,proto3" json:"properties,omitempty"`
+	Properties string `protobuf:"bytes,3,opt,name=properties,proto3" json:"properties,omitempty"`
+	// Those of the item and the objects above it, outermost first.
+	Levels []*Level `protobuf:"bytes,4,rep,name=levels,proto3" json:"levels,omitempty"`
+	// Names the kind of source that the item stands below, if any.
+	Protocol      string `protobuf:"bytes,5,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1026,6 +1030,89 @@ func (x *Item) GetProperties() string {
 	return ""
 }
 
+func (x *Item) GetLevels() []*Level {
+	if x != nil {
+		return x.Levels
+	}
+	return nil
+}
+
+func (x *Item) GetProtocol() string {
+	if x != nil {
+		return x.Protocol
+	}
+	return ""
+}
+
+// Level is an object's place in the equipment hierarchy.
+type Level struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Level         string                 `protobuf:"bytes,2,opt,name=level,proto3" json:"level,omitempty"`
+	ExportName    string                 `protobuf:"bytes,3,opt,name=export_name,json=exportName,proto3" json:"export_name,omitempty"`
+	Id            string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Level) Reset() {
+	*x = Level{}
+	mi := &file_penstock_node_v1_link_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Level) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Level) ProtoMessage() {}
+
+func (x *Level) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_link_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Level.ProtoReflect.Descriptor instead.
+func (*Level) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Level) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Level) GetLevel() string {
+	if x != nil {
+		return x.Level
+	}
+	return ""
+}
+
+func (x *Level) GetExportName() string {
+	if x != nil {
+		return x.ExportName
+	}
+	return ""
+}
+
+func (x *Level) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 type Block struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Epoch    uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
@@ -1041,7 +1128,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1053,7 +1140,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1153,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{13}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Block) GetEpoch() uint64 {
@@ -1121,7 +1208,7 @@ type Receipts struct {
 
 func (x *Receipts) Reset() {
 	*x = Receipts{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1220,7 @@ func (x *Receipts) String() string {
 func (*Receipts) ProtoMessage() {}
 
 func (x *Receipts) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1146,7 +1233,7 @@ func (x *Receipts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipts.ProtoReflect.Descriptor instead.
 func (*Receipts) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{14}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Receipts) GetFlows() []*Receipt {
@@ -1168,7 +1255,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_penstock_node_v1_link_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1267,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_link_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_link_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1280,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{15}
+	return file_penstock_node_v1_link_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Receipt) GetStore() uint64 {
@@ -1294,13 +1381,21 @@ const file_penstock_node_v1_link_proto_rawDesc = "" +
 	"\x04Data\x12,\n" +
 	"\x05items\x18\x01 \x03(\v2\x16.penstock.node.v1.ItemR\x05items\x12/\n" +
 	"\x06blocks\x18\x02 \x03(\v2\x17.penstock.node.v1.BlockR\x06blocks\x12\x18\n" +
-	"\abacklog\x18\x03 \x01(\bR\abacklog\"Q\n" +
+	"\abacklog\x18\x03 \x01(\bR\abacklog\"\x9e\x01\n" +
 	"\x04Item\x12\x15\n" +
 	"\x06prp_id\x18\x01 \x01(\x04R\x05prpId\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1e\n" +
 	"\n" +
 	"properties\x18\x03 \x01(\tR\n" +
-	"properties\"\x92\x01\n" +
+	"properties\x12/\n" +
+	"\x06levels\x18\x04 \x03(\v2\x17.penstock.node.v1.LevelR\x06levels\x12\x1a\n" +
+	"\bprotocol\x18\x05 \x01(\tR\bprotocol\"b\n" +
+	"\x05Level\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05level\x18\x02 \x01(\tR\x05level\x12\x1f\n" +
+	"\vexport_name\x18\x03 \x01(\tR\n" +
+	"exportName\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\tR\x02id\"\x92\x01\n" +
 	"\x05Block\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x19\n" +
 	"\bfirst_id\x18\x02 \x01(\x04R\afirstId\x12\x1a\n" +
@@ -1330,7 +1425,7 @@ func file_penstock_node_v1_link_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_link_proto_rawDescData
 }
 
-var file_penstock_node_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_penstock_node_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_penstock_node_v1_link_proto_goTypes = []any{
 	(*Frame)(nil),                 // 0: penstock.node.v1.Frame
 	(*Piece)(nil),                 // 1: penstock.node.v1.Piece
@@ -1345,13 +1440,14 @@ var file_penstock_node_v1_link_proto_goTypes = []any{
 	(*Credit)(nil),                // 10: penstock.node.v1.Credit
 	(*Data)(nil),                  // 11: penstock.node.v1.Data
 	(*Item)(nil),                  // 12: penstock.node.v1.Item
-	(*Block)(nil),                 // 13: penstock.node.v1.Block
-	(*Receipts)(nil),              // 14: penstock.node.v1.Receipts
-	(*Receipt)(nil),               // 15: penstock.node.v1.Receipt
-	nil,                           // 16: penstock.node.v1.Routes.StampsEntry
-	(*v1.Ack)(nil),                // 17: penstock.journal.v1.Ack
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*v1.Cursor)(nil),             // 19: penstock.journal.v1.Cursor
+	(*Level)(nil),                 // 13: penstock.node.v1.Level
+	(*Block)(nil),                 // 14: penstock.node.v1.Block
+	(*Receipts)(nil),              // 15: penstock.node.v1.Receipts
+	(*Receipt)(nil),               // 16: penstock.node.v1.Receipt
+	nil,                           // 17: penstock.node.v1.Routes.StampsEntry
+	(*v1.Ack)(nil),                // 18: penstock.journal.v1.Ack
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*v1.Cursor)(nil),             // 20: penstock.journal.v1.Cursor
 }
 var file_penstock_node_v1_link_proto_depIdxs = []int32{
 	3,  // 0: penstock.node.v1.Frame.routes:type_name -> penstock.node.v1.Routes
@@ -1359,33 +1455,34 @@ var file_penstock_node_v1_link_proto_depIdxs = []int32{
 	5,  // 2: penstock.node.v1.Frame.flow:type_name -> penstock.node.v1.Flow
 	1,  // 3: penstock.node.v1.Frame.piece:type_name -> penstock.node.v1.Piece
 	2,  // 4: penstock.node.v1.Frame.echo:type_name -> penstock.node.v1.Echo
-	16, // 5: penstock.node.v1.Routes.stamps:type_name -> penstock.node.v1.Routes.StampsEntry
+	17, // 5: penstock.node.v1.Routes.stamps:type_name -> penstock.node.v1.Routes.StampsEntry
 	6,  // 6: penstock.node.v1.Flow.offer:type_name -> penstock.node.v1.Offer
 	11, // 7: penstock.node.v1.Flow.data:type_name -> penstock.node.v1.Data
 	7,  // 8: penstock.node.v1.Flow.report:type_name -> penstock.node.v1.Report
 	8,  // 9: penstock.node.v1.Flow.open:type_name -> penstock.node.v1.Open
 	9,  // 10: penstock.node.v1.Flow.ack:type_name -> penstock.node.v1.Ack
-	17, // 11: penstock.node.v1.Offer.completed:type_name -> penstock.journal.v1.Ack
+	18, // 11: penstock.node.v1.Offer.completed:type_name -> penstock.journal.v1.Ack
 	7,  // 12: penstock.node.v1.Offer.report:type_name -> penstock.node.v1.Report
-	18, // 13: penstock.node.v1.Report.as_of:type_name -> google.protobuf.Timestamp
-	19, // 14: penstock.node.v1.Report.cursor:type_name -> penstock.journal.v1.Cursor
+	19, // 13: penstock.node.v1.Report.as_of:type_name -> google.protobuf.Timestamp
+	20, // 14: penstock.node.v1.Report.cursor:type_name -> penstock.journal.v1.Cursor
 	9,  // 15: penstock.node.v1.Open.ack:type_name -> penstock.node.v1.Ack
-	17, // 16: penstock.node.v1.Open.received:type_name -> penstock.journal.v1.Ack
-	17, // 17: penstock.node.v1.Ack.completed:type_name -> penstock.journal.v1.Ack
+	18, // 16: penstock.node.v1.Open.received:type_name -> penstock.journal.v1.Ack
+	18, // 17: penstock.node.v1.Ack.completed:type_name -> penstock.journal.v1.Ack
 	10, // 18: penstock.node.v1.Ack.credit:type_name -> penstock.node.v1.Credit
 	10, // 19: penstock.node.v1.Ack.reserve:type_name -> penstock.node.v1.Credit
 	12, // 20: penstock.node.v1.Data.items:type_name -> penstock.node.v1.Item
-	13, // 21: penstock.node.v1.Data.blocks:type_name -> penstock.node.v1.Block
-	15, // 22: penstock.node.v1.Receipts.flows:type_name -> penstock.node.v1.Receipt
-	17, // 23: penstock.node.v1.Receipt.completed:type_name -> penstock.journal.v1.Ack
-	7,  // 24: penstock.node.v1.Receipt.report:type_name -> penstock.node.v1.Report
-	0,  // 25: penstock.node.v1.LinkService.Link:input_type -> penstock.node.v1.Frame
-	0,  // 26: penstock.node.v1.LinkService.Link:output_type -> penstock.node.v1.Frame
-	26, // [26:27] is the sub-list for method output_type
-	25, // [25:26] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	14, // 21: penstock.node.v1.Data.blocks:type_name -> penstock.node.v1.Block
+	13, // 22: penstock.node.v1.Item.levels:type_name -> penstock.node.v1.Level
+	16, // 23: penstock.node.v1.Receipts.flows:type_name -> penstock.node.v1.Receipt
+	18, // 24: penstock.node.v1.Receipt.completed:type_name -> penstock.journal.v1.Ack
+	7,  // 25: penstock.node.v1.Receipt.report:type_name -> penstock.node.v1.Report
+	0,  // 26: penstock.node.v1.LinkService.Link:input_type -> penstock.node.v1.Frame
+	0,  // 27: penstock.node.v1.LinkService.Link:output_type -> penstock.node.v1.Frame
+	27, // [27:28] is the sub-list for method output_type
+	26, // [26:27] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_link_proto_init() }
@@ -1413,7 +1510,7 @@ func file_penstock_node_v1_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_link_proto_rawDesc), len(file_penstock_node_v1_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
