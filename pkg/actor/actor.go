@@ -74,7 +74,7 @@ func (t *Troupe) Apply(tree *model.Tree) {
 		}
 	}
 	for id, r := range t.roles {
-		if !sameSettings(r.object, wanted[id]) {
+		if !SameSettings(r.object, wanted[id]) {
 			r.restart(t.term, wanted[id])
 		}
 	}
@@ -88,7 +88,8 @@ func (t *Troupe) Apply(tree *model.Tree) {
 	})
 }
 
-func sameSettings(a, b *model.Object) bool {
+// SameSettings reports whether an actor can go on from one version of its object to another. Either may be nil.
+func SameSettings(a, b *model.Object) bool {
 	if a == nil || b == nil || a == b {
 		return a == b
 	}

@@ -77,6 +77,8 @@ func NewServer(n *Node) *grpc.Server {
 	)
 	pb.RegisterPointServiceServer(server, &points{Node: n})
 	pb.RegisterStatusServiceServer(server, &statuses{Node: n})
+	pb.RegisterPublisherServiceServer(server, &publishers{Node: n})
+	nodev1.RegisterSourceServiceServer(server, &sources{Node: n})
 	nodev1.RegisterPeerServiceServer(server, &peers{Node: n})
 	if n.Master != nil {
 		pb.RegisterModelServiceServer(server, &models{Node: n, ModelServiceServer: n.Master})

@@ -40,7 +40,7 @@ type handler struct {
 
 func newHandler(b *Buffer, self *model.Object, program *script.Program, broker sink.Sink, keeper *aside.Keeper) *handler {
 	return &handler{
-		values: newValues(b.env.Router, &b.waits), objects: newObjects(b.env.Router),
+		values: newValues(b.Router, &b.waits), objects: newObjects(b.Router),
 		buffer: b, self: self, spec: self.Spec.(*kind.Buffer), program: program, sink: broker, keeper: keeper,
 	}
 }
@@ -68,7 +68,7 @@ func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, e
 }
 
 func (h *handler) prepare(d *flow.Delivery) {
-	if tree := h.buffer.env.Router.Model.Tree(); tree != h.tree {
+	if tree := h.buffer.Router.Model.Tree(); tree != h.tree {
 		if h.tree = tree; h.librariesChanged() {
 			h.forget()
 		}

@@ -49,6 +49,7 @@ func NewCommand() *cobra.Command {
 	section("Points", a.pushCommand(), a.readCommand(), a.tailCommand())
 	section("Health", a.statusCommand(), a.logsCommand(), a.asideCommand(), a.clusterCommand(), a.journalCommand())
 	section("Access", a.tokenCommand(), a.replaceCommand(), a.userCommand(), a.trustCommand(), a.caCommand())
+	section("Publishers", a.previewCommand(), a.schemaCommand())
 	section("Scripts", a.scriptCommand())
 	BindEnvironment(root)
 	return root

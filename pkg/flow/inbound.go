@@ -23,6 +23,7 @@ type Inbound struct {
 	items    map[uint64]*pb.Item // the consumer's alone
 
 	offered    bool
+	admitted   bool
 	generation uint64                     // 0 while closed
 	queue      []*held                    // in the order of delivery
 	defined    map[definitionKey]*pb.Item // under newest first, in this generation
@@ -133,6 +134,9 @@ func (in *Inbound) open() {
 // grant adds the credit that would fill the window.
 func (in *Inbound) grant(ack *pb.Ack) *pb.Ack {
 	in.limit = amount{in.box.window.Points, in.box.window.Size, in.receiver.allowance(in)}
+	if in.box.metered && !in.admitted {
+		in.limit = amount{}
+	}
 	ack.CompId, ack.Credit = in.Source, in.arrived.plus(in.limit).minus(in.holding).credit()
 	if in.box.newestFirst {
 		ack.Reserve = in.reserve().credit()
@@ -215,20 +219,14 @@ func (in *Inbound) Complete(d *Delivery, o Outcome) {
 	ack, change := &pb.Ack{}, &journalpb.Ack{}
 	version := in.completed.GetMemo().GetVersion() + 1
 	if o.Count > 0 {
-		before := in.completed.GetEpochs()[d.Epoch]
-		done, rescued := in.take(d.blocks, o.Count, size)
-		if rescued > 0 {
+		done := d.Positions(o.Count)
+		if rescued := in.take(d.blocks, o.Count, size); rescued > 0 {
 			change.Vanished = proto.CloneOf(in.completed.Vanished)
 			change.Vanished.Rescued += rescued
 		}
 		// Of two hosts' memos, the one that got further must win. The low bits count changes with no ack.
 		version = max(version, done[len(done)-1]<<16)
-		change.Epochs = map[uint64]*journalpb.Progress{d.Epoch: {
-			Done:     done,
-			Taken:    before.GetTaken() + uint64(o.Count),
-			Filtered: before.GetFiltered() + uint64(o.Filtered),
-			SetAside: before.GetSetAside() + uint64(o.SetAside),
-		}}
+		change.Epochs = map[uint64]*journalpb.Progress{d.Epoch: o.Advance(in.completed.GetEpochs()[d.Epoch], done)}
 		ack.PrpId, ack.SafId = d.Points.Items[o.Count-1], in.lastID
 	}
 	if o.Memo != nil {
@@ -246,14 +244,13 @@ func (in *Inbound) Complete(d *Delivery, o Outcome) {
 	in.sendAck(ack)
 }
 
-// take removes the leading points of some blocks from the queue and gives their positions, and how many of them had vanished.
-func (in *Inbound) take(blocks []*held, count int, size int64) (positions journal.Ranges, rescued uint64) {
+// take removes the leading points of some blocks from the queue and gives how many of them had vanished.
+func (in *Inbound) take(blocks []*held, count int, size int64) (rescued uint64) {
 	freed := amount{points: int64(count), size: size}
 	spent := 0
 	for ; count > 0; blocks = blocks[1:] {
 		block := blocks[0]
-		n, first := min(count, block.count-block.taken), block.Position+uint64(block.taken)
-		positions = append(positions, first, first+uint64(n))
+		n := min(count, block.count-block.taken)
 		block.taken, count = block.taken+n, count-n
 		if !in.box.newestFirst { // no other block can come between
 			block.items = nil
@@ -273,7 +270,6 @@ func (in *Inbound) take(blocks []*held, count int, size int64) (positions journa
 	if spent > 0 {
 		in.queue = slices.DeleteFunc(in.queue, (*held).spent)
 	}
-	slices.Sort(positions)
 	in.release(freed)
-	return positions, rescued
+	return rescued
 }

@@ -28,6 +28,7 @@ type inbox struct {
 	flows       map[uint64]*Inbound
 	window      Window
 	newestFirst bool
+	metered     bool
 	arrived     func(*Inbound) // nil while the store takes no points
 }
 

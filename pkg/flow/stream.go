@@ -6,6 +6,8 @@ import (
 	"hash/maphash"
 	"io"
 
+	"google.golang.org/protobuf/proto"
+
 	"penstock/pkg/journal"
 	"penstock/pkg/vqt"
 	pb "penstock/proto/penstock/node/v1"
@@ -179,7 +181,8 @@ func (s *stream) define(block vqt.Block, id uint64) {
 			continue
 		}
 		item := catalog.Describe(prpID, id)
-		digest := maphash.Comparable(s.seed, [2]string{item.Path, item.Properties})
+		encoded, _ := proto.Marshal(item) // if it fails, so does sending
+		digest := maphash.Bytes(s.seed, encoded)
 		s.defined[key] = definition{revision, digest}
 		if known && told.digest == digest {
 			continue
@@ -188,7 +191,7 @@ func (s *stream) define(block vqt.Block, id uint64) {
 			s.flush()
 		}
 		s.data.Items = append(s.data.Items, item)
-		s.dataSize += len(item.Path) + len(item.Properties)
+		s.dataSize += len(encoded)
 	}
 }
 

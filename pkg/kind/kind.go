@@ -18,6 +18,7 @@ const (
 	DataStoreGroupKind Name = "DataStoreGroup"
 	ItemKind           Name = "Item"
 	BufferKind         Name = "Buffer"
+	PublisherKind      Name = "Publisher"
 	ArchiveKind        Name = "Archive"
 	SimulatorKind      Name = "Simulator"
 )
@@ -46,6 +47,7 @@ func All() []Declaration {
 		{DataStoreGroupKind, new(Folder), "A folder for stores."},
 		{ItemKind, new(Item), "A tag: one series of points."},
 		{BufferKind, new(Buffer), "A store that hands points to a Lua script, which acknowledges them."},
+		{PublisherKind, new(Publisher), "A store that sends points to Kafka or MQTT in a known format, with no script."},
 		{ArchiveKind, new(Archive), "One of the master's two built-in stores. Points addressed to it stay queued in their journal."},
 		{SimulatorKind, new(Simulator), "A source of made-up measurements."},
 	}
@@ -58,7 +60,7 @@ func (n Name) IsComponent() bool { return n.IsCore() || n == ConnectorKind }
 func (n Name) IsCore() bool { return n == CoreKind || n == LocalCoreKind }
 
 // IsStore reports whether objects of the kind consume points.
-func (n Name) IsStore() bool { return n == BufferKind || n == ArchiveKind }
+func (n Name) IsStore() bool { return n == BufferKind || n == PublisherKind || n == ArchiveKind }
 
 // IsSource reports whether objects of the kind produce points.
 func (n Name) IsSource() bool { return n == SimulatorKind }

@@ -17,6 +17,7 @@ import (
 	"penstock/pkg/buffer"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/publisher"
 	"penstock/pkg/schema"
 	"penstock/pkg/wire"
 	nodev1 "penstock/proto/penstock/node/v1"
@@ -97,6 +98,11 @@ func try(before *model.Tree, command *nodev1.Command) (model.Result, error) {
 	}
 	for _, edit := range command.GetChange().Edits {
 		path, _ := model.Clean(edit.Path) // it was applied
+		if to, _ := model.Clean(edit.NewPath); edit.Operation == api.Operation_OPERATION_MOVE {
+			if err := publisher.CheckMove(after, path, to); err != nil {
+				return result, model.Locate(edit, "", err)
+			}
+		}
 		o := after.Get(path)
 		if o == nil || o == before.Get(path) {
 			continue
@@ -107,6 +113,9 @@ func try(before *model.Tree, command *nodev1.Command) (model.Result, error) {
 		}
 		if property, err := buffer.Check(cmp.Or(spec, o.Spec)); err != nil {
 			return result, model.Locate(edit, property, err)
+		}
+		if err := publisher.Check(before, after, o, cmp.Or(spec, o.Spec)); err != nil {
+			return result, model.Locate(edit, "", err)
 		}
 	}
 	return result, nil

@@ -77,6 +77,11 @@ func steers(old, o *Object) bool {
 			return true
 		}
 	}
+	if now, ok := o.Spec.(*kind.Publisher); ok { // when it publishes tells of the tags that it follows
+		if was, ok := old.Spec.(*kind.Publisher); now.EnableTag+now.TriggerTag() != "" && (!ok || was.EnableTag != now.EnableTag || was.TriggerTag() != now.TriggerTag()) {
+			return true
+		}
+	}
 	return !maps.Equal(old.Spec.Base().ScriptLibraries, o.Spec.Base().ScriptLibraries)
 }
 

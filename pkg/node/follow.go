@@ -97,8 +97,18 @@ func (n *Node) target(id uint64) flow.Target {
 		return flow.Target{}
 	}
 	target := flow.Target{Host: tree.Owner(store.Path).ID}
-	if spec, ok := store.Spec.(*kind.Buffer); ok && spec.DisabledSafMode == kind.Discard && !tree.Enabled(store.Path) {
+	if disabledSafMode(store.Spec) == kind.Discard && !tree.Enabled(store.Path) {
 		target.Discard = store.Path + " is disabled, and its disabled_saf_mode is discard"
 	}
 	return target
+}
+
+func disabledSafMode(store kind.Spec) string {
+	switch spec := store.(type) {
+	case *kind.Buffer:
+		return spec.DisabledSafMode
+	case *kind.Publisher:
+		return spec.DisabledSafMode
+	}
+	return kind.Keep
 }

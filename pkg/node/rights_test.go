@@ -134,6 +134,7 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 	s.ctl("create", "Connector", neighbour)
 	s.join(neighbour)
 	s.addBuffer(store, logEach)
+	s.ctl("create", "Publisher", line+"/Out", "enable_tag="+line+"/flow")
 	s.push(line, 1, 1)
 	tokens := map[string]string{
 		"wrong": "wrong", "root": s.context.Token,
@@ -154,7 +155,7 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		viewers = "root admin viewer"
 		nodes   = "own neighbour"
 	)
-	none, storeID := &emptypb.Empty{}, s.idOf(store)
+	none, storeID, publisherID := &emptypb.Empty{}, s.idOf(store), s.idOf(line+"/Out")
 	push, attachment := &api.PushRequest{Points: []*api.Point{row(line+"/flow", 1)}}, &api.AttachmentRequest{Path: line, Name: "a"}
 	rows := map[string]struct {
 		request proto.Message
@@ -177,6 +178,8 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		"StatusService/ReplayAside": {&api.ReplayAsideRequest{Path: store}, editors},
 		"StatusService/PurgeAside":  {&api.PurgeAsideRequest{Path: store}, editors},
 		"StatusService/SkipPoint":   {&api.SkipPointRequest{Path: store}, editors},
+		"PublisherService/Preview":  {&api.PreviewRequest{Path: line + "/Out", Item: line + "/flow"}, viewers},
+		"PublisherService/Schema":   {&api.SchemaRequest{Path: line + "/Out"}, viewers},
 
 		"ModelService/List":            {&api.ListRequest{Path: line}, viewers},
 		"ModelService/Change":          {&api.ChangeRequest{Edits: []*api.Edit{{Operation: api.Operation_OPERATION_SET, Path: line}}}, editors},
@@ -205,6 +208,10 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		"PeerService/Lookup":         {none, nodes},
 		"PeerService/ListShelf":      {&nodev1.ListShelfRequest{Store: storeID}, "own"},
 		"PeerService/ClearShelf":     {&nodev1.ClearShelfRequest{Store: storeID}, "own"},
+		"SourceService/Pending":      {&nodev1.PendingRequest{Store: publisherID}, "own"},
+		"SourceService/Release":      {&nodev1.ReleaseRequest{Store: publisherID}, "own"},
+		"SourceService/Current":      {&nodev1.CurrentRequest{Items: &nodev1.CurrentRequest_Store{Store: publisherID}}, "own"},
+		"SourceService/Watch":        {&nodev1.WatchRequest{Store: publisherID, Path: line + "/flow"}, "own"},
 	}
 
 	officeAddress, office := s.office()

@@ -14,7 +14,9 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/link"
 	"penstock/pkg/model"
+	"penstock/pkg/publisher"
 	"penstock/pkg/status"
+	"penstock/pkg/store"
 )
 
 // stage is an address in the tree of links, with the stores and sources that run there and the server that answers there.
@@ -55,9 +57,12 @@ func (n *Node) api(s *stage) *api.Node {
 
 // cast makes the actor for a store or source.
 func (n *Node) cast(s *stage, o *model.Object) actor.Actor {
+	env := store.Env{Receiver: s.receiver, Router: n.router, Shelf: n.shelf, Log: n.Log}
 	switch o.Kind {
 	case kind.BufferKind:
-		return buffer.New(buffer.Env{Receiver: s.receiver, Router: n.router, Shelf: n.shelf, Log: n.Log}, o.ID)
+		return buffer.New(env, o.ID)
+	case kind.PublisherKind:
+		return publisher.New(env, o.ID)
 	case kind.SimulatorKind:
 		return simulator.New(n.router, n.Log)
 	}

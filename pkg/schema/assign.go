@@ -66,6 +66,8 @@ func (f *field) assign(patch map[string]any, section, name, text string) error {
 // fit stays a string, for Decode to refuse.
 func (f *field) typed(text string) any {
 	switch f.form {
+	case formAny:
+		return Field{f: f}.Bare(text)
 	case formBool:
 		if b, err := strconv.ParseBool(text); err == nil {
 			return b

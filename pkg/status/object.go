@@ -31,6 +31,10 @@ func (s *Survey) Of(o *model.Object) *api.ObjectStatus {
 	switch {
 	case !s.tree.Enabled(o.Path):
 		status.State = actor.Disabled
+		if publisher, ok := o.Spec.(*kind.Publisher); ok && publisher.GoodQualityWhenDisabled {
+			status.State = actor.Good
+			warn(status, "it is disabled, so nothing is published")
+		}
 	case o.ID == model.MasterID && !s.answered[o.ID] && slices.ContainsFunc(status.Nodes, (*api.NodeStatus).GetReachable):
 		status.State, status.LastError = actor.Bad, NoLeader
 	case !s.answered[host.ID]:

@@ -1,0 +1,132 @@
+package publisher
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"penstock/pkg/flow"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	"penstock/pkg/payload"
+	"penstock/pkg/payload/registry"
+	"penstock/pkg/sink"
+	"penstock/pkg/sink/kafka"
+	"penstock/pkg/store"
+	journalpb "penstock/proto/penstock/journal/v1"
+)
+
+// holdOff keeps two hosts that both take themselves for the publisher's from fencing each other without pause.
+const holdOff = 3 * time.Second
+
+var errNoSink = errors.New("the publisher has no sink, so it holds its points")
+
+// connection is what both kinds of sink can do.
+type connection interface {
+	store.Connection
+	Target(context.Context, sink.Message) (sink.Target, error)
+}
+
+// outlet is a publisher's open sink, which is plain or transactional, with the registry of each cluster.
+type outlet struct {
+	connection
+	plain         sink.Sink
+	transactional sink.Transactional
+	registries    map[sink.Cluster]*registry.Client
+}
+
+func (r *run) open() (o *outlet, err error) {
+	if !hasBroker(r.spec) {
+		return nil, errNoSink
+	}
+	o, settings := &outlet{registries: map[sink.Cluster]*registry.Client{}}, *r.spec.Sink
+	if k := settings.Kafka; k != nil && k.SchemaRegistry != nil {
+		if o.registries[sink.Primary], err = registry.New(*k.SchemaRegistry); err == nil && k.Failover != nil {
+			o.registries[sink.Failover], err = registry.New(*k.Failover.SchemaRegistry)
+		}
+	} else if settings.MQTT != nil && r.spec.AtMostOnce() {
+		unconfirmed := *settings.MQTT // at a higher level the sink itself would send again
+		unconfirmed.QoS, settings.MQTT = 0, &unconfirmed
+	}
+	switch {
+	case err != nil:
+	case r.spec.ExactlyOnce:
+		o.transactional, err = kafka.NewTransactional(*settings.Kafka, transactions(r.spec, r.Router.Model.Tree(), r.ID), r.log)
+		o.connection = o.transactional
+	default:
+		o.plain, err = store.OpenSink(&settings, r.log)
+		o.connection = o.plain
+	}
+	return o, err
+}
+
+func hasBroker(spec *kind.Publisher) bool {
+	return spec.Sink != nil && (spec.Sink.Kafka != nil || spec.Sink.MQTT != nil)
+}
+
+// transactions gives an id that stays through moves and renames, and that no other system on the cluster has.
+func transactions(spec *kind.Publisher, tree *model.Tree, id uint64) kafka.Transactions {
+	system := sha256.Sum256(tree.Authority().GetCertificate())
+	return kafka.Transactions{
+		ID:    cmp.Or(spec.Transactions.ID, fmt.Sprintf("penstock-%x-%d", system[:8], id)),
+		Topic: spec.Transactions.PositionsTopic, HoldOff: holdOff,
+	}
+}
+
+func (o *outlet) registry(cluster sink.Cluster) payload.Registry {
+	if client := o.registries[cluster]; client != nil {
+		return client
+	}
+	return nil
+}
+
+func (o *outlet) Close() error {
+	for _, client := range o.registries {
+		client.Close()
+	}
+	return o.connection.Close()
+}
+
+// stream is one epoch of one node's journal.
+type stream struct{ source, epoch uint64 }
+
+const positionKey = "%d %d"
+
+// position is the very progress that the source is told, so that the ledger is right even if it never is.
+func (s stream) position(progress *journalpb.Progress) sink.Position {
+	value, _ := proto.Marshal(progress) // it has no strings, so it cannot fail
+	return sink.Position{Key: fmt.Sprintf(positionKey, s.source, s.epoch), Value: value}
+}
+
+func (s stream) ack(progress *journalpb.Progress) *journalpb.Ack {
+	return &journalpb.Ack{Epochs: map[uint64]*journalpb.Progress{s.epoch: progress}}
+}
+
+// resume fences earlier hosts, and completes on a detached store's flows what any of them has committed.
+func (o *outlet) resume(ctx context.Context, receiver *flow.Receiver, id uint64) error {
+	if o.transactional == nil {
+		return nil
+	}
+	positions, err := o.transactional.Resume(ctx)
+	if err != nil {
+		return err
+	}
+	acks := map[uint64]*journalpb.Ack{}
+	for key, value := range positions {
+		s, progress := stream{}, &journalpb.Progress{}
+		if _, err := fmt.Sscanf(key, positionKey, &s.source, &s.epoch); err != nil || proto.Unmarshal(value, progress) != nil {
+			return fmt.Errorf("the position %.60q is not a publisher's: give transactions.id a value that nothing else uses", key)
+		}
+		acks[s.source] = cmp.Or(acks[s.source], s.ack(progress))
+		acks[s.source].Epochs[s.epoch] = progress
+	}
+	for source, ack := range acks {
+		receiver.Acknowledge(id, source, ack)
+	}
+	return nil
+}

@@ -1,0 +1,199 @@
+// Package store is what buffers and publishers share on their host: the sink, the
+// record of errors, and the desk for what they set aside.
+package store
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"penstock/pkg/actor"
+	"penstock/pkg/aside"
+	"penstock/pkg/consume"
+	"penstock/pkg/flow"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	"penstock/pkg/push"
+	"penstock/pkg/schema"
+	"penstock/pkg/sink"
+	api "penstock/proto/penstock/v1"
+)
+
+// Env is what a node gives all its stores.
+type Env struct {
+	Receiver *flow.Receiver
+	Router   *push.Router
+	Shelf    aside.Shelf
+	Log      *slog.Logger
+}
+
+// Connection is an open sink.
+type Connection interface {
+	Trouble() error
+	Close() error
+}
+
+// Post is one store on its host, across its Runs. An actor embeds it.
+type Post struct {
+	Env
+	ID uint64
+
+	mu         sync.Mutex
+	written    *model.Object // of the latest Run, without the host's secrets
+	health     *consume.Health
+	connection Connection  // nil unless one is open
+	broken     error       // why it cannot work, outside the handler's calls
+	desk       *aside.Desk // nil unless it consumes
+}
+
+// NewPost makes the post of the store with that id.
+func NewPost(env Env, id uint64) *Post { return &Post{Env: env, ID: id, health: &consume.Health{}} }
+
+// Adopt begins a Run, which tells failed of each new error. With afresh, it forgets the earlier ones.
+func (p *Post) Adopt(object *model.Object, afresh bool, failed func(error)) {
+	written := *object
+	written.Spec, _ = schema.Decode(object.Kind, object.Properties) // the model has decoded them before
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if afresh {
+		p.health = &consume.Health{}
+	}
+	p.written, p.broken, p.health.Failed = &written, nil, failed
+}
+
+// Serve runs work on what open gives, which may be nil, and closes that. It tries
+// again until open succeeds, since a certificate's file may yet appear.
+func (p *Post) Serve(ctx context.Context, retry time.Duration, open func() (Connection, error), work func()) {
+	connection, err := open()
+	for ; err != nil; connection, err = open() {
+		if p.SetBroken(err); !Wait(ctx, retry) {
+			return
+		}
+	}
+	p.SetBroken(nil)
+	p.connect(connection)
+	work()
+	if p.connect(nil); connection == nil {
+		return
+	}
+	if err := connection.Close(); err != nil {
+		p.Log.Warn("cannot close the sink", "store", p.written.Path, "error", err)
+	}
+}
+
+// Wait lets a time pass, and reports whether ctx outlasted it.
+func Wait(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+func (p *Post) connect(connection Connection) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.connection = connection
+}
+
+// SetBroken says why the store cannot work, or with nil that it can.
+func (p *Post) SetBroken(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil && (p.broken == nil || p.broken.Error() != err.Error()) {
+		p.health.Failed(err)
+	}
+	p.broken = err
+}
+
+// Work is what Consume needs to know of a store.
+type Work struct {
+	// Config needs only what the other fields do not say.
+	consume.Config
+	Limits      kind.Limits
+	MaxSetAside int
+	// Sink takes replayed messages, and may be nil.
+	Sink       sink.Sink
+	NewHandler func(*aside.Keeper) consume.Handler
+}
+
+// Consume hands points to the store's handlers until ctx ends.
+func (p *Post) Consume(ctx context.Context, w Work) {
+	c, limits, live := w.Config, w.Limits, p.Router.Model
+	if limits.MinItems == 1 { // the default, which must not override min_size
+		limits.MinItems = 0
+	}
+	c.Store, c.Host, c.Window = p.ID, p.Router.Self, flow.Window{Points: int64(limits.MaxItems), Size: int64(limits.MaxSize)}
+	c.MinPoints, c.MinSize, c.Latency = int64(limits.MinItems), int64(limits.MinSize), limits.Latency
+	c.CallPoints = max(limits.CallItems, limits.MinItems)
+	c.NewHandler = func() consume.Handler { return w.NewHandler(p.Shelf.Keeper(p.ID, w.MaxSetAside)) }
+	c.Gone = func(source uint64) bool { return live.Tree().ByID(source) == nil }
+	c.Started = func(control consume.Control) {
+		p.setDesk(&aside.Desk{Control: control, Keeper: p.Shelf.Keeper(p.ID, w.MaxSetAside), Model: live, Sink: w.Sink, NewHandler: w.NewHandler})
+		if w.Started != nil {
+			w.Started(control)
+		}
+	}
+	consume.Run(ctx, p.Receiver, c, p.health)
+	p.setDesk(nil)
+}
+
+func (p *Post) setDesk(desk *aside.Desk) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.desk = desk
+}
+
+// Rest leaves all unacknowledged points to their journals.
+func (p *Post) Rest() {
+	p.Receiver.Detach(p.ID)
+	p.Shelf.Sweep(p.Router.Model.Tree()) // the last call may have outlasted the store
+}
+
+// Desk implements aside.Store.
+func (p *Post) Desk(object *model.Object) (*aside.Desk, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case !actor.SameSettings(object, p.written):
+		return nil, aside.ErrStarting
+	case p.desk == nil:
+		return nil, cmp.Or(p.broken, aside.ErrStarting)
+	}
+	return p.desk, nil
+}
+
+// Status implements actor.Actor.
+func (p *Post) Status() *api.ObjectStatus {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	report, trouble := p.health.Report(), p.broken
+	status := &api.ObjectStatus{
+		State: actor.Good, LastError: aside.Brief(report.LastError), ScriptErrorCount: report.Errors,
+		LastExecutionTime: timestamp(report.LastSuccess), ScriptErrorTime: timestamp(report.LastFailure),
+	}
+	if trouble == nil && p.connection != nil {
+		trouble = p.connection.Trouble()
+	}
+	switch {
+	case report.Bad && p.broken == nil:
+		status.State = actor.Bad
+	case trouble != nil:
+		status.State, status.LastError = actor.Bad, aside.Brief(trouble.Error())
+	}
+	if report.Skippable {
+		status.Warnings = append(status.Warnings, "if one point is the cause, `ctl aside skip` sets it aside and lets the rest flow")
+	}
+	return status
+}
+
+func timestamp(t time.Time) *timestamppb.Timestamp {
+	if t.IsZero() {
+		return nil
+	}
+	return timestamppb.New(t)
+}
