@@ -54,7 +54,7 @@ type side struct {
 	peer   bool
 	pushes int
 	start  func(*job) (pipe, error)
-	// shared, in place of start, gives figures that several workloads take from one run.
+	// shared, in place of start, gives the figures of a run that is not a pipe's, and that several workloads may share.
 	shared func(*environment) (figures, error)
 }
 

@@ -26,6 +26,8 @@ type plant struct {
 	copies bool
 	// proxied counts the bytes between the connector and the core.
 	proxied bool
+	// roundTrip, if set, delays that link instead.
+	roundTrip time.Duration
 }
 
 // penstockPipe is push → connector → local core → script.
@@ -96,6 +98,12 @@ func (p *penstockPipe) join(j *job, s plant) error {
 		}
 		j.atEnd(p.proxy.Close)
 		flags = append([]string{"--parent", p.proxy.Address()}, flags...)
+	} else if s.roundTrip > 0 {
+		address, err := j.startDelay(core.Address, s.roundTrip)
+		if err != nil {
+			return err
+		}
+		flags = append([]string{"--parent", address}, flags...)
 	}
 	connector, err := p.site.JoinConnector(connectorPath, flags...)
 	if err != nil {

@@ -85,7 +85,12 @@ func (o *outcome) print() {
 					short(s.Median[figure]), figure, short(slices.Min(values)), short(slices.Max(values))))
 			}
 		}
-		fmt.Printf("  %-20s %s\n  %20s %s\n", s.Name, strings.Join(headline, ", "), "", strings.Join(usage, ", "))
+		const lineFigures = 4
+		between := ", "
+		if len(headline) > lineFigures {
+			between = fmt.Sprintf("\n  %20s ", "")
+		}
+		fmt.Printf("  %-20s %s\n  %20s %s\n", s.Name, strings.Join(headline, between), "", strings.Join(usage, ", "))
 	}
 	for _, v := range o.Verdicts {
 		fmt.Printf("  => %s\n", v)

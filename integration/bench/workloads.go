@@ -1,5 +1,7 @@
 package main
 
+import "time"
+
 // workload sets Penstock beside its baselines on one load.
 type workload struct {
 	id, title string
@@ -42,6 +44,9 @@ func workloads() []workload {
 	memory := []target{{Figure: "connector" + peakMiB, AtMost: 64}, {Figure: "core" + peakMiB, AtMost: 192}}
 	noBacklog := side{name: "workload 1", pushes: 8000, start: read.start}
 
+	distant := plant{script: "read", roundTrip: 100 * time.Millisecond}
+	const longRun = 40_000 // so that a round trip at either end counts for little
+
 	return []workload{
 		batched("1", "1,000 points a push, read by a script", standard, 8000, read, memory...),
 		{"2", "one point a push, pipelined", single, flood, []side{ours(500_000, read), noSync(130_000), syncAlways(7000)}, times(2)},
@@ -67,6 +72,15 @@ func workloads() []workload {
 		{
 			"11", "restart after SIGKILL with a large backlog and a cold cache", standard, flood,
 			[]side{fromBacklog(restartSeconds, rate, cpuSeconds), noBacklog}, append(times(1), target{Figure: restartSeconds, AtMost: 2}),
+		},
+		{
+			"12", "1 over a link with a round trip of 100 ms", standard, flood,
+			[]side{{name: "Penstock, 100 ms", pushes: longRun, start: distant.start}, ours(longRun, read)}, times(0.7),
+		},
+		{
+			id: "15", title: "a million items on 200 connectors, 10 local cores and a master of 3 nodes",
+			sides:   []side{{name: "Penstock", shared: measureFleet}},
+			targets: []target{{Figure: applySeconds, AtMost: 30}, {Figure: editSeconds, AtMost: 1}, {Figure: failoverSeconds, AtMost: 3}},
 		},
 		{"1-slow", "1 on a slow disk", standard, flood, []side{slowDisk(8000), ours(8000, read)}, times(0.5)},
 		{"2-slow", "2 on a slow disk", single, flood, []side{slowDisk(500_000), ours(500_000, read)}, times(0.5)},
