@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"penstock/integration/history"
 	"penstock/integration/python"
 	"penstock/integration/service"
 	"penstock/integration/site"
@@ -133,14 +134,18 @@ func TestKeysAndTheTopicsSizeLimit(t *testing.T) {
 	t.Parallel()
 	k := cluster.Get(t)
 	small, single, once := k.NewTopic(1, "max.message.bytes=2000"), k.NewTopic(1), k.NewTopic(1, "max.message.bytes=2000")
+	latest := k.NewTopic(1, "max.message.bytes=2000")
 	p := startPublishers(t, map[string]string{
 		"Small":  "sink: " + kafkaBuffer("", k, small).sink,
 		"Single": "batched: false, sink: " + kafkaBuffer("", k, single).sink,
 		"Once":   "exactly_once: true, sink: " + kafkaBuffer("", k, once).sink,
+		"Latest": "exactly_once: true, schedule: {interval: 50ms, latest_value_only: true}, sink: " + kafkaBuffer("", k, latest).sink,
 	})
 	points := append(witness.Readings(0, 100), client.Point{Item: "photo", Value: base64.StdEncoding.EncodeToString(make([]byte, 2000))})
 	must(t, p.client().Push(t.Context(), points...))
 
+	p.awaitLedger(buffer{path: corePath + "/Latest"}, site.Ledger{Accepted: 101, Delivered: 1, Filtered: 99, SetAside: 1})
+	wantText(t, fmt.Sprint(kafkaOutlet("", k, latest).read()), fmt.Sprint(`[{"values":[{"id":"`, connectorPath, `/temperature","value":`, points[99].Value, ","))
 	p.awaitLedger(buffer{path: corePath + "/Single"}, site.Ledger{Accepted: 101, Delivered: 101})
 	if records := k.Consume(single); len(records) != 101 || string(records[100].Key) != connectorPath+"/photo" {
 		t.Errorf("%d records, of which the first has the key %s", len(records), records[0].Key)
@@ -160,4 +165,34 @@ func TestKeysAndTheTopicsSizeLimit(t *testing.T) {
 	if records := k.Consume(single); len(records) != 103 {
 		t.Errorf("the replays made %d records", len(records)-101)
 	}
+}
+
+func TestQoSZeroLosesButNeverRepeats(t *testing.T) {
+	t.Parallel()
+	k := cluster.Get(t)
+	topic := k.NewTopic(1)
+	out := kafkaOutlet(corePath, k, topic)
+	p, read := startPublishers(t, map[string]string{"ToKafka": "qos: 0, sink: " + out.sink}), out.read
+	out.read = func() []string { return witness.Published(t, read()) }
+	w, c := p.watch(out), p.client()
+
+	k.DenyWrites(topic)
+	must(t, w.Push(t.Context(), c, w.target, witness.Readings(0, 10)...))
+	p.await(out.path, "the loss", func(s site.Status) bool { return s.Ledger.Dropped == 10 })
+	wantText(t, p.core.Log(), "one send at QoS 0 failed", "count=10")
+	k.AllowWrites(topic)
+	must(t, w.Push(t.Context(), c, w.target, witness.Readings(10, 20)...))
+	w.Verify(out.path, history.Allow{Dropped: 10})
+
+	w.Forget()
+	load := w.StartLoad(c, w.target, 10)
+	for range 3 {
+		sent := uint64(20 + load.Sent())
+		p.await(out.path, "progress", func(s site.Status) bool { return s.Ledger.Delivered > sent })
+		p.core.Kill()
+		must(t, p.core.Start())
+	}
+	load.Stop()
+	p.await(out.path, "the end", func(s site.Status) bool { return s.Ledger.Queued == 0 })
+	w.SoFar(out.path, history.Allow{})
 }

@@ -222,7 +222,7 @@ func TestEnableByTagAndSimulate(t *testing.T) {
 	s.awaitCounts(history.Ledger{Delivered: 2, Filtered: 1, Dropped: 1})
 }
 
-func TestQoSZeroNeverSendsAgain(t *testing.T) {
+func TestQoSZeroHoldsPointsWhileTheBrokerIsDown(t *testing.T) {
 	s := newPublishing(t, "qos=0", `tags=[{"path": "`+line+`/temperature"}]`)
 	s.readings(0, 100)
 	s.Verify(publisher, history.Allow{})
@@ -342,4 +342,34 @@ func TestAnIntervalPublishesOnStartupUnlessToldNotTo(t *testing.T) {
 		s.send(point)
 		s.awaitSent(point)
 	}
+}
+
+func TestAScheduledPublishJoinsTheJournalsOfTheMastersNodes(t *testing.T) {
+	s, trigger := newPublishing(t), line+"/go"
+	s.addMembers(second, third)
+	s.path = master + "/Publisher"
+	s.ctl("mv", publisher, s.path)
+	s.ctl("set", master, `data_store_sets=[{"name": "test", "stores": ["`+s.path+`"]}]`)
+	s.ctl("create", "Item", master+"/a", "archive=test")
+	s.set(`tags=[{"path": "`+master+`/a", "id": "a"}]`, "schedule.trigger_tag="+trigger, "schedule.latest_value_only=true", "schedule.include_all_tags=true")
+	s.awaitFollowing()
+	for name, n := range map[string]int64{master: 1, second: 3, third: 2} {
+		s.check(s.client(name).Push(t.Context(), client.Point{Item: "a", Value: n, Time: time.Unix(n, 0)}))
+	}
+	s.send("go=1")
+	s.awaitSent("a=3")
+	s.awaitCounts(history.Ledger{Delivered: 1, Filtered: 3})
+	s.stop(third)
+	s.send("go=2")
+	s.awaitSent("a=3")
+}
+
+func TestALimitedAdminsPublisherFollowsNoTagOutside(t *testing.T) {
+	s := newPublishing(t)
+	s.ctl("--token", s.addUser("local", "--role", "admin", "--under", plant), "set", publisher, "enable_tag="+switchTag)
+	s.flip(true)
+	s.send("a=1")
+	s.awaitWarning(publisher, "confined to "+plant)
+	s.ctl("trust", publisher)
+	s.awaitSent("a=1")
 }

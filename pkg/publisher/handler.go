@@ -76,7 +76,7 @@ func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (o flow.Outcome,
 		return o, nil
 	}
 	l := &load{Delivery: d, points: d.Points}
-	if end := sameTimeStart(d.Points, d.Points.Len()); d.Capped && !d.Backlog.Full && end > 0 {
+	if end := sameTimeStart(d.Points, d.Points.Len()); d.Capped && end > 0 {
 		l.points = d.Points.Slice(0, end) // the rest of that scan may be in the next call
 	}
 	l.items = h.items(d.Source, l.points, d.Items)

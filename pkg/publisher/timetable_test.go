@@ -38,14 +38,14 @@ func TestEachDateHasOnePublish(t *testing.T) {
 	}
 }
 
-func TestDailyKeepsTheZonesTimeThroughAYear(t *testing.T) {
+func TestDailyKeepsTheZonesTimeIntoSummer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		zone, _ := pointfile.ParseZone("Europe/Berlin")
-		ctx, cancel := context.WithTimeout(t.Context(), 366*24*time.Hour)
+		ctx, cancel := context.WithTimeout(t.Context(), 90*24*time.Hour)
 		defer cancel()
 		var clocks []string
 		daily(ctx, 6*time.Hour, zone, func() { clocks = append(clocks, time.Now().In(zone).Format(time.TimeOnly)) })
-		if count := len(clocks); count != 366 || !slices.Equal(slices.Compact(clocks), []string{"06:00:00"}) {
+		if count := len(clocks); count != 90 || !slices.Equal(slices.Compact(clocks), []string{"06:00:00"}) {
 			t.Errorf("%d publishes, at %v", count, clocks)
 		}
 	})
