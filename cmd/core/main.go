@@ -11,7 +11,7 @@ import (
 
 func main() {
 	root := &cobra.Command{Use: "core", Short: "Found a Penstock system, and run its master or a local core"}
-	root.AddCommand(node.InitCommand(), node.RecoverCommand(), node.RunCommand(false), demo.Command())
+	root.AddCommand(node.InitCommand(), node.RecoverCommand(), cli.RestoreCommand(), node.RunCommand(false), demo.Command())
 	cli.BindEnvironment(root)
 	cli.Main(root)
 }

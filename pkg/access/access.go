@@ -86,12 +86,18 @@ func wrongToken() error {
 
 func componentOf(tree *model.Tree, cert *x509.Certificate) (*model.Object, error) {
 	switch c := tree.ByID(identity.Node(cert)); {
+	case tree.Lost(identity.Node(cert)) && identity.Component(cert) != model.MasterID:
+		return nil, model.Refuse(ErrUnknown, "the master was restored from before this node's component was created. The node keeps its points: "+
+			"run `ctl create KIND PATH --id %d`, and start it on the same folder with --join and a token from `ctl token PATH`", identity.Node(cert))
 	case c == nil || c.Node == nil:
 		return nil, model.Refuse(ErrUnknown, "the calling node's component is not in the model: it may have been removed")
-	case !bytes.Equal(c.Node.JoinKey, cert.RawSubjectPublicKeyInfo):
-		return nil, model.Refuse(ErrUnknown, "this node no longer runs %s: it was replaced, or another has since joined", c.Path)
-	default:
+	case bytes.Equal(c.Node.JoinKey, cert.RawSubjectPublicKeyInfo):
 		return c, nil
+	case tree.Era() != 0 && c.Member == 0 && !identity.Listed(cert, tree.RevokedKeys(c)):
+		return nil, model.Refuse(ErrUnknown, "the master was restored from before this node joined as %s. The node keeps its points: "+
+			"start it on the same folder with --join and a token from `ctl token %s`", c.Path, c.Path)
+	default:
+		return nil, model.Refuse(ErrUnknown, "this node no longer runs %s: it was replaced, or another has since joined", c.Path)
 	}
 }
 
@@ -112,6 +118,15 @@ func Component(ctx context.Context, tree *model.Tree) (*model.Object, error) {
 		err = model.Refuse(model.ErrDenied, "only nodes may make this call")
 	}
 	return caller.Component, err
+}
+
+// Member identifies a caller who must be a node of the master.
+func Member(ctx context.Context, tree *model.Tree) (*model.Object, error) {
+	c, err := Component(ctx, tree)
+	if err == nil && c.Member == 0 {
+		err = model.Refuse(model.ErrDenied, "only the master's nodes may make this call")
+	}
+	return c, err
 }
 
 // User identifies a caller who must be a user.
@@ -145,6 +160,14 @@ func (c Caller) May(right Right, path string) error {
 		return model.Refuse(model.ErrDenied, "user %s is limited to %s, and may not %s %s", user.Name, user.Under, right, path)
 	}
 	return nil
+}
+
+// Author names the caller in the change log.
+func (c Caller) Author() *nodev1.Author {
+	if c.User != nil {
+		return &nodev1.Author{User: c.User.Name}
+	}
+	return &nodev1.Author{Node: c.Component.Path}
 }
 
 // Scope cleans the path of a request. An empty one means all that the caller may reach.

@@ -42,6 +42,15 @@ func IssueToken(user *nodev1.User) (token string) {
 	return token
 }
 
+// FirstAdmin is the user that a system starts with.
+const FirstAdmin = "admin"
+
+// NewAdmin makes an admin with no limit, and its bearer token.
+func NewAdmin(name string) (user *nodev1.User, token string) {
+	user = &nodev1.User{Name: name, Role: model.RoleAdmin}
+	return user, IssueToken(user)
+}
+
 func passKey(token string) ed25519.PrivateKey {
 	return ed25519.NewKeyFromSeed(identity.Hash("pass " + token))
 }

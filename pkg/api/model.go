@@ -49,12 +49,13 @@ func (s *models) List(req *pb.ListRequest, stream grpc.ServerStreamingServer[pb.
 	case !req.Recursive:
 		objects = slices.Values([]*model.Object{o})
 	}
-	return sendObjects(objects, func(chunk []*pb.Object) error { return stream.Send(&pb.ListResponse{Objects: chunk}) })
+	return sendObjects(tree, objects, func(chunk []*pb.Object) error { return stream.Send(&pb.ListResponse{Objects: chunk}) })
 }
 
-func sendObjects(objects iter.Seq[*model.Object], send func([]*pb.Object) error) error {
+func sendObjects(tree *model.Tree, objects iter.Seq[*model.Object], send func([]*pb.Object) error) error {
+	public := tree.Lister()
 	for chunk := range wire.Chunks(func(yield func(*pb.Object) bool) {
-		objects(func(o *model.Object) bool { return yield(o.Public()) })
+		objects(func(o *model.Object) bool { return yield(public(o)) })
 	}) {
 		if err := send(chunk); err != nil {
 			return err

@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 
 	"google.golang.org/grpc"
@@ -38,7 +40,15 @@ func (s *peers) Inspect(ctx context.Context, _ *nodev1.InspectRequest) (*nodev1.
 	if _, err := access.Component(ctx, s.Model.Tree()); err != nil {
 		return nil, err
 	}
-	return s.Local.Inspect(), nil
+	figures := s.Local.Inspect()
+	for _, store := range slices.Sorted(maps.Keys(figures.Flows)) {
+		if queued := figures.Flows[store].GetLedger().GetQueued(); queued > 0 && s.Model.Tree().Lost(store) {
+			own := figures.Warnings[s.Local.Self]
+			own.List = append(own.List, fmt.Sprintf("points wait (%d) for %s, which was created after the state that the master was restored to: "+
+				"`ctl create KIND PATH --id %d` delivers them, and `ctl rm --force` after that drops them", queued, s.Ingest.StorePath(store), store))
+		}
+	}
+	return figures, nil
 }
 
 func (s *peers) Lookup(req *nodev1.LookupRequest, stream grpc.ServerStreamingServer[nodev1.LookupResponse]) error {
@@ -61,5 +71,5 @@ func (s *peers) Lookup(req *nodev1.LookupRequest, stream grpc.ServerStreamingSer
 		found = append(found, o)
 	}
 	found = slices.DeleteFunc(found, func(o *model.Object) bool { return o == nil || !tree.Reaches(caller, o.Path) })
-	return sendObjects(slices.Values(found), func(chunk []*pb.Object) error { return stream.Send(&nodev1.LookupResponse{Objects: chunk}) })
+	return sendObjects(tree, slices.Values(found), func(chunk []*pb.Object) error { return stream.Send(&nodev1.LookupResponse{Objects: chunk}) })
 }

@@ -19,6 +19,7 @@ import (
 
 	"penstock/pkg/access"
 	"penstock/pkg/aside"
+	"penstock/pkg/attachment"
 	"penstock/pkg/client"
 	"penstock/pkg/cluster"
 	"penstock/pkg/identity"
@@ -48,9 +49,10 @@ type Node struct {
 	Surveyor *status.Surveyor
 	// Master is set on the server that the master's leader runs for its term. All others pass its calls on.
 	Master *master.Master
-	// Member is set on a node of the master.
-	Member  Member
-	Keyring *identity.Keyring
+	// Member and Attachments are set on a node of the master.
+	Member      Member
+	Attachments *attachment.Replica
+	Keyring     *identity.Keyring
 	// Now is the time of a point that has none, and that by which tokens expire.
 	Now func() time.Time
 	Log *slog.Logger
@@ -83,7 +85,7 @@ func NewServer(n *Node) *grpc.Server {
 	if n.Master != nil {
 		pb.RegisterModelServiceServer(server, &models{Node: n, ModelServiceServer: n.Master})
 		pb.RegisterClusterServiceServer(server, n.Master)
-		pb.RegisterAttachmentServiceServer(server, n.Master.Attachments)
+		pb.RegisterAttachmentServiceServer(server, &attachment.Service{Cluster: n.Master.Cluster, Replica: n.Master.Attachments})
 		nodev1.RegisterJoinServiceServer(server, n.Master)
 		nodev1.RegisterMasterServiceServer(server, n.Master)
 	} else {
@@ -92,6 +94,9 @@ func NewServer(n *Node) *grpc.Server {
 		server.RegisterService(n.relayed(pb.AttachmentService_ServiceDesc), nil)
 		nodev1.RegisterJoinServiceServer(server, &joins{Node: n})
 		nodev1.RegisterLinkServiceServer(server, &links{Node: n})
+	}
+	if n.Attachments != nil {
+		nodev1.RegisterContentServiceServer(server, n.Attachments)
 	}
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	reflection.Register(server)
@@ -109,10 +114,12 @@ func translate(err error) error {
 	}{
 		{codes.Unavailable, []error{
 			journal.ErrFull, journal.ErrBroken, syscall.ENOSPC, ingest.ErrStopped, ingest.ErrNotOwner, cluster.ErrClosed, cluster.ErrNotLeader, cluster.ErrUncertain,
+			attachment.ErrOutOfReach,
 		}},
 		{codes.Unauthenticated, []error{access.ErrUnknown}},
 		{codes.PermissionDenied, []error{model.ErrDenied}},
 		{codes.InvalidArgument, []error{model.ErrInvalid}},
+		{codes.Aborted, []error{model.ErrConflict}},
 		{codes.NotFound, []error{model.ErrNotFound}},
 		{codes.AlreadyExists, []error{model.ErrExists}},
 	} {

@@ -1,184 +1,119 @@
-// Package attachment keeps the files that users attach to objects. They live on
-// the master, by their object's id, and stay out of the raft log.
+// Package attachment keeps the files that users attach to objects. The master's model lists
+// them with the hash of their content, which stays out of the raft log: each node has it in a folder.
 package attachment
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
-	"errors"
-	"maps"
-	"slices"
-	"strings"
-	"unicode"
+	"crypto/sha256"
 
-	"go.etcd.io/bbolt"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"penstock/pkg/access"
 	"penstock/pkg/client"
+	"penstock/pkg/cluster"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
 )
 
-const (
-	maxName  = 255
-	maxCount = 100 // for one object
-)
-
-// The bucket's keys are an object's id, big-endian, and then a name. Its values are Attachment messages.
-const (
-	bucketName = "attachments.v1"
-	idSize     = 8
-)
-
-// Store implements AttachmentService.
-type Store struct {
+// Service implements AttachmentService on the master's leader.
+type Service struct {
 	api.UnimplementedAttachmentServiceServer
-	DB   *bbolt.DB
-	Tree func() *model.Tree
+	Cluster *cluster.Cluster
+	Replica *Replica
 }
 
-// shelf is one object's attachments, within a transaction.
-type shelf struct {
+// target is an object that a caller has the right to.
+type target struct {
+	tree   *model.Tree
 	object *model.Object
-	bucket *bbolt.Bucket // nil before the first Put
-	keys   map[string][]byte
+	caller access.Caller
 }
 
-// with runs use on the attachments of the object at a path, and commits if the right is that to edit.
-func (s *Store) with(ctx context.Context, right access.Right, path string, use func(shelf) error) error {
-	tree := s.Tree()
-	path, err := model.Clean(path)
-	if err == nil {
-		_, err = access.Check(ctx, tree, right, path)
+func (s *Service) target(ctx context.Context, right access.Right, path string) (t target, err error) {
+	if path, err = model.Clean(path); err == nil {
+		err = s.Cluster.Verify()
+	}
+	if t.tree = s.Cluster.Tree(); err == nil {
+		t.caller, err = access.Check(ctx, t.tree, right, path)
 	}
 	if err != nil {
-		return err
-	} else if tree.Get(path) == nil {
-		return tree.Missing(path)
+		return t, err
+	} else if t.object = t.tree.Get(path); t.object == nil {
+		return t, t.tree.Missing(path)
 	}
-	transact := s.DB.View
-	if right == access.Edit {
-		transact = s.DB.Update
-	}
-	return transact(func(tx *bbolt.Tx) (err error) {
-		sh := shelf{object: tree.Get(path), bucket: tx.Bucket([]byte(bucketName)), keys: map[string][]byte{}}
-		if tx.Writable() {
-			if sh.bucket, err = tx.CreateBucketIfNotExists([]byte(bucketName)); err != nil {
-				return err
-			}
-		}
-		sh.findKeys()
-		return use(sh)
-	})
+	return t, nil
 }
 
-// findKeys looks under aliases too, as a folder that became an item has its old id among them.
-func (s shelf) findKeys() {
-	if s.bucket == nil {
-		return
+func (s *Service) find(ctx context.Context, right access.Right, req *api.AttachmentRequest) (target, *nodev1.Attach, error) {
+	t, err := s.target(ctx, right, req.Path)
+	if err != nil {
+		return t, nil, err
 	}
-	for _, id := range append(slices.Clone(s.object.Aliases), s.object.ID) {
-		prefix, cursor := key(id, ""), s.bucket.Cursor()
-		for k, _ := cursor.Seek(prefix); bytes.HasPrefix(k, prefix); k, _ = cursor.Next() {
-			s.keys[string(k[idSize:])] = bytes.Clone(k)
-		}
-	}
+	a, err := t.tree.Attachment(t.object, req.Name)
+	return t, a, err
 }
 
-func key(id uint64, name string) []byte {
-	return append(binary.BigEndian.AppendUint64(nil, id), name...)
+func (t target) command(a *nodev1.Attach) *nodev1.Command {
+	a.Object = t.object.ID
+	return &nodev1.Command{Author: t.caller.Author(), Body: &nodev1.Command_Attach{Attach: a}}
 }
 
-func (s shelf) get(name string, into *api.Attachment) error {
-	if s.keys[name] == nil {
-		return model.Refuse(model.ErrNotFound, "%s has no attachment %.255q", s.object.Path, name)
+func public(a *nodev1.Attach) *api.Attachment {
+	return &api.Attachment{Name: a.Name, Size: a.Size, Time: a.Time}
+}
+
+// Put implements AttachmentService. The content is spread before the model lists it, so any later leader can get it.
+func (s *Service) Put(ctx context.Context, req *api.AttachmentRequest) (*api.Attachment, error) {
+	t, err := s.target(ctx, access.Edit, req.Path)
+	if err != nil {
+		return nil, err
+	} else if len(req.Content) > client.MaxAttachmentSize {
+		return nil, model.Invalid("an attachment may take %s, and this one is larger", kind.Size(client.MaxAttachmentSize))
 	}
-	return proto.Unmarshal(s.bucket.Get(s.keys[name]), into)
-}
-
-// Put implements AttachmentService.
-func (s *Store) Put(ctx context.Context, req *api.AttachmentRequest) (*api.Attachment, error) {
-	a := &api.Attachment{Name: req.Name, Size: uint64(len(req.Content)), Time: timestamppb.Now(), Content: req.Content}
-	err := s.with(ctx, access.Edit, req.Path, func(sh shelf) error {
-		value, err := proto.Marshal(a)
-		switch {
-		case err != nil:
-			return err
-		case a.Size > client.MaxAttachmentSize:
-			return model.Invalid("an attachment may take %s, and this one is larger", kind.Size(client.MaxAttachmentSize))
-		case a.Name == "" || len(a.Name) > maxName || strings.ContainsFunc(a.Name, unicode.IsControl):
-			return model.Invalid("an attachment's name must be 1 to %d bytes, with no control character", maxName)
-		case sh.keys[a.Name] != nil:
-			return sh.bucket.Put(sh.keys[a.Name], value)
-		case len(sh.keys) >= maxCount:
-			return model.Invalid("%s has %d attachments, which is the limit", sh.object.Path, maxCount)
-		}
-		return sh.bucket.Put(key(sh.object.ID, a.Name), value)
-	})
-	a.Content = nil
-	return a, err
+	hash := sha256.Sum256(req.Content)
+	a := &nodev1.Attach{Name: req.Name, Hash: hash[:], Size: uint64(len(req.Content)), Time: timestamppb.Now()}
+	if _, _, err := model.Apply(t.tree, t.command(a)); err != nil {
+		return nil, err
+	}
+	if err := s.Replica.spread(ctx, req.Content, s.Cluster.Voters()); err != nil {
+		return nil, err
+	}
+	_, err = s.Cluster.Propose(ctx, t.command(a))
+	return public(a), err
 }
 
 // Get implements AttachmentService.
-func (s *Store) Get(ctx context.Context, req *api.AttachmentRequest) (*api.Attachment, error) {
-	a := &api.Attachment{}
-	return a, s.with(ctx, access.View, req.Path, func(sh shelf) error { return sh.get(req.Name, a) })
+func (s *Service) Get(ctx context.Context, req *api.AttachmentRequest) (*api.Attachment, error) {
+	_, a, err := s.find(ctx, access.View, req)
+	if err != nil {
+		return nil, err
+	}
+	answer := public(a)
+	answer.Content, err = s.Replica.Content(ctx, a)
+	return answer, err
 }
 
 // Delete implements AttachmentService.
-func (s *Store) Delete(ctx context.Context, req *api.AttachmentRequest) (*api.Attachment, error) {
-	a := &api.Attachment{}
-	return a, s.with(ctx, access.Edit, req.Path, func(sh shelf) error {
-		if err := sh.get(req.Name, a); err != nil {
-			return err
-		}
-		a.Content = nil
-		return sh.bucket.Delete(sh.keys[req.Name])
-	})
+func (s *Service) Delete(ctx context.Context, req *api.AttachmentRequest) (*api.Attachment, error) {
+	t, a, err := s.find(ctx, access.Edit, req)
+	if err != nil {
+		return nil, err
+	}
+	_, err = s.Cluster.Propose(ctx, t.command(&nodev1.Attach{Name: a.Name}))
+	return public(a), err
 }
 
 // List implements AttachmentService.
-func (s *Store) List(ctx context.Context, req *api.AttachmentRequest) (*api.AttachmentList, error) {
-	list := &api.AttachmentList{}
-	return list, s.with(ctx, access.View, req.Path, func(sh shelf) error {
-		for _, name := range slices.Sorted(maps.Keys(sh.keys)) {
-			a := &api.Attachment{}
-			if err := sh.get(name, a); err != nil {
-				return err
-			}
-			a.Content, list.Attachments = nil, append(list.Attachments, a)
-		}
-		return nil
-	})
-}
-
-// Sweep deletes the attachments of objects that are gone.
-func (s *Store) Sweep() error {
-	var orphans [][]byte
-	err := s.DB.View(func(tx *bbolt.Tx) error {
-		// Taken inside the transaction, the tree is as new as any key in it.
-		tree, bucket := s.Tree(), tx.Bucket([]byte(bucketName))
-		if bucket == nil {
-			return nil
-		}
-		return bucket.ForEach(func(k, _ []byte) error {
-			if tree.ByID(binary.BigEndian.Uint64(k)) == nil {
-				orphans = append(orphans, bytes.Clone(k))
-			}
-			return nil
-		})
-	})
-	if err != nil || len(orphans) == 0 {
-		return err
+func (s *Service) List(ctx context.Context, req *api.AttachmentRequest) (*api.AttachmentList, error) {
+	t, err := s.target(ctx, access.View, req.Path)
+	if err != nil {
+		return nil, err
 	}
-	return s.DB.Update(func(tx *bbolt.Tx) (err error) {
-		for _, k := range orphans {
-			err = errors.Join(err, tx.Bucket([]byte(bucketName)).Delete(k))
-		}
-		return err
-	})
+	list := &api.AttachmentList{}
+	for _, a := range t.tree.Attachments(t.object) {
+		list.Attachments = append(list.Attachments, public(a))
+	}
+	return list, nil
 }

@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,12 +21,17 @@ func (a *app) applyCommand() *cobra.Command {
 		Long: `Create or update the objects of a model file, all or none, and show the difference.
 
 A property that the file leaves out of an object goes back to its default.
-Objects that the file leaves out stay as they are.`,
+Objects that the file leaves out stay as they are.
+
+An object with a revision, as export writes it, is refused if it would overwrite
+what others have changed since. Without one, apply says what it overwrites.`,
 		Args: arguments(0, 0),
 	}
 	files := cmd.Flags().StringArrayP("file", "f", nil, "the model `file`, or - for standard input; may be repeated")
 	_ = cmd.MarkFlagRequired("file") // fails only for an unknown flag
-	return a.editCommand(cmd, func(*client.Client, []string) (all []*penstockv1.Edit, err error) {
+	req := &penstockv1.ChangeRequest{}
+	cmd.Flags().BoolVar(&req.Overwrite, "overwrite", false, "apply objects even if others have changed them since their revision")
+	return a.changeCommand(cmd, req, func(*client.Client, []string) (all []*penstockv1.Edit, err error) {
 		first := map[string]*penstockv1.Edit{}
 		for _, name := range *files {
 			edits, err := readModel(cmd, name)
@@ -37,10 +44,19 @@ Objects that the file leaves out stay as they are.`,
 				}
 				first[edit.Path] = edit
 			}
-			all = append(all, edits...)
+			all, req.Files = append(all, edits...), append(req.Files, whereabouts(name))
 		}
 		return all, nil
 	})
+}
+
+// whereabouts tells one copy of a file from another, even if their users share a token.
+func whereabouts(name string) string {
+	host, _ := os.Hostname() // the path alone tells most apart
+	if absolute, err := filepath.Abs(name); err == nil {
+		name = absolute
+	}
+	return strings.ToValidUTF8(host+":"+name, "?")
 }
 
 func readModel(cmd *cobra.Command, name string) ([]*penstockv1.Edit, error) {
@@ -56,7 +72,8 @@ func readModel(cmd *cobra.Command, name string) ([]*penstockv1.Edit, error) {
 }
 
 func (a *app) exportCommand() *cobra.Command {
-	return &cobra.Command{
+	var plain bool
+	cmd := &cobra.Command{
 		Use:   "export [PATH]",
 		Short: "Print an object and all below it as a model file, without secrets",
 		Args:  arguments(0, 1),
@@ -64,6 +81,11 @@ func (a *app) exportCommand() *cobra.Command {
 			objects, err := fetchObjects(cmd.Context(), c, optional(args, model.SystemPath), true)
 			if err != nil {
 				return err
+			}
+			for _, o := range objects {
+				if plain {
+					o.Revision = ""
+				}
 			}
 			if a.output != jsonFormat {
 				return modelfile.Write(cmd.OutOrStdout(), objects)
@@ -75,6 +97,8 @@ func (a *app) exportCommand() *cobra.Command {
 			return a.print(cmd, map[string]any{"objects": entries}, nil)
 		}),
 	}
+	cmd.Flags().BoolVar(&plain, "no-revisions", false, "leave out the revisions, for a file that is to be the only source of these objects")
+	return cmd
 }
 
 // exportEntries leaves out what is being removed, as modelfile.Write does.
@@ -90,7 +114,9 @@ func exportEntries(objects []*penstockv1.Object) ([]map[string]any, error) {
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", o.Path, err)
 			}
-			entry["path"], entry["kind"] = o.Path, o.Kind
+			if entry["path"], entry["kind"] = o.Path, o.Kind; o.Revision != "" {
+				entry["revision"] = o.Revision
+			}
 			entries = append(entries, entry)
 		}
 	}

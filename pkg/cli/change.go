@@ -26,6 +26,7 @@ type difference struct {
 	Path       string               `json:"path"`
 	Kind       string               `json:"kind"`
 	OldPath    string               `json:"old_path,omitempty"`
+	Name       string               `json:"name,omitempty"`
 	Properties []propertyDifference `json:"properties"`
 }
 
@@ -36,9 +37,13 @@ type propertyDifference struct {
 	New  json.RawMessage `json:"new,omitempty"`
 }
 
-// change applies all the edits or none, however many requests they take.
-func change(ctx context.Context, c *client.Client, edits []*penstockv1.Edit, dryRun bool) (changed, error) {
+// change applies all the edits or none, however many requests they take. The first has all else.
+func change(ctx context.Context, c *client.Client, first *penstockv1.ChangeRequest, edits []*penstockv1.Edit) (changed, error) {
+	dryRun := first.DryRun
 	stream, err := penstockv1.NewModelServiceClient(c.Conn()).Change(ctx)
+	if err == nil {
+		err = stream.Send(first)
+	}
 	for err == nil && len(edits) > 0 {
 		n := 0
 		for size := 0; n < len(edits) && size < requestSize; n++ {
@@ -64,24 +69,34 @@ func change(ctx context.Context, c *client.Client, edits []*penstockv1.Edit, dry
 }
 
 func differenceOf(d *penstockv1.Difference) difference {
-	return difference{d.Action, d.Path, d.Kind, d.OldPath, mapped(d.Properties, func(p *penstockv1.PropertyDifference) propertyDifference {
+	return difference{d.Action, d.Path, d.Kind, d.OldPath, d.Name, mapped(d.Properties, func(p *penstockv1.PropertyDifference) propertyDifference {
 		return propertyDifference{p.Name, json.RawMessage(p.Old), json.RawMessage(p.New)}
 	})}
 }
 
-func printChange(w io.Writer, result changed) {
-	for _, d := range result.Differences {
-		subject := d.Path
-		if d.OldPath != "" {
-			subject = d.OldPath + " to " + d.Path
-		}
-		fmt.Fprintln(w, printable(d.Action+" "+d.Kind+" "+subject))
+func (d difference) headline() string {
+	subject := d.Path
+	if d.OldPath != "" {
+		subject = d.OldPath + " to " + d.Path
+	} else if d.Name != "" {
+		subject = d.Name + " of " + d.Path
+	}
+	return d.Action + " " + d.Kind + " " + subject
+}
+
+func printDifferences(w io.Writer, differences []difference) {
+	for _, d := range differences {
+		fmt.Fprintln(w, printable(d.headline()))
 		for _, p := range d.Properties {
 			for _, line := range p.lines() {
 				fmt.Fprintln(w, "  "+printableLines(line))
 			}
 		}
 	}
+}
+
+func printChange(w io.Writer, result changed) {
+	printDifferences(w, result.Differences)
 	switch {
 	case len(result.Differences) == 0:
 		fmt.Fprintln(w, "no difference")

@@ -46,6 +46,7 @@ func NewCommand() *cobra.Command {
 	}
 	section("Model", a.applyCommand(), a.getCommand(), a.treeCommand(), a.exportCommand(), a.explainCommand(),
 		a.createCommand(), a.setCommand(), a.moveCommand(), a.removeCommand(), a.enableCommand(), a.disableCommand(), a.attachCommand())
+	section("History", a.logCommand(), a.undoCommand(), a.backupCommand(), RestoreCommand())
 	section("Points", a.pushCommand(), a.readCommand(), a.tailCommand())
 	section("Health", a.statusCommand(), a.logsCommand(), a.asideCommand(), a.clusterCommand(), a.journalCommand())
 	section("Access", a.tokenCommand(), a.replaceCommand(), a.userCommand(), a.trustCommand(), a.caCommand())

@@ -20,13 +20,18 @@ import (
 
 // editCommand completes a command that makes one change to the model.
 func (a *app) editCommand(cmd *cobra.Command, edits func(c *client.Client, args []string) ([]*penstockv1.Edit, error)) *cobra.Command {
-	dryRun := cmd.Flags().Bool("dry-run", false, "show the difference and change nothing")
+	return a.changeCommand(cmd, &penstockv1.ChangeRequest{}, edits)
+}
+
+// changeCommand is editCommand with a request that flags, or edits, may fill in.
+func (a *app) changeCommand(cmd *cobra.Command, req *penstockv1.ChangeRequest, edits func(c *client.Client, args []string) ([]*penstockv1.Edit, error)) *cobra.Command {
+	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "show the difference and change nothing")
 	cmd.RunE = a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		list, err := edits(c, args)
 		if err != nil {
 			return err
 		}
-		result, err := change(cmd.Context(), c, list, *dryRun)
+		result, err := change(cmd.Context(), c, req, list)
 		if err != nil {
 			return err
 		}
@@ -47,13 +52,14 @@ func (a *app) createCommand() *cobra.Command {
 		Args: arguments(2, -1),
 	}
 	assign := addAssignFlags(cmd)
+	id := cmd.Flags().Uint64("id", 0, "the `id` that the store or component had before the master was restored, as status gives it")
 	return a.editCommand(cmd, func(_ *client.Client, args []string) ([]*penstockv1.Edit, error) {
 		k, err := schema.ParseKind(args[0])
 		if err != nil {
 			return nil, err
 		}
 		properties, err := assign(k, args[2:])
-		return []*penstockv1.Edit{{Operation: penstockv1.Operation_OPERATION_CREATE, Path: args[1], Kind: string(k), Properties: properties}}, err
+		return []*penstockv1.Edit{{Operation: penstockv1.Operation_OPERATION_CREATE, Path: args[1], Kind: string(k), Properties: properties, Id: *id}}, err
 	})
 }
 
@@ -71,6 +77,7 @@ restores the default.`,
 		Args: arguments(1, -1),
 	}
 	assign := addAssignFlags(cmd)
+	revision := cmd.Flags().String("revision", "", "refuse if these properties have changed since get showed this `revision`")
 	return a.editCommand(cmd, func(c *client.Client, args []string) ([]*penstockv1.Edit, error) {
 		// The kind says whether 10 is a number or a text.
 		o, err := fetchObject(cmd.Context(), c, args[0])
@@ -81,7 +88,7 @@ restores the default.`,
 		if patch == schema.None {
 			err = errors.New("nothing to set: add NAME=VALUE")
 		}
-		return []*penstockv1.Edit{{Operation: penstockv1.Operation_OPERATION_SET, Path: o.Path, Properties: patch}}, err
+		return []*penstockv1.Edit{{Operation: penstockv1.Operation_OPERATION_SET, Path: o.Path, Properties: patch, Revision: *revision}}, err
 	})
 }
 

@@ -115,7 +115,7 @@ func walk(prefix string, section map[string]any, visit func(name string, value a
 
 // printObject gives JSON the shape of an entry in a model file.
 func (a *app) printObject(cmd *cobra.Command, o *penstockv1.Object, properties map[string]any) error {
-	entry := map[string]any{"id": o.Id, "path": o.Path, "kind": o.Kind, "removing": o.Removing}
+	entry := map[string]any{"id": o.Id, "path": o.Path, "kind": o.Kind, "revision": o.Revision, "removing": o.Removing}
 	if maps.Copy(entry, properties); o.ConfinedTo != "" {
 		entry["confined_to"] = o.ConfinedTo
 	}
@@ -124,6 +124,7 @@ func (a *app) printObject(cmd *cobra.Command, o *penstockv1.Object, properties m
 		t.row("path", o.Path)
 		t.row("kind", o.Kind)
 		t.row("id", strconv.FormatUint(o.Id, 10))
+		t.row("revision", o.Revision)
 		if o.Removing {
 			t.row("removing", "true")
 		}

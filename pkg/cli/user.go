@@ -47,18 +47,25 @@ func (e *expiry) set(text string) error {
 	if *e = (expiry{never: text == "never"}); e.never {
 		return nil
 	}
+	if e.time = parseTime(text, +1); e.time == nil {
+		return errors.New(timeForms)
+	}
+	return nil
+}
+
+const timeForms = "give a period such as 30d or 12h, a date such as 2030-01-31, or a time such as 2030-01-31T08:00:00Z"
+
+// parseTime reads a time, or a period from now in a direction. It gives nil for any other text.
+func parseTime(text string, direction int) *timestamppb.Timestamp {
 	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		e.time = timestamppb.New(time.Now().UTC().AddDate(0, 0, int(days)))
+		return timestamppb.New(time.Now().UTC().AddDate(0, 0, direction*int(days)))
 	} else if period, err := time.ParseDuration(text); err == nil {
-		e.time = timestamppb.New(time.Now().Add(period))
+		return timestamppb.New(time.Now().Add(time.Duration(direction) * period))
 	}
 	for _, layout := range []string{time.DateOnly, time.RFC3339} {
 		if t, err := time.Parse(layout, text); err == nil {
-			e.time = timestamppb.New(t)
+			return timestamppb.New(t)
 		}
-	}
-	if e.time == nil {
-		return errors.New("give a period such as 30d or 12h, a date such as 2030-01-31, or a time such as 2030-01-31T08:00:00Z")
 	}
 	return nil
 }

@@ -125,7 +125,7 @@ func (c *Cluster) Propose(ctx context.Context, command *nodev1.Command) (model.R
 
 // stamp gives a copy with a time.
 func stamp(command *nodev1.Command) *nodev1.Command {
-	return &nodev1.Command{Time: cmp.Or(command.GetTime(), timestamppb.Now()), Body: command.GetBody()}
+	return &nodev1.Command{Time: cmp.Or(command.GetTime(), timestamppb.Now()), Author: command.GetAuthor(), Body: command.GetBody()}
 }
 
 // run takes proposals one at a time, so that each is tried on the tree it will meet.

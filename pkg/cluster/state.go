@@ -10,7 +10,6 @@ import (
 
 	"github.com/hashicorp/raft"
 	raftbolt "github.com/hashicorp/raft-boltdb/v2"
-	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/model"
@@ -171,15 +170,7 @@ func (s *state) Snapshot() (raft.FSMSnapshot, error) {
 }
 
 func (s *state) Restore(from io.ReadCloser) error {
-	var chunks []*nodev1.Delta
-	for r := bufio.NewReader(from); len(chunks) == 0 || !chunks[len(chunks)-1].Last; {
-		chunk := new(nodev1.Delta)
-		if err := protodelim.UnmarshalFrom(r, chunk); err != nil {
-			return fmt.Errorf("read snapshot: %w", err)
-		}
-		chunks = append(chunks, chunk)
-	}
-	tree, err := model.Patch(model.Empty(), chunks)
+	tree, err := model.ReadSnapshot(bufio.NewReader(from))
 	if err != nil {
 		return fmt.Errorf("read snapshot: %w", err)
 	}
@@ -192,14 +183,11 @@ func (s *state) Restore(from io.ReadCloser) error {
 	return nil
 }
 
-// snapshot is stored as the chunks of a whole delta, each after its length.
 type snapshot struct{ tree *model.Tree }
 
 func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	for _, chunk := range s.tree.Delta(0, 0) {
-		if _, err := protodelim.MarshalTo(sink, chunk); err != nil {
-			return errors.Join(fmt.Errorf("write snapshot: %w", err), sink.Cancel())
-		}
+	if err := s.tree.WriteSnapshot(sink); err != nil {
+		return errors.Join(fmt.Errorf("write snapshot: %w", err), sink.Cancel())
 	}
 	return sink.Close()
 }

@@ -20,11 +20,12 @@ const FormatVersion = 1
 // What a data folder holds.
 const (
 	// AdminFile is the master's context for ctl.
-	AdminFile  = "admin.json"
-	StateFile  = "node.db"
-	JournalDir = "journal"
-	AsideDir   = "aside"
-	RaftDir    = "raft"
+	AdminFile     = "admin.json"
+	StateFile     = "node.db"
+	JournalDir    = "journal"
+	AsideDir      = "aside"
+	RaftDir       = "raft"
+	AttachmentDir = "attachments"
 
 	selfFile = "node.json"
 	lockFile = "lock"
@@ -38,6 +39,8 @@ type Self struct {
 	Node        uint64 `json:"node,omitempty"`
 	Key         string `json:"key"`
 	Certificate string `json:"certificate,omitempty"`
+	// Joined is the hash of the token that the node last joined with.
+	Joined []byte `json:"joined,omitempty"`
 	// Listen is the master's default for --listen.
 	Listen string `json:"listen,omitempty"`
 }

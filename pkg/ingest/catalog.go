@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -68,9 +69,13 @@ func (c *catalog) name(it *item) *pb.ItemName {
 
 // setModel gives the names that the model contradicts, which must be retired.
 func (c *catalog) setModel(tree *model.Tree) (contradicted []*pb.ItemName) {
+	previous, listed := c.tree, c.self.Node.NextItem
 	c.tree, c.revision, c.resolved, c.routes = tree, c.revision+1, make(map[string]*item, len(c.resolved)), map[string]*route{}
 	if self := tree.ByID(c.self.ID); self != nil {
 		c.moveTo(self)
+	}
+	if previous == nil || c.self.Node.NextItem < listed {
+		c.unlist()
 	}
 	c.nextItem = max(c.nextItem, c.self.Node.NextItem)
 	for len(c.unlisted) > 0 && model.ObjectID(c.unlisted[0].id) < c.self.Node.NextItem {
@@ -88,6 +93,21 @@ func (c *catalog) setModel(tree *model.Tree) (contradicted []*pb.ItemName) {
 		c.notedOnce = nil // or a repeat would bring the name back
 	}
 	return contradicted
+}
+
+// unlist makes the items local again that the master once had, and has lost by a restore.
+// It learns of a lease's items in order, so those are the ones from its NextItem on.
+func (c *catalog) unlist() {
+	byID := func(a, b *item) int { return cmp.Compare(a.id, b.id) }
+	for id, it := range c.items {
+		if object := model.ObjectID(id); object >= c.self.Node.NextItem && model.InLease(c.self.ID, object) {
+			if c.unlisted = append(c.unlisted, it); c.local[it.path] == nil || c.local[it.path].id < id {
+				c.local[it.path] = it
+			}
+		}
+	}
+	slices.SortFunc(c.unlisted, byID)
+	c.unlisted = slices.Compact(c.unlisted)
 }
 
 func (c *catalog) moveTo(self *model.Object) {

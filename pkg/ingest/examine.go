@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -38,7 +37,7 @@ func (e *Examined) Component() string { return e.in.notedPath }
 
 // Store names the store that a cursor stands for.
 func (e *Examined) Store(cursor uint64) string {
-	return cmp.Or(e.in.catalog.stores[cursor], fmt.Sprint("store ", cursor))
+	return e.in.StorePath(cursor)
 }
 
 // Points decodes a record. The batch is valid until the next call.

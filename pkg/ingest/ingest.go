@@ -3,8 +3,10 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -91,6 +93,9 @@ func (in *Ingest) SetModel(tree *model.Tree) {
 	if retired := in.catalog.setModel(tree); len(retired) > 0 {
 		g := in.openGroup()
 		g.retired, g.sealed = retired, true
+	}
+	if len(in.catalog.unlisted) > 0 {
+		signal(in.created)
 	}
 	limit := in.catalog.self.Component().Journal
 	in.Journal.SetLimit(max(int64(limit.MaxSize), in.leastSize), limit.WhenFull == kind.DropOldest)
@@ -218,4 +223,11 @@ func (in *Ingest) Read(path string) (p vqt.Point, ok bool) {
 		return it.current, it.hasValue
 	}
 	return p, false
+}
+
+// StorePath gives the last path of a store that was addressed, even if the model no longer has it.
+func (in *Ingest) StorePath(id uint64) string {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return cmp.Or(in.catalog.stores[id], fmt.Sprint("store ", id))
 }

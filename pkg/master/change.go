@@ -27,6 +27,9 @@ import (
 // removalDelay spaces the looks at objects that wait to drain.
 const removalDelay = time.Second
 
+// The log keeps so many names of a change's files, of so many bytes.
+const maxFiles, maxFileName = 16, 512
+
 // Change implements ModelService. It answers once the change is in effect on every node in reach.
 func (m *Master) Change(stream grpc.BidiStreamingServer[api.ChangeRequest, api.ChangeResponse]) error {
 	ctx := stream.Context()
@@ -34,15 +37,19 @@ func (m *Master) Change(stream grpc.BidiStreamingServer[api.ChangeRequest, api.C
 	if err != nil {
 		return err
 	}
-	edits, dryRun, err := receive(caller, stream)
+	command, dryRun, err := receive(caller, stream)
 	if err != nil {
 		return err
 	}
-	command := &nodev1.Command{Body: &nodev1.Command_Change{Change: &nodev1.Change{Edits: edits, Under: caller.User.Under}}}
+	if id := command.GetChange().Undo; id != 0 {
+		if _, _, err := findEntry(caller, m.Cluster.Tree(), id); err != nil {
+			return err
+		}
+	}
 	result, err := try(m.Cluster.Tree(), command)
 	var notes []string
 	if err == nil && !dryRun {
-		if result, err = m.Cluster.Propose(ctx, command); err == nil {
+		if result, err = m.propose(ctx, command); err == nil {
 			notes = m.settle(ctx, &result)
 		}
 	}
@@ -56,11 +63,12 @@ func (m *Master) Change(stream grpc.BidiStreamingServer[api.ChangeRequest, api.C
 			return err
 		}
 	}
-	return stream.Send(&api.ChangeResponse{Notes: notes})
+	return stream.Send(&api.ChangeResponse{Notes: append(result.Notes, notes...)})
 }
 
 // receive gathers the edits of a call, and refuses those that the caller may not make.
-func receive(caller access.Caller, stream grpc.BidiStreamingServer[api.ChangeRequest, api.ChangeResponse]) (edits []*api.Edit, dryRun bool, err error) {
+func receive(caller access.Caller, stream grpc.BidiStreamingServer[api.ChangeRequest, api.ChangeResponse]) (_ *nodev1.Command, dryRun bool, err error) {
+	change, author := &nodev1.Change{Under: caller.User.Under}, caller.Author()
 	for size := 0; err == nil; {
 		var req *api.ChangeRequest
 		if req, err = stream.Recv(); err != nil {
@@ -74,12 +82,18 @@ func receive(caller access.Caller, stream grpc.BidiStreamingServer[api.ChangeReq
 				return nil, false, err
 			}
 		}
-		edits, dryRun = append(edits, req.Edits...), dryRun || req.DryRun
+		change.Edits, dryRun = append(change.Edits, req.Edits...), dryRun || req.DryRun
+		change.Undo, change.Overwrite = cmp.Or(req.Undo, change.Undo), change.Overwrite || req.Overwrite
+		for _, file := range req.Files {
+			if len(author.Files) < maxFiles && len(file) <= maxFileName {
+				author.Files = append(author.Files, file)
+			}
+		}
 	}
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	return edits, dryRun, err
+	return &nodev1.Command{Author: author, Body: &nodev1.Command_Change{Change: change}}, dryRun, err
 }
 
 // mayEdit needs no clean paths, since the model refuses those with "..".
@@ -96,7 +110,7 @@ func try(before *model.Tree, command *nodev1.Command) (model.Result, error) {
 	if err != nil {
 		return result, err
 	}
-	for _, edit := range command.GetChange().Edits {
+	for _, edit := range result.Edits {
 		path, _ := model.Clean(edit.Path) // it was applied
 		if to, _ := model.Clean(edit.NewPath); edit.Operation == api.Operation_OPERATION_MOVE {
 			if err := publisher.CheckMove(after, path, to); err != nil {
@@ -172,9 +186,8 @@ func (m *Master) finishRemovals(ctx context.Context, tree *model.Tree, current m
 	return waiting
 }
 
-// FinishRemovals takes objects out as they drain, and clears up after them, until ctx ends.
+// FinishRemovals takes objects out as they drain, until ctx ends.
 func (m *Master) FinishRemovals(ctx context.Context) error {
-	var swept *model.Tree
 	for tick := time.Tick(removalDelay); ; {
 		select {
 		case <-ctx.Done():
@@ -184,12 +197,6 @@ func (m *Master) FinishRemovals(ctx context.Context) error {
 		tree := m.Cluster.Tree()
 		if len(tree.Removals()) > 0 {
 			m.finishRemovals(ctx, tree, m.Surveyor.AwaitModel(ctx, tree))
-		}
-		if tree != swept {
-			if err := m.Attachments.Sweep(); err != nil {
-				m.Log.Warn("cannot delete the attachments of removed objects", "error", err)
-			}
-			swept = tree
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"penstock/pkg/access"
@@ -21,16 +23,16 @@ func (m *Master) Join(req *nodev1.JoinRequest, stream grpc.ServerStreamingServer
 		return model.Refuse(model.ErrDenied, "the request to join is not signed by the key that it names")
 	}
 	// Issued first, so that an unusable key does not spend the token.
-	tree, component := m.Cluster.Tree(), req.Component
+	tree, component, author := m.Cluster.Tree(), req.Component, &nodev1.Author{}
 	if node := tree.ByID(req.Component); node != nil {
-		component = node.ComponentID()
+		component, author.Node = node.ComponentID(), node.Path
 	}
 	certificate, err := authority(tree).Issue(req.Component, component, req.PublicKey, req.Address, m.Now())
 	if err != nil {
 		return model.Invalid("%w", err)
 	}
 	join := &nodev1.Join{Component: req.Component, TokenHash: identity.Hash(req.Secret), Key: req.PublicKey, Address: req.Address}
-	if _, err := m.Cluster.Propose(stream.Context(), &nodev1.Command{Time: timestamppb.New(m.Now()), Body: &nodev1.Command_Join{Join: join}}); err != nil {
+	if _, err := m.propose(stream.Context(), &nodev1.Command{Time: timestamppb.New(m.Now()), Author: author, Body: &nodev1.Command_Join{Join: join}}); err != nil {
 		return err
 	}
 	for _, chunk := range m.Cluster.Tree().Delta(req.Component, 0) {
@@ -56,7 +58,7 @@ func (m *Master) Announce(ctx context.Context, req *nodev1.AnnounceRequest) (*no
 	if err != nil {
 		return nil, err
 	}
-	result, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_Announce{Announce: &nodev1.Announce{Component: c.ID, Address: req.Address}}})
+	result, err := m.propose(ctx, &nodev1.Command{Body: &nodev1.Command_Announce{Announce: &nodev1.Announce{Component: c.ID, Address: req.Address}}})
 	return &nodev1.AnnounceResponse{Certificate: certificate, Version: result.Version}, err
 }
 
@@ -66,8 +68,11 @@ func (m *Master) Register(ctx context.Context, req *nodev1.RegisterRequest) (*no
 	if err != nil {
 		return nil, err
 	}
+	if req.Listed > c.Node.NextItem { // taking these would pass over the items that it has lost
+		return nil, status.Error(codes.Unavailable, "the master was restored, and this node has yet to follow it")
+	}
 	register := &nodev1.RegisterItems{Component: c.ID, Items: req.Items}
-	result, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_RegisterItems{RegisterItems: register}})
+	result, err := m.propose(ctx, &nodev1.Command{Body: &nodev1.Command_RegisterItems{RegisterItems: register}})
 	if len(result.Skipped) > 0 {
 		m.Log.Warn("new items stay out of the model, since other objects have their paths or ids; their points are still delivered",
 			"component", c.Path, "count", len(result.Skipped), "first", result.Skipped[0].Path)
@@ -77,7 +82,12 @@ func (m *Master) Register(ctx context.Context, req *nodev1.RegisterRequest) (*no
 
 // WatchModel implements MasterService.
 func (m *Master) WatchModel(req *nodev1.WatchModelRequest, stream grpc.ServerStreamingServer[nodev1.Delta]) error {
-	for ctx, since := stream.Context(), req.Since; ; {
+	ctx := stream.Context()
+	since, err := m.common(ctx, req)
+	if err != nil {
+		return err
+	}
+	for {
 		changed, tree := m.Cluster.Changed(), m.Cluster.Tree()
 		c, err := access.Component(ctx, tree)
 		if err != nil {
@@ -97,6 +107,19 @@ func (m *Master) WatchModel(req *nodev1.WatchModelRequest, stream grpc.ServerStr
 	}
 }
 
+// common gives the version of a component's model, or 0 if the master has lost that one.
+// A component takes only later versions than its own, so the master then goes past it.
+func (m *Master) common(ctx context.Context, req *nodev1.WatchModelRequest) (since uint64, err error) {
+	tree := m.Cluster.Tree()
+	if _, err := access.Component(ctx, tree); err != nil {
+		return 0, err
+	} else if req.Era == tree.Era() && req.Since <= tree.Version() {
+		return req.Since, nil
+	}
+	_, err = m.propose(ctx, &nodev1.Command{Body: &nodev1.Command_Advance{Advance: &nodev1.Advance{Past: req.Since}}})
+	return 0, err
+}
+
 // SetCustom implements MasterService.
 func (m *Master) SetCustom(ctx context.Context, req *nodev1.SetCustomRequest) (*nodev1.SetCustomResponse, error) {
 	c, err := access.Component(ctx, m.Cluster.Tree())
@@ -110,6 +133,6 @@ func (m *Master) SetCustom(ctx context.Context, req *nodev1.SetCustomRequest) (*
 		return nil, model.Refuse(model.ErrDenied, "a script may change only custom properties")
 	}
 	change := &nodev1.Change{Edits: []*api.Edit{{Operation: api.Operation_OPERATION_SET, Path: req.Path, Properties: req.Patch}}}
-	result, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_Change{Change: change}})
+	result, err := m.propose(ctx, &nodev1.Command{Body: &nodev1.Command_Change{Change: change}})
 	return &nodev1.SetCustomResponse{Version: result.Version}, err
 }

@@ -31,7 +31,7 @@ type Master struct {
 	nodev1.UnimplementedMasterServiceServer
 
 	Cluster     *cluster.Cluster
-	Attachments *attachment.Store
+	Attachments *attachment.Replica
 	Surveyor    *status.Surveyor
 	// HandOverTo stops the master's objects and makes a member the leader, without waiting.
 	HandOverTo func(member uint64)
@@ -72,7 +72,7 @@ func (m *Master) CreateJoinToken(ctx context.Context, req *api.CreateJoinTokenRe
 	if req.Replace && c.Joined() {
 		issue.Vanished, notes = m.Surveyor.Survey(ctx, tree).WriteOff(c)
 	}
-	result, err := m.Cluster.Propose(ctx, &nodev1.Command{Time: timestamppb.New(m.Now()), Body: &nodev1.Command_IssueJoin{IssueJoin: issue}})
+	result, err := m.propose(ctx, &nodev1.Command{Time: timestamppb.New(m.Now()), Body: &nodev1.Command_IssueJoin{IssueJoin: issue}})
 	if err != nil {
 		return nil, err
 	}
@@ -81,6 +81,14 @@ func (m *Master) CreateJoinToken(ctx context.Context, req *api.CreateJoinTokenRe
 		m.Surveyor.AwaitModel(ctx, m.Cluster.Tree())
 	}
 	return &api.TokenResponse{Token: token.Encode(), Notes: notes}, nil
+}
+
+// propose makes a change in the name of ctx's caller, unless the command names its author.
+func (m *Master) propose(ctx context.Context, command *nodev1.Command) (model.Result, error) {
+	if caller, err := access.Identify(ctx, m.Cluster.Tree()); err == nil && command.Author == nil {
+		command.Author = caller.Author()
+	}
+	return m.Cluster.Propose(ctx, command)
 }
 
 func authority(tree *model.Tree) identity.Authority {

@@ -19,7 +19,9 @@ const admitDelay = 200 * time.Millisecond
 func (m *Master) KeepMembers(ctx context.Context) error {
 	for {
 		changed, tree := m.Cluster.Changed(), m.Cluster.Tree()
-		settled, err := m.Cluster.Reconcile(func(member uint64) bool { return m.Surveyor.Replica(ctx, member).GetVersion() >= tree.Version() })
+		settled, err := m.Cluster.Reconcile(func(member uint64) bool {
+			return m.Surveyor.Replica(ctx, member).GetVersion() >= tree.Version() && m.Attachments.CaughtUp(ctx, member)
+		})
 		if err != nil && ctx.Err() == nil {
 			m.Log.Warn("cannot change the master's nodes yet", "error", err)
 		}
@@ -102,11 +104,14 @@ func (m *Master) RemoveNode(ctx context.Context, req *api.RemoveNodeRequest) (*a
 	case cause != "" && !req.Force:
 		return nil, model.Invalid("%s. Try again once it has drained; with --force it goes now, and what it holds counts as dropped", cause)
 	}
+	if err := m.Attachments.Gather(ctx); err != nil && !req.Force {
+		return nil, model.Invalid("%w. %s may have the only copy; with --force it goes all the same", err, name)
+	}
 	vanished, notes := survey.WriteOff(member)
 	if survey.Holding(member) == "" {
 		notes = nil
 	}
-	if _, err := m.Cluster.Propose(ctx, &nodev1.Command{Body: &nodev1.Command_RemoveMember{RemoveMember: &nodev1.RemoveMember{Id: member.ID, Vanished: vanished}}}); err != nil {
+	if _, err := m.propose(ctx, &nodev1.Command{Body: &nodev1.Command_RemoveMember{RemoveMember: &nodev1.RemoveMember{Id: member.ID, Vanished: vanished}}}); err != nil {
 		return nil, err
 	}
 	m.Log.Warn("removed a node of the master", "node", name, "backlog", notes)

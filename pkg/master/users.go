@@ -16,12 +16,6 @@ import (
 	api "penstock/proto/penstock/v1"
 )
 
-// NewAdmin makes the user that a system starts with, and its bearer token.
-func NewAdmin() (user *nodev1.User, token string) {
-	user = &nodev1.User{Name: "admin", Role: model.RoleAdmin}
-	return user, access.IssueToken(user)
-}
-
 // admin identifies a caller who must be an admin, of whatever subtree.
 func (m *Master) admin(ctx context.Context) (access.Caller, error) {
 	caller, err := access.User(ctx, m.Cluster.Tree())
@@ -74,7 +68,7 @@ func (m *Master) issueToken(caller access.Caller, user *nodev1.User) (*api.Token
 
 // changeUsers returns once the change is in effect on every node in reach, and names the others.
 func (m *Master) changeUsers(ctx context.Context, command *nodev1.Command) (notes []string, err error) {
-	if _, err := m.Cluster.Propose(ctx, command); err != nil {
+	if _, err := m.propose(ctx, command); err != nil {
 		return nil, err
 	}
 	tree := m.Cluster.Tree()
@@ -152,13 +146,11 @@ func (m *Master) RevokeUser(ctx context.Context, req *api.RevokeUserRequest) (*a
 
 // RecoverAdmin implements MasterService. A node of the master holds the CA's key, so this gives it nothing more.
 func (m *Master) RecoverAdmin(ctx context.Context, _ *nodev1.RecoverAdminRequest) (*nodev1.RecoverAdminResponse, error) {
-	c, err := access.Component(ctx, m.Cluster.Tree())
+	c, err := access.Member(ctx, m.Cluster.Tree())
 	if err != nil {
 		return nil, err
-	} else if c.Member == 0 {
-		return nil, model.Refuse(model.ErrDenied, "only the master's nodes may make this call")
 	}
-	admin, token := NewAdmin()
+	admin, token := access.NewAdmin(access.FirstAdmin)
 	if _, err := m.changeUsers(ctx, replaceUser(admin.Name, nil, admin)); err != nil {
 		return nil, err
 	}

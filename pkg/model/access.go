@@ -31,10 +31,13 @@ func (d *draft) issueJoin(issue *nodev1.IssueJoin, now time.Time) (uint64, error
 	}
 	if !bytes.Equal(issue.TokenHash, component.Node.JoinHash) { // or a repeat would make a used token fresh
 		d.updateNode(component, func(n *Node) { n.JoinHash, n.JoinExpires = issue.TokenHash, issue.Expires.AsTime() })
+		action := "invited"
 		if issue.Revoke {
+			action = "replaced"
 			d.setKey(component.ID, nil)
 			d.keepVanished(component.ID, issue.Vanished)
 		}
+		d.reportNode(action, component).Properties = changes("token_expires", "", issue.Expires.AsTime().Format(time.RFC3339))
 	}
 	return component.ID, nil
 }
@@ -58,6 +61,7 @@ func (d *draft) join(join *nodev1.Join, now time.Time) error {
 	default:
 		d.updateNode(component, func(n *Node) { n.JoinExpires = time.Time{} })
 		d.setKey(component.ID, join.Key)
+		d.reportNode("joined", component)
 	}
 	if join.Address == "" {
 		return nil
@@ -75,6 +79,7 @@ func (d *draft) announce(id uint64, address string) error {
 	}
 	if address != component.Node.Address {
 		d.updateNode(component, func(n *Node) { n.Address = address })
+		d.reportNode("changed", component).Properties = changes("address", component.Node.Address, address)
 	}
 	return nil
 }

@@ -20,6 +20,10 @@ type Result struct {
 	Skipped []*nodev1.NewItem
 	// Node is the id of the node that a Found, IssueJoin or Recover is about.
 	Node uint64
+	// Edits are those of a Change, or those that an undo came to.
+	Edits []*penstockv1.Edit
+	// Notes say what a Change overwrote, or could not bring back.
+	Notes []string
 }
 
 // Apply gives the tree after a command. If the command fails or changes
@@ -27,12 +31,14 @@ type Result struct {
 func Apply(t *Tree, command *nodev1.Command) (*Tree, Result, error) {
 	// Versions follow the clock, so that a master restored from an old copy does
 	// not reuse a number that a component knows with other content.
-	d := t.draft(max(t.version+1, uint64(max(command.GetTime().AsTime().UnixMicro(), 0))))
+	d := t.draft(max(t.version+1, command.GetAdvance().GetPast()+1, uint64(max(command.GetTime().AsTime().UnixMicro(), 0))))
+	d.author = command.GetAuthor()
 	result, err := d.apply(command)
 	if err != nil {
 		return t, Result{Version: t.version}, err
 	}
-	if d.settleCounts(); d.revision.touches() > 0 || d.revision.registry {
+	if d.settleCounts(); d.revision.touches() > 0 || d.revision.registry || d.attachments != t.attachments {
+		d.record(command)
 		t = d.commit()
 	}
 	result.Version = t.version
@@ -49,9 +55,15 @@ func (d *draft) apply(command *nodev1.Command) (result Result, err error) {
 	case *nodev1.Command_Found:
 		result.Node, err = d.found(body.Found)
 	case *nodev1.Command_Change:
-		d.under = body.Change.GetUnder()
-		err = d.change(body.Change.GetEdits())
-		result.Differences = d.differences
+		d.under, d.overwrite = body.Change.GetUnder(), body.Change.GetOverwrite()
+		if result.Edits = body.Change.GetEdits(); body.Change.GetUndo() == 0 {
+			err = d.change(result.Edits)
+		} else if len(result.Edits) > 0 {
+			err = Invalid("a change that undoes another can have no edits of its own")
+		} else {
+			result.Edits, err = d.undo(body.Change.Undo)
+		}
+		result.Differences, result.Notes = d.differences, d.allNotes()
 	case *nodev1.Command_FinishRemoval:
 		err = d.finishRemoval(body.FinishRemoval)
 		result.Differences = d.differences
@@ -72,7 +84,11 @@ func (d *draft) apply(command *nodev1.Command) (result Result, err error) {
 			d.keepVanished(body.RemoveMember.Id, body.RemoveMember.Vanished)
 		}
 	case *nodev1.Command_Recover:
-		result.Node, err = d.recover(body.Recover)
+		result.Node, err = d.recover(body.Recover, command.GetTime().AsTime())
+	case *nodev1.Command_Attach:
+		err = d.attach(body.Attach)
+	case *nodev1.Command_Advance:
+		err = d.advance(body.Advance.GetPast())
 	default:
 		err = Invalid("unknown command")
 	}

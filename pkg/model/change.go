@@ -29,7 +29,7 @@ func (d *draft) change(edits []*penstockv1.Edit) error { return d.changeWithin(M
 func (d *draft) changeWithin(maxObjects int, edits []*penstockv1.Edit) error {
 	var writes []written
 	for _, edit := range parentsFirst(edits) {
-		o, err := d.editWithin(edit)
+		o, err := d.editUnlessStale(edit)
 		if err == nil {
 			err = d.checkGrowth(maxObjects)
 		}
@@ -147,7 +147,10 @@ func (d *draft) define(path string, old *Object, edit *penstockv1.Edit) (*Object
 	}
 	switch {
 	case old == nil:
-		return d.create(0, path, k, properties)
+		if err := d.checkFormerID(edit.Id, k); err != nil {
+			return nil, err
+		}
+		return d.create(edit.Id, path, k, properties)
 	case old.Removing:
 		old = d.cancelRemoval(old)
 	}

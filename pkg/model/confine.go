@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -49,7 +48,11 @@ func (d *draft) editWithin(edit *penstockv1.Edit) (*Object, error) {
 	if o == nil || err != nil {
 		return o, err
 	}
-	if err := cmp.Or(d.checkNewStores(old, o), schema.CheckBorrowing(o.Kind, old.Properties, edit.Properties, o.Properties)); err != nil {
+	given := edit.Properties
+	if d.undoing { // the secrets come from the log, and the author need not know them
+		given = schema.Redact(o.Kind, given)
+	}
+	if err := cmp.Or(d.checkNewStores(old, o), schema.CheckBorrowing(o.Kind, old.Properties, given, o.Properties)); err != nil {
 		return nil, refusal{ErrDenied, err}
 	}
 	if steers(old, o) && len(d.under) > len(o.ConfinedTo) {
@@ -108,9 +111,5 @@ func (d *draft) confine(old *Object, reach string) {
 	o := *old
 	o.ConfinedTo, o.Version = reach, d.version
 	d.put(&o)
-	shown := func(path string) string {
-		text, _ := json.Marshal(cmp.Or(path, SystemPath)) // a string always encodes
-		return string(text)
-	}
-	d.report("changed", &o).Properties = []*penstockv1.PropertyDifference{{Name: "confined_to", Old: shown(old.ConfinedTo), New: shown(reach)}}
+	d.report("changed", &o).Properties = changes("confined_to", cmp.Or(old.ConfinedTo, SystemPath), cmp.Or(reach, SystemPath))
 }

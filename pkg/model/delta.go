@@ -104,7 +104,7 @@ func (s *slice) addRegistry() {
 	if s.root != "/" {
 		registry = &nodev1.Registry{
 			Authority: &nodev1.Authority{Certificate: registry.GetAuthority().GetCertificate()},
-			Dropped:   registry.Dropped,
+			Dropped:   registry.Dropped, Era: registry.Era, Gaps: registry.Gaps,
 		}
 	}
 	s.chunk(proto.Size(registry)).Registry = registry
@@ -158,6 +158,9 @@ func Patch(t *Tree, chunks []*nodev1.Delta) (*Tree, error) {
 		}
 	}
 	if first.Since == 0 {
+		if err := d.openBooks(chunks); err != nil {
+			return nil, err
+		}
 		d.revision = revision{}
 	}
 	return d.commit(), nil

@@ -21,6 +21,15 @@ type draft struct {
 	differences []*penstockv1.Difference
 	uses        map[uint64]map[string]int64 // changes to Node.archives, by component
 	specs       map[specKey]kind.Spec       // so that equal objects share one spec
+
+	author    *nodev1.Author
+	tag       string // see system
+	overwrite bool
+	undoing   bool
+	past      past
+	notes     []string
+	// overwritten counts the edits that overwrite another's change, of which notes has the first.
+	overwritten int
 }
 
 type specKey struct {
@@ -33,7 +42,7 @@ func (t *Tree) draft(version uint64) *draft {
 		Tree: *t, before: t, revision: revision{since: t.version},
 		uses: map[uint64]map[string]int64{}, specs: map[specKey]kind.Spec{},
 	}
-	d.version = version
+	d.version, d.past.log = version, t.log
 	d.paths, d.ids, d.shared = t.paths.fork(), fork(*t.ids), t.shared.fork()
 	return d
 }
@@ -124,14 +133,17 @@ func (d *draft) create(id uint64, path string, k kind.Name, properties string) (
 	}
 	o := &Object{ID: id, Path: path, Kind: k, Properties: properties, Spec: spec, Version: d.version}
 	switch {
+	case id != 0:
 	case k.IsComponent():
 		o.ID, err = d.allocate(LeaseSize)
-		o.Node = &Node{NextItem: o.ID + IDStep}
-	case id == 0:
+	default:
 		o.ID, err = d.allocate(1)
 	}
 	if err != nil {
 		return nil, err
+	}
+	if k.IsComponent() {
+		o.Node = &Node{NextItem: o.ID + IDStep}
 	}
 	d.put(o)
 	d.count(o, +1)

@@ -15,6 +15,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	ErrExists   = errors.New("already exists")
 	ErrDenied   = errors.New("denied")
+	// ErrConflict says that a later change stands in the way.
+	ErrConflict = errors.New("conflict")
 )
 
 // refusal is an error of a class whose name stays out of the message.

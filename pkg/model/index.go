@@ -16,7 +16,7 @@ type (
 )
 
 // fork takes the map by value, since Copy also writes to its receiver, which others may be reading.
-func fork[K uint64 | string](m btree.Map[K, *Object]) *btree.Map[K, *Object] { return m.Copy() }
+func fork[K uint64 | string, V any](m btree.Map[K, V]) *btree.Map[K, V] { return m.Copy() }
 
 func newPathIndex() pathIndex { return pathIndex{new(btree.Map[string, *Object])} }
 

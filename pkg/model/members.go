@@ -5,16 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	nodev1 "penstock/proto/penstock/node/v1"
 )
 
-const (
-	// maxMembers counts removed nodes and unused tokens too, which every slice carries.
-	maxMembers = 500
-	// recoverySkip is how many ids a recovered master passes over, since the changes that it lacks may have used them.
-	recoverySkip = 512 * LeaseSize
-)
+// maxMembers counts removed nodes and unused tokens too, which every slice carries.
+const maxMembers = 500
 
 // member is a node of the master. Like a component it has an id, a lease and a journal.
 type member struct {
@@ -113,25 +107,7 @@ func (d *draft) removeMember(id uint64) error {
 	case m.Joined():
 		d.updateNode(m, func(n *Node) { n.JoinHash = nil })
 		d.setKey(m.ID, nil)
+		d.reportNode("removed", m)
 	}
 	return nil
-}
-
-func (d *draft) recover(r *nodev1.Recover) (kept uint64, err error) {
-	if _, err := d.allocate(recoverySkip); err != nil {
-		return 0, err
-	}
-	if kept = r.GetMember(); kept == 0 {
-		kept, err = d.addMember(Node{Address: r.GetAddress(), JoinKey: r.GetKey()})
-	} else if m := d.ByID(kept); m == nil || m.Member == 0 || !m.Joined() {
-		err = Invalid("this node is not one of the master's, as far as its copy of the model goes")
-	}
-	for _, m := range d.ByID(MasterID).members() {
-		if !m.Joined() { // its token may have been used since
-			d.updateNode(m, func(n *Node) { n.JoinHash, n.JoinExpires = nil, time.Time{} })
-		} else if err == nil && m.ID != kept {
-			err = d.removeMember(m.ID)
-		}
-	}
-	return kept, err
 }

@@ -140,7 +140,7 @@ func (n Node) redacted() *Node {
 	return &n
 }
 
-// Public gives the object as the API lists it, redacted.
+// Public gives the object as the API lists it, redacted. Tree.Lister adds its revision.
 func (o *Object) Public() *penstockv1.Object {
 	return &penstockv1.Object{
 		Id: o.ID, Path: o.Path, Kind: string(o.Kind),

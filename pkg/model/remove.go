@@ -64,6 +64,7 @@ func (d *draft) erase(root *Object) error {
 	objects := slices.Collect(d.Walk(root.Path))
 	d.deleteAll(objects)
 	for _, o := range objects {
+		d.detachAll(o)
 		if o == root || o.shared() {
 			d.report("removed", o)
 		}

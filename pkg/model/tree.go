@@ -26,11 +26,15 @@ type Tree struct {
 	registry *nodev1.Registry
 	users    []*nodev1.User
 	history  []*revision // oldest first; each leads to the next, and the last to version
+
+	// Only the master has these.
+	log         changeLog
+	attachments *attachmentIndex // by the object's id and the name
 }
 
 // Empty gives the tree before anything was founded or received.
 func Empty() *Tree {
-	return &Tree{paths: newPathIndex(), ids: new(idIndex), shared: newPathIndex(), registry: &nodev1.Registry{}}
+	return &Tree{paths: newPathIndex(), ids: new(idIndex), shared: newPathIndex(), registry: &nodev1.Registry{}, attachments: new(attachmentIndex)}
 }
 
 // Version rises with every change, though not by one. It is 0 for the empty tree.

@@ -2,13 +2,16 @@ package model
 
 import (
 	"bytes"
+	"cmp"
 	"regexp"
 	"slices"
+	"time"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
 	nodev1 "penstock/proto/penstock/node/v1"
+	penstockv1 "penstock/proto/penstock/v1"
 )
 
 // The roles of users.
@@ -66,6 +69,7 @@ func (d *draft) addUser(user *nodev1.User) error {
 	}
 	d.ownRegistry()
 	d.users = append(slices.Clip(d.users), user)
+	d.reportUser(user.Name)
 	return nil
 }
 
@@ -98,7 +102,42 @@ func (d *draft) replaceUser(r *nodev1.ReplaceUser) error {
 	}
 	d.ownRegistry()
 	if d.users = others; r.GetUser() == nil {
+		d.reportUser(r.GetName())
 		return nil
 	}
 	return d.addUser(r.User)
+}
+
+// reportUser tells what has become of the user of a name.
+func (d *draft) reportUser(name string) {
+	find := func(users []*nodev1.User) (user *nodev1.User, expires string) {
+		if i := slices.IndexFunc(users, func(u *nodev1.User) bool { return u.Name == name }); i >= 0 {
+			user = users[i]
+		}
+		if user.GetExpires() != nil {
+			expires = user.Expires.AsTime().Format(time.RFC3339)
+		}
+		return user, expires
+	}
+	old, oldExpiry := find(d.before.users)
+	user, expiry := find(d.users)
+	action := "renewed"
+	switch {
+	case proto.Equal(old, user):
+		return
+	case old == nil:
+		action = "created"
+	case user == nil:
+		action = "removed"
+	case user.Revoked:
+		action = "revoked"
+	}
+	path := cmp.Or(user, old).Under
+	if Unlimited(path) {
+		path = SystemPath
+	}
+	d.differences = append(d.differences, &penstockv1.Difference{
+		Action: action, Kind: UserKind, Name: name, Path: path,
+		Properties: append(changes("role", old.GetRole(), user.GetRole()), changes("expires", oldExpiry, expiry)...),
+	})
 }

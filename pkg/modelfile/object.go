@@ -50,7 +50,7 @@ func (f *file) object(node *yaml.Node) error {
 	return nil
 }
 
-// identify sets an edit's path and kind, and gives the other members.
+// identify sets an edit's path, kind and revision, and gives the other members.
 func (f *file) identify(edit *penstockv1.Edit, members []member) ([]member, error) {
 	line := int(edit.Lines[""])
 	path, members, err := f.take(members, pathKey, line)
@@ -75,6 +75,15 @@ func (f *file) identify(edit *penstockv1.Edit, members []member) ([]member, erro
 		return nil, model.Locate(edit, kindKey, err)
 	}
 	edit.Kind = string(k)
+
+	if slices.ContainsFunc(members, func(m member) bool { return m.name == revisionKey }) {
+		var revision member
+		if revision, members, err = f.take(members, revisionKey, line); err != nil {
+			return nil, err
+		} else if !isNull(revision.value) {
+			edit.Revision = revision.value.Value
+		}
+	}
 	return members, nil
 }
 

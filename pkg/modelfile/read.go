@@ -20,6 +20,7 @@ const (
 	objectsKey    = "objects"
 	pathKey       = "path"
 	kindKey       = "kind"
+	revisionKey   = "revision"
 	scriptFileKey = "script_file"
 	// sparePrefix starts a top-level key that is ignored, as a home for anchors.
 	sparePrefix = "x-"

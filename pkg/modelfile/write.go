@@ -74,6 +74,9 @@ func objectNode(o *penstockv1.Object) (*yaml.Node, error) {
 		}
 	}
 	node := valueNode(properties, schema.Root(kind.Name(o.GetKind())))
+	if o.GetRevision() != "" {
+		node.Content = slices.Insert(node.Content, 0, textNode(revisionKey), textNode(o.Revision))
+	}
 	node.Content = slices.Insert(node.Content, 0, textNode(pathKey), textNode(o.GetPath()), textNode(kindKey), textNode(o.GetKind()))
 	return node, nil
 }

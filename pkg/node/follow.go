@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"penstock/pkg/flow"
@@ -37,7 +38,7 @@ func (n *Node) followMaster(ctx context.Context) error {
 	n.withMaster(ctx, "not following the model; the cached one holds", func(master nodev1.MasterServiceClient) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		stream, err := master.WatchModel(ctx, &nodev1.WatchModelRequest{Since: n.applied.Tree().Version()})
+		stream, err := master.WatchModel(ctx, &nodev1.WatchModelRequest{Since: n.applied.Tree().Version(), Era: n.applied.Tree().Era()})
 		for chunks := []*nodev1.Delta(nil); err == nil; {
 			var chunk *nodev1.Delta
 			if chunk, err = stream.Recv(); err == nil {
@@ -82,7 +83,10 @@ func (n *Node) applyLocked(tree *model.Tree) {
 	if n.office != nil && !n.office.resting {
 		n.office.apply(tree)
 	}
-	n.shelf.Sweep(tree)
+	// A store that a restore has lost was not removed, and may come back for what it set aside.
+	if tree.Era() == 0 || !slices.ContainsFunc(slices.Collect(maps.Keys(n.shelf.Tallies())), tree.Lost) {
+		n.shelf.Sweep(tree)
+	}
 	n.applied.Set(tree)
 }
 

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -15,11 +16,25 @@ import (
 
 	"penstock/pkg/cluster"
 	"penstock/pkg/datafolder"
+	"penstock/pkg/founding"
 	"penstock/pkg/identity"
 	"penstock/pkg/model"
 	"penstock/pkg/modelcache"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
+
+// rejoins reports whether a node that has joined is given a new token for its own component.
+// It then keeps its key and its journal, which is the way back to a restored master that does not know it.
+func (n *Node) rejoins() bool {
+	self := n.folder.Self
+	token, err := identity.ParseJoinToken(n.Join)
+	if err != nil || self.Component == model.MasterID || bytes.Equal(self.Joined, identity.Hash(token.Secret)) {
+		return false
+	} else if token.Component != self.Node {
+		n.Log.Warn("ignoring --join, whose token is for another component than the one that this folder holds", "token", token.Component, "folder", self.Node)
+	}
+	return token.Component == self.Node
+}
 
 // join makes the node a component or a node of the master, and caches its slice of the model. It waits for a parent that is down.
 func (n *Node) join(ctx context.Context) error {
@@ -31,7 +46,7 @@ func (n *Node) join(ctx context.Context) error {
 		return err
 	}
 	// The key is saved first, so that the token still serves if its answer is lost.
-	publicKey, err := newKey(&n.folder.Self)
+	publicKey, err := founding.Key(&n.folder.Self)
 	if err == nil {
 		err = n.folder.SaveSelf()
 	}
@@ -70,7 +85,7 @@ func (n *Node) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.folder.Self.Component, n.folder.Self.Node = self.ComponentID(), self.ID
+	n.folder.Self.Component, n.folder.Self.Node, n.folder.Self.Joined = self.ComponentID(), self.ID, identity.Hash(token.Secret)
 	return n.folder.SaveSelf()
 }
 

@@ -21,9 +21,11 @@ import (
 	"penstock/pkg/access"
 	"penstock/pkg/api"
 	"penstock/pkg/aside"
+	"penstock/pkg/attachment"
 	"penstock/pkg/cluster"
 	"penstock/pkg/datafolder"
 	"penstock/pkg/flow"
+	"penstock/pkg/founding"
 	"penstock/pkg/identity"
 	"penstock/pkg/ingest"
 	"penstock/pkg/journal"
@@ -72,13 +74,14 @@ type Node struct {
 	*stage
 	closers []func() error // in the order of opening
 
-	folder   *datafolder.Folder
-	listener net.Listener
-	http     net.Listener // nil unless asked for
-	state    *bbolt.DB
-	cluster  *cluster.Cluster  // on the master
-	cache    *modelcache.Cache // elsewhere
-	keyring  *identity.Keyring
+	folder      *datafolder.Folder
+	listener    net.Listener
+	http        net.Listener // nil unless asked for
+	state       *bbolt.DB
+	cluster     *cluster.Cluster  // on the master
+	cache       *modelcache.Cache // elsewhere
+	keyring     *identity.Keyring
+	attachments *attachment.Replica // on the master
 
 	// model is set before a version takes effect, unless it changes nothing here, and applied after.
 	model, applied *model.Live
@@ -110,7 +113,7 @@ func (n *Node) Address() string { return n.listener.Addr().String() }
 
 func (n *Node) open(ctx context.Context) (err error) {
 	for _, address := range append(n.parents(), n.Advertise) {
-		if err := checkAddress(cmp.Or(address, defaultListen)); err != nil {
+		if err := founding.CheckAddress(cmp.Or(address, defaultListen)); err != nil {
 			return err
 		}
 	}
@@ -142,7 +145,7 @@ func (n *Node) openModel(ctx context.Context) (tree *model.Tree, err error) {
 	}
 	n.closers = append(n.closers, n.state.Close)
 	self := &n.folder.Self
-	if self.Component == 0 {
+	if self.Component == 0 || n.rejoins() {
 		if err := n.listen(); err != nil {
 			return nil, err
 		}
@@ -248,7 +251,12 @@ func (n *Node) assemble() (err error) {
 	n.local.Journal, n.local.Source, n.local.Shelf = n.ingest.Journal, n.source, n.shelf
 	face := n.api(n.stage)
 	if n.cluster != nil {
-		face.Member = member{n}
+		folder, err := attachment.OpenFolder(n.folder.Path(datafolder.AttachmentDir))
+		if err != nil {
+			return err
+		}
+		n.attachments = &attachment.Replica{Folder: folder, Self: n.id, Tree: n.newestTree, Conn: n.calls.To, Log: n.Log}
+		face.Member, face.Attachments = member{n}, n.attachments
 		n.calls.Expect(link.Expected{Component: model.MasterID, Patience: electionPatience, Absence: status.NoLeader})
 		n.cluster.Connect(n.dialRaft)
 	}

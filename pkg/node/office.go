@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"penstock/pkg/api"
-	"penstock/pkg/attachment"
 	"penstock/pkg/link"
 	"penstock/pkg/master"
 	"penstock/pkg/model"
@@ -45,7 +44,7 @@ func (n *Node) newOffice(term context.Context) (*office, error) {
 	}
 	o := &office{stage: s, term: term, handovers: make(chan uint64, 1)}
 	o.master = &master.Master{
-		Cluster: n.cluster, Attachments: &attachment.Store{DB: n.state, Tree: n.cluster.Tree}, Surveyor: n.surveyor, Now: n.Now, Log: n.Log,
+		Cluster: n.cluster, Attachments: n.attachments, Surveyor: n.surveyor, Now: n.Now, Log: n.Log,
 		HandOverTo: func(member uint64) {
 			select {
 			case o.handovers <- member:

@@ -182,6 +182,7 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		"PublisherService/Schema":   {&api.SchemaRequest{Path: line + "/Out"}, viewers},
 
 		"ModelService/List":            {&api.ListRequest{Path: line}, viewers},
+		"ModelService/ListChanges":     {&api.LogRequest{Path: line}, viewers},
 		"ModelService/Change":          {&api.ChangeRequest{Edits: []*api.Edit{{Operation: api.Operation_OPERATION_SET, Path: line}}}, editors},
 		"ModelService/CreateJoinToken": {&api.CreateJoinTokenRequest{Path: line}, "root"},
 		"ModelService/AddUser":         {&api.AddUserRequest{Name: "managed", Role: "viewer", Under: line}, editors},
@@ -192,6 +193,7 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		"AttachmentService/Delete":     {attachment, editors},
 		"AttachmentService/Get":        {attachment, viewers},
 		"AttachmentService/List":       {attachment, viewers},
+		"ClusterService/Backup":        {none, "root"},
 		"ClusterService/HandOver":      {none, "root"},
 		"ClusterService/RemoveNode":    {none, "root"},
 
@@ -202,16 +204,21 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		"MasterService/Register":     {&nodev1.RegisterRequest{Items: []*nodev1.NewItem{{Id: s.idOf(line) + 1<<16, Path: "flow"}}}, "own"},
 		"MasterService/SetCustom":    {&nodev1.SetCustomRequest{Path: line, Patch: `{"custom": {"string": "a"}}`}, "own"},
 		"MasterService/RecoverAdmin": {none, ""},
-		"PeerService/AwaitModel":     {none, nodes},
-		"PeerService/Identify":       {none, nodes},
-		"PeerService/Inspect":        {none, nodes},
-		"PeerService/Lookup":         {none, nodes},
-		"PeerService/ListShelf":      {&nodev1.ListShelfRequest{Store: storeID}, "own"},
-		"PeerService/ClearShelf":     {&nodev1.ClearShelfRequest{Store: storeID}, "own"},
-		"SourceService/Pending":      {&nodev1.PendingRequest{Store: publisherID}, "own"},
-		"SourceService/Release":      {&nodev1.ReleaseRequest{Store: publisherID}, "own"},
-		"SourceService/Current":      {&nodev1.CurrentRequest{Items: &nodev1.CurrentRequest_Store{Store: publisherID}}, "own"},
-		"SourceService/Watch":        {&nodev1.WatchRequest{Store: publisherID, Path: line + "/flow"}, "own"},
+
+		"ContentService/Keep":         {none, ""},
+		"ContentService/Fetch":        {none, ""},
+		"ContentService/CountMissing": {none, ""},
+
+		"PeerService/AwaitModel": {none, nodes},
+		"PeerService/Identify":   {none, nodes},
+		"PeerService/Inspect":    {none, nodes},
+		"PeerService/Lookup":     {none, nodes},
+		"PeerService/ListShelf":  {&nodev1.ListShelfRequest{Store: storeID}, "own"},
+		"PeerService/ClearShelf": {&nodev1.ClearShelfRequest{Store: storeID}, "own"},
+		"SourceService/Pending":  {&nodev1.PendingRequest{Store: publisherID}, "own"},
+		"SourceService/Release":  {&nodev1.ReleaseRequest{Store: publisherID}, "own"},
+		"SourceService/Current":  {&nodev1.CurrentRequest{Items: &nodev1.CurrentRequest_Store{Store: publisherID}}, "own"},
+		"SourceService/Watch":    {&nodev1.WatchRequest{Store: publisherID, Path: line + "/flow"}, "own"},
 	}
 
 	officeAddress, office := s.office()

@@ -90,6 +90,8 @@ func watch(ctx context.Context, look func()) error {
 func (n *Node) register(ctx context.Context) error {
 	n.withMaster(ctx, "cannot tell the master of new items", func(master nodev1.MasterServiceClient) error {
 		for {
+			// Taken first, since the ingest has each model before the node does.
+			listed := n.model.Tree().ByID(n.id).Node.NextItem
 			items := n.ingest.Unlisted(registerSize)
 			if len(items) == 0 {
 				select {
@@ -103,7 +105,7 @@ func (n *Node) register(ctx context.Context) error {
 			if err := n.ingest.Sync(ctx); err != nil {
 				return err
 			}
-			answer, err := master.Register(ctx, &nodev1.RegisterRequest{Items: items})
+			answer, err := master.Register(ctx, &nodev1.RegisterRequest{Items: items, Listed: listed})
 			if err == nil {
 				_, err = n.applied.Await(ctx, answer.Version)
 			}

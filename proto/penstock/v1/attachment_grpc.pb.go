@@ -32,7 +32,7 @@ const (
 // AttachmentService keeps files with objects. Any node serves it, by way of the
 // master. An object takes up to 100 attachments of up to 8 MiB each.
 type AttachmentServiceClient interface {
-	// Put stores an attachment, in place of any of that name, and answers once it is synced.
+	// Put stores an attachment, in place of any of that name, and answers once most of the master's nodes have synced it.
 	Put(ctx context.Context, in *AttachmentRequest, opts ...grpc.CallOption) (*Attachment, error)
 	// Get gives an attachment with its content.
 	Get(ctx context.Context, in *AttachmentRequest, opts ...grpc.CallOption) (*Attachment, error)
@@ -97,7 +97,7 @@ func (c *attachmentServiceClient) List(ctx context.Context, in *AttachmentReques
 // AttachmentService keeps files with objects. Any node serves it, by way of the
 // master. An object takes up to 100 attachments of up to 8 MiB each.
 type AttachmentServiceServer interface {
-	// Put stores an attachment, in place of any of that name, and answers once it is synced.
+	// Put stores an attachment, in place of any of that name, and answers once most of the master's nodes have synced it.
 	Put(context.Context, *AttachmentRequest) (*Attachment, error)
 	// Get gives an attachment with its content.
 	Get(context.Context, *AttachmentRequest) (*Attachment, error)

@@ -21,6 +21,87 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type BackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_penstock_v1_cluster_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_cluster_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_cluster_proto_rawDescGZIP(), []int{0}
+}
+
+type BackupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The file's next bytes.
+	Content       []byte `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupResponse) Reset() {
+	*x = BackupResponse{}
+	mi := &file_penstock_v1_cluster_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupResponse) ProtoMessage() {}
+
+func (x *BackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_cluster_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
+func (*BackupResponse) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_cluster_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *BackupResponse) GetContent() []byte {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
 type RemoveNodeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -32,7 +113,7 @@ type RemoveNodeRequest struct {
 
 func (x *RemoveNodeRequest) Reset() {
 	*x = RemoveNodeRequest{}
-	mi := &file_penstock_v1_cluster_proto_msgTypes[0]
+	mi := &file_penstock_v1_cluster_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -44,7 +125,7 @@ func (x *RemoveNodeRequest) String() string {
 func (*RemoveNodeRequest) ProtoMessage() {}
 
 func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_cluster_proto_msgTypes[0]
+	mi := &file_penstock_v1_cluster_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -57,7 +138,7 @@ func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_cluster_proto_rawDescGZIP(), []int{0}
+	return file_penstock_v1_cluster_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *RemoveNodeRequest) GetNode() string {
@@ -83,7 +164,7 @@ type RemoveNodeResponse struct {
 
 func (x *RemoveNodeResponse) Reset() {
 	*x = RemoveNodeResponse{}
-	mi := &file_penstock_v1_cluster_proto_msgTypes[1]
+	mi := &file_penstock_v1_cluster_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -95,7 +176,7 @@ func (x *RemoveNodeResponse) String() string {
 func (*RemoveNodeResponse) ProtoMessage() {}
 
 func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_cluster_proto_msgTypes[1]
+	mi := &file_penstock_v1_cluster_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -108,7 +189,7 @@ func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_cluster_proto_rawDescGZIP(), []int{1}
+	return file_penstock_v1_cluster_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RemoveNodeResponse) GetNotes() []string {
@@ -128,7 +209,7 @@ type HandOverRequest struct {
 
 func (x *HandOverRequest) Reset() {
 	*x = HandOverRequest{}
-	mi := &file_penstock_v1_cluster_proto_msgTypes[2]
+	mi := &file_penstock_v1_cluster_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -140,7 +221,7 @@ func (x *HandOverRequest) String() string {
 func (*HandOverRequest) ProtoMessage() {}
 
 func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_cluster_proto_msgTypes[2]
+	mi := &file_penstock_v1_cluster_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -153,7 +234,7 @@ func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverRequest.ProtoReflect.Descriptor instead.
 func (*HandOverRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_cluster_proto_rawDescGZIP(), []int{2}
+	return file_penstock_v1_cluster_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *HandOverRequest) GetNode() string {
@@ -173,7 +254,7 @@ type HandOverResponse struct {
 
 func (x *HandOverResponse) Reset() {
 	*x = HandOverResponse{}
-	mi := &file_penstock_v1_cluster_proto_msgTypes[3]
+	mi := &file_penstock_v1_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -185,7 +266,7 @@ func (x *HandOverResponse) String() string {
 func (*HandOverResponse) ProtoMessage() {}
 
 func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_cluster_proto_msgTypes[3]
+	mi := &file_penstock_v1_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -198,7 +279,7 @@ func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverResponse.ProtoReflect.Descriptor instead.
 func (*HandOverResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_cluster_proto_rawDescGZIP(), []int{3}
+	return file_penstock_v1_cluster_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *HandOverResponse) GetNumber() uint32 {
@@ -212,7 +293,10 @@ var File_penstock_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_penstock_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x19penstock/v1/cluster.proto\x12\vpenstock.v1\"=\n" +
+	"\x19penstock/v1/cluster.proto\x12\vpenstock.v1\"\x0f\n" +
+	"\rBackupRequest\"*\n" +
+	"\x0eBackupResponse\x12\x18\n" +
+	"\acontent\x18\x01 \x01(\fR\acontent\"=\n" +
 	"\x11RemoveNodeRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\"*\n" +
@@ -221,11 +305,12 @@ const file_penstock_v1_cluster_proto_rawDesc = "" +
 	"\x0fHandOverRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\"*\n" +
 	"\x10HandOverResponse\x12\x16\n" +
-	"\x06number\x18\x01 \x01(\rR\x06number2\xa8\x01\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number2\xed\x01\n" +
 	"\x0eClusterService\x12M\n" +
 	"\n" +
 	"RemoveNode\x12\x1e.penstock.v1.RemoveNodeRequest\x1a\x1f.penstock.v1.RemoveNodeResponse\x12G\n" +
-	"\bHandOver\x12\x1c.penstock.v1.HandOverRequest\x1a\x1d.penstock.v1.HandOverResponseB'Z%penstock/proto/penstock/v1;penstockv1b\x06proto3"
+	"\bHandOver\x12\x1c.penstock.v1.HandOverRequest\x1a\x1d.penstock.v1.HandOverResponse\x12C\n" +
+	"\x06Backup\x12\x1a.penstock.v1.BackupRequest\x1a\x1b.penstock.v1.BackupResponse0\x01B'Z%penstock/proto/penstock/v1;penstockv1b\x06proto3"
 
 var (
 	file_penstock_v1_cluster_proto_rawDescOnce sync.Once
@@ -239,20 +324,24 @@ func file_penstock_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_penstock_v1_cluster_proto_rawDescData
 }
 
-var file_penstock_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_penstock_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_penstock_v1_cluster_proto_goTypes = []any{
-	(*RemoveNodeRequest)(nil),  // 0: penstock.v1.RemoveNodeRequest
-	(*RemoveNodeResponse)(nil), // 1: penstock.v1.RemoveNodeResponse
-	(*HandOverRequest)(nil),    // 2: penstock.v1.HandOverRequest
-	(*HandOverResponse)(nil),   // 3: penstock.v1.HandOverResponse
+	(*BackupRequest)(nil),      // 0: penstock.v1.BackupRequest
+	(*BackupResponse)(nil),     // 1: penstock.v1.BackupResponse
+	(*RemoveNodeRequest)(nil),  // 2: penstock.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil), // 3: penstock.v1.RemoveNodeResponse
+	(*HandOverRequest)(nil),    // 4: penstock.v1.HandOverRequest
+	(*HandOverResponse)(nil),   // 5: penstock.v1.HandOverResponse
 }
 var file_penstock_v1_cluster_proto_depIdxs = []int32{
-	0, // 0: penstock.v1.ClusterService.RemoveNode:input_type -> penstock.v1.RemoveNodeRequest
-	2, // 1: penstock.v1.ClusterService.HandOver:input_type -> penstock.v1.HandOverRequest
-	1, // 2: penstock.v1.ClusterService.RemoveNode:output_type -> penstock.v1.RemoveNodeResponse
-	3, // 3: penstock.v1.ClusterService.HandOver:output_type -> penstock.v1.HandOverResponse
-	2, // [2:4] is the sub-list for method output_type
-	0, // [0:2] is the sub-list for method input_type
+	2, // 0: penstock.v1.ClusterService.RemoveNode:input_type -> penstock.v1.RemoveNodeRequest
+	4, // 1: penstock.v1.ClusterService.HandOver:input_type -> penstock.v1.HandOverRequest
+	0, // 2: penstock.v1.ClusterService.Backup:input_type -> penstock.v1.BackupRequest
+	3, // 3: penstock.v1.ClusterService.RemoveNode:output_type -> penstock.v1.RemoveNodeResponse
+	5, // 4: penstock.v1.ClusterService.HandOver:output_type -> penstock.v1.HandOverResponse
+	1, // 5: penstock.v1.ClusterService.Backup:output_type -> penstock.v1.BackupResponse
+	3, // [3:6] is the sub-list for method output_type
+	0, // [0:3] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -269,7 +358,7 @@ func file_penstock_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_v1_cluster_proto_rawDesc), len(file_penstock_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

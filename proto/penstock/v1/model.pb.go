@@ -100,8 +100,13 @@ type Edit struct {
 	Force bool `protobuf:"varint,6,opt,name=force,proto3" json:"force,omitempty"`
 	// Where the edit was written, for error messages: the file, and the line of
 	// each dotted property name, with "" for the object itself.
-	File          string            `protobuf:"bytes,7,opt,name=file,proto3" json:"file,omitempty"`
-	Lines         map[string]uint32 `protobuf:"bytes,8,rep,name=lines,proto3" json:"lines,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	File  string            `protobuf:"bytes,7,opt,name=file,proto3" json:"file,omitempty"`
+	Lines map[string]uint32 `protobuf:"bytes,8,rep,name=lines,proto3" json:"lines,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The object's revision when it was read. The change fails with ABORTED if the edit would
+	// overwrite what another has changed since. A revision of another system counts as none.
+	Revision string `protobuf:"bytes,9,opt,name=revision,proto3" json:"revision,omitempty"`
+	// For a new store or component: the id that it had before the master was restored.
+	Id            uint64 `protobuf:"varint,10,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -192,10 +197,31 @@ func (x *Edit) GetLines() map[string]uint32 {
 	return nil
 }
 
+func (x *Edit) GetRevision() string {
+	if x != nil {
+		return x.Revision
+	}
+	return ""
+}
+
+func (x *Edit) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
 type ChangeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Edits         []*Edit                `protobuf:"bytes,1,rep,name=edits,proto3" json:"edits,omitempty"`
-	DryRun        bool                   `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Edits  []*Edit                `protobuf:"bytes,1,rep,name=edits,proto3" json:"edits,omitempty"`
+	DryRun bool                   `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// Let edits with a stale revision pass.
+	Overwrite bool `protobuf:"varint,3,opt,name=overwrite,proto3" json:"overwrite,omitempty"`
+	// Names for where the edits are kept, such as HOST:PATH. What the same user
+	// has applied from there before does not make a revision stale.
+	Files []string `protobuf:"bytes,4,rep,name=files,proto3" json:"files,omitempty"`
+	// In place of edits: the id of a change to undo.
+	Undo          uint64 `protobuf:"varint,5,opt,name=undo,proto3" json:"undo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -244,14 +270,38 @@ func (x *ChangeRequest) GetDryRun() bool {
 	return false
 }
 
+func (x *ChangeRequest) GetOverwrite() bool {
+	if x != nil {
+		return x.Overwrite
+	}
+	return false
+}
+
+func (x *ChangeRequest) GetFiles() []string {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *ChangeRequest) GetUndo() uint64 {
+	if x != nil {
+		return x.Undo
+	}
+	return 0
+}
+
 type Difference struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "created", "changed", "moved", "removing" or "removed".
-	Action        string                `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
-	Path          string                `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	Kind          string                `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
-	OldPath       string                `protobuf:"bytes,4,opt,name=old_path,json=oldPath,proto3" json:"old_path,omitempty"`
-	Properties    []*PropertyDifference `protobuf:"bytes,5,rep,name=properties,proto3" json:"properties,omitempty"`
+	// "created", "changed", "moved", "removing" or "removed". The log also has "revoked",
+	// "renewed", "invited", "replaced", "joined" and "recovered".
+	Action     string                `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
+	Path       string                `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Kind       string                `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
+	OldPath    string                `protobuf:"bytes,4,opt,name=old_path,json=oldPath,proto3" json:"old_path,omitempty"`
+	Properties []*PropertyDifference `protobuf:"bytes,5,rep,name=properties,proto3" json:"properties,omitempty"`
+	// In the log, for the kinds "User", "Attachment" and "Node": which one. A user's path is its subtree.
+	Name          string `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -319,6 +369,13 @@ func (x *Difference) GetProperties() []*PropertyDifference {
 		return x.Properties
 	}
 	return nil
+}
+
+func (x *Difference) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
 }
 
 // Values are JSON, with secrets redacted, and empty where there is none.
@@ -497,7 +554,9 @@ type Object struct {
 	// The object goes once its queued points are delivered.
 	Removing bool `protobuf:"varint,5,opt,name=removing,proto3" json:"removing,omitempty"`
 	// If set, the only subtree that scripts at and below the object may reach.
-	ConfinedTo    string `protobuf:"bytes,6,opt,name=confined_to,json=confinedTo,proto3" json:"confined_to,omitempty"`
+	ConfinedTo string `protobuf:"bytes,6,opt,name=confined_to,json=confinedTo,proto3" json:"confined_to,omitempty"`
+	// Changes whenever the object does. See Edit.
+	Revision      string `protobuf:"bytes,7,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -574,6 +633,283 @@ func (x *Object) GetConfinedTo() string {
 	return ""
 }
 
+func (x *Object) GetRevision() string {
+	if x != nil {
+		return x.Revision
+	}
+	return ""
+}
+
+type LogRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only changes at or below it; empty for all that the caller may see.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Only this change, with all its differences. Otherwise each has its first 20.
+	Id uint64 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	// Only those of this user, with one of these actions, and from or before these times.
+	User    string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	Actions []string               `protobuf:"bytes,4,rep,name=actions,proto3" json:"actions,omitempty"`
+	From    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=from,proto3" json:"from,omitempty"`
+	To      *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=to,proto3" json:"to,omitempty"`
+	// At most so many; 0 for all.
+	Limit         uint32 `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogRequest) Reset() {
+	*x = LogRequest{}
+	mi := &file_penstock_v1_model_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogRequest) ProtoMessage() {}
+
+func (x *LogRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_model_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogRequest.ProtoReflect.Descriptor instead.
+func (*LogRequest) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *LogRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *LogRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *LogRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *LogRequest) GetActions() []string {
+	if x != nil {
+		return x.Actions
+	}
+	return nil
+}
+
+func (x *LogRequest) GetFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *LogRequest) GetTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *LogRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+// A response has an entry, or differences of the entry before it.
+type LogResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entry         *LogEntry              `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	Differences   []*Difference          `protobuf:"bytes,2,rep,name=differences,proto3" json:"differences,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogResponse) Reset() {
+	*x = LogResponse{}
+	mi := &file_penstock_v1_model_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogResponse) ProtoMessage() {}
+
+func (x *LogResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_model_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogResponse.ProtoReflect.Descriptor instead.
+func (*LogResponse) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *LogResponse) GetEntry() *LogEntry {
+	if x != nil {
+		return x.Entry
+	}
+	return nil
+}
+
+func (x *LogResponse) GetDifferences() []*Difference {
+	if x != nil {
+		return x.Differences
+	}
+	return nil
+}
+
+type LogEntry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// The user, or else the component whose node or script made it. With neither, the master did.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	Node string `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
+	// As in ChangeRequest, for a caller who is not limited to a subtree.
+	Files []string `protobuf:"bytes,5,rep,name=files,proto3" json:"files,omitempty"`
+	// "edit", "undo", "removal", "user", "token", "join", "cluster", "attach", "script", "items" or "address".
+	Action string `protobuf:"bytes,6,opt,name=action,proto3" json:"action,omitempty"`
+	Undoes uint64 `protobuf:"varint,7,opt,name=undoes,proto3" json:"undoes,omitempty"`
+	// The nearest path at or above all its differences, and how many of those the caller may see.
+	Path  string `protobuf:"bytes,8,opt,name=path,proto3" json:"path,omitempty"`
+	Count uint64 `protobuf:"varint,9,opt,name=count,proto3" json:"count,omitempty"`
+	// The log does not hold all its differences, so the count may be too low.
+	Partial       bool `protobuf:"varint,10,opt,name=partial,proto3" json:"partial,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogEntry) Reset() {
+	*x = LogEntry{}
+	mi := &file_penstock_v1_model_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogEntry) ProtoMessage() {}
+
+func (x *LogEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_model_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogEntry.ProtoReflect.Descriptor instead.
+func (*LogEntry) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *LogEntry) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *LogEntry) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *LogEntry) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *LogEntry) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *LogEntry) GetFiles() []string {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *LogEntry) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *LogEntry) GetUndoes() uint64 {
+	if x != nil {
+		return x.Undoes
+	}
+	return 0
+}
+
+func (x *LogEntry) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *LogEntry) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *LogEntry) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
 type ListResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Objects       []*Object              `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
@@ -583,7 +919,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_penstock_v1_model_proto_msgTypes[7]
+	mi := &file_penstock_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -595,7 +931,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_model_proto_msgTypes[7]
+	mi := &file_penstock_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -608,7 +944,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListResponse) GetObjects() []*Object {
@@ -631,7 +967,7 @@ type CreateJoinTokenRequest struct {
 
 func (x *CreateJoinTokenRequest) Reset() {
 	*x = CreateJoinTokenRequest{}
-	mi := &file_penstock_v1_model_proto_msgTypes[8]
+	mi := &file_penstock_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -643,7 +979,7 @@ func (x *CreateJoinTokenRequest) String() string {
 func (*CreateJoinTokenRequest) ProtoMessage() {}
 
 func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_model_proto_msgTypes[8]
+	mi := &file_penstock_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -656,7 +992,7 @@ func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CreateJoinTokenRequest) GetPath() string {
@@ -695,7 +1031,7 @@ type AddUserRequest struct {
 
 func (x *AddUserRequest) Reset() {
 	*x = AddUserRequest{}
-	mi := &file_penstock_v1_model_proto_msgTypes[9]
+	mi := &file_penstock_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -707,7 +1043,7 @@ func (x *AddUserRequest) String() string {
 func (*AddUserRequest) ProtoMessage() {}
 
 func (x *AddUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_model_proto_msgTypes[9]
+	mi := &file_penstock_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -720,7 +1056,7 @@ func (x *AddUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddUserRequest.ProtoReflect.Descriptor instead.
 func (*AddUserRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AddUserRequest) GetName() string {
@@ -759,7 +1095,7 @@ type ListUsersRequest struct {
 
 func (x *ListUsersRequest) Reset() {
 	*x = ListUsersRequest{}
-	mi := &file_penstock_v1_model_proto_msgTypes[10]
+	mi := &file_penstock_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +1107,7 @@ func (x *ListUsersRequest) String() string {
 func (*ListUsersRequest) ProtoMessage() {}
 
 func (x *ListUsersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_model_proto_msgTypes[10]
+	mi := &file_penstock_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +1120,7 @@ func (x *ListUsersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListUsersRequest.ProtoReflect.Descriptor instead.
 func (*ListUsersRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 type ListUsersResponse struct {
@@ -796,7 +1132,7 @@ type ListUsersResponse struct {
 
 func (x *ListUsersResponse) Reset() {
 	*x = ListUsersResponse{}
-	mi := &file_penstock_v1_model_proto_msgTypes[11]
+	mi := &file_penstock_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +1144,7 @@ func (x *ListUsersResponse) String() string {
 func (*ListUsersResponse) ProtoMessage() {}
 
 func (x *ListUsersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_model_proto_msgTypes[11]
+	mi := &file_penstock_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -821,7 +1157,7 @@ func (x *ListUsersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListUsersResponse.ProtoReflect.Descriptor instead.
 func (*ListUsersResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListUsersResponse) GetUsers() []*User {
@@ -845,7 +1181,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_penstock_v1_model_proto_msgTypes[12]
+	mi := &file_penstock_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +1193,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_model_proto_msgTypes[12]
+	mi := &file_penstock_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +1206,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *User) GetName() string {
@@ -920,7 +1256,7 @@ type RenewUserRequest struct {
 
 func (x *RenewUserRequest) Reset() {
 	*x = RenewUserRequest{}
-	mi := &file_penstock_v1_model_proto_msgTypes[13]
+	mi := &file_penstock_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1268,7 @@ func (x *RenewUserRequest) String() string {
 func (*RenewUserRequest) ProtoMessage() {}
 
 func (x *RenewUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_model_proto_msgTypes[13]
+	mi := &file_penstock_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1281,7 @@ func (x *RenewUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewUserRequest.ProtoReflect.Descriptor instead.
 func (*RenewUserRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RenewUserRequest) GetName() string {
@@ -980,7 +1316,7 @@ type RevokeUserRequest struct {
 
 func (x *RevokeUserRequest) Reset() {
 	*x = RevokeUserRequest{}
-	mi := &file_penstock_v1_model_proto_msgTypes[14]
+	mi := &file_penstock_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1328,7 @@ func (x *RevokeUserRequest) String() string {
 func (*RevokeUserRequest) ProtoMessage() {}
 
 func (x *RevokeUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_model_proto_msgTypes[14]
+	mi := &file_penstock_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1341,7 @@ func (x *RevokeUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeUserRequest.ProtoReflect.Descriptor instead.
 func (*RevokeUserRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RevokeUserRequest) GetName() string {
@@ -1032,7 +1368,7 @@ type RevokeUserResponse struct {
 
 func (x *RevokeUserResponse) Reset() {
 	*x = RevokeUserResponse{}
-	mi := &file_penstock_v1_model_proto_msgTypes[15]
+	mi := &file_penstock_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1044,7 +1380,7 @@ func (x *RevokeUserResponse) String() string {
 func (*RevokeUserResponse) ProtoMessage() {}
 
 func (x *RevokeUserResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_model_proto_msgTypes[15]
+	mi := &file_penstock_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1057,7 +1393,7 @@ func (x *RevokeUserResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeUserResponse.ProtoReflect.Descriptor instead.
 func (*RevokeUserResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RevokeUserResponse) GetNotes() []string {
@@ -1078,7 +1414,7 @@ type TokenResponse struct {
 
 func (x *TokenResponse) Reset() {
 	*x = TokenResponse{}
-	mi := &file_penstock_v1_model_proto_msgTypes[16]
+	mi := &file_penstock_v1_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1426,7 @@ func (x *TokenResponse) String() string {
 func (*TokenResponse) ProtoMessage() {}
 
 func (x *TokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_model_proto_msgTypes[16]
+	mi := &file_penstock_v1_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1439,7 @@ func (x *TokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenResponse.ProtoReflect.Descriptor instead.
 func (*TokenResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_penstock_v1_model_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *TokenResponse) GetToken() string {
@@ -1124,7 +1460,7 @@ var File_penstock_v1_model_proto protoreflect.FileDescriptor
 
 const file_penstock_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x17penstock/v1/model.proto\x12\vpenstock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x02\n" +
+	"\x17penstock/v1/model.proto\x12\vpenstock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x02\n" +
 	"\x04Edit\x124\n" +
 	"\toperation\x18\x01 \x01(\x0e2\x16.penstock.v1.OperationR\toperation\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -1135,14 +1471,20 @@ const file_penstock_v1_model_proto_rawDesc = "" +
 	"\bnew_path\x18\x05 \x01(\tR\anewPath\x12\x14\n" +
 	"\x05force\x18\x06 \x01(\bR\x05force\x12\x12\n" +
 	"\x04file\x18\a \x01(\tR\x04file\x122\n" +
-	"\x05lines\x18\b \x03(\v2\x1c.penstock.v1.Edit.LinesEntryR\x05lines\x1a8\n" +
+	"\x05lines\x18\b \x03(\v2\x1c.penstock.v1.Edit.LinesEntryR\x05lines\x12\x1a\n" +
+	"\brevision\x18\t \x01(\tR\brevision\x12\x0e\n" +
+	"\x02id\x18\n" +
+	" \x01(\x04R\x02id\x1a8\n" +
 	"\n" +
 	"LinesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"Q\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x99\x01\n" +
 	"\rChangeRequest\x12'\n" +
 	"\x05edits\x18\x01 \x03(\v2\x11.penstock.v1.EditR\x05edits\x12\x17\n" +
-	"\adry_run\x18\x02 \x01(\bR\x06dryRun\"\xa8\x01\n" +
+	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x1c\n" +
+	"\toverwrite\x18\x03 \x01(\bR\toverwrite\x12\x14\n" +
+	"\x05files\x18\x04 \x03(\tR\x05files\x12\x12\n" +
+	"\x04undo\x18\x05 \x01(\x04R\x04undo\"\xbc\x01\n" +
 	"\n" +
 	"Difference\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\tR\x06action\x12\x12\n" +
@@ -1151,7 +1493,8 @@ const file_penstock_v1_model_proto_rawDesc = "" +
 	"\bold_path\x18\x04 \x01(\tR\aoldPath\x12?\n" +
 	"\n" +
 	"properties\x18\x05 \x03(\v2\x1f.penstock.v1.PropertyDifferenceR\n" +
-	"properties\"L\n" +
+	"properties\x12\x12\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\"L\n" +
 	"\x12PropertyDifference\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03old\x18\x02 \x01(\tR\x03old\x12\x10\n" +
@@ -1161,7 +1504,7 @@ const file_penstock_v1_model_proto_rawDesc = "" +
 	"\x05notes\x18\x02 \x03(\tR\x05notes\"?\n" +
 	"\vListRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1c\n" +
-	"\trecursive\x18\x02 \x01(\bR\trecursive\"\x9d\x01\n" +
+	"\trecursive\x18\x02 \x01(\bR\trecursive\"\xb9\x01\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -1171,7 +1514,32 @@ const file_penstock_v1_model_proto_rawDesc = "" +
 	"properties\x12\x1a\n" +
 	"\bremoving\x18\x05 \x01(\bR\bremoving\x12\x1f\n" +
 	"\vconfined_to\x18\x06 \x01(\tR\n" +
-	"confinedTo\"=\n" +
+	"confinedTo\x12\x1a\n" +
+	"\brevision\x18\a \x01(\tR\brevision\"\xd0\x01\n" +
+	"\n" +
+	"LogRequest\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12\x18\n" +
+	"\aactions\x18\x04 \x03(\tR\aactions\x12.\n" +
+	"\x04from\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04from\x12*\n" +
+	"\x02to\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x02to\x12\x14\n" +
+	"\x05limit\x18\a \x01(\rR\x05limit\"u\n" +
+	"\vLogResponse\x12+\n" +
+	"\x05entry\x18\x01 \x01(\v2\x15.penstock.v1.LogEntryR\x05entry\x129\n" +
+	"\vdifferences\x18\x02 \x03(\v2\x17.penstock.v1.DifferenceR\vdifferences\"\xfc\x01\n" +
+	"\bLogEntry\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12\x12\n" +
+	"\x04node\x18\x04 \x01(\tR\x04node\x12\x14\n" +
+	"\x05files\x18\x05 \x03(\tR\x05files\x12\x16\n" +
+	"\x06action\x18\x06 \x01(\tR\x06action\x12\x16\n" +
+	"\x06undoes\x18\a \x01(\x04R\x06undoes\x12\x12\n" +
+	"\x04path\x18\b \x01(\tR\x04path\x12\x14\n" +
+	"\x05count\x18\t \x01(\x04R\x05count\x12\x18\n" +
+	"\apartial\x18\n" +
+	" \x01(\bR\apartial\"=\n" +
 	"\fListResponse\x12-\n" +
 	"\aobjects\x18\x01 \x03(\v2\x13.penstock.v1.ObjectR\aobjects\"|\n" +
 	"\x16CreateJoinTokenRequest\x12\x12\n" +
@@ -1211,10 +1579,11 @@ const file_penstock_v1_model_proto_rawDesc = "" +
 	"\rOPERATION_SET\x10\x03\x12\x12\n" +
 	"\x0eOPERATION_MOVE\x10\x04\x12\x14\n" +
 	"\x10OPERATION_REMOVE\x10\x05\x12\x13\n" +
-	"\x0fOPERATION_TRUST\x10\x062\x8f\x04\n" +
+	"\x0fOPERATION_TRUST\x10\x062\xd3\x04\n" +
 	"\fModelService\x12E\n" +
 	"\x06Change\x12\x1a.penstock.v1.ChangeRequest\x1a\x1b.penstock.v1.ChangeResponse(\x010\x01\x12=\n" +
-	"\x04List\x12\x18.penstock.v1.ListRequest\x1a\x19.penstock.v1.ListResponse0\x01\x12R\n" +
+	"\x04List\x12\x18.penstock.v1.ListRequest\x1a\x19.penstock.v1.ListResponse0\x01\x12B\n" +
+	"\vListChanges\x12\x17.penstock.v1.LogRequest\x1a\x18.penstock.v1.LogResponse0\x01\x12R\n" +
 	"\x0fCreateJoinToken\x12#.penstock.v1.CreateJoinTokenRequest\x1a\x1a.penstock.v1.TokenResponse\x12B\n" +
 	"\aAddUser\x12\x1b.penstock.v1.AddUserRequest\x1a\x1a.penstock.v1.TokenResponse\x12J\n" +
 	"\tListUsers\x12\x1d.penstock.v1.ListUsersRequest\x1a\x1e.penstock.v1.ListUsersResponse\x12F\n" +
@@ -1235,7 +1604,7 @@ func file_penstock_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_penstock_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_penstock_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_penstock_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_penstock_v1_model_proto_goTypes = []any{
 	(Operation)(0),                 // 0: penstock.v1.Operation
 	(*Edit)(nil),                   // 1: penstock.v1.Edit
@@ -1245,50 +1614,60 @@ var file_penstock_v1_model_proto_goTypes = []any{
 	(*ChangeResponse)(nil),         // 5: penstock.v1.ChangeResponse
 	(*ListRequest)(nil),            // 6: penstock.v1.ListRequest
 	(*Object)(nil),                 // 7: penstock.v1.Object
-	(*ListResponse)(nil),           // 8: penstock.v1.ListResponse
-	(*CreateJoinTokenRequest)(nil), // 9: penstock.v1.CreateJoinTokenRequest
-	(*AddUserRequest)(nil),         // 10: penstock.v1.AddUserRequest
-	(*ListUsersRequest)(nil),       // 11: penstock.v1.ListUsersRequest
-	(*ListUsersResponse)(nil),      // 12: penstock.v1.ListUsersResponse
-	(*User)(nil),                   // 13: penstock.v1.User
-	(*RenewUserRequest)(nil),       // 14: penstock.v1.RenewUserRequest
-	(*RevokeUserRequest)(nil),      // 15: penstock.v1.RevokeUserRequest
-	(*RevokeUserResponse)(nil),     // 16: penstock.v1.RevokeUserResponse
-	(*TokenResponse)(nil),          // 17: penstock.v1.TokenResponse
-	nil,                            // 18: penstock.v1.Edit.LinesEntry
-	(*timestamppb.Timestamp)(nil),  // 19: google.protobuf.Timestamp
+	(*LogRequest)(nil),             // 8: penstock.v1.LogRequest
+	(*LogResponse)(nil),            // 9: penstock.v1.LogResponse
+	(*LogEntry)(nil),               // 10: penstock.v1.LogEntry
+	(*ListResponse)(nil),           // 11: penstock.v1.ListResponse
+	(*CreateJoinTokenRequest)(nil), // 12: penstock.v1.CreateJoinTokenRequest
+	(*AddUserRequest)(nil),         // 13: penstock.v1.AddUserRequest
+	(*ListUsersRequest)(nil),       // 14: penstock.v1.ListUsersRequest
+	(*ListUsersResponse)(nil),      // 15: penstock.v1.ListUsersResponse
+	(*User)(nil),                   // 16: penstock.v1.User
+	(*RenewUserRequest)(nil),       // 17: penstock.v1.RenewUserRequest
+	(*RevokeUserRequest)(nil),      // 18: penstock.v1.RevokeUserRequest
+	(*RevokeUserResponse)(nil),     // 19: penstock.v1.RevokeUserResponse
+	(*TokenResponse)(nil),          // 20: penstock.v1.TokenResponse
+	nil,                            // 21: penstock.v1.Edit.LinesEntry
+	(*timestamppb.Timestamp)(nil),  // 22: google.protobuf.Timestamp
 }
 var file_penstock_v1_model_proto_depIdxs = []int32{
 	0,  // 0: penstock.v1.Edit.operation:type_name -> penstock.v1.Operation
-	18, // 1: penstock.v1.Edit.lines:type_name -> penstock.v1.Edit.LinesEntry
+	21, // 1: penstock.v1.Edit.lines:type_name -> penstock.v1.Edit.LinesEntry
 	1,  // 2: penstock.v1.ChangeRequest.edits:type_name -> penstock.v1.Edit
 	4,  // 3: penstock.v1.Difference.properties:type_name -> penstock.v1.PropertyDifference
 	3,  // 4: penstock.v1.ChangeResponse.differences:type_name -> penstock.v1.Difference
-	7,  // 5: penstock.v1.ListResponse.objects:type_name -> penstock.v1.Object
-	19, // 6: penstock.v1.CreateJoinTokenRequest.expires:type_name -> google.protobuf.Timestamp
-	19, // 7: penstock.v1.AddUserRequest.expires:type_name -> google.protobuf.Timestamp
-	13, // 8: penstock.v1.ListUsersResponse.users:type_name -> penstock.v1.User
-	19, // 9: penstock.v1.User.expires:type_name -> google.protobuf.Timestamp
-	19, // 10: penstock.v1.RenewUserRequest.expires:type_name -> google.protobuf.Timestamp
-	2,  // 11: penstock.v1.ModelService.Change:input_type -> penstock.v1.ChangeRequest
-	6,  // 12: penstock.v1.ModelService.List:input_type -> penstock.v1.ListRequest
-	9,  // 13: penstock.v1.ModelService.CreateJoinToken:input_type -> penstock.v1.CreateJoinTokenRequest
-	10, // 14: penstock.v1.ModelService.AddUser:input_type -> penstock.v1.AddUserRequest
-	11, // 15: penstock.v1.ModelService.ListUsers:input_type -> penstock.v1.ListUsersRequest
-	14, // 16: penstock.v1.ModelService.RenewUser:input_type -> penstock.v1.RenewUserRequest
-	15, // 17: penstock.v1.ModelService.RevokeUser:input_type -> penstock.v1.RevokeUserRequest
-	5,  // 18: penstock.v1.ModelService.Change:output_type -> penstock.v1.ChangeResponse
-	8,  // 19: penstock.v1.ModelService.List:output_type -> penstock.v1.ListResponse
-	17, // 20: penstock.v1.ModelService.CreateJoinToken:output_type -> penstock.v1.TokenResponse
-	17, // 21: penstock.v1.ModelService.AddUser:output_type -> penstock.v1.TokenResponse
-	12, // 22: penstock.v1.ModelService.ListUsers:output_type -> penstock.v1.ListUsersResponse
-	17, // 23: penstock.v1.ModelService.RenewUser:output_type -> penstock.v1.TokenResponse
-	16, // 24: penstock.v1.ModelService.RevokeUser:output_type -> penstock.v1.RevokeUserResponse
-	18, // [18:25] is the sub-list for method output_type
-	11, // [11:18] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	22, // 5: penstock.v1.LogRequest.from:type_name -> google.protobuf.Timestamp
+	22, // 6: penstock.v1.LogRequest.to:type_name -> google.protobuf.Timestamp
+	10, // 7: penstock.v1.LogResponse.entry:type_name -> penstock.v1.LogEntry
+	3,  // 8: penstock.v1.LogResponse.differences:type_name -> penstock.v1.Difference
+	22, // 9: penstock.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
+	7,  // 10: penstock.v1.ListResponse.objects:type_name -> penstock.v1.Object
+	22, // 11: penstock.v1.CreateJoinTokenRequest.expires:type_name -> google.protobuf.Timestamp
+	22, // 12: penstock.v1.AddUserRequest.expires:type_name -> google.protobuf.Timestamp
+	16, // 13: penstock.v1.ListUsersResponse.users:type_name -> penstock.v1.User
+	22, // 14: penstock.v1.User.expires:type_name -> google.protobuf.Timestamp
+	22, // 15: penstock.v1.RenewUserRequest.expires:type_name -> google.protobuf.Timestamp
+	2,  // 16: penstock.v1.ModelService.Change:input_type -> penstock.v1.ChangeRequest
+	6,  // 17: penstock.v1.ModelService.List:input_type -> penstock.v1.ListRequest
+	8,  // 18: penstock.v1.ModelService.ListChanges:input_type -> penstock.v1.LogRequest
+	12, // 19: penstock.v1.ModelService.CreateJoinToken:input_type -> penstock.v1.CreateJoinTokenRequest
+	13, // 20: penstock.v1.ModelService.AddUser:input_type -> penstock.v1.AddUserRequest
+	14, // 21: penstock.v1.ModelService.ListUsers:input_type -> penstock.v1.ListUsersRequest
+	17, // 22: penstock.v1.ModelService.RenewUser:input_type -> penstock.v1.RenewUserRequest
+	18, // 23: penstock.v1.ModelService.RevokeUser:input_type -> penstock.v1.RevokeUserRequest
+	5,  // 24: penstock.v1.ModelService.Change:output_type -> penstock.v1.ChangeResponse
+	11, // 25: penstock.v1.ModelService.List:output_type -> penstock.v1.ListResponse
+	9,  // 26: penstock.v1.ModelService.ListChanges:output_type -> penstock.v1.LogResponse
+	20, // 27: penstock.v1.ModelService.CreateJoinToken:output_type -> penstock.v1.TokenResponse
+	20, // 28: penstock.v1.ModelService.AddUser:output_type -> penstock.v1.TokenResponse
+	15, // 29: penstock.v1.ModelService.ListUsers:output_type -> penstock.v1.ListUsersResponse
+	20, // 30: penstock.v1.ModelService.RenewUser:output_type -> penstock.v1.TokenResponse
+	19, // 31: penstock.v1.ModelService.RevokeUser:output_type -> penstock.v1.RevokeUserResponse
+	24, // [24:32] is the sub-list for method output_type
+	16, // [16:24] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_penstock_v1_model_proto_init() }
@@ -1302,7 +1681,7 @@ func file_penstock_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_v1_model_proto_rawDesc), len(file_penstock_v1_model_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

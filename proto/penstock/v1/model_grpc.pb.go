@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	ModelService_Change_FullMethodName          = "/penstock.v1.ModelService/Change"
 	ModelService_List_FullMethodName            = "/penstock.v1.ModelService/List"
+	ModelService_ListChanges_FullMethodName     = "/penstock.v1.ModelService/ListChanges"
 	ModelService_CreateJoinToken_FullMethodName = "/penstock.v1.ModelService/CreateJoinToken"
 	ModelService_AddUser_FullMethodName         = "/penstock.v1.ModelService/AddUser"
 	ModelService_ListUsers_FullMethodName       = "/penstock.v1.ModelService/ListUsers"
@@ -39,6 +40,8 @@ type ModelServiceClient interface {
 	Change(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ChangeRequest, ChangeResponse], error)
 	// List gives an object, then those below it, parents first. Secrets are redacted.
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListResponse], error)
+	// ListChanges gives the recorded changes that the caller may see, newest first. Secrets are redacted.
+	ListChanges(ctx context.Context, in *LogRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LogResponse], error)
 	// CreateJoinToken lets one node become the component at a path.
 	CreateJoinToken(ctx context.Context, in *CreateJoinTokenRequest, opts ...grpc.CallOption) (*TokenResponse, error)
 	// AddUser creates a user and gives its bearer token.
@@ -90,6 +93,25 @@ func (c *modelServiceClient) List(ctx context.Context, in *ListRequest, opts ...
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ModelService_ListClient = grpc.ServerStreamingClient[ListResponse]
+
+func (c *modelServiceClient) ListChanges(ctx context.Context, in *LogRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LogResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ModelService_ServiceDesc.Streams[2], ModelService_ListChanges_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[LogRequest, LogResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ModelService_ListChangesClient = grpc.ServerStreamingClient[LogResponse]
 
 func (c *modelServiceClient) CreateJoinToken(ctx context.Context, in *CreateJoinTokenRequest, opts ...grpc.CallOption) (*TokenResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -152,6 +174,8 @@ type ModelServiceServer interface {
 	Change(grpc.BidiStreamingServer[ChangeRequest, ChangeResponse]) error
 	// List gives an object, then those below it, parents first. Secrets are redacted.
 	List(*ListRequest, grpc.ServerStreamingServer[ListResponse]) error
+	// ListChanges gives the recorded changes that the caller may see, newest first. Secrets are redacted.
+	ListChanges(*LogRequest, grpc.ServerStreamingServer[LogResponse]) error
 	// CreateJoinToken lets one node become the component at a path.
 	CreateJoinToken(context.Context, *CreateJoinTokenRequest) (*TokenResponse, error)
 	// AddUser creates a user and gives its bearer token.
@@ -177,6 +201,9 @@ func (UnimplementedModelServiceServer) Change(grpc.BidiStreamingServer[ChangeReq
 }
 func (UnimplementedModelServiceServer) List(*ListRequest, grpc.ServerStreamingServer[ListResponse]) error {
 	return status.Error(codes.Unimplemented, "method List not implemented")
+}
+func (UnimplementedModelServiceServer) ListChanges(*LogRequest, grpc.ServerStreamingServer[LogResponse]) error {
+	return status.Error(codes.Unimplemented, "method ListChanges not implemented")
 }
 func (UnimplementedModelServiceServer) CreateJoinToken(context.Context, *CreateJoinTokenRequest) (*TokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateJoinToken not implemented")
@@ -231,6 +258,17 @@ func _ModelService_List_Handler(srv interface{}, stream grpc.ServerStream) error
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ModelService_ListServer = grpc.ServerStreamingServer[ListResponse]
+
+func _ModelService_ListChanges_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(LogRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ModelServiceServer).ListChanges(m, &grpc.GenericServerStream[LogRequest, LogResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ModelService_ListChangesServer = grpc.ServerStreamingServer[LogResponse]
 
 func _ModelService_CreateJoinToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateJoinTokenRequest)
@@ -360,6 +398,11 @@ var ModelService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "List",
 			Handler:       _ModelService_List_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ListChanges",
+			Handler:       _ModelService_ListChanges_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -42,7 +42,10 @@ type Command struct {
 	//	*Command_RemoveMember
 	//	*Command_Recover
 	//	*Command_ReplaceUser
-	Body isCommand_Body `protobuf_oneof:"body"`
+	//	*Command_Attach
+	//	*Command_Advance
+	Body   isCommand_Body `protobuf_oneof:"body"`
+	Author *Author        `protobuf:"bytes,16,opt,name=author,proto3" json:"author,omitempty"`
 	// In the log: the version that the command was tried on. It is void on any other.
 	Base          uint64 `protobuf:"varint,15,opt,name=base,proto3" json:"base,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -192,6 +195,31 @@ func (x *Command) GetReplaceUser() *ReplaceUser {
 	return nil
 }
 
+func (x *Command) GetAttach() *Attach {
+	if x != nil {
+		if x, ok := x.Body.(*Command_Attach); ok {
+			return x.Attach
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAdvance() *Advance {
+	if x != nil {
+		if x, ok := x.Body.(*Command_Advance); ok {
+			return x.Advance
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAuthor() *Author {
+	if x != nil {
+		return x.Author
+	}
+	return nil
+}
+
 func (x *Command) GetBase() uint64 {
 	if x != nil {
 		return x.Base
@@ -247,6 +275,14 @@ type Command_ReplaceUser struct {
 	ReplaceUser *ReplaceUser `protobuf:"bytes,12,opt,name=replace_user,json=replaceUser,proto3,oneof"`
 }
 
+type Command_Attach struct {
+	Attach *Attach `protobuf:"bytes,13,opt,name=attach,proto3,oneof"`
+}
+
+type Command_Advance struct {
+	Advance *Advance `protobuf:"bytes,14,opt,name=advance,proto3,oneof"`
+}
+
 func (*Command_Found) isCommand_Body() {}
 
 func (*Command_Change) isCommand_Body() {}
@@ -269,6 +305,196 @@ func (*Command_Recover) isCommand_Body() {}
 
 func (*Command_ReplaceUser) isCommand_Body() {}
 
+func (*Command_Attach) isCommand_Body() {}
+
+func (*Command_Advance) isCommand_Body() {}
+
+// Author is who gave a command. With neither a user nor a node, it is the master itself.
+type Author struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	User  string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// The component whose node asked, for itself or for a script.
+	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	// As in ChangeRequest.
+	Files         []string `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Author) Reset() {
+	*x = Author{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Author) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Author) ProtoMessage() {}
+
+func (x *Author) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Author.ProtoReflect.Descriptor instead.
+func (*Author) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Author) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Author) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Author) GetFiles() []string {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+// Advance takes the version past one that a component has from before a recovery.
+type Advance struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Past          uint64                 `protobuf:"varint,1,opt,name=past,proto3" json:"past,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Advance) Reset() {
+	*x = Advance{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Advance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Advance) ProtoMessage() {}
+
+func (x *Advance) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Advance.ProtoReflect.Descriptor instead.
+func (*Advance) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Advance) GetPast() uint64 {
+	if x != nil {
+		return x.Past
+	}
+	return 0
+}
+
+// Attach lists an attachment in place of any of that name. With no hash, it deletes that one.
+type Attach struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Object uint64                 `protobuf:"varint,1,opt,name=object,proto3" json:"object,omitempty"`
+	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// SHA-256 of the content, which the master's nodes keep outside the log.
+	Hash          []byte                 `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
+	Size          uint64                 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attach) Reset() {
+	*x = Attach{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attach) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attach) ProtoMessage() {}
+
+func (x *Attach) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attach.ProtoReflect.Descriptor instead.
+func (*Attach) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Attach) GetObject() uint64 {
+	if x != nil {
+		return x.Object
+	}
+	return 0
+}
+
+func (x *Attach) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Attach) GetHash() []byte {
+	if x != nil {
+		return x.Hash
+	}
+	return nil
+}
+
+func (x *Attach) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Attach) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // Found makes the first objects of a system.
 type Found struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -283,7 +509,7 @@ type Found struct {
 
 func (x *Found) Reset() {
 	*x = Found{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[1]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -295,7 +521,7 @@ func (x *Found) String() string {
 func (*Found) ProtoMessage() {}
 
 func (x *Found) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[1]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -308,7 +534,7 @@ func (x *Found) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Found.ProtoReflect.Descriptor instead.
 func (*Found) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{1}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Found) GetAuthority() *Authority {
@@ -351,7 +577,7 @@ type RemoveMember struct {
 
 func (x *RemoveMember) Reset() {
 	*x = RemoveMember{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[2]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -363,7 +589,7 @@ func (x *RemoveMember) String() string {
 func (*RemoveMember) ProtoMessage() {}
 
 func (x *RemoveMember) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[2]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -376,7 +602,7 @@ func (x *RemoveMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMember.ProtoReflect.Descriptor instead.
 func (*RemoveMember) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{2}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RemoveMember) GetId() uint64 {
@@ -406,7 +632,7 @@ type Recover struct {
 
 func (x *Recover) Reset() {
 	*x = Recover{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[3]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -418,7 +644,7 @@ func (x *Recover) String() string {
 func (*Recover) ProtoMessage() {}
 
 func (x *Recover) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[3]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -431,7 +657,7 @@ func (x *Recover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recover.ProtoReflect.Descriptor instead.
 func (*Recover) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{3}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Recover) GetMember() uint64 {
@@ -460,14 +686,18 @@ type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Edits []*v11.Edit            `protobuf:"bytes,1,rep,name=edits,proto3" json:"edits,omitempty"`
 	// The subtree of the admin who makes it; empty for all.
-	Under         string `protobuf:"bytes,2,opt,name=under,proto3" json:"under,omitempty"`
+	Under string `protobuf:"bytes,2,opt,name=under,proto3" json:"under,omitempty"`
+	// If set, the edits are those that reverse the change with this id.
+	Undo uint64 `protobuf:"varint,3,opt,name=undo,proto3" json:"undo,omitempty"`
+	// Let edits with a stale revision pass.
+	Overwrite     bool `protobuf:"varint,4,opt,name=overwrite,proto3" json:"overwrite,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[4]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -479,7 +709,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[4]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -492,7 +722,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{4}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Change) GetEdits() []*v11.Edit {
@@ -509,6 +739,20 @@ func (x *Change) GetUnder() string {
 	return ""
 }
 
+func (x *Change) GetUndo() uint64 {
+	if x != nil {
+		return x.Undo
+	}
+	return 0
+}
+
+func (x *Change) GetOverwrite() bool {
+	if x != nil {
+		return x.Overwrite
+	}
+	return false
+}
+
 // FinishRemoval removes an object that has drained, and all below it. It does
 // nothing if the object is gone or no longer being removed.
 type FinishRemoval struct {
@@ -522,7 +766,7 @@ type FinishRemoval struct {
 
 func (x *FinishRemoval) Reset() {
 	*x = FinishRemoval{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[5]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -534,7 +778,7 @@ func (x *FinishRemoval) String() string {
 func (*FinishRemoval) ProtoMessage() {}
 
 func (x *FinishRemoval) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[5]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -547,7 +791,7 @@ func (x *FinishRemoval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishRemoval.ProtoReflect.Descriptor instead.
 func (*FinishRemoval) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{5}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FinishRemoval) GetId() uint64 {
@@ -577,7 +821,7 @@ type RegisterItems struct {
 
 func (x *RegisterItems) Reset() {
 	*x = RegisterItems{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[6]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +833,7 @@ func (x *RegisterItems) String() string {
 func (*RegisterItems) ProtoMessage() {}
 
 func (x *RegisterItems) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[6]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +846,7 @@ func (x *RegisterItems) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterItems.ProtoReflect.Descriptor instead.
 func (*RegisterItems) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{6}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RegisterItems) GetComponent() uint64 {
@@ -638,7 +882,7 @@ type NewItem struct {
 
 func (x *NewItem) Reset() {
 	*x = NewItem{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[7]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -650,7 +894,7 @@ func (x *NewItem) String() string {
 func (*NewItem) ProtoMessage() {}
 
 func (x *NewItem) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[7]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -663,7 +907,7 @@ func (x *NewItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewItem.ProtoReflect.Descriptor instead.
 func (*NewItem) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NewItem) GetId() uint64 {
@@ -696,7 +940,7 @@ type IssueJoin struct {
 
 func (x *IssueJoin) Reset() {
 	*x = IssueJoin{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[8]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +952,7 @@ func (x *IssueJoin) String() string {
 func (*IssueJoin) ProtoMessage() {}
 
 func (x *IssueJoin) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[8]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +965,7 @@ func (x *IssueJoin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueJoin.ProtoReflect.Descriptor instead.
 func (*IssueJoin) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *IssueJoin) GetComponent() uint64 {
@@ -774,7 +1018,7 @@ type Join struct {
 
 func (x *Join) Reset() {
 	*x = Join{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[9]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -786,7 +1030,7 @@ func (x *Join) String() string {
 func (*Join) ProtoMessage() {}
 
 func (x *Join) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[9]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -799,7 +1043,7 @@ func (x *Join) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Join.ProtoReflect.Descriptor instead.
 func (*Join) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Join) GetComponent() uint64 {
@@ -841,7 +1085,7 @@ type Announce struct {
 
 func (x *Announce) Reset() {
 	*x = Announce{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[10]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +1097,7 @@ func (x *Announce) String() string {
 func (*Announce) ProtoMessage() {}
 
 func (x *Announce) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[10]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +1110,7 @@ func (x *Announce) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Announce.ProtoReflect.Descriptor instead.
 func (*Announce) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Announce) GetComponent() uint64 {
@@ -892,7 +1136,7 @@ type AddUser struct {
 
 func (x *AddUser) Reset() {
 	*x = AddUser{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +1148,7 @@ func (x *AddUser) String() string {
 func (*AddUser) ProtoMessage() {}
 
 func (x *AddUser) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +1161,7 @@ func (x *AddUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddUser.ProtoReflect.Descriptor instead.
 func (*AddUser) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AddUser) GetUser() *User {
@@ -941,7 +1185,7 @@ type ReplaceUser struct {
 
 func (x *ReplaceUser) Reset() {
 	*x = ReplaceUser{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1197,7 @@ func (x *ReplaceUser) String() string {
 func (*ReplaceUser) ProtoMessage() {}
 
 func (x *ReplaceUser) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1210,7 @@ func (x *ReplaceUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceUser.ProtoReflect.Descriptor instead.
 func (*ReplaceUser) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ReplaceUser) GetName() string {
@@ -1008,7 +1252,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1020,7 +1264,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1033,7 +1277,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *User) GetName() string {
@@ -1097,7 +1341,7 @@ type Authority struct {
 
 func (x *Authority) Reset() {
 	*x = Authority{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1353,7 @@ func (x *Authority) String() string {
 func (*Authority) ProtoMessage() {}
 
 func (x *Authority) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1366,7 @@ func (x *Authority) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Authority.ProtoReflect.Descriptor instead.
 func (*Authority) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Authority) GetCertificate() []byte {
@@ -1151,15 +1395,17 @@ type Delta struct {
 	// Paths at which the slice has no object any more.
 	Removed []string `protobuf:"bytes,5,rep,name=removed,proto3" json:"removed,omitempty"`
 	// In the first chunk, if it changed. The users of all chunks then replace the old ones.
-	Registry      *Registry `protobuf:"bytes,6,opt,name=registry,proto3" json:"registry,omitempty"`
-	Users         []*User   `protobuf:"bytes,7,rep,name=users,proto3" json:"users,omitempty"`
+	Registry *Registry `protobuf:"bytes,6,opt,name=registry,proto3" json:"registry,omitempty"`
+	Users    []*User   `protobuf:"bytes,7,rep,name=users,proto3" json:"users,omitempty"`
+	// In a snapshot: a piece of the encoded Books.
+	Books         []byte `protobuf:"bytes,8,opt,name=books,proto3" json:"books,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1417,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1430,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Delta) GetSince() uint64 {
@@ -1236,6 +1482,296 @@ func (x *Delta) GetUsers() []*User {
 	return nil
 }
 
+func (x *Delta) GetBooks() []byte {
+	if x != nil {
+		return x.Books
+	}
+	return nil
+}
+
+// Books is what the master keeps besides the model, and no slice holds.
+type Books struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first, within each kind of author.
+	Log           []*Record `protobuf:"bytes,1,rep,name=log,proto3" json:"log,omitempty"`
+	Attachments   []*Attach `protobuf:"bytes,2,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Books) Reset() {
+	*x = Books{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Books) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Books) ProtoMessage() {}
+
+func (x *Books) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Books.ProtoReflect.Descriptor instead.
+func (*Books) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Books) GetLog() []*Record {
+	if x != nil {
+		return x.Log
+	}
+	return nil
+}
+
+func (x *Books) GetAttachments() []*Attach {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
+}
+
+// Record is an entry of the change log.
+type Record struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Of the model that the change made.
+	Version uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	Time    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	Author  *Author                `protobuf:"bytes,4,opt,name=author,proto3" json:"author,omitempty"`
+	// As in LogEntry.
+	Action string `protobuf:"bytes,5,opt,name=action,proto3" json:"action,omitempty"`
+	Undoes uint64 `protobuf:"varint,6,opt,name=undoes,proto3" json:"undoes,omitempty"`
+	// The nearest path at or above all its differences, and how many those are.
+	Root  string `protobuf:"bytes,7,opt,name=root,proto3" json:"root,omitempty"`
+	Count uint64 `protobuf:"varint,8,opt,name=count,proto3" json:"count,omitempty"`
+	// An encoded Detail, until newer ones need the room.
+	Detail        []byte `protobuf:"bytes,9,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Record) Reset() {
+	*x = Record{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Record) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Record) ProtoMessage() {}
+
+func (x *Record) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Record.ProtoReflect.Descriptor instead.
+func (*Record) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Record) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Record) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Record) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Record) GetAuthor() *Author {
+	if x != nil {
+		return x.Author
+	}
+	return nil
+}
+
+func (x *Record) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *Record) GetUndoes() uint64 {
+	if x != nil {
+		return x.Undoes
+	}
+	return 0
+}
+
+func (x *Record) GetRoot() string {
+	if x != nil {
+		return x.Root
+	}
+	return ""
+}
+
+func (x *Record) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Record) GetDetail() []byte {
+	if x != nil {
+		return x.Detail
+	}
+	return nil
+}
+
+type Detail struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of a very large change, only the first.
+	Differences []*v11.Difference `protobuf:"bytes,1,rep,name=differences,proto3" json:"differences,omitempty"`
+	// All the objects that it wrote, with their secrets, or none if it cannot be undone.
+	Steps         []*Step `protobuf:"bytes,2,rep,name=steps,proto3" json:"steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Detail) Reset() {
+	*x = Detail{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Detail) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Detail) ProtoMessage() {}
+
+func (x *Detail) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Detail.ProtoReflect.Descriptor instead.
+func (*Detail) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Detail) GetDifferences() []*v11.Difference {
+	if x != nil {
+		return x.Differences
+	}
+	return nil
+}
+
+func (x *Detail) GetSteps() []*Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+// Step is one object on either side of a change. It is unset where it does not exist.
+type Step struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Before *Object                `protobuf:"bytes,1,opt,name=before,proto3" json:"before,omitempty"`
+	After  *Object                `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	// What its scripts could reach before, if not all.
+	Reach         string `protobuf:"bytes,3,opt,name=reach,proto3" json:"reach,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Step) Reset() {
+	*x = Step{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Step) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Step) ProtoMessage() {}
+
+func (x *Step) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Step.ProtoReflect.Descriptor instead.
+func (*Step) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Step) GetBefore() *Object {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+func (x *Step) GetAfter() *Object {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *Step) GetReach() string {
+	if x != nil {
+		return x.Reach
+	}
+	return ""
+}
+
 // Registry is what the model holds besides objects and users.
 type Registry struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1243,14 +1779,18 @@ type Registry struct {
 	// The master's allocator; only the master has it.
 	NextId uint64 `protobuf:"varint,2,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
 	// Stores removed by force, oldest first.
-	Dropped       []uint64 `protobuf:"varint,3,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
+	Dropped []uint64 `protobuf:"varint,3,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
+	// Differs after each recovery, since the versions that were lost may be used again.
+	Era uint64 `protobuf:"fixed64,4,opt,name=era,proto3" json:"era,omitempty"`
+	// The ids that each recovery passed over.
+	Gaps          []*Gap `protobuf:"bytes,5,rep,name=gaps,proto3" json:"gaps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Registry) Reset() {
 	*x = Registry{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1262,7 +1802,7 @@ func (x *Registry) String() string {
 func (*Registry) ProtoMessage() {}
 
 func (x *Registry) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1275,7 +1815,7 @@ func (x *Registry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Registry.ProtoReflect.Descriptor instead.
 func (*Registry) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Registry) GetAuthority() *Authority {
@@ -1299,6 +1839,72 @@ func (x *Registry) GetDropped() []uint64 {
 	return nil
 }
 
+func (x *Registry) GetEra() uint64 {
+	if x != nil {
+		return x.Era
+	}
+	return 0
+}
+
+func (x *Registry) GetGaps() []*Gap {
+	if x != nil {
+		return x.Gaps
+	}
+	return nil
+}
+
+type Gap struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         uint64                 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	End           uint64                 `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gap) Reset() {
+	*x = Gap{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gap) ProtoMessage() {}
+
+func (x *Gap) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gap.ProtoReflect.Descriptor instead.
+func (*Gap) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Gap) GetFirst() uint64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Gap) GetEnd() uint64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
 type Object struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Id         uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1317,7 +1923,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1329,7 +1935,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1342,7 +1948,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Object) GetId() uint64 {
@@ -1429,7 +2035,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +2047,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +2060,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Node) GetAddress() string {
@@ -1530,7 +2136,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[19]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +2148,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[19]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +2161,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{19}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Member) GetId() uint64 {
@@ -1576,7 +2182,7 @@ var File_penstock_node_v1_model_proto protoreflect.FileDescriptor
 
 const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpenstock/node/v1/model.proto\x12\x10penstock.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!penstock/journal/v1/journal.proto\x1a\x17penstock/v1/model.proto\"\xee\x05\n" +
+	"\x1cpenstock/node/v1/model.proto\x12\x10penstock.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!penstock/journal/v1/journal.proto\x1a\x17penstock/v1/model.proto\"\x8b\a\n" +
 	"\aCommand\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12/\n" +
 	"\x05found\x18\x02 \x01(\v2\x17.penstock.node.v1.FoundH\x00R\x05found\x122\n" +
@@ -1591,9 +2197,24 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\rremove_member\x18\n" +
 	" \x01(\v2\x1e.penstock.node.v1.RemoveMemberH\x00R\fremoveMember\x125\n" +
 	"\arecover\x18\v \x01(\v2\x19.penstock.node.v1.RecoverH\x00R\arecover\x12B\n" +
-	"\freplace_user\x18\f \x01(\v2\x1d.penstock.node.v1.ReplaceUserH\x00R\vreplaceUser\x12\x12\n" +
+	"\freplace_user\x18\f \x01(\v2\x1d.penstock.node.v1.ReplaceUserH\x00R\vreplaceUser\x122\n" +
+	"\x06attach\x18\r \x01(\v2\x18.penstock.node.v1.AttachH\x00R\x06attach\x125\n" +
+	"\aadvance\x18\x0e \x01(\v2\x19.penstock.node.v1.AdvanceH\x00R\aadvance\x120\n" +
+	"\x06author\x18\x10 \x01(\v2\x18.penstock.node.v1.AuthorR\x06author\x12\x12\n" +
 	"\x04base\x18\x0f \x01(\x04R\x04baseB\x06\n" +
-	"\x04body\"\x9c\x01\n" +
+	"\x04body\"F\n" +
+	"\x06Author\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\x12\x14\n" +
+	"\x05files\x18\x03 \x03(\tR\x05files\"\x1d\n" +
+	"\aAdvance\x12\x12\n" +
+	"\x04past\x18\x01 \x01(\x04R\x04past\"\x8c\x01\n" +
+	"\x06Attach\x12\x16\n" +
+	"\x06object\x18\x01 \x01(\x04R\x06object\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04hash\x18\x03 \x01(\fR\x04hash\x12\x12\n" +
+	"\x04size\x18\x04 \x01(\x04R\x04size\x12.\n" +
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x9c\x01\n" +
 	"\x05Found\x129\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1b.penstock.node.v1.AuthorityR\tauthority\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x10\n" +
@@ -1608,10 +2229,12 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\aRecover\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\x04R\x06member\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x10\n" +
-	"\x03key\x18\x03 \x01(\fR\x03key\"G\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\"y\n" +
 	"\x06Change\x12'\n" +
 	"\x05edits\x18\x01 \x03(\v2\x11.penstock.v1.EditR\x05edits\x12\x14\n" +
-	"\x05under\x18\x02 \x01(\tR\x05under\"9\n" +
+	"\x05under\x18\x02 \x01(\tR\x05under\x12\x12\n" +
+	"\x04undo\x18\x03 \x01(\x04R\x04undo\x12\x1c\n" +
+	"\toverwrite\x18\x04 \x01(\bR\toverwrite\"9\n" +
 	"\rFinishRemoval\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\"{\n" +
@@ -1658,7 +2281,7 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\arevoked\x18\a \x01(\bR\arevoked\"?\n" +
 	"\tAuthority\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\fR\x03key\"\xff\x01\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\"\x95\x02\n" +
 	"\x05Delta\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x04R\x05since\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -1666,11 +2289,37 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\aobjects\x18\x04 \x03(\v2\x18.penstock.node.v1.ObjectR\aobjects\x12\x18\n" +
 	"\aremoved\x18\x05 \x03(\tR\aremoved\x126\n" +
 	"\bregistry\x18\x06 \x01(\v2\x1a.penstock.node.v1.RegistryR\bregistry\x12,\n" +
-	"\x05users\x18\a \x03(\v2\x16.penstock.node.v1.UserR\x05users\"x\n" +
+	"\x05users\x18\a \x03(\v2\x16.penstock.node.v1.UserR\x05users\x12\x14\n" +
+	"\x05books\x18\b \x01(\fR\x05books\"o\n" +
+	"\x05Books\x12*\n" +
+	"\x03log\x18\x01 \x03(\v2\x18.penstock.node.v1.RecordR\x03log\x12:\n" +
+	"\vattachments\x18\x02 \x03(\v2\x18.penstock.node.v1.AttachR\vattachments\"\x86\x02\n" +
+	"\x06Record\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x120\n" +
+	"\x06author\x18\x04 \x01(\v2\x18.penstock.node.v1.AuthorR\x06author\x12\x16\n" +
+	"\x06action\x18\x05 \x01(\tR\x06action\x12\x16\n" +
+	"\x06undoes\x18\x06 \x01(\x04R\x06undoes\x12\x12\n" +
+	"\x04root\x18\a \x01(\tR\x04root\x12\x14\n" +
+	"\x05count\x18\b \x01(\x04R\x05count\x12\x16\n" +
+	"\x06detail\x18\t \x01(\fR\x06detail\"q\n" +
+	"\x06Detail\x129\n" +
+	"\vdifferences\x18\x01 \x03(\v2\x17.penstock.v1.DifferenceR\vdifferences\x12,\n" +
+	"\x05steps\x18\x02 \x03(\v2\x16.penstock.node.v1.StepR\x05steps\"~\n" +
+	"\x04Step\x120\n" +
+	"\x06before\x18\x01 \x01(\v2\x18.penstock.node.v1.ObjectR\x06before\x12.\n" +
+	"\x05after\x18\x02 \x01(\v2\x18.penstock.node.v1.ObjectR\x05after\x12\x14\n" +
+	"\x05reach\x18\x03 \x01(\tR\x05reach\"\xb5\x01\n" +
 	"\bRegistry\x129\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1b.penstock.node.v1.AuthorityR\tauthority\x12\x17\n" +
 	"\anext_id\x18\x02 \x01(\x04R\x06nextId\x12\x18\n" +
-	"\adropped\x18\x03 \x03(\x04R\adropped\"\xfd\x01\n" +
+	"\adropped\x18\x03 \x03(\x04R\adropped\x12\x10\n" +
+	"\x03era\x18\x04 \x01(\x06R\x03era\x12)\n" +
+	"\x04gaps\x18\x05 \x03(\v2\x15.penstock.node.v1.GapR\x04gaps\"-\n" +
+	"\x03Gap\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x04R\x03end\"\xfd\x01\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -1717,78 +2366,100 @@ func file_penstock_node_v1_model_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_model_proto_rawDescData
 }
 
-var file_penstock_node_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_penstock_node_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_penstock_node_v1_model_proto_goTypes = []any{
 	(*Command)(nil),               // 0: penstock.node.v1.Command
-	(*Found)(nil),                 // 1: penstock.node.v1.Found
-	(*RemoveMember)(nil),          // 2: penstock.node.v1.RemoveMember
-	(*Recover)(nil),               // 3: penstock.node.v1.Recover
-	(*Change)(nil),                // 4: penstock.node.v1.Change
-	(*FinishRemoval)(nil),         // 5: penstock.node.v1.FinishRemoval
-	(*RegisterItems)(nil),         // 6: penstock.node.v1.RegisterItems
-	(*NewItem)(nil),               // 7: penstock.node.v1.NewItem
-	(*IssueJoin)(nil),             // 8: penstock.node.v1.IssueJoin
-	(*Join)(nil),                  // 9: penstock.node.v1.Join
-	(*Announce)(nil),              // 10: penstock.node.v1.Announce
-	(*AddUser)(nil),               // 11: penstock.node.v1.AddUser
-	(*ReplaceUser)(nil),           // 12: penstock.node.v1.ReplaceUser
-	(*User)(nil),                  // 13: penstock.node.v1.User
-	(*Authority)(nil),             // 14: penstock.node.v1.Authority
-	(*Delta)(nil),                 // 15: penstock.node.v1.Delta
-	(*Registry)(nil),              // 16: penstock.node.v1.Registry
-	(*Object)(nil),                // 17: penstock.node.v1.Object
-	(*Node)(nil),                  // 18: penstock.node.v1.Node
-	(*Member)(nil),                // 19: penstock.node.v1.Member
-	nil,                           // 20: penstock.node.v1.RemoveMember.VanishedEntry
-	nil,                           // 21: penstock.node.v1.IssueJoin.VanishedEntry
-	nil,                           // 22: penstock.node.v1.Node.ArchivesEntry
-	nil,                           // 23: penstock.node.v1.Node.VanishedEntry
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*v11.Edit)(nil),              // 25: penstock.v1.Edit
-	(*v1.Vanished)(nil),           // 26: penstock.journal.v1.Vanished
+	(*Author)(nil),                // 1: penstock.node.v1.Author
+	(*Advance)(nil),               // 2: penstock.node.v1.Advance
+	(*Attach)(nil),                // 3: penstock.node.v1.Attach
+	(*Found)(nil),                 // 4: penstock.node.v1.Found
+	(*RemoveMember)(nil),          // 5: penstock.node.v1.RemoveMember
+	(*Recover)(nil),               // 6: penstock.node.v1.Recover
+	(*Change)(nil),                // 7: penstock.node.v1.Change
+	(*FinishRemoval)(nil),         // 8: penstock.node.v1.FinishRemoval
+	(*RegisterItems)(nil),         // 9: penstock.node.v1.RegisterItems
+	(*NewItem)(nil),               // 10: penstock.node.v1.NewItem
+	(*IssueJoin)(nil),             // 11: penstock.node.v1.IssueJoin
+	(*Join)(nil),                  // 12: penstock.node.v1.Join
+	(*Announce)(nil),              // 13: penstock.node.v1.Announce
+	(*AddUser)(nil),               // 14: penstock.node.v1.AddUser
+	(*ReplaceUser)(nil),           // 15: penstock.node.v1.ReplaceUser
+	(*User)(nil),                  // 16: penstock.node.v1.User
+	(*Authority)(nil),             // 17: penstock.node.v1.Authority
+	(*Delta)(nil),                 // 18: penstock.node.v1.Delta
+	(*Books)(nil),                 // 19: penstock.node.v1.Books
+	(*Record)(nil),                // 20: penstock.node.v1.Record
+	(*Detail)(nil),                // 21: penstock.node.v1.Detail
+	(*Step)(nil),                  // 22: penstock.node.v1.Step
+	(*Registry)(nil),              // 23: penstock.node.v1.Registry
+	(*Gap)(nil),                   // 24: penstock.node.v1.Gap
+	(*Object)(nil),                // 25: penstock.node.v1.Object
+	(*Node)(nil),                  // 26: penstock.node.v1.Node
+	(*Member)(nil),                // 27: penstock.node.v1.Member
+	nil,                           // 28: penstock.node.v1.RemoveMember.VanishedEntry
+	nil,                           // 29: penstock.node.v1.IssueJoin.VanishedEntry
+	nil,                           // 30: penstock.node.v1.Node.ArchivesEntry
+	nil,                           // 31: penstock.node.v1.Node.VanishedEntry
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*v11.Edit)(nil),              // 33: penstock.v1.Edit
+	(*v11.Difference)(nil),        // 34: penstock.v1.Difference
+	(*v1.Vanished)(nil),           // 35: penstock.journal.v1.Vanished
 }
 var file_penstock_node_v1_model_proto_depIdxs = []int32{
-	24, // 0: penstock.node.v1.Command.time:type_name -> google.protobuf.Timestamp
-	1,  // 1: penstock.node.v1.Command.found:type_name -> penstock.node.v1.Found
-	4,  // 2: penstock.node.v1.Command.change:type_name -> penstock.node.v1.Change
-	5,  // 3: penstock.node.v1.Command.finish_removal:type_name -> penstock.node.v1.FinishRemoval
-	6,  // 4: penstock.node.v1.Command.register_items:type_name -> penstock.node.v1.RegisterItems
-	8,  // 5: penstock.node.v1.Command.issue_join:type_name -> penstock.node.v1.IssueJoin
-	9,  // 6: penstock.node.v1.Command.join:type_name -> penstock.node.v1.Join
-	10, // 7: penstock.node.v1.Command.announce:type_name -> penstock.node.v1.Announce
-	11, // 8: penstock.node.v1.Command.add_user:type_name -> penstock.node.v1.AddUser
-	2,  // 9: penstock.node.v1.Command.remove_member:type_name -> penstock.node.v1.RemoveMember
-	3,  // 10: penstock.node.v1.Command.recover:type_name -> penstock.node.v1.Recover
-	12, // 11: penstock.node.v1.Command.replace_user:type_name -> penstock.node.v1.ReplaceUser
-	14, // 12: penstock.node.v1.Found.authority:type_name -> penstock.node.v1.Authority
-	13, // 13: penstock.node.v1.Found.admin:type_name -> penstock.node.v1.User
-	20, // 14: penstock.node.v1.RemoveMember.vanished:type_name -> penstock.node.v1.RemoveMember.VanishedEntry
-	25, // 15: penstock.node.v1.Change.edits:type_name -> penstock.v1.Edit
-	7,  // 16: penstock.node.v1.RegisterItems.items:type_name -> penstock.node.v1.NewItem
-	24, // 17: penstock.node.v1.IssueJoin.expires:type_name -> google.protobuf.Timestamp
-	21, // 18: penstock.node.v1.IssueJoin.vanished:type_name -> penstock.node.v1.IssueJoin.VanishedEntry
-	13, // 19: penstock.node.v1.AddUser.user:type_name -> penstock.node.v1.User
-	13, // 20: penstock.node.v1.ReplaceUser.user:type_name -> penstock.node.v1.User
-	13, // 21: penstock.node.v1.ReplaceUser.old:type_name -> penstock.node.v1.User
-	24, // 22: penstock.node.v1.User.expires:type_name -> google.protobuf.Timestamp
-	17, // 23: penstock.node.v1.Delta.objects:type_name -> penstock.node.v1.Object
-	16, // 24: penstock.node.v1.Delta.registry:type_name -> penstock.node.v1.Registry
-	13, // 25: penstock.node.v1.Delta.users:type_name -> penstock.node.v1.User
-	14, // 26: penstock.node.v1.Registry.authority:type_name -> penstock.node.v1.Authority
-	18, // 27: penstock.node.v1.Object.node:type_name -> penstock.node.v1.Node
-	24, // 28: penstock.node.v1.Node.join_expires:type_name -> google.protobuf.Timestamp
-	22, // 29: penstock.node.v1.Node.archives:type_name -> penstock.node.v1.Node.ArchivesEntry
-	19, // 30: penstock.node.v1.Node.members:type_name -> penstock.node.v1.Member
-	23, // 31: penstock.node.v1.Node.vanished:type_name -> penstock.node.v1.Node.VanishedEntry
-	18, // 32: penstock.node.v1.Member.node:type_name -> penstock.node.v1.Node
-	26, // 33: penstock.node.v1.RemoveMember.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
-	26, // 34: penstock.node.v1.IssueJoin.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
-	26, // 35: penstock.node.v1.Node.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	32, // 0: penstock.node.v1.Command.time:type_name -> google.protobuf.Timestamp
+	4,  // 1: penstock.node.v1.Command.found:type_name -> penstock.node.v1.Found
+	7,  // 2: penstock.node.v1.Command.change:type_name -> penstock.node.v1.Change
+	8,  // 3: penstock.node.v1.Command.finish_removal:type_name -> penstock.node.v1.FinishRemoval
+	9,  // 4: penstock.node.v1.Command.register_items:type_name -> penstock.node.v1.RegisterItems
+	11, // 5: penstock.node.v1.Command.issue_join:type_name -> penstock.node.v1.IssueJoin
+	12, // 6: penstock.node.v1.Command.join:type_name -> penstock.node.v1.Join
+	13, // 7: penstock.node.v1.Command.announce:type_name -> penstock.node.v1.Announce
+	14, // 8: penstock.node.v1.Command.add_user:type_name -> penstock.node.v1.AddUser
+	5,  // 9: penstock.node.v1.Command.remove_member:type_name -> penstock.node.v1.RemoveMember
+	6,  // 10: penstock.node.v1.Command.recover:type_name -> penstock.node.v1.Recover
+	15, // 11: penstock.node.v1.Command.replace_user:type_name -> penstock.node.v1.ReplaceUser
+	3,  // 12: penstock.node.v1.Command.attach:type_name -> penstock.node.v1.Attach
+	2,  // 13: penstock.node.v1.Command.advance:type_name -> penstock.node.v1.Advance
+	1,  // 14: penstock.node.v1.Command.author:type_name -> penstock.node.v1.Author
+	32, // 15: penstock.node.v1.Attach.time:type_name -> google.protobuf.Timestamp
+	17, // 16: penstock.node.v1.Found.authority:type_name -> penstock.node.v1.Authority
+	16, // 17: penstock.node.v1.Found.admin:type_name -> penstock.node.v1.User
+	28, // 18: penstock.node.v1.RemoveMember.vanished:type_name -> penstock.node.v1.RemoveMember.VanishedEntry
+	33, // 19: penstock.node.v1.Change.edits:type_name -> penstock.v1.Edit
+	10, // 20: penstock.node.v1.RegisterItems.items:type_name -> penstock.node.v1.NewItem
+	32, // 21: penstock.node.v1.IssueJoin.expires:type_name -> google.protobuf.Timestamp
+	29, // 22: penstock.node.v1.IssueJoin.vanished:type_name -> penstock.node.v1.IssueJoin.VanishedEntry
+	16, // 23: penstock.node.v1.AddUser.user:type_name -> penstock.node.v1.User
+	16, // 24: penstock.node.v1.ReplaceUser.user:type_name -> penstock.node.v1.User
+	16, // 25: penstock.node.v1.ReplaceUser.old:type_name -> penstock.node.v1.User
+	32, // 26: penstock.node.v1.User.expires:type_name -> google.protobuf.Timestamp
+	25, // 27: penstock.node.v1.Delta.objects:type_name -> penstock.node.v1.Object
+	23, // 28: penstock.node.v1.Delta.registry:type_name -> penstock.node.v1.Registry
+	16, // 29: penstock.node.v1.Delta.users:type_name -> penstock.node.v1.User
+	20, // 30: penstock.node.v1.Books.log:type_name -> penstock.node.v1.Record
+	3,  // 31: penstock.node.v1.Books.attachments:type_name -> penstock.node.v1.Attach
+	32, // 32: penstock.node.v1.Record.time:type_name -> google.protobuf.Timestamp
+	1,  // 33: penstock.node.v1.Record.author:type_name -> penstock.node.v1.Author
+	34, // 34: penstock.node.v1.Detail.differences:type_name -> penstock.v1.Difference
+	22, // 35: penstock.node.v1.Detail.steps:type_name -> penstock.node.v1.Step
+	25, // 36: penstock.node.v1.Step.before:type_name -> penstock.node.v1.Object
+	25, // 37: penstock.node.v1.Step.after:type_name -> penstock.node.v1.Object
+	17, // 38: penstock.node.v1.Registry.authority:type_name -> penstock.node.v1.Authority
+	24, // 39: penstock.node.v1.Registry.gaps:type_name -> penstock.node.v1.Gap
+	26, // 40: penstock.node.v1.Object.node:type_name -> penstock.node.v1.Node
+	32, // 41: penstock.node.v1.Node.join_expires:type_name -> google.protobuf.Timestamp
+	30, // 42: penstock.node.v1.Node.archives:type_name -> penstock.node.v1.Node.ArchivesEntry
+	27, // 43: penstock.node.v1.Node.members:type_name -> penstock.node.v1.Member
+	31, // 44: penstock.node.v1.Node.vanished:type_name -> penstock.node.v1.Node.VanishedEntry
+	26, // 45: penstock.node.v1.Member.node:type_name -> penstock.node.v1.Node
+	35, // 46: penstock.node.v1.RemoveMember.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
+	35, // 47: penstock.node.v1.IssueJoin.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
+	35, // 48: penstock.node.v1.Node.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_model_proto_init() }
@@ -1808,6 +2479,8 @@ func file_penstock_node_v1_model_proto_init() {
 		(*Command_RemoveMember)(nil),
 		(*Command_Recover)(nil),
 		(*Command_ReplaceUser)(nil),
+		(*Command_Attach)(nil),
+		(*Command_Advance)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1815,7 +2488,7 @@ func file_penstock_node_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_model_proto_rawDesc), len(file_penstock_node_v1_model_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

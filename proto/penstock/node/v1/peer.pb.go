@@ -339,8 +339,10 @@ func (x *AnnounceResponse) GetVersion() uint64 {
 }
 
 type RegisterRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Items         []*NewItem             `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Items []*NewItem             `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	// The next_item of the caller's model. A master that has a lower one has lost items, which must come first.
+	Listed        uint64 `protobuf:"varint,2,opt,name=listed,proto3" json:"listed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -380,6 +382,13 @@ func (x *RegisterRequest) GetItems() []*NewItem {
 		return x.Items
 	}
 	return nil
+}
+
+func (x *RegisterRequest) GetListed() uint64 {
+	if x != nil {
+		return x.Listed
+	}
+	return 0
 }
 
 type RegisterResponse struct {
@@ -428,8 +437,10 @@ func (x *RegisterResponse) GetVersion() uint64 {
 }
 
 type WatchModelRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Since         uint64                 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Since uint64                 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	// Of the caller's Registry.
+	Era           uint64 `protobuf:"fixed64,2,opt,name=era,proto3" json:"era,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -467,6 +478,13 @@ func (*WatchModelRequest) Descriptor() ([]byte, []int) {
 func (x *WatchModelRequest) GetSince() uint64 {
 	if x != nil {
 		return x.Since
+	}
+	return 0
+}
+
+func (x *WatchModelRequest) GetEra() uint64 {
+	if x != nil {
+		return x.Era
 	}
 	return 0
 }
@@ -1212,13 +1230,15 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\x05token\x18\x01 \x01(\tR\x05token\"N\n" +
 	"\x10AnnounceResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\tR\vcertificate\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion\"B\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\"Z\n" +
 	"\x0fRegisterRequest\x12/\n" +
-	"\x05items\x18\x01 \x03(\v2\x19.penstock.node.v1.NewItemR\x05items\",\n" +
+	"\x05items\x18\x01 \x03(\v2\x19.penstock.node.v1.NewItemR\x05items\x12\x16\n" +
+	"\x06listed\x18\x02 \x01(\x04R\x06listed\",\n" +
 	"\x10RegisterResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x04R\aversion\")\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\";\n" +
 	"\x11WatchModelRequest\x12\x14\n" +
-	"\x05since\x18\x01 \x01(\x04R\x05since\"<\n" +
+	"\x05since\x18\x01 \x01(\x04R\x05since\x12\x10\n" +
+	"\x03era\x18\x02 \x01(\x06R\x03era\"<\n" +
 	"\x10SetCustomRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05patch\x18\x02 \x01(\tR\x05patch\"-\n" +
