@@ -130,7 +130,7 @@ func (d *draft) define(path string, old *Object, edit *penstockv1.Edit) (*Object
 		name, stored = cmp.Or(name, string(old.Kind)), old.Properties
 	}
 	k, err := schema.ParseKind(name)
-	if err == nil {
+	if err == nil && (!d.undoing || k != kind.FolderKind) { // an undo may make an item a folder again
 		err = checkKind(old, k)
 	}
 	if err != nil {

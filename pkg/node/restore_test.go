@@ -1,0 +1,178 @@
+package node_test
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"penstock/integration/history"
+	"penstock/integration/witness"
+	"penstock/pkg/founding"
+	"penstock/pkg/model"
+	"penstock/pkg/node"
+)
+
+// awaitItem gives an item's id, once the master has it.
+func (s *site) awaitItem(path string) uint64 {
+	s.t.Helper()
+	s.insist("get", path)
+	return s.idOf(path)
+}
+
+// Each way saves the master's state, and gives the means to go back to it once the master has stopped.
+func waysBack() map[string]func(*site) func() {
+	backUp := func(s *site) string {
+		file := filepath.Join(s.dir, "backup")
+		s.ctl(s.at(line), "backup", file)
+		return file
+	}
+	return map[string]func(*site) func(){
+		"restored": func(s *site) func() {
+			file := backUp(s)
+			return func() { s.ctl("restore", file, "--data", s.nodes[master].Data) }
+		},
+		"restored with a slow clock": func(s *site) func() {
+			file := backUp(s)
+			return func() {
+				_, err := founding.Restore(file, s.nodes[master].Data, "", time.Now().Add(-oneDay))
+				s.check(err)
+			}
+		},
+		"recovered": func(s *site) func() {
+			s.stop(master)
+			old := filepath.Join(s.dir, "old")
+			s.check(os.CopyFS(old, os.DirFS(s.nodes[master].Data)))
+			s.start(master)
+			return func() {
+				s.check(os.Rename(old, s.nodes[master].Data))
+				_, err := node.Recover(s.nodes[master].Data)
+				s.check(err)
+			}
+		},
+	}
+}
+
+func TestARunningSystemGoesBackToAnEarlierMasterAndLosesNothing(t *testing.T) {
+	for name, save := range waysBack() {
+		t.Run(name, func(t *testing.T) {
+			s, late, newcomer := newWatched(t), plant+"/Late", plant+"/Newcomer"
+			s.ctl("create", "Connector", neighbour, "archive=cloud")
+			s.join(neighbour)
+			s.ctl("attach", "add", line, s.file("sheet"), "sheet")
+			ann := "--token=" + s.addUser("ann", "--role=viewer")
+			load := s.StartLoad(s.client(line), s.target, 5)
+			goBack := save(s.site)
+
+			// All this is lost with the master.
+			s.insist("user", "revoke", "ann")
+			s.stop(neighbour)
+			s.join(neighbour)
+			s.ctl("create", "Connector", newcomer, "archive=cloud")
+			s.join(newcomer)
+			s.addWatched(late)
+			lateFile := s.ctl("export", late)
+			s.ctl("disable", late)
+			s.ctl("set", plant, `data_store_sets=[{"name": "cloud", "stores": ["`+buffer+`"]}, {"name": "late", "stores": ["`+late+`"]}]`)
+			s.ctl("create", "Folder", line+"/late", "archive=late")
+			s.check(s.offer(witness.Target{Source: line, Stores: []string{late}}, named("late/flow", witness.Readings(0, 40))...))
+			s.send(named("level", witness.Readings(0, 20))...)
+			ids := map[string]uint64{}
+			for _, path := range []string{line + "/level", line + "/late/flow", late, newcomer} {
+				ids[path] = s.awaitItem(path)
+			}
+			s.stop(master)
+			s.check(os.RemoveAll(s.nodes[master].Data))
+			s.send(named("alone", witness.Readings(0, 20))...)
+
+			goBack()
+			s.start(master)
+			s.send(named("pressure", witness.Readings(0, 20))...)
+			s.awaitItem(line + "/pressure")
+			for _, path := range []string{line + "/level", line + "/late/flow"} {
+				expect(s.site, "the id of "+path, s.awaitItem(path), ids[path])
+			}
+			expect(s.site, "the id of the item that came in between", s.awaitItem(line+"/alone"), ids[line+"/level"]+model.IDStep)
+			s.send(named("level", witness.Readings(20, 40))...)
+			expect(s.site, "the attachment", s.ctl("attach", "get", line, "sheet"), "sheet")
+			s.contains(s.ctl("log", "--action=cluster,user"), "created User ann")
+			s.insist(ann, s.at(line), "read", line+"/level")
+
+			s.awaitWarning(line, fmt.Sprintf("points wait (40) for %s, which was created after", late))
+			s.awaitWarning(line, fmt.Sprint("--id ", ids[late]))
+			s.refused("is not an id that the master lost", "create", "Buffer", late, fmt.Sprint("--id=", ids[line+"/level"]))
+			s.ctl("create", "Buffer", late, "enabled=false", fmt.Sprint("--id=", ids[late]))
+			s.ctl("apply", "--overwrite", "-f", s.file(lateFile))
+
+			for path, advice := range map[string]string{neighbour: "joined as " + neighbour, newcomer: fmt.Sprint("--id ", ids[newcomer])} {
+				await(s.site, "the advice to "+path, advice, func() string {
+					if cause := s.status(path, s.at(path), "--token="+s.context.Token).LastError; !strings.Contains(cause, advice) {
+						return cause
+					}
+					return advice
+				})
+				s.check(s.offer(witness.Target{Source: path, Stores: []string{buffer}}, witness.Readings(0, 30)...))
+				if s.stop(path); path == newcomer {
+					s.ctl("create", "Connector", path, "archive=cloud", fmt.Sprint("--id=", ids[path]))
+				}
+				s.nodes[path].Join = s.ctl("token", path)
+				s.start(path)
+			}
+			load.Stop()
+			s.Verify(buffer, history.Allow{})
+			s.Verify(late, history.Allow{})
+		})
+	}
+}
+
+func TestSitesFollowARestoredMasterWhoseVersionsAreBehind(t *testing.T) {
+	s := newClockedSite(t)
+	file := filepath.Join(s.dir, "backup")
+	s.ctl("backup", file)
+	s.ahead.Store(int64(30 * oneDay))
+	s.ctl("token", line) // which takes its version from the master's clock
+	s.ctl("disable", line)
+	s.stop(master)
+	s.ahead.Store(0)
+
+	s.nodes[master].Data = filepath.Join(s.dir, "restored")
+	s.ctl("restore", file, "--data", s.nodes[master].Data)
+	s.start(master)
+	await(s.site, "the failure of a push", "", func() string {
+		_, failure := s.try(s.at(line), "push", "--under", line, s.file(`{"item": "flow", "value": 1}`))
+		return failure
+	})
+	s.ctl("set", buffer, "description=followed")
+	s.stop(master)
+	s.restart(plant)
+	s.contains(s.ctl(s.at(plant), "get", buffer), "followed")
+}
+
+func TestABackupIsPrivateAndABadOneIsRefused(t *testing.T) {
+	s := newSite(t, logEach)
+	file, data := filepath.Join(s.dir, "backup"), filepath.Join(s.dir, "restored")
+	s.refused("needs an admin with no --under", "--token="+s.addUser("ann", "--role=admin", "--under", plant), "backup", file)
+	s.contains(s.ctl("backup", file), "verified")
+	info, err := os.Stat(file)
+	s.check(err)
+	expect(s, "the mode", info.Mode(), 0o600)
+	whole, err := os.ReadFile(file)
+	s.check(err)
+	flipped := bytes.Clone(whole)
+	flipped[len(whole)/2] ^= 1
+	for content, cause := range map[string]string{
+		"":                           "is not a file that `ctl backup` wrote",
+		string(whole[:20]):           "damaged or cut off",
+		string(whole[:len(whole)-1]): "damaged or cut off",
+		string(flipped):              "damaged or cut off",
+		"penstock backup 2\n":        "format version 2",
+	} {
+		s.refused(cause, "restore", s.file(content), "--data", data)
+	}
+	s.refused("in use", "restore", file, "--data", s.nodes[master].Data)
+	s.ctl("restore", file, "--data", data)
+	s.refused("holds a node already", "restore", file, "--data", data)
+}
