@@ -14,8 +14,6 @@ import (
 	"testing"
 	"time"
 
-	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
-
 	"penstock/integration/history"
 	"penstock/integration/service"
 	"penstock/integration/site"
@@ -24,19 +22,16 @@ import (
 	"penstock/pkg/vqt"
 )
 
-// The first cluster is librdkafka's mock, which can go down and come back at once. The standby is Apache Kafka.
 func TestAPublisherFramesForTheRegistryOfEachCluster(t *testing.T) {
 	t.Parallel()
 	const store = corePath + "/Out"
 	k := cluster.Get(t)
 	topic := k.NewTopic(1)
-	first, err := ck.NewMockCluster(1)
-	must(t, err)
-	t.Cleanup(first.Close)
-	must(t, first.CreateTopic(topic, 1, 1))
-	addresses, ids := []string{first.BootstrapServers(), k.Address}, []int{7, 900}
+	first := service.StartKafka(t)
+	first.CreateTopic(topic, 1)
+	addresses, ids := []string{first.Address, k.Address}, []int{7, 900}
 	registries := []*registrytest.Server{registrytest.Start(t, registrytest.Options{FirstID: ids[0]}), registrytest.Start(t, registrytest.Options{FirstID: ids[1]})}
-	p := startPublishers(t, map[string]string{"Out": fmt.Sprintf(`subject: plant-value, sink: {kafka: {bootstrap_servers: %q, topic: %s, timeout: 3s, schema_registry: {url: %q},
+	p := startPublishers(t, map[string]string{"Out": fmt.Sprintf(`subject: plant-value, sink: {kafka: {bootstrap_servers: %q, topic: %s, timeout: 8s, schema_registry: {url: %q},
       failover: {bootstrap_servers: %q, schema_registry: {url: %q}, return_to_online: 200ms}}}`, addresses[0], topic, registries[0].URL, addresses[1], registries[1].URL)})
 	w, c, pushed := witness.New(t), p.client(), 0
 	push := func() site.Ledger {
@@ -50,9 +45,9 @@ func TestAPublisherFramesForTheRegistryOfEachCluster(t *testing.T) {
 	wantText(t, p.await(store, "the registry's failure", func(s site.Status) bool { return s.State == "bad" && s.Ledger.Queued == 100 }).LastError, "registry")
 	registries[0].SetDown(false)
 	p.awaitLedger(buffer{path: store}, ledger)
-	must(t, first.SetBrokerDown(1))
+	first.Kill()
 	p.awaitLedger(buffer{path: store}, push())
-	must(t, first.SetBrokerUp(1))
+	first.Start()
 	waitFor(t, "the return", func() error {
 		if wantLog := "returned to its first cluster"; !strings.Contains(p.core.Log(), wantLog) {
 			return fmt.Errorf("the log lacks %q", wantLog)
