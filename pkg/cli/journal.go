@@ -98,7 +98,7 @@ func readJournal(e *ingest.Examined, visit func(*journalpb.Record, *vqt.Batch) e
 		}
 	}
 	for _, d := range e.Damage() {
-		v.Damage = append(v.Damage, fmt.Sprintf("%s: %s at offset %d cannot be read", d.File, count(uint64(d.Size), "byte"), d.Offset))
+		v.Damage = append(v.Damage, d.String())
 	}
 	for _, cursor := range e.Cursors() {
 		queued := e.Ledger(cursor).Queued

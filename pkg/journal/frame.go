@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math/bits"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -91,8 +92,10 @@ func (s *scanner) checkFormat() (size int64, err error) {
 	if _, err := s.file.ReadAt(header, 0); err != nil && !errors.Is(err, io.EOF) {
 		return 0, err
 	}
-	if version := binary.LittleEndian.Uint32(header[len(fileMagic):]); bytes.HasPrefix(header, []byte(fileMagic)) && version > FormatVersion {
-		return 0, fmt.Errorf("%s has format version %d, and this program reads up to %d: upgrade it", s.name, version, FormatVersion)
+	version := binary.LittleEndian.Uint32(header[len(fileMagic):])
+	flipped := bits.OnesCount32(version^FormatVersion) == 1 // no later version is numbered so
+	if bytes.HasPrefix(header, []byte(fileMagic)) && version > FormatVersion && !flipped {
+		return 0, fmt.Errorf("it has format version %d, and this program reads up to %d: upgrade it", version, FormatVersion)
 	}
 	return s.file.Size()
 }

@@ -91,6 +91,16 @@ type diskFile struct{ *os.File }
 
 func (f diskFile) Size() (int64, error) { return f.Seek(0, io.SeekEnd) }
 
+// deleted reports whether a file of the real disk has lost its name. It would still take writes and syncs.
+func deleted(file File) bool {
+	f, isReal := file.(diskFile)
+	if !isReal {
+		return false
+	}
+	_, err := os.Lstat(f.Name())
+	return errors.Is(err, os.ErrNotExist)
+}
+
 // WriteFile replaces a file so that a crash leaves the old content or the new.
 func WriteFile(fs FS, name string, content []byte) error {
 	temporary := name + ".tmp"

@@ -155,6 +155,9 @@ func (j *Journal) commit() error {
 	g.written, g.err = true, j.broken
 	j.mu.Unlock()
 
+	if g.err == nil && deleted(j.file) {
+		g.err = j.replaceActive()
+	}
 	j.number(g.entries, commit)
 	var end int64
 	if g.err == nil {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	pb "penstock/proto/penstock/journal/v1"
 )
 
@@ -27,10 +29,17 @@ type Loss struct {
 	Latest        time.Time
 }
 
-// Damage is bytes of a file that cannot be read.
+// Damage is bytes of a file that cannot be read. With no Size, the file is missing.
 type Damage struct {
 	File         string
 	Offset, Size int64
+}
+
+func (d Damage) String() string {
+	if d.Size == 0 {
+		return d.File + " is missing"
+	}
+	return fmt.Sprintf("%s: %s at offset %d cannot be read", d.File, english.Plural(int(d.Size), "byte", ""), d.Offset)
 }
 
 // Troubles gives a copy of the record so far.
@@ -96,10 +105,13 @@ func (j *Journal) describe(cursor, position uint64, key string, neighbour uint64
 
 // quarantine notes damage, and keeps a copy of its bytes.
 func (j *Journal) quarantine(s *scanner, offset, size int64) {
-	if size <= 0 {
-		return
+	if size > 0 && j.noteDamage(Damage{s.name, offset, size}) {
+		j.keep(s, offset, size)
 	}
-	damage := Damage{s.name, offset, size}
+}
+
+// noteDamage lists and logs damage, and reports whether it is new.
+func (j *Journal) noteDamage(damage Damage) bool {
 	j.mu.Lock()
 	known := slices.Contains(j.troubles.Damage, damage)
 	if !known && len(j.troubles.Damage) < keptDamage {
@@ -107,9 +119,9 @@ func (j *Journal) quarantine(s *scanner, offset, size int64) {
 	}
 	j.mu.Unlock()
 	if !known {
-		j.log.Warn("the journal is damaged", "file", s.name, "offset", offset, "bytes", size)
-		j.keep(s, offset, size)
+		j.log.Warn("the journal is damaged", "damage", damage.String())
 	}
+	return !known
 }
 
 // keep copies bytes that are no commit to a file of their own, unless they are blank. It gives their number, less padding.

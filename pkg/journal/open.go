@@ -52,7 +52,7 @@ func load(o Options) (*Journal, error) {
 		return nil, fmt.Errorf("syncing the journal's folder: %w", err)
 	}
 	if err := j.restore(); err != nil {
-		return nil, fmt.Errorf("reading the journal's checkpoint: %w", err)
+		return nil, fmt.Errorf("the journal's checkpoint: %w", err)
 	}
 	if err := j.recover(); err != nil {
 		return nil, fmt.Errorf("recovering the journal: %w", err)

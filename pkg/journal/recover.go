@@ -45,7 +45,18 @@ func (j *Journal) recover() error {
 			return fmt.Errorf("%s: %w", segmentName(file), err)
 		}
 	}
+	j.noteMissing(names)
 	return nil
+}
+
+// noteMissing looks for the two files whose loss leaves no hole in any cursor's positions.
+func (j *Journal) noteMissing(names []string) {
+	if j.replayFrom == 0 && len(j.index.Cursors) > 0 && !slices.Contains(names, checkpointName) {
+		j.noteDamage(Damage{File: checkpointName})
+	}
+	if j.replayFrom > 0 && (len(j.index.Segments) == 0 || last(j.index.active()) < j.replayFrom) {
+		j.noteDamage(Damage{File: segmentName(&pb.Segment{Number: j.replayFrom})})
+	}
 }
 
 func (j *Journal) recoverFile(file *pb.Segment) (wanted bool, err error) {

@@ -202,6 +202,16 @@ func (j *Journal) roll() error {
 	return j.checkpoint()
 }
 
+// replaceActive goes on in a new segment, after someone has deleted the active one.
+func (j *Journal) replaceActive() error {
+	j.noteDamage(Damage{File: segmentName(j.index.active())})
+	if err := j.startSegment(); err != nil {
+		return fmt.Errorf("replacing a deleted segment of the journal: %w", err)
+	}
+	j.report("starting a segment", j.checkpoint())
+	return nil
+}
+
 func (j *Journal) startSegment() error {
 	segment := &pb.Segment{Number: max(1, j.replayFrom), Size: fileHeaderSize}
 	if len(j.index.Segments) > 0 {
