@@ -66,7 +66,7 @@ func (a *app) logCommand() *cobra.Command {
 			return a.print(cmd, entries[0], entries[0].print)
 		}
 		if req.Limit > 0 && len(entries) == int(req.Limit) && !flags.Changed("limit") {
-			report(cmd, fmt.Sprintf("these are the latest %d changes; --limit 0 lists all", req.Limit))
+			report(cmd, fmt.Sprintf("these are the latest %d changes; --limit 0 lists all, and --action edit,undo only users' edits", req.Limit))
 		}
 		return a.print(cmd, entries, func(w io.Writer) {
 			t := newTable(w, "ID", "TIME", "WHO", "ACTION", "WHAT")

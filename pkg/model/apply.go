@@ -2,6 +2,7 @@ package model
 
 import (
 	"slices"
+	"strconv"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/schema"
@@ -168,6 +169,8 @@ func (d *draft) register(id uint64, path string) error {
 	o := *item
 	if old.Kind == kind.FolderKind { // whose id no point carries
 		o.ID, id = id, o.ID
+	} else {
+		d.report("changed", &o).Properties = changes("alias", "", strconv.FormatUint(id, 10))
 	}
 	o.Aliases = append(slices.Clip(o.Aliases), id)
 	d.put(&o)

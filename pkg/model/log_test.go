@@ -62,15 +62,19 @@ func TestAnyEditIsUndone(t *testing.T) {
 			}
 			id := s.Log()[0].Id
 			for _, o := range s.Removals() {
-				s.do(command(&nodev1.FinishRemoval{Id: o.ID}))
+				if len(before.Removals()) == 0 && rapid.Bool().Draw(t, "drained") {
+					s.do(command(&nodev1.FinishRemoval{Id: o.ID}))
+				}
 			}
 			undone, _, err := model.Apply(s.Tree, undo(id))
-			if strings.Contains(fmt.Sprint(err), "would have no store") { // an earlier edit was forced, and an undo never is
+			// An undo is never forced, and what is being removed may be in a state that no edit can make.
+			if strings.Contains(fmt.Sprint(err), "would have no store") || len(before.Removals()) > 0 && errors.Is(err, model.ErrInvalid) {
 				continue
 			}
 			equal(t, err, nil)
-			equal(t, content(undone), content(before))
-			checkTree(t, undone)
+			if checkTree(t, undone); len(before.Removals()) == 0 || s.Len() >= before.Len() { // what comes back is no longer being removed
+				equal(t, content(undone), content(before))
+			}
 		}
 	})
 }
@@ -96,6 +100,17 @@ func TestUndoTakesBackOnlyWhatItsChangeWrote(t *testing.T) {
 	s.refuses(undo(pushed), model.ErrInvalid, "pushes made these")
 	s.refuses(undo(999), model.ErrNotFound, "no change 999")
 	equal(t, strings.Contains(fmt.Sprint(s.do(undo(s.logged(change(remove(other, true))))).Notes), "no node"), true)
+}
+
+func TestUndoTellsAStoreThatItBroughtBackFromAnotherOfThatName(t *testing.T) {
+	s, spare := newSite(t), plant+"/Spare"
+	created := s.logged(change(put(spare, "Buffer", "")))
+	s.do(undo(s.logged(change(remove(spare, true)))))
+	_, _, err := model.Apply(s.Tree, undo(created))
+	equal(t, err, nil)
+	removal := s.logged(change(remove(spare, true)))
+	s.do(change(put(spare, "Buffer", "")))
+	s.refuses(undo(created), model.ErrConflict, fmt.Sprint("removed or moved in change ", removal))
 }
 
 func TestUndoGivesNoMoreRightsThanAnEdit(t *testing.T) {

@@ -15,6 +15,8 @@ type undoing struct {
 	*draft
 	change *nodev1.Record
 	steps  []*nodev1.Step
+	// finished has the records by which the master ended the removals that the change began.
+	finished map[*nodev1.Record]bool
 	// properties has, by id, what each object that stays or comes back must have.
 	properties map[uint64]string
 }
@@ -29,7 +31,8 @@ func (d *draft) undo(id uint64) ([]*penstockv1.Edit, error) {
 		return nil, Invalid("change %d cannot be undone: %s", id, whyFinal(r))
 	}
 	d.undoing = true
-	u := undoing{draft: d, change: r, steps: d.withRemovals(r, detail.Steps), properties: map[uint64]string{}}
+	u := undoing{draft: d, change: r, finished: map[*nodev1.Record]bool{}, properties: map[uint64]string{}}
+	u.steps = u.withRemovals(detail.Steps)
 	if err := u.check(); err != nil {
 		return nil, err
 	}
@@ -47,6 +50,7 @@ func (d *draft) undo(id uint64) ([]*penstockv1.Edit, error) {
 	if err := u.make(edits); err != nil {
 		return nil, err
 	}
+	u.keepRemovals()
 	return edits, u.finish()
 }
 
@@ -64,21 +68,21 @@ func whyFinal(r *nodev1.Record) string {
 	return fmt.Sprintf("the log can undo only its latest changes, of up to %d objects and %s each", maxSteps, kind.Size(maxDetail))
 }
 
-// withRemovals adds the steps by which the master has finished the removals that a change began.
-func (d *draft) withRemovals(r *nodev1.Record, steps []*nodev1.Step) []*nodev1.Step {
-	byID, finished := map[uint64]*nodev1.Step{}, map[*nodev1.Record]bool{}
+// withRemovals adds the steps of the finished removals.
+func (u undoing) withRemovals(steps []*nodev1.Step) []*nodev1.Step {
+	byID := map[uint64]*nodev1.Step{}
 	for _, s := range steps {
 		byID[stepID(s)] = s
 	}
 	for _, s := range slices.Clone(steps) {
-		if !s.After.GetRemoving() || d.ByID(s.After.Id) != nil {
+		if !s.After.GetRemoving() || u.ByID(s.After.Id) != nil {
 			continue
 		}
-		for _, later := range d.log[byPeople] {
-			if later.Id < r.Id || later.Action != actionRemoval || finished[later] || d.past.step(later, s.After.Id) == nil {
+		for _, later := range u.log[byPeople] {
+			if later.Id < u.change.Id || later.Action != actionRemoval || u.finished[later] || u.past.step(later, s.After.Id) == nil {
 				continue
 			}
-			finished[later] = true
+			u.finished[later] = true
 			for _, end := range detailOf(later).Steps {
 				if begun := byID[stepID(end)]; begun != nil {
 					begun.After = end.After
@@ -122,7 +126,7 @@ func (u undoing) obstacle(s *nodev1.Step, written map[uint64]*nodev1.Step) (path
 			return o.Path, since(o)
 		}
 		// Or the undo would put folders in place of its ancestors.
-		if r := u.past.vacating(Dir(s.Before.Path)); r.GetId() > u.change.Id && u.Get(Dir(s.Before.Path)) == nil && !u.undoes(r, written) {
+		if r := u.past.vacating(Dir(s.Before.Path)); r.GetId() > u.change.Id && u.Get(Dir(s.Before.Path)) == nil && !u.finished[r] {
 			return Dir(s.Before.Path), "it was removed or moved in " + cite(r)
 		}
 	}
@@ -164,19 +168,16 @@ func (u undoing) obstacle(s *nodev1.Step, written map[uint64]*nodev1.Step) (path
 
 // standIn finds an object, or the one with a new id that an undo has brought back in its place.
 func (u undoing) standIn(was *nodev1.Object) *Object {
-	if o := u.Get(was.Path); u.ByID(was.Id) == nil && o != nil && o.shared() && string(o.Kind) == was.Kind {
-		return o
+	o := u.before.Get(was.Path)
+	if u.before.ByID(was.Id) != nil || o == nil || string(o.Kind) != was.Kind {
+		return u.ByID(was.Id)
 	}
-	return u.ByID(was.Id)
-}
-
-// undoes reports whether a later record is the end of a removal that is being undone.
-func (u undoing) undoes(r *nodev1.Record, written map[uint64]*nodev1.Step) bool {
-	u.past.step(r, 0) // decodes it
-	for id := range u.past.steps[r] {
-		return r.Action == actionRemoval && written[id] != nil
+	for r := u.past.at(o.Version); u.past.step(r, o.ID) != nil; r = u.past.at(u.past.step(r, o.ID).Before.GetVersion()) {
+		if u.past.step(r, o.ID).Before == nil && r.Action == actionUndo {
+			return u.ByID(o.ID)
+		}
 	}
-	return false
+	return nil
 }
 
 // edits gives what is left to do after the moves.
@@ -243,6 +244,21 @@ func (u undoing) make(edits []*penstockv1.Edit) error {
 	return nil
 }
 
+// keepRemovals marks again what other changes are removing, since cancelling one removal cancels all below it.
+func (u undoing) keepRemovals() {
+	cancelled := map[uint64]bool{}
+	for _, s := range u.steps {
+		cancelled[stepID(s)] = s.After.GetRemoving() && !s.Before.GetRemoving()
+	}
+	for _, shared := range u.before.sharedWhere(isRemoving) {
+		for was := shared; was != nil; was = u.before.Get(Dir(was.Path)) {
+			if o := u.ByID(was.ID); was.Removing && !cancelled[was.ID] && o != nil && !o.Removing {
+				u.markRemoving(o, true)
+			}
+		}
+	}
+}
+
 // finish gives back what edits cannot, and says what stays lost.
 func (u undoing) finish() error {
 	removed := false
@@ -270,7 +286,7 @@ func (u undoing) finish() error {
 				return u.outside()
 			}
 			u.confine(o, reach)
-		} else if s.Before.ConfinedTo == "" && s.After.GetConfinedTo() != "" && o.ConfinedTo != "" {
+		} else if s.Before.ConfinedTo != s.After.GetConfinedTo() && len(o.ConfinedTo) > len(s.Before.ConfinedTo) && s.After != nil {
 			u.note("%s stays confined to %s, until `ctl trust`", o.Path, o.ConfinedTo)
 		}
 	}

@@ -122,3 +122,9 @@ func TestAttachmentsOutlastTheNodesThatTookThem(t *testing.T) {
 	expect(s, "the content on that node alone", s.insist(s.at(third), "attach", "get", line, "late"), "while one was down")
 	s.contains(s.ctl(s.at(third), "log", line), "created Attachment late")
 }
+
+func TestAScriptsWriteIsLoggedAsItsOwn(t *testing.T) {
+	s := newSite(t, `syslib.setvalue("`+line+`.custom.string", "serviced")`+logEach)
+	s.push(line, 1, 1)
+	await(s, "the write's author", "a script on "+plant, func() string { return append(s.log("--action=script", line), logged{})[0].Who })
+}

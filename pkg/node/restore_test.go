@@ -176,3 +176,40 @@ func TestABackupIsPrivateAndABadOneIsRefused(t *testing.T) {
 	s.ctl("restore", file, "--data", data)
 	s.refused("holds a node already", "restore", file, "--data", data)
 }
+
+func TestWhatALostStoreHeldStaysUntilItIsDumpedOrDropped(t *testing.T) {
+	s, late := newSite(t, logEach), plant+"/Late"
+	s.addMembers(second, third)
+	file := filepath.Join(s.dir, "backup")
+	s.insist("backup", file)
+	s.stop(second)
+	s.stop(third)
+	restore := func() {
+		s.stop(master)
+		s.check(os.RemoveAll(s.nodes[master].Data))
+		s.ctl("restore", file, "--data", s.nodes[master].Data)
+		s.start(master)
+	}
+	restore()
+	s.awaitState(line, "good")
+	s.start(second) // a former node
+	s.insist("backup", file)
+	s.addBuffer(late, `local iter = ... for saf_id in iter() do iter:setaside(saf_id) iter:ack(saf_id) end`)
+	s.useStores(late)
+	s.push(line, 1, 2)
+	s.awaitLedger(late, ledger{Accepted: 2, SetAside: 2})
+	s.ctl("disable", late)
+	s.push(line, 3, 5)
+	id := fmt.Sprint("--id=", s.idOf(late))
+	restore()
+
+	s.awaitWarning(line, "points wait (3) for "+late)
+	expect(s, "the number of the master's nodes", len(s.members(master)), 1)
+	s.stop(line)
+	s.contains(s.ctl("journal", "dump", s.nodes[line].Data, "--store", late), "dumped 3 of")
+	s.start(line)
+	s.ctl("create", "Buffer", late, "enabled=false", id)
+	s.awaitLedger(late, ledger{Accepted: 5, SetAside: 2, Queued: 3})
+	s.ctl("rm", "--force", late)
+	s.awaitWarning(line, "were dropped (3)")
+}
