@@ -225,7 +225,7 @@ func (s Shelf) Sweep(tree *model.Tree) {
 	stores := slices.Collect(maps.Keys(s.racks))
 	s.mu.Unlock()
 	for _, store := range stores {
-		if tree.ByID(store) != nil {
+		if tree.ByID(store) != nil || tree.Lost(store) { // one that a restore lost may come back
 			continue
 		}
 		if _, err := s.Purge(store, fmt.Sprintf("(removed store %d)", store), nil); err != nil {

@@ -44,7 +44,7 @@ func RunCommand(connector bool) *cobra.Command {
 	flags.StringVar(&o.Listen, "listen", "", "the `HOST:PORT` for links and the API (default "+defaultListen+", and on the master the address given to init)")
 	flags.StringVar(&o.Advertise, "advertise", "", "the `HOST:PORT` that others dial (default --listen)")
 	flags.StringVar(&o.HTTP, "http", "", "serve health and status at this `HOST:PORT`, with TLS unless it is loopback")
-	flags.StringVar(&o.Join, "join", "", "a `token` from ctl token; needed on the first start only")
+	flags.StringVar(&o.Join, "join", "", "a `token` from ctl token; needed on the first start, and to come back after being shut out")
 	flags.StringVar(&o.Parent, "parent", "", "dial the parent at this `HOST:PORT` in place of the one it advertises; several, with commas between, are tried in turn")
 	flags.Func("journal-max-size", "raise journal.max_size to this `size`, for a site that cannot reach the master", func(text string) (err error) {
 		o.JournalSize, err = kind.ParseSize(text)

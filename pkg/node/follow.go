@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"penstock/pkg/flow"
@@ -83,10 +82,7 @@ func (n *Node) applyLocked(tree *model.Tree) {
 	if n.office != nil && !n.office.resting {
 		n.office.apply(tree)
 	}
-	// A store that a restore has lost was not removed, and may come back for what it set aside.
-	if tree.Era() == 0 || !slices.ContainsFunc(slices.Collect(maps.Keys(n.shelf.Tallies())), tree.Lost) {
-		n.shelf.Sweep(tree)
-	}
+	n.shelf.Sweep(tree)
 	n.applied.Set(tree)
 }
 
