@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"penstock/pkg/model"
-	"penstock/pkg/pointfile"
 	"penstock/pkg/script"
 	"penstock/pkg/scripttest"
 	"penstock/pkg/vqt"
@@ -166,7 +165,7 @@ func TestWideIntegersStallNoExample(t *testing.T) {
 	o = options(wide(math.MaxInt64), wide(math.MaxInt64), float(0, 0.5), float(0, 0.5))
 	o.Idle = true
 	equal(t, linesWith("wrote", run(t, "windowed_mean", o)), fmt.Sprintf("wrote /System/Core/Means/Line/flow: %s (float64, quality 0x0, 1970-01-01T00:00:00Z)",
-		pointfile.AppendValue(nil, vqt.FloatValue(1<<62))))
+		vqt.AppendJSON(nil, vqt.FloatValue(1<<62))))
 }
 
 // walk gives two random walks, with a point every seven seconds.
@@ -238,7 +237,7 @@ func TestWindowedMeanSurvivesKilledHosts(t *testing.T) {
 				sum += v
 			}
 			want[fmt.Sprintf("wrote /System/Core/Means/%s: %s (float64, quality 0x0, %s)", options().Names[window[0]],
-				pointfile.AppendValue(nil, vqt.FloatValue(sum/float64(len(values)))), pointfile.AppendTime(nil, window[1]))] = true
+				vqt.AppendJSON(nil, vqt.FloatValue(sum/float64(len(values)))), vqt.AppendTime(nil, window[1]))] = true
 		}
 		// A mean may be repeated, but never with another value.
 		got := linesWith("wrote", deliver(t, "windowed_mean", points, random, 0.3))

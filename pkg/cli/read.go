@@ -43,8 +43,8 @@ func (a *app) readCommand() *cobra.Command {
 
 func pointCells(item string, p vqt.Point) []string {
 	return []string{
-		string(pointfile.AppendTime(nil, p.Time)), item,
-		string(pointfile.AppendValue(nil, p.Value)), p.Value.Type.String(), qualityText(p.Quality),
+		string(vqt.AppendTime(nil, p.Time)), item,
+		string(vqt.AppendJSON(nil, p.Value)), p.Value.Type.String(), qualityText(p.Quality),
 	}
 }
 

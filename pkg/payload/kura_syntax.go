@@ -21,7 +21,7 @@ func (kuraJSON) name(name string) []byte { return appendKey(nil, name) }
 func (kuraJSON) bodySize(n int) int { return base64.StdEncoding.EncodedLen(n) }
 
 func (kuraJSON) appendMetric(dst, name []byte, v vqt.Value) ([]byte, error) {
-	return append(appendJSON(append(dst, name...), v), ','), nil
+	return append(vqt.AppendJSON(append(dst, name...), v), ','), nil
 }
 
 func (kuraJSON) appendPayload(dst []byte, p *kuraPayload) []byte {
@@ -30,14 +30,14 @@ func (kuraJSON) appendPayload(dst []byte, p *kuraPayload) []byte {
 		dst = append(dst, `,"position":{`...)
 		for r, v := range p.fields[:roleBody] {
 			if v.Type != vqt.Null {
-				dst = append(appendJSON(appendKey(dst, role(r).String()), v), ',')
+				dst = append(vqt.AppendJSON(appendKey(dst, role(r).String()), v), ',')
 			}
 		}
 		dst = closeJSON(dst, '}')
 	}
 	dst = closeJSON(append(append(dst, `,"metrics":{`...), p.metrics...), '}')
 	if body := p.fields[roleBody]; body.Type != vqt.Null {
-		dst = appendJSON(append(dst, `,"body":`...), body)
+		dst = vqt.AppendJSON(append(dst, `,"body":`...), body)
 	}
 	return append(dst, '}')
 }

@@ -23,7 +23,7 @@ func (c *compiler) metadata(t *target, m mapping) error {
 	values := newTarget(t.branches[i].node.Values, c.json).find(shapeString)
 	entry := func(dst []byte, key, text string) []byte {
 		if c.json {
-			return append(appendJSON(appendKey(dst, key), vqt.StringValue(text)), ',')
+			return append(vqt.AppendJSON(appendKey(dst, key), vqt.StringValue(text)), ',')
 		}
 		return appendCounted(append(appendCounted(append(dst, oneElement...), key), values.prefix...), text)
 	}
@@ -39,14 +39,14 @@ func (c *compiler) metadata(t *target, m mapping) error {
 		return dst, nil
 	})
 	var text []byte
-	var iso isoClock
+	var iso vqt.Clock
 	c.add(perStamp, func(dst []byte, p *point) ([]byte, error) {
 		if p.quality != vqt.Good {
 			text = strconv.AppendUint(text[:0], uint64(p.quality), 10)
 			dst = entry(dst, qualityEntry, borrow(text).Data)
 		}
 		if p.time%1e6 != 0 {
-			text = iso.append(text[:0], p.time)
+			text = iso.Append(text[:0], p.time)
 			dst = entry(dst, timeEntry, borrow(text).Data)
 		}
 		return dst, nil

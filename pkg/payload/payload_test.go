@@ -14,7 +14,6 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/payload"
-	"penstock/pkg/pointfile"
 	"penstock/pkg/schema"
 	"penstock/pkg/vqt"
 	nodev1 "penstock/proto/penstock/node/v1"
@@ -76,7 +75,7 @@ func TestJSONSpellsValuesAsPointFilesDo(t *testing.T) {
 	ctx, e := t.Context(), encoder(`{"json":{"include_quality":false}}`)
 	check := func(t failer, r row) {
 		wantTexts(t, must(e.Encode(ctx, request(r))), fmt.Sprintf(`{"values":[{"id":%s,"value":%s,"timestamp":"%s"}]}`,
-			pointfile.AppendValue(nil, vqt.StringValue(r.item.Path)), pointfile.AppendValue(nil, r.value), pointfile.AppendTime(nil, r.time)))
+			vqt.AppendJSON(nil, vqt.StringValue(r.item.Path)), vqt.AppendJSON(nil, r.value), vqt.AppendTime(nil, r.time)))
 	}
 	for _, v := range extremes() {
 		check(t, at("/a", v).with(0, math.MinInt64))

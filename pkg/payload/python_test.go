@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"penstock/integration/python"
-	"penstock/pkg/pointfile"
 	"penstock/pkg/vqt"
 )
 
@@ -84,7 +83,7 @@ func portable(v vqt.Value) any {
 		}
 		return elements
 	}
-	return json.RawMessage(pointfile.AppendValue(nil, v))
+	return json.RawMessage(vqt.AppendJSON(nil, v))
 }
 
 func TestPythonReadsEveryValueInAvro(t *testing.T) {
@@ -113,7 +112,7 @@ func TestPythonReadsEveryValueInAvro(t *testing.T) {
 		}
 		for i, r := range rows {
 			wantSame(t, jobs[j].Decoder, records[i], object{
-				"id": "P1", "value": portable(r.value), "quality": r.quality, "timestamp": string(pointfile.AppendTime(nil, r.time)),
+				"id": "P1", "value": portable(r.value), "quality": r.quality, "timestamp": string(vqt.AppendTime(nil, r.time)),
 			})
 			// But for these two, the binary record is the JSON one.
 			want := results[len(jobs)][i]

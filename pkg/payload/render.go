@@ -38,7 +38,7 @@ func rendered(s source, m mapping) (source, error) {
 			if v.Type == vqt.String {
 				return v, nil
 			}
-			text = appendJSON(text[:0], v)
+			text = vqt.AppendJSON(text[:0], v)
 			return borrow(bytes.Trim(text, `"`)), nil
 		}
 	case "number":
@@ -113,7 +113,7 @@ func spells(text string, v vqt.Value) bool {
 
 // asRatio gives a number as it prints, or nil if it is not finite.
 func asRatio(v vqt.Value) *big.Rat {
-	r, _ := new(big.Rat).SetString(string(appendJSON(nil, v)))
+	r, _ := new(big.Rat).SetString(string(vqt.AppendJSON(nil, v)))
 	return r
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/twmb/avro"
 
-	"penstock/pkg/pointfile"
 	"penstock/pkg/vqt"
 )
 
@@ -200,7 +199,7 @@ func (b *branch) append(dst []byte, v vqt.Value) (_ []byte, err error) {
 		return b.appendChecked(append(dst, b.prefix...), v)
 	}
 	if b.json {
-		return appendJSON(dst, v), nil
+		return vqt.AppendJSON(dst, v), nil
 	}
 	switch dst = append(dst, b.prefix...); b.shape {
 	case shapeBoolean:
@@ -260,7 +259,7 @@ func (b *branch) appendChecked(dst []byte, v vqt.Value) ([]byte, error) {
 	case !fits:
 		return nil, b.misfit(v)
 	case b.json:
-		return appendJSON(dst[:start], v), nil
+		return vqt.AppendJSON(dst[:start], v), nil
 	}
 	return dst, nil
 }
@@ -313,13 +312,13 @@ func (b *branch) appendDecimal(dst []byte, v vqt.Value) (_ []byte, fits bool) {
 }
 
 func (b *branch) misfit(v vqt.Value) error {
-	return fmt.Errorf("%.64s does not fit the %s exactly", appendJSON(nil, v), cmp.Or(b.node.LogicalType, b.node.Type))
+	return fmt.Errorf("%.64s does not fit the %s exactly", vqt.AppendJSON(nil, v), cmp.Or(b.node.LogicalType, b.node.Type))
 }
 
 func isNegativeZero(v vqt.Value) bool { return v.Type.IsFloat() && v.Bits == 1<<63 }
 
 func timeText(v vqt.Value) vqt.Value {
-	return vqt.StringValue(string(pointfile.AppendTime(nil, v.Int())))
+	return vqt.StringValue(string(vqt.AppendTime(nil, v.Int())))
 }
 
 // appendCounted writes an Avro string or bytes.

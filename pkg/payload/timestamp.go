@@ -2,10 +2,8 @@ package payload
 
 import (
 	"cmp"
-	"strconv"
 
 	"penstock/pkg/payload/dotnet"
-	"penstock/pkg/pointfile"
 	"penstock/pkg/vqt"
 )
 
@@ -46,7 +44,7 @@ func timeSource(m mapping, t *target, when func(p *point) int64) (source, error)
 	case render == asIs && t.find(shapeInstant) != nil:
 		return count(t.find(shapeInstant).unit, 0)
 	case render == "iso8601", render == asIs && t.find(shapeString) != nil:
-		return spell(1, new(isoClock).append)
+		return spell(1, new(vqt.Clock).Append)
 	case render == "unix_ms", render == asIs && t.find(shapeInt) == nil:
 		return count(1e6, 0)
 	case render == "unix":
@@ -61,28 +59,4 @@ func timeSource(m mapping, t *target, when func(p *point) int64) (source, error)
 		return spell(int64(format.Unit()), format.Append)
 	}
 	return source{}, faultAt(m.at+"render", "the timestamp in %s (%s) needs iso8601, unix, unix_ms, ticks or custom", m.Field, t)
-}
-
-// isoClock writes what pointfile.AppendTime does, but asks it only once for each second.
-type isoClock struct {
-	second int64
-	text   []byte // up to the seconds
-}
-
-func (c *isoClock) append(dst []byte, ns int64) []byte {
-	second := floorDiv(ns, 1e9)
-	if c.text == nil || second != c.second {
-		c.second, c.text = second, pointfile.AppendTime(c.text[:0], ns)[:len("2006-01-02T15:04:05")]
-	}
-	dst = append(dst, c.text...)
-	if fraction := ns - second*1e9; fraction != 0 {
-		// A leading 1 keeps the zeros, and then makes way for the point.
-		for fraction += 1e9; fraction%1000 == 0; {
-			fraction /= 1000
-		}
-		point := len(dst)
-		dst = strconv.AppendInt(dst, fraction, 10)
-		dst[point] = '.'
-	}
-	return append(dst, 'Z')
 }

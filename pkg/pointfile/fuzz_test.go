@@ -117,7 +117,7 @@ func FuzzNumber(f *testing.F) {
 		integer, isInteger := new(big.Int).SetString(number, 10)
 		for _, text := range []string{`{"item":"a","value":` + number + "}", "time,a\n2026-03-01," + number} {
 			p, ok := onlyPoint(text)
-			switch written := string(pointfile.AppendValue(nil, p.Value)); {
+			switch written := string(vqt.AppendJSON(nil, p.Value)); {
 			case !ok && isInteger && (integer.IsInt64() || integer.IsUint64()):
 				t.Fatalf("%s was refused", text)
 			case ok && isInteger && written != integer.String(), ok && !isInteger && p.Value != vqt.FloatValue(float):
@@ -140,11 +140,11 @@ func FuzzTime(f *testing.F) {
 		p, ok := at(text)
 		for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly, "2 Jan 2006 15:04", "02/01/2006 3:04 PM"} {
 			if want, err := time.Parse(layout, text); ok && err == nil && !time.Unix(0, p.Time).Equal(want) {
-				t.Fatalf("%q gave %s, want %s", text, pointfile.AppendTime(nil, p.Time), want)
+				t.Fatalf("%q gave %s, want %s", text, vqt.AppendTime(nil, p.Time), want)
 			}
 		}
-		if p, ok := at(string(pointfile.AppendTime(nil, ns))); !ok || p.Time != ns {
-			t.Fatalf("%s read back as %d, %v", pointfile.AppendTime(nil, ns), p.Time, ok)
+		if p, ok := at(string(vqt.AppendTime(nil, ns))); !ok || p.Time != ns {
+			t.Fatalf("%s read back as %d, %v", vqt.AppendTime(nil, ns), p.Time, ok)
 		}
 	})
 }

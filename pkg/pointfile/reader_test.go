@@ -52,7 +52,7 @@ func read(text string, options pointfile.Options) ([]string, error) {
 	var points []string
 	for i := range batch.Len() {
 		p := batch.At(i)
-		point := fmt.Sprintf("%s %s %s %x", r.Names()[p.Item], pointfile.AppendTime(nil, p.Time), pointfile.AppendValue(nil, p.Value), p.Quality)
+		point := fmt.Sprintf("%s %s %s %x", r.Names()[p.Item], vqt.AppendTime(nil, p.Time), vqt.AppendJSON(nil, p.Value), p.Quality)
 		if strings.Contains(string(pointfile.AppendJSON(nil, "", p)), `,"type":`) {
 			point += " " + p.Value.Type.String()
 		}

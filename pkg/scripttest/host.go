@@ -14,7 +14,6 @@ import (
 	"unicode/utf8"
 
 	"penstock/pkg/model"
-	"penstock/pkg/pointfile"
 	"penstock/pkg/script"
 	"penstock/pkg/sink"
 	"penstock/pkg/vqt"
@@ -101,12 +100,12 @@ func (h *Host) SetValue(_ context.Context, path string, p vqt.Point) error {
 	if _, err := h.store(h.component, path, &p, script.Convert); err != nil {
 		return err
 	}
-	when := pointfile.AppendTime(nil, p.Time)
+	when := vqt.AppendTime(nil, p.Time)
 	if h.stopped.IsZero() && p.Time == h.lastNow.UnixNano() {
 		when = []byte("now") // the same in every run
 	}
 	h.summary.Written++
-	h.line("wrote %s: %s (%s, quality %#x, %s)", path, pointfile.AppendValue(nil, p.Value), p.Value.Type, p.Quality, when)
+	h.line("wrote %s: %s (%s, quality %#x, %s)", path, vqt.AppendJSON(nil, p.Value), p.Value.Type, p.Quality, when)
 	return nil
 }
 
