@@ -262,3 +262,14 @@ func TestDeadbandSurvivesAFailingBroker(t *testing.T) {
 		equal(t, sent(t, deliver(t, "deadband", points, random, 0), "time"), want...)
 	}
 }
+
+func TestEncodeSendsAPublishersFormat(t *testing.T) {
+	o := options(float(0, 1.5), vqt.Point{Item: 1, Value: vqt.UintValue(math.MaxUint64), Quality: vqt.Bad, Time: 7e6}, float(0, 2))
+	o.CallItems, o.SinkFailsAfter = 2, new(1)
+	var out strings.Builder
+	if summary, err := scripttest.Run(t.Context(), source("encode"), o, &out); err == nil || summary.Acked != 2 {
+		t.Errorf("%+v, %v", summary, err)
+	}
+	equal(t, sent(t, out.String(), "values"), `[{"id":"/System/Core/Line/flow","value":1.5,"quality":0,"timestamp":0},`+
+		`{"id":"/System/Core/Line/level","value":18446744073709551615,"quality":2147483648,"timestamp":7}]`)
+}

@@ -25,6 +25,26 @@
 ---@field ack fun(self: penstock.Iterator, saf_id: integer)
 ---@field deleteupto fun(self: penstock.Iterator, saf_id: integer)
 ---@field setaside fun(self: penstock.Iterator, saf_id: integer, reason?: string)
+---@field encode fun(self: penstock.Iterator, settings?: penstock.Encoding): penstock.Encoded, integer?
+
+---The properties of docs/formats.md, and where the messages go.
+---@class penstock.Encoding
+---@field format? "json"|"isa95"|"avro"|"kura_protobuf"|"kura_json"|"kura_raw"
+---@field batched? boolean
+---@field encoding? "auto"|"json"|"single_object"|"registry"
+---@field subject? string
+---@field boolean_as_number? boolean
+---@field exact_times? boolean
+---@field json? table<string, string|boolean>
+---@field avro? {schema: string, mapping?: table<string, string>[]}
+---@field kura? table<string, string|boolean|table<string, string>>
+---@field topic? string
+---@field key? string
+
+---@class penstock.Encoded
+---@field [integer] penstock.Message?
+---@field lastid fun(self: penstock.Encoded, count: integer): integer?
+---@operator len: integer
 
 ---@class penstock.Message
 ---@field payload string|number
@@ -32,7 +52,7 @@
 ---@field key? string|number
 ---@field headers? table<string, string|number>
 
----@alias penstock.Messages (string|number|penstock.Message)[]
+---@alias penstock.Messages (string|number|penstock.Message)[]|penstock.Encoded
 
 ---@class penstock.Perf
 ---@field count integer
@@ -46,7 +66,7 @@ local Sink = {}
 ---@param messages string|penstock.Messages
 ---@return boolean ok
 ---@return string? err
----@return {acked: integer} context
+---@return {acked: integer, last_id?: integer} context
 function Sink:SEND(messages) end
 
 ---@param callback? fun(sink_data: penstock.Messages)

@@ -63,11 +63,12 @@ func (k *Keeper) point(index int, reason string) *pb.ShelfEntry {
 
 // Send sends messages, and gives the length of the prefix that the broker confirmed or that is synced on the shelf.
 // Topic is the sink's default. Origin gives the index of the point that a message counts as, and whether it is known to stem from it.
-func (k *Keeper) Send(ctx context.Context, to sink.Sink, topic string, messages []sink.Message, origin func(message int) (int, bool)) (int, error) {
-	result := to.Send(ctx, sink.Batch{Messages: messages, Key: []byte(k.sourcePath())})
+func (k *Keeper) Send(ctx context.Context, to sink.Sink, topic string, b sink.Batch, origin func(message int) (int, bool)) (int, error) {
+	b.Key = []byte(k.sourcePath())
+	result := to.Send(ctx, b)
 	var entries []*pb.ShelfEntry
 	for _, rejection := range result.Rejected {
-		m := messages[rejection.Index]
+		m := b.Messages[rejection.Index]
 		index, known := origin(rejection.Index)
 		entry := k.newEntry(index, rejection.Reason, &m)
 		entry.Aside.Topic, entry.Body = Brief(cmp.Or(m.Topic, topic)), &pb.ShelfEntry_Message{Message: shelveMessage(m)}

@@ -12,7 +12,6 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/script"
-	"penstock/pkg/sink"
 	"penstock/pkg/store"
 	api "penstock/proto/penstock/v1"
 )
@@ -60,23 +59,28 @@ func (b *Buffer) Run(ctx context.Context, object *model.Object) {
 	b.spec = spec
 
 	var program *script.Program
-	var broker sink.Sink
+	var outlet *store.Outlet
 	open := func() (_ store.Connection, err error) {
 		if program, err = script.Compile(spec.Script); err == nil && spec.Script == "" {
 			err = errors.New("the buffer has no script, so it holds its points")
 		}
-		if err == nil {
-			broker, err = store.OpenSink(spec.Sink, log)
+		if err != nil || !spec.Sink.HasBroker() {
+			return nil, err
 		}
-		return broker, err
+		outlet, err = store.OpenOutlet(spec.Sink, log)
+		return outlet, err
 	}
 	processing := spec.Processing
 	b.Serve(ctx, processing.RetryLatency, open, func() {
-		b.Consume(ctx, store.Work{
+		work := store.Work{
 			Config: consume.Config{Parallel: processing.Parallel, SuppressAcks: processing.SuppressAcks, RetryLatency: processing.RetryLatency},
-			Limits: spec.Limits, MaxSetAside: spec.MaxSetAside, Sink: broker,
-			NewHandler: func(k *aside.Keeper) consume.Handler { return newHandler(b, object, program, broker, k) },
-		})
+			Limits: spec.Limits, MaxSetAside: spec.MaxSetAside,
+			NewHandler: func(k *aside.Keeper) consume.Handler { return newHandler(b, object, program, outlet, k) },
+		}
+		if outlet != nil {
+			work.Sink = outlet
+		}
+		b.Consume(ctx, work)
 	})
 }
 

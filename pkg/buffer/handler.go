@@ -13,7 +13,7 @@ import (
 	"penstock/pkg/lua53"
 	"penstock/pkg/model"
 	"penstock/pkg/script"
-	"penstock/pkg/sink"
+	"penstock/pkg/store"
 )
 
 // handler is one instance of a buffer's script, and that script's host.
@@ -24,7 +24,7 @@ type handler struct {
 	self     *model.Object
 	spec     *kind.Buffer
 	program  *script.Program
-	sink     sink.Sink
+	sink     *store.Outlet
 	instance *script.Instance
 	keeper   *aside.Keeper
 
@@ -32,13 +32,14 @@ type handler struct {
 	libraries map[string]string // the sources that the instance required
 
 	// Of the call in progress.
-	call     script.Call
-	outcome  flow.Outcome
-	sent     int // the points that the script had reached at its last SEND
-	sinkDown bool
+	call      script.Call
+	outcome   flow.Outcome
+	sent      int // the points that the script had reached at its last SEND
+	sinkDown  bool
+	unshelved error
 }
 
-func newHandler(b *Buffer, self *model.Object, program *script.Program, broker sink.Sink, keeper *aside.Keeper) *handler {
+func newHandler(b *Buffer, self *model.Object, program *script.Program, broker *store.Outlet, keeper *aside.Keeper) *handler {
 	return &handler{
 		values: newValues(b.Router, &b.waits), objects: newObjects(b.Router),
 		buffer: b, self: self, spec: self.Spec.(*kind.Buffer), program: program, sink: broker, keeper: keeper,
@@ -49,7 +50,7 @@ func newHandler(b *Buffer, self *model.Object, program *script.Program, broker s
 func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, error) {
 	h.prepare(d)
 	err := h.instance.Call(ctx, &h.call)
-	unwritten, unshelved := h.awaitWrites(ctx), h.keeper.Sync()
+	unwritten, unshelved := h.awaitWrites(ctx), h.syncShelf()
 	lost := errors.Join(unwritten, unshelved)
 	outside := h.sinkDown || h.values.cutOff || h.objects.cutOff || unshelved != nil || ctx.Err() != nil
 	if err = cmp.Or(err, lost); err != nil && !outside && h.instance.Reached() > 0 {
@@ -67,6 +68,12 @@ func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, e
 	return h.outcome, err
 }
 
+// syncShelf gives the call's first failure to set points aside.
+func (h *handler) syncShelf() error {
+	h.unshelved = cmp.Or(h.unshelved, h.keeper.Sync())
+	return h.unshelved
+}
+
 func (h *handler) prepare(d *flow.Delivery) {
 	if tree := h.buffer.Router.Model.Tree(); tree != h.tree {
 		if h.tree = tree; h.librariesChanged() {
@@ -81,11 +88,11 @@ func (h *handler) prepare(d *flow.Delivery) {
 		}
 		h.libraries, h.instance = map[string]string{}, h.program.Start(config)
 	}
-	h.outcome, h.sent, h.sinkDown = flow.Outcome{}, 0, false
+	h.outcome, h.sent, h.sinkDown, h.unshelved = flow.Outcome{}, 0, false, nil
 	h.keeper.Begin(d, h.tree)
-	h.call = script.Call{Source: d.Source, Epoch: d.Epoch, Points: d.Points, IDs: h.call.IDs[:0], Acked: d.LastID, State: d.Memo, Replay: h.keeper.Replaying()}
+	h.call = script.Call{Source: d.Source, Epoch: d.Epoch, Points: d.Points, IDs: h.call.IDs[:0], Acked: d.LastID, State: d.Memo, Replay: h.keeper.Replaying(), Items: d.Items}
 	if node := h.tree.ByID(d.Source); node != nil {
-		h.call.Source = node.ComponentID()
+		h.call.Source, h.call.SourcePath = node.ComponentID(), node.Path
 	}
 	for _, run := range d.Runs {
 		h.call.IDs = append(h.call.IDs, script.Run(run))

@@ -2,16 +2,64 @@ package buffer
 
 import (
 	"context"
+	"errors"
 
+	"penstock/pkg/kind"
+	"penstock/pkg/payload"
 	"penstock/pkg/sink"
 	"penstock/pkg/store"
 )
 
 // Send implements script.Sink. A message that the broker can never take counts once it is on the shelf.
-func (h *handler) Send(ctx context.Context, messages []sink.Message) (acked int, err error) {
-	acked, err = h.keeper.Send(ctx, h.sink, store.Topic(h.spec.Sink), messages, func(i int) (int, bool) { return h.pointOf(i, len(messages)) })
-	h.sent, h.sinkDown = h.instance.Reached(), h.sinkDown || err != nil
-	return acked, err
+func (h *handler) Send(ctx context.Context, b sink.Batch) (acked int, err error) {
+	acked, err = h.keeper.Send(ctx, h.sink, store.Topic(h.spec.Sink), b, func(i int) (int, bool) { return h.pointOf(i, len(b.Messages)) })
+	h.sent = h.instance.Reached()
+	return acked, h.fromSink(err)
+}
+
+// SendEncoded implements script.Sink. With a full shelf no ack stands, so each retry would repeat what was sent.
+func (h *handler) SendEncoded(ctx context.Context, b sink.Batch) (result sink.Result) {
+	if result.Err = h.syncShelf(); result.Err == nil {
+		result = h.sink.Send(ctx, b)
+	}
+	result.Err = h.fromSink(result.Err)
+	return result
+}
+
+// Target implements script.Sink.
+func (h *handler) Target(ctx context.Context, m sink.Message) (sink.Target, error) {
+	if m.Topic == "" {
+		return sink.Target{}, h.fromSink(errors.New("the messages need a topic: give one to the sink or to iter:encode"))
+	}
+	target, err := h.sink.Target(ctx, m)
+	return target, h.fromSink(err)
+}
+
+// Settings implements script.Sink.
+func (h *handler) Settings() *kind.Sink { return h.spec.Sink }
+
+// Registry implements script.Sink.
+func (h *handler) Registry(cluster sink.Cluster) payload.Registry {
+	if registry := h.sink.Of(cluster); registry != nil {
+		return watchedRegistry{registry, h}
+	}
+	return nil
+}
+
+type watchedRegistry struct {
+	payload.Registry
+	h *handler
+}
+
+func (r watchedRegistry) ID(ctx context.Context, subject, schema string) (uint32, error) {
+	id, err := r.Registry.ID(ctx, subject, schema)
+	return id, r.h.fromSink(err)
+}
+
+// fromSink notes an error as one for which no point is to blame.
+func (h *handler) fromSink(err error) error {
+	h.sinkDown = h.sinkDown || err != nil
+	return err
 }
 
 // pointOf gives the point that message i of a SEND counts as. It is known to stem from that

@@ -16,6 +16,9 @@ type Sink struct {
 	MQTT  *MQTT  `json:"mqtt" doc:"Sends messages to an MQTT broker."`
 }
 
+// HasBroker reports whether a sink, which may be nil, names anywhere to send to.
+func (s *Sink) HasBroker() bool { return s != nil && (s.Kafka != nil || s.MQTT != nil) }
+
 // Validate refuses a sink with two destinations.
 func (s Sink) Validate() error {
 	if s.Kafka != nil && s.MQTT != nil {

@@ -17,6 +17,12 @@ type Registry interface {
 	ID(ctx context.Context, subject, schema string) (uint32, error)
 }
 
+// Unasked stands in for a registry where nothing is sent. Every schema has the id 0.
+type Unasked struct{}
+
+// ID implements Registry.
+func (Unasked) ID(context.Context, string, string) (uint32, error) { return 0, nil }
+
 // framer gives the bytes that name a message's schema.
 type framer struct {
 	fixed []byte // unless there is a registry

@@ -40,11 +40,11 @@ type Level struct {
 	kind.ISA95
 }
 
-// Describe makes the Item for a definition that came on a flow.
+// Describe makes the Item for a definition that came on a flow. No secret among its custom properties gets into a message.
 func Describe(definition *nodev1.Item) *Item {
 	item := &Item{Path: definition.Path, Protocol: definition.Protocol}
 	if properties := cmp.Or(definition.Properties, schema.None); properties != schema.None {
-		spec, _ := schema.Decode(kind.ItemKind, properties) // the source's model has decoded them
+		spec, _ := schema.Decode(kind.ItemKind, schema.Redact(kind.ItemKind, properties)) // the source's model has decoded them
 		item.Spec, _ = spec.(*kind.Item)
 	}
 	for _, l := range definition.Levels {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sort"
 
 	"penstock/pkg/sink"
 )
@@ -48,6 +49,33 @@ func (o *Output) Done(settled int) int {
 		return o.Ranges[settled].From
 	}
 	return o.points
+}
+
+// Size is that of all payloads.
+func (o *Output) Size() int { return len(o.buffer) }
+
+// Carries counts the points from first up to end that are in a message.
+func (o *Output) Carries(first, end int) int {
+	filteredBefore, rejectedBefore := o.Before(first)
+	filtered, rejected := o.Before(end)
+	return max(0, end-first-(filtered-filteredBefore)-(rejected-rejectedBefore))
+}
+
+// Before counts the filtered and the rejected among that many leading points.
+func (o *Output) Before(count int) (filtered, rejected int) {
+	return sort.SearchInts(o.Filtered, count), sort.Search(len(o.Rejected), func(i int) bool { return o.Rejected[i].Index >= count })
+}
+
+// PointsOf gives the points in messages that a broker can never take. They are set aside as points, so that a replay can encode them anew.
+func (o *Output) PointsOf(messages []sink.Rejection) (points []Rejection) {
+	for _, m := range messages {
+		for i, r := o.Ranges[m.Index].From, o.Ranges[m.Index]; i < r.To; i++ {
+			if o.Carries(i, i+1) == 1 {
+				points = append(points, Rejection{i, m.Reason})
+			}
+		}
+	}
+	return points
 }
 
 func (o *Output) reset(points, maxSize int) {

@@ -29,6 +29,8 @@ type Request struct {
 	Items []*Item
 	// MaxSize bounds each payload, in bytes. 0 means no bound.
 	MaxSize int
+	// MaxTotal bounds the payloads together, or Encode fails with ErrTooMuch. 0 means no bound.
+	MaxTotal int
 	// Registry is that of the cluster which the messages go to, and Topic is
 	// the one for items that name none. Only the registry encoding needs them.
 	Registry Registry
@@ -65,6 +67,9 @@ type point struct {
 	quality   uint32
 	time, now int64
 }
+
+// ErrTooMuch says that a Request's messages exceed its MaxTotal.
+var ErrTooMuch = errors.New("the messages take too much memory")
 
 // errFiltered is a packer's answer to a point that its settings leave out.
 var errFiltered = errors.New("filtered")
@@ -128,6 +133,9 @@ func orDefaults[T any](section *T) T {
 // Batched reports whether a message may carry more than one point.
 func (e *Encoder) Batched() bool { return e.batched }
 
+// UsesRegistry reports whether a message holds an id that only one cluster knows.
+func (e *Encoder) UsesRegistry() bool { return e.framer != nil && e.framer.schema != "" }
+
 // Schema gives the Avro schema of a message, as JSON, and what fills each of its fields.
 func (e *Encoder) Schema() (string, []kind.FieldMapping, error) {
 	if e.layout == nil {
@@ -157,6 +165,7 @@ func (e *Encoder) Encode(ctx context.Context, r Request) (*Output, error) {
 		r.MaxSize = math.MaxInt
 	}
 	out.reset(points.Len(), r.MaxSize)
+	maxTotal := cmp.Or(r.MaxTotal, math.MaxInt)
 	p.now = time.Now().UnixNano()
 	for i, item := range r.Items {
 		p.index, p.item, p.value, p.quality, p.time = i, item, points.Value(i), points.Qualities[i], points.Times[i]
@@ -177,6 +186,9 @@ func (e *Encoder) Encode(ctx context.Context, r Request) (*Output, error) {
 			out.leave(i, err)
 		} else if cut {
 			out.TimesCut++
+		}
+		if len(out.buffer) > maxTotal {
+			return nil, ErrTooMuch
 		}
 	}
 	e.packer.flush(out)

@@ -61,7 +61,7 @@ func startDiscarding(tb testing.TB, source string) *script.Instance {
 	}
 	config := host.Config()
 	config.Host, config.Now = discarding{host}, nil
-	config.Sink = sinkFunc(func(messages []sink.Message) (int, error) { return len(messages), nil })
+	config.Sink = sendsBy{config.Sink, func(messages []sink.Message) (int, error) { return len(messages), nil }}
 	instance := program.Start(config)
 	tb.Cleanup(instance.Close)
 	return instance

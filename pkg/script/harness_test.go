@@ -9,6 +9,7 @@ import (
 	"penstock/pkg/script"
 	"penstock/pkg/scripttest"
 	"penstock/pkg/vqt"
+	nodev1 "penstock/proto/penstock/node/v1"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -17,6 +18,7 @@ const (
 	prpID  = 1<<40 + 1
 	plant  = "/System/Core/Plant"
 	line   = plant + "/Line"
+	flow   = line + "/pump/flow"
 	buffer = plant + "/Stores/Buffer"
 )
 
@@ -110,6 +112,8 @@ func (r *rig) fails(c *script.Call, message string, lines ...string) {
 
 func callOf(points ...vqt.Point) *script.Call {
 	c := &script.Call{Source: model.MasterID, Epoch: 7, Points: &vqt.Batch{}, IDs: []script.Run{{FirstID: first, Count: len(points)}}}
+	c.SourcePath = line
+	c.Items = map[uint64]*nodev1.Item{prpID: {Path: flow, Properties: `{"units": "l/s", "custom": {"properties": {"password": "hunter2"}}}`}}
 	for _, p := range points {
 		p.Item = prpID
 		c.Points.Append(p)

@@ -4,9 +4,12 @@ import (
 	"context"
 	"log/slog"
 
+	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/payload"
 	"penstock/pkg/sink"
 	"penstock/pkg/vqt"
+	nodev1 "penstock/proto/penstock/node/v1"
 )
 
 // Host is the world as a script sees it. The methods that take a context may
@@ -55,7 +58,16 @@ type Sink interface {
 	// Send blocks until every message is confirmed or set aside, or fails and
 	// gives the length of the prefix that was. The messages share the script's
 	// memory: Send must not change them, nor keep them once it returns.
-	Send(ctx context.Context, messages []sink.Message) (acked int, err error)
+	Send(ctx context.Context, b sink.Batch) (acked int, err error)
+	// SendEncoded is Send for the result of iter:encode, but leaves the setting
+	// aside to its caller. It sends nothing unless the earlier SetAsides have succeeded.
+	SendEncoded(ctx context.Context, b sink.Batch) sink.Result
+
+	payload.Broker
+	// Settings are whole, even if the buffer names a connection.
+	Settings() *kind.Sink
+	// Registry gives that of a cluster, or nil.
+	Registry(sink.Cluster) payload.Registry
 }
 
 // Run is Count consecutive saf_ids.
@@ -73,4 +85,7 @@ type Call struct {
 	Acked  uint64     // the epoch's ids up to this one were acknowledged before
 	State  []byte     // iter.state as last stored, or nil
 	Replay bool       // the points were set aside before
+
+	SourcePath string
+	Items      map[uint64]*nodev1.Item // the definitions of Points' items
 }

@@ -79,6 +79,7 @@ func (in *Instance) iteratorMetatable() *lua.LTable {
 	methods := in.newTable(map[string]lua.LGFunction{
 		"ack":        method((*iterator).ack),
 		"deleteupto": method((*iterator).ack),
+		"encode":     method((*iterator).encode),
 		"setaside":   method((*iterator).setAside),
 	})
 	return in.newMetatable("iterator", map[string]lua.LGFunction{
@@ -235,19 +236,35 @@ func (it *iterator) setAside(l *lua.LState) int {
 	if index < it.acked {
 		l.RaiseError("the point is already acknowledged, so it cannot be set aside")
 	}
-	if it.aside[index] {
-		return 0
-	}
 	reason := "set aside by the script"
 	if v := l.Get(3); v != lua.LNil {
 		reason = it.in.vm.ToString(v)
+	}
+	it.shelve(l, index, reason)
+	return 0
+}
+
+// shelve sets a point aside, unless it is so already or is acknowledged.
+func (it *iterator) shelve(l *lua.LState, index int, reason string) {
+	if it.aside[index] || index < it.acked {
+		return
 	}
 	it.in.wait(l, func(ctx context.Context) error { return it.in.config.Host.SetAside(ctx, index, reason) })
 	if it.aside == nil {
 		it.aside = map[int]bool{}
 	}
 	it.aside[index] = true
-	return 0
+}
+
+// lastID gives the saf_id that acknowledges that many of the call's points, or nil for none.
+func (it *iterator) lastID(count int) lua.LValue {
+	for _, run := range it.call.IDs {
+		if count > 0 && count <= run.Count {
+			return it.in.vm.Uint(run.FirstID + uint64(count-1))
+		}
+		count -= run.Count
+	}
+	return lua.LNil
 }
 
 // saveState hands iter.state to the host, if it has changed.

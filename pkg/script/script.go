@@ -15,6 +15,8 @@ import (
 
 	"penstock/pkg/lua53"
 	"penstock/pkg/model"
+	"penstock/pkg/payload"
+	"penstock/pkg/sink"
 )
 
 // Program is a compiled script. Instances may share it.
@@ -48,9 +50,9 @@ type Instance struct {
 	main   lua.LValue // the chunk, or the function that it returned
 	kept   bool       // main is no longer the chunk
 
-	iterators, objects, sections *lua.LTable // metatables
-	sink                         lua.LValue
-	codes                        typeCodes
+	iterators, objects, sections, messages *lua.LTable // metatables
+	sink                                   lua.LValue
+	codes                                  typeCodes
 
 	buffer     object
 	generation uint64 // rises whenever the model may have changed
@@ -58,6 +60,11 @@ type Instance struct {
 	scratch    []byte        // for encoding iter.state
 	slept      time.Duration // in this call
 	reached    int           // in this call
+
+	encoders map[string]*encoder // by their settings
+	limits   payload.Limits
+	// cluster has issued the schema ids of this call, which hold nowhere else, even in messages that the script has copied.
+	cluster sink.Cluster
 }
 
 // Start makes an instance. No Lua runs before the first Call.
@@ -68,7 +75,7 @@ func (p *Program) Start(config Config) *Instance {
 	if config.Random == nil {
 		config.Random = rand.Reader
 	}
-	in := &Instance{config: config, codes: newTypeCodes(), buffer: object{Object: config.Self}}
+	in := &Instance{config: config, codes: newTypeCodes(), buffer: object{Object: config.Self}, encoders: map[string]*encoder{}}
 	in.vm = lua53.New(lua53.Options{
 		Timeout:   config.Timeout,
 		MaxMemory: config.MaxMemory,
@@ -79,6 +86,7 @@ func (p *Program) Start(config Config) *Instance {
 	in.iterators = in.iteratorMetatable()
 	in.objects = in.objectMetatable()
 	in.sections = in.sectionMetatable()
+	in.messages = in.messagesMetatable()
 	in.sink = in.newSink()
 	in.openSyslib()
 	return in
@@ -93,7 +101,7 @@ func (in *Instance) Call(ctx context.Context, c *Call) error {
 	}
 	defer it.expire()
 	in.generation++
-	in.slept, in.reached = 0, 0
+	in.slept, in.reached, in.cluster = 0, 0, sink.AnyCluster
 
 	iter := &lua.LUserData{Value: it, Metatable: in.iterators}
 	results, err := in.vm.Call(ctx, in.main, iter, in.sink)

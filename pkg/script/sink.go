@@ -53,6 +53,9 @@ func (s *sender) send(l *lua.LState) int {
 	if s.in.config.Sink == nil {
 		l.RaiseError("this buffer has no sink to send to: set its sink.kafka or sink.mqtt")
 	}
+	if m, ok := unwrap[*encoded](l.Get(2)); ok {
+		return s.sendEncoded(l, m)
+	}
 	list, ok := l.Get(2).(*lua.LTable)
 	if !ok {
 		if _, ok := s.in.text(l.Get(2)); !ok {
@@ -68,26 +71,52 @@ func (s *sender) send(l *lua.LState) int {
 	if err != nil {
 		l.RaiseError("SEND: %s", err)
 	}
-	acked := 0
-	if len(messages) > 0 {
-		acked, err = s.deliver(l, list, messages)
-	}
+	acked, err := s.deliver(l, list, messages, func() (acked int, err error) {
+		batch := sink.Batch{Messages: messages, Cluster: s.in.cluster}
+		s.in.vm.Wait(func(ctx context.Context) { acked, err = s.in.config.Sink.Send(ctx, batch) })
+		return acked, err
+	})
 	clear(messages)
 	s.spare = messages[:0]
+	return pushResult(l, acked, lua.LNil, err)
+}
 
-	result := l.CreateTable(0, 1)
+func (s *sender) sendEncoded(l *lua.LState, m *encoded) int {
+	lastID := lua.LNil
+	acked, err := s.deliver(l, l.Get(2), m.output(l).Messages, func() (int, error) {
+		var result sink.Result
+		out := m.output(l) // a callback may have encoded again
+		s.in.vm.Wait(func(ctx context.Context) {
+			result = s.in.config.Sink.SendEncoded(ctx, sink.Batch{Messages: out.Messages, Cluster: m.cluster})
+		})
+		m.setAside(l, out.PointsOf(result.Rejected))
+		lastID = m.lastID(l, result.Settled)
+		return result.Settled, result.Err
+	})
+	if m.count == 0 {
+		lastID = m.lastID(l, 0)
+	}
+	return pushResult(l, acked, lastID, err)
+}
+
+func pushResult(l *lua.LState, acked int, lastID lua.LValue, err error) int {
+	result := l.CreateTable(0, 2)
 	result.RawSetString("acked", lua.LNumber(acked))
+	result.RawSetString("last_id", lastID)
 	if err != nil {
 		return push(l, lua.LFalse, lua.LString(err.Error()), result)
 	}
 	return push(l, lua.LTrue, lua.LNil, result)
 }
 
-// deliver sends the messages between their callbacks.
-func (s *sender) deliver(l *lua.LState, list *lua.LTable, messages []sink.Message) (acked int, err error) {
+// deliver sends the messages, if there are any, between their callbacks.
+func (s *sender) deliver(l *lua.LState, list lua.LValue, messages []sink.Message, send func() (int, error)) (acked int, err error) {
+	if len(messages) == 0 {
+		return 0, nil
+	}
 	callBack(l, s.onWrite, list)
 	start := s.in.config.Now()
-	s.in.vm.Wait(func(ctx context.Context) { acked, err = s.in.config.Sink.Send(ctx, messages) })
+	acked, err = send()
 	if err == nil && acked < len(messages) {
 		err = errors.New("the broker did not confirm every message")
 	}

@@ -13,10 +13,15 @@ import (
 
 type sinkFunc func(messages []sink.Message) (acked int, err error)
 
-func (f sinkFunc) Send(_ context.Context, messages []sink.Message) (int, error) { return f(messages) }
+type sendsBy struct {
+	script.Sink
+	send sinkFunc
+}
+
+func (s sendsBy) Send(_ context.Context, b sink.Batch) (int, error) { return s.send(b.Messages) }
 
 func sendTo(f sinkFunc) func(*script.Config) {
-	return func(c *script.Config) { c.Sink = f }
+	return func(c *script.Config) { c.Sink = sendsBy{c.Sink, f} }
 }
 
 // takes is a broker that confirms the first n messages of each send.

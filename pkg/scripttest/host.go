@@ -2,6 +2,7 @@ package scripttest
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,9 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/payload"
 	"penstock/pkg/script"
 	"penstock/pkg/sink"
 	"penstock/pkg/vqt"
@@ -125,9 +128,34 @@ func (h *Host) Log(level slog.Level, message string) {
 	_ = h.out.Flush() // the last Flush gives the error again
 }
 
+// Settings implements script.Sink.
+func (h *Host) Settings() *kind.Sink { return h.tree.Get(h.buffer).Spec.(*kind.Buffer).Sink }
+
+// Target gives the limit that the sink's settings state, or else Kafka's default.
+func (h *Host) Target(context.Context, sink.Message) (sink.Target, error) {
+	var limit kind.Size
+	switch s := h.Settings(); {
+	case s == nil:
+	case s.Kafka != nil:
+		limit = s.Kafka.MessageMaxBytes
+	case s.MQTT != nil:
+		limit = s.MQTT.MaxPayload
+	}
+	return sink.Target{Cluster: sink.Primary, MaxPayload: int(cmp.Or(limit, 1_000_000))}, nil
+}
+
+// Registry implements script.Sink.
+func (h *Host) Registry(sink.Cluster) payload.Registry { return payload.Unasked{} }
+
+// SendEncoded implements script.Sink.
+func (h *Host) SendEncoded(ctx context.Context, b sink.Batch) (result sink.Result) {
+	result.Settled, result.Err = h.Send(ctx, b)
+	return result
+}
+
 // Send implements script.Sink.
-func (h *Host) Send(_ context.Context, messages []sink.Message) (acked int, err error) {
-	for i, m := range messages {
+func (h *Host) Send(_ context.Context, b sink.Batch) (acked int, err error) {
+	for i, m := range b.Messages {
 		if h.sinkFailsAfter != nil && h.summary.Sent >= *h.sinkFailsAfter {
 			return i, errors.New("the test's broker is down")
 		}
@@ -144,7 +172,7 @@ func (h *Host) Send(_ context.Context, messages []sink.Message) (acked int, err 
 		h.summary.Sent++
 		h.line("sent%s: %s", &route, readable(string(m.Payload)))
 	}
-	return len(messages), nil
+	return len(b.Messages), nil
 }
 
 // readable quotes text that would not survive as part of a line, or that looks quoted.

@@ -15,6 +15,7 @@ import (
 	"penstock/pkg/model"
 	"penstock/pkg/script"
 	"penstock/pkg/vqt"
+	nodev1 "penstock/proto/penstock/node/v1"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -54,8 +55,9 @@ func (f Failure) Unwrap() error { return f.error }
 
 // source is one component's points.
 type source struct {
-	id     uint64
+	*model.Object
 	points vqt.Batch
+	items  map[uint64]*nodev1.Item
 }
 
 // Run offers each source's points until a call acknowledges none, or fails.
@@ -108,15 +110,17 @@ func (h *Host) accept(options Options) ([]*source, error) {
 		if err != nil {
 			return nil, fmt.Errorf("point %d: %w", i+1, err)
 		}
-		owner := h.tree.Owner(item.Path).ID
-		at := slices.IndexFunc(sources, func(s *source) bool { return s.id == owner })
+		owner := h.tree.Owner(item.Path)
+		at := slices.IndexFunc(sources, func(s *source) bool { return s.ID == owner.ID })
 		if at < 0 {
-			at, sources = len(sources), append(sources, &source{id: owner})
+			at, sources = len(sources), append(sources, &source{Object: owner, items: map[uint64]*nodev1.Item{}})
 		}
-		sources[at].points.Append(p)
+		if sources[at].points.Append(p); sources[at].items[p.Item] == nil {
+			sources[at].items[p.Item] = h.tree.Define(p.Item, item.Path, item.Properties)
+		}
 	}
 	if h.summary.Points = options.Points.Len(); len(sources) == 0 {
-		sources = []*source{{id: h.tree.Get(h.component).ID}}
+		sources = []*source{{Object: h.tree.Get(h.component)}}
 	}
 	return sources, nil
 }
@@ -160,7 +164,7 @@ func (r *run) call(ctx context.Context, s *source, from, count int) (acked int, 
 	h := r.host
 	h.before, h.Acked = from, 0
 	err = r.instance.Call(ctx, &script.Call{
-		Source: s.id, Epoch: 1, State: h.State,
+		Source: s.ID, SourcePath: s.Path, Items: s.items, Epoch: 1, State: h.State,
 		Points: s.points.Slice(from, from+count),
 		IDs:    []script.Run{{FirstID: FirstID + uint64(from), Count: count}},
 		Acked:  FirstID + uint64(from) - 1,
