@@ -56,11 +56,11 @@ func Check(before, after *model.Tree, object *model.Object, checkable kind.Spec)
 
 func checkCombination(spec *kind.Publisher) error {
 	lifo, topic := spec.Order == kind.NewestFirst, "sink.kafka.topic"
-	if hasBroker(spec) && spec.Sink.MQTT != nil {
+	if spec.Sink.HasBroker() && spec.Sink.MQTT != nil {
 		topic = "sink.mqtt.topic"
 	}
 	switch {
-	case spec.ExactlyOnce && (!hasBroker(spec) || spec.Sink.Kafka == nil):
+	case spec.ExactlyOnce && (!spec.Sink.HasBroker() || spec.Sink.Kafka == nil):
 		return faultAt("exactly_once", "it needs a Kafka sink, since MQTT has no transactions")
 	case spec.ExactlyOnce && lifo:
 		return faultAt("exactly_once", "it cannot be combined with order lifo")
@@ -70,7 +70,7 @@ func checkCombination(spec *kind.Publisher) error {
 		return faultAt("order", "lifo has no backlog to fill in, since latest_value_only filters it")
 	case lifo && spec.BadQuality.Holds():
 		return faultAt("order", "under lifo a tag's last value is not known, which %s needs", spec.BadQuality.Override)
-	case !hasBroker(spec):
+	case !spec.Sink.HasBroker():
 	case spec.TopicPerTag && store.Topic(spec.Sink) != "":
 		return faultAt(topic, "topic_per_tag takes each topic from a tag id: leave this out, or use placeholders here in place of topic_per_tag")
 	case !spec.TopicPerTag && store.Topic(spec.Sink) == "":

@@ -35,7 +35,7 @@ type handler struct {
 	override *override
 	keeper   *aside.Keeper
 	catalogs map[uint64]*catalog // by source
-	limits   limits
+	limits   payload.Limits
 	// outputs take turns, so that one is filled while the other is sent.
 	outputs [2]payload.Output
 }

@@ -14,7 +14,6 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/payload"
-	"penstock/pkg/payload/registry"
 	"penstock/pkg/sink"
 	"penstock/pkg/sink/kafka"
 	"penstock/pkg/store"
@@ -29,7 +28,7 @@ var errNoSink = errors.New("the publisher has no sink, so it holds its points")
 // connection is what both kinds of sink can do.
 type connection interface {
 	store.Connection
-	Target(context.Context, sink.Message) (sink.Target, error)
+	payload.Broker
 }
 
 // outlet is a publisher's open sink, which is plain or transactional, with the registry of each cluster.
@@ -37,19 +36,15 @@ type outlet struct {
 	connection
 	plain         sink.Sink
 	transactional sink.Transactional
-	registries    map[sink.Cluster]*registry.Client
+	registries    store.Registries
 }
 
 func (r *run) open() (o *outlet, err error) {
-	if !hasBroker(r.spec) {
+	if !r.spec.Sink.HasBroker() {
 		return nil, errNoSink
 	}
-	o, settings := &outlet{registries: map[sink.Cluster]*registry.Client{}}, *r.spec.Sink
-	if k := settings.Kafka; k != nil && k.SchemaRegistry != nil {
-		if o.registries[sink.Primary], err = registry.New(*k.SchemaRegistry); err == nil && k.Failover != nil {
-			o.registries[sink.Failover], err = registry.New(*k.Failover.SchemaRegistry)
-		}
-	} else if settings.MQTT != nil && r.spec.AtMostOnce() {
+	o, settings := &outlet{}, *r.spec.Sink
+	if o.registries, err = store.OpenRegistries(&settings); settings.MQTT != nil && r.spec.AtMostOnce() {
 		unconfirmed := *settings.MQTT // at a higher level the sink itself would send again
 		unconfirmed.QoS, settings.MQTT = 0, &unconfirmed
 	}
@@ -65,10 +60,6 @@ func (r *run) open() (o *outlet, err error) {
 	return o, err
 }
 
-func hasBroker(spec *kind.Publisher) bool {
-	return spec.Sink != nil && (spec.Sink.Kafka != nil || spec.Sink.MQTT != nil)
-}
-
 // transactions gives an id that stays through moves and renames, and that no other system on the cluster has.
 func transactions(spec *kind.Publisher, tree *model.Tree, id uint64) kafka.Transactions {
 	system := sha256.Sum256(tree.Authority().GetCertificate())
@@ -78,17 +69,8 @@ func transactions(spec *kind.Publisher, tree *model.Tree, id uint64) kafka.Trans
 	}
 }
 
-func (o *outlet) registry(cluster sink.Cluster) payload.Registry {
-	if client := o.registries[cluster]; client != nil {
-		return client
-	}
-	return nil
-}
-
 func (o *outlet) Close() error {
-	for _, client := range o.registries {
-		client.Close()
-	}
+	o.registries.Close()
 	return o.connection.Close()
 }
 

@@ -15,11 +15,6 @@ import (
 	api "penstock/proto/penstock/v1"
 )
 
-// unasked stands in for a registry.
-type unasked struct{}
-
-func (unasked) ID(context.Context, string, string) (uint32, error) { return 0, nil }
-
 // Schema gives the Avro schema of a publisher's messages.
 func Schema(publisher *model.Object) (schema string, err error) {
 	f, err := newFormat(publisher.Spec.(*kind.Publisher))
@@ -73,7 +68,7 @@ func preview(ctx context.Context, spec *kind.Publisher, s *sample, source string
 	}
 	points.Append(s.original)
 	points = newOverride(spec.BadQuality, lastValues{}).apply(points, items, math.MinInt64)
-	out, err := f.Encode(ctx, payload.Request{Points: points, Items: items, Registry: unasked{}})
+	out, err := f.Encode(ctx, payload.Request{Points: points, Items: items, Registry: payload.Unasked{}})
 	switch {
 	case err != nil:
 		return m, err

@@ -75,7 +75,7 @@ func (h *handler) settle(l *load, count int) (setAside int) {
 // sendAll goes on after a change of clusters, for which the rest must be encoded anew.
 func (h *handler) sendAll(ctx context.Context, l *load) (o flow.Outcome, err error) {
 	for range 3 { // there and back
-		if err = h.aim(ctx, l.items[o.Count:]); err == nil {
+		if err = h.limits.Aim(ctx, h.outlet, l.items[o.Count:]); err == nil {
 			err = h.pipeline(ctx, l, &o)
 		}
 		if !errors.Is(err, sink.ErrClusterChanged) {
@@ -122,7 +122,7 @@ func (l *load) parcelEnd(from int) int {
 
 // landed gives the end of the load's points that a send is done with.
 func (h *handler) landed(l *load, p *parcel, result sink.Result) (end int, err error) {
-	if err := h.setAsideMessages(l, p, result.Rejected); err != nil {
+	if err := h.setAside(l, p, p.PointsOf(result.Rejected)); err != nil {
 		return p.from + p.Done(result.Rejected[0].Index), err
 	}
 	return p.from + p.Done(result.Settled), result.Err
@@ -147,7 +147,7 @@ func (h *handler) sendExactlyOnce(ctx context.Context, l *load) (flow.Outcome, e
 }
 
 func (h *handler) commit(ctx context.Context, l *load, p *parcel, position sink.Position) error {
-	err := h.outlet.transactional.Commit(ctx, p.batch(), position, func(rejected []sink.Rejection) error { return h.setAsideMessages(l, p, rejected) })
+	err := h.outlet.transactional.Commit(ctx, p.batch(), position, func(rejected []sink.Rejection) error { return h.setAside(l, p, p.PointsOf(rejected)) })
 	if err != nil {
 		h.doubted(err)
 	}
@@ -174,7 +174,7 @@ func (h *handler) sendAtMostOnce(ctx context.Context, l *load) (flow.Outcome, er
 	if o.SetAside = h.settle(l, o.Count); !counts {
 		return o, err
 	}
-	progress, lost := l.advance(before, o), uint64(p.carries(end, min(p.to, l.Points.Len())))
+	progress, lost := l.advance(before, o), uint64(p.Carries(end, min(p.to, l.Points.Len())))
 	if progress.Taken, progress.Dropped = progress.Taken-lost, progress.Dropped+lost; lost > 0 {
 		ids := safIDs(l.Runs)[end:min(p.to, l.Points.Len())]
 		h.log.Warn("dropped points whose one send at QoS 0 failed", "source", l.Source, "epoch", l.Epoch,

@@ -1,14 +1,11 @@
 package publisher
 
 import (
-	"cmp"
 	"strings"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/payload"
-	"penstock/pkg/sink/kafka"
-	"penstock/pkg/sink/mqtt"
 	"penstock/pkg/sink/template"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
@@ -38,31 +35,18 @@ func (s Selection) Find(path string) (kind.Tag, bool) {
 // format turns a publisher's settings into what its encoder needs. It serves one goroutine.
 type format struct {
 	*payload.Encoder
-	spec       *kind.Publisher
-	tags       Selection
-	topic, key template.Template
-	syntax     template.Syntax
-	// level joins the parts of a topic.
-	level string
+	spec  *kind.Publisher
+	tags  Selection
+	route payload.Route
 }
 
 func newFormat(spec *kind.Publisher) (f *format, err error) {
-	f = &format{spec: spec, tags: Select(spec), syntax: template.KafkaTopic, level: "."}
-	var to payload.Target
-	switch {
-	case !hasBroker(spec):
-	case spec.Sink.Kafka != nil:
-		to.Registry = spec.Sink.Kafka.SchemaRegistry != nil
-		f.topic, f.key, err = kafka.Templates(*spec.Sink.Kafka)
-	default:
-		to.MQTT, f.syntax, f.level = true, template.MQTTTopic, "/"
-		f.topic, err = mqtt.Topic(*spec.Sink.MQTT)
+	f, topic := &format{spec: spec, tags: Select(spec)}, ""
+	if spec.TopicPerTag {
+		topic = "{path}"
 	}
-	if err == nil && spec.TopicPerTag {
-		f.topic, err = template.Parse("{path}", f.syntax)
-	}
-	if err == nil {
-		f.Encoder, err = payload.New(spec.Payload, to)
+	if f.route, err = payload.NewRoute(spec.Sink, topic, ""); err == nil {
+		f.Encoder, err = payload.New(spec.Payload, f.route.Target)
 	}
 	return f, err
 }
@@ -75,7 +59,7 @@ func (f *format) describe(definition *nodev1.Item, source string) *payload.Item 
 		return nil
 	}
 	item := payload.Describe(definition)
-	item.Topic = f.topic.Expand(path, source)
+	f.route.Address(item, source, f.Batched())
 	if tag.ID != "" {
 		item.ID = tag.ID + path[len(tag.Path):]
 	}
@@ -83,24 +67,21 @@ func (f *format) describe(definition *nodev1.Item, source string) *payload.Item 
 		topic, _ := f.topicOf(tag, path != tag.Path) // Check has parsed it
 		item.Topic = topic.Expand(path, tag.Path)
 	}
-	if f.syntax == template.KafkaTopic {
-		key := path
-		if f.Batched() {
-			key = source
-		}
-		item.Key = []byte(cmp.Or(f.key.Expand(path, source), key))
-	}
 	return item
 }
 
 // topicOf gives the topic that a tag's id names, or that of the items below it, for which the tag stands as the source.
 func (f *format) topicOf(tag kind.Tag, below bool) (template.Template, error) {
 	text, _, _ := strings.Cut(tag.ID, "|")
-	if err := f.syntax.Check(text); err != nil {
+	if err := f.route.Syntax.Check(text); err != nil {
 		return template.Template{}, err
 	}
-	if text = strings.NewReplacer("{", "{{", "}", "}}").Replace(text); below {
-		text += f.level + "{relative}"
+	level := "."
+	if f.route.MQTT {
+		level = "/"
 	}
-	return template.Parse(text, f.syntax)
+	if text = strings.NewReplacer("{", "{{", "}", "}}").Replace(text); below {
+		text += level + "{relative}"
+	}
+	return template.Parse(text, f.route.Syntax)
 }

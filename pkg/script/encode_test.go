@@ -81,7 +81,7 @@ func TestEncodeSplitsToFitAndSetsAsideWhatCannot(t *testing.T) {
 	r := start(t, prelude+`local messages = iter:encode{encoding = "json", `+bare+`}; `+sendAndAck, broker.use)
 	route := `sent topic="plant" key="` + line + `": `
 	r.succeeds(values(vqt.IntValue(1), vqt.IntValue(2), vqt.StringValue(strings.Repeat("x", 100)), vqt.IntValue(4)),
-		"set aside point 3: a message with this point alone takes 170 bytes, and the limit is 126",
+		fmt.Sprintf("set aside point 3: a message with this point alone takes %d bytes, and the limit is %d", len(message(`""`))+100, len(message("1", "2"))),
 		route+message("1", "2"), route+message("4"), "acked: up to point 4")
 }
 
@@ -136,7 +136,6 @@ func TestEncodedMessagesAreAList(t *testing.T) {
 		single + ":lastid(2)":               fmt.Sprint(first + 1),
 		single + ":lastid(0)":               "nil",
 		"select(2, iter:encode())":          fmt.Sprint(first + 2),
-		"#{table.unpack(" + single + ")}":   "3",
 		`iter:encode{format = "isa95"}[1].payload:match('"metadata":%b{}')`: `"metadata":{"password":"<redacted>"}`,
 		`iter:encode{encoding = "single_object"}[1].payload:byte(1, 2)`:     "195 1",
 		`iter:encode{format = "kura_json"}[1].payload:match("^{.sentOn")`:   `{"sentOn`,

@@ -21,16 +21,12 @@ func CheckSink(spec *kind.Sink) (property string, err error) {
 	return "", nil
 }
 
-// OpenSink gives nil if the settings name no broker.
+// OpenSink takes a sink that names a broker.
 func OpenSink(spec *kind.Sink, log *slog.Logger) (sink.Sink, error) {
-	switch {
-	case spec == nil:
-	case spec.Kafka != nil:
+	if spec.Kafka != nil {
 		return kafka.New(*spec.Kafka, log)
-	case spec.MQTT != nil:
-		return mqtt.New(*spec.MQTT, log)
 	}
-	return nil, nil
+	return mqtt.New(*spec.MQTT, log)
 }
 
 // Topic gives the topic of a sink that names a broker, as it is written.

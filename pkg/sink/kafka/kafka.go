@@ -42,7 +42,7 @@ func New(cfg kind.Kafka, log *slog.Logger) (sink.Sink, error) {
 }
 
 func newDriver(c cluster, conns int, log *slog.Logger, dial func() (driver.Conn, error)) *driver.Driver {
-	topic, key, _ := Templates(c.Kafka) // Check has parsed them
+	topic, key, _ := templates(c.Kafka) // Check has parsed them
 	return driver.New(driver.Config{
 		Name: c.name(), Topic: topic, Key: key, MaxConns: conns, Timeout: c.Timeout, Log: log,
 		Dial: func(context.Context) (driver.Conn, error) { return dial() },

@@ -79,7 +79,7 @@ func visit(ctx context.Context, to cluster) (notes []string, err error) {
 	for _, err := range unreachable {
 		notes = append(notes, err.Error())
 	}
-	if topic, _, _ := Templates(to.Kafka); to.Topic != "" && topic.Fixed() {
+	if topic, _, _ := templates(to.Kafka); to.Topic != "" && topic.Fixed() {
 		note, err := c.inspect(ctx, to, topic.Expand("", ""))
 		return append(notes, note), err
 	}

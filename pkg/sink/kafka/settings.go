@@ -24,8 +24,8 @@ type cluster struct {
 	positions string            // a transactional sink's topic for them
 }
 
-// Templates parses the sink's topic and key, for a caller that names each message's own.
-func Templates(cfg kind.Kafka) (topic, key template.Template, err error) {
+// templates parses the sink's topic and key.
+func templates(cfg kind.Kafka) (topic, key template.Template, err error) {
 	if topic, err = template.Parse(cfg.Topic, template.KafkaTopic); err != nil {
 		return topic, key, fmt.Errorf("topic: %w", err)
 	}
@@ -40,7 +40,7 @@ func clustersOf(cfg kind.Kafka) ([]cluster, error) {
 	if cfg.Timeout <= 0 {
 		return nil, errors.New("timeout must be positive")
 	}
-	_, _, err := Templates(cfg)
+	_, _, err := templates(cfg)
 	if err := cmp.Or(err, cfg.Validate(), cfg.TopicCreation.Validate()); err != nil {
 		return nil, err
 	}
