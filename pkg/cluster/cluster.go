@@ -52,9 +52,16 @@ type Cluster struct {
 	close     func() error
 }
 
+// Trial is a command applied to a copy of the model, ahead of the log.
+type Trial struct {
+	Before, After *model.Tree
+	Result        model.Result
+	command       *nodev1.Command
+}
+
 type proposal struct {
-	command *nodev1.Command
-	done    chan<- outcome
+	*Trial // which may have only its command
+	done   chan<- outcome
 }
 
 // Open starts the member that Found or Prepare put in dir, and never founds a cluster.
@@ -101,15 +108,28 @@ func (c *Cluster) Tree() *model.Tree { return c.state.current.Load().tree }
 // Changed gives a channel that is closed at the next change. Take it before Tree, to miss none.
 func (c *Cluster) Changed() <-chan struct{} { return c.state.current.Load().changed }
 
+// Try gives what a command would do now, and changes nothing.
+func (c *Cluster) Try(command *nodev1.Command) (_ *Trial, err error) {
+	t := &Trial{Before: c.Tree(), command: stamp(command)}
+	t.After, t.Result, err = model.Apply(t.Before, t.command)
+	return t, err
+}
+
 // Propose applies a command, at the present time unless it has one. On success
 // the change is on disk and in Tree. If ctx ends first, it may still happen.
+// The edits of a change that is logged lose their file and lines.
 func (c *Cluster) Propose(ctx context.Context, command *nodev1.Command) (model.Result, error) {
+	return c.Commit(ctx, &Trial{command: stamp(command)})
+}
+
+// Commit is Propose for a command that was tried with success. It is tried again only if the model has changed since.
+func (c *Cluster) Commit(ctx context.Context, t *Trial) (model.Result, error) {
 	if err := ctx.Err(); err != nil {
 		return model.Result{}, err
 	}
 	done := make(chan outcome, 1)
 	select {
-	case c.proposals <- proposal{stamp(command), done}:
+	case c.proposals <- proposal{t, done}:
 	case <-c.closing:
 		return model.Result{}, ErrClosed
 	case <-ctx.Done():
@@ -135,25 +155,29 @@ func (c *Cluster) run() {
 		case <-c.closing:
 			return
 		case p := <-c.proposals:
-			p.done <- c.commit(p.command)
+			p.done <- c.commit(p.Trial)
 		}
 	}
 }
 
 // commit logs only what changes the tree. A refused command must stay out of the
 // log, since a later release might accept it on replay and shift every id after it.
-func (c *Cluster) commit(command *nodev1.Command) outcome {
+func (c *Cluster) commit(t *Trial) outcome {
 	// Raft keeps an entry that it cannot commit, and might commit it long after its proposer was refused.
 	if err := c.Verify(); err != nil {
 		return outcome{err: err}
 	}
-	tried := trial{before: c.Tree()}
 	var err error
-	if tried.after, tried.result, err = model.Apply(tried.before, command); err != nil || tried.after == tried.before {
-		return outcome{tried.result, err}
+	if t.Before != c.Tree() {
+		t, err = c.Try(t.command)
 	}
-	command.Base = tried.before.Version()
-	if tried.entry, err = proto.Marshal(command); err != nil {
+	if err != nil || t.After == t.Before {
+		return outcome{t.Result, err}
+	}
+	t.command.Base = t.Before.Version()
+	dropPlaces(t.command)
+	tried := triedEntry{Trial: t}
+	if tried.entry, err = proto.Marshal(t.command); err != nil {
 		return outcome{err: model.Invalid("encode the command: %w", err)}
 	}
 	c.state.tried.Store(&tried)
@@ -169,6 +193,15 @@ func (c *Cluster) commit(command *nodev1.Command) outcome {
 		return outcome{err: explain("log the change", err)}
 	}
 	return future.Response().(outcome)
+}
+
+// dropPlaces takes out where edits were written, which only a refusal needs, and which is half of a large change.
+func dropPlaces(command *nodev1.Command) {
+	for _, edit := range command.GetChange().GetEdits() {
+		if edit.GetFile() != "" {
+			edit.File, edit.Lines = "", nil
+		}
+	}
 }
 
 func explain(step string, err error) error {

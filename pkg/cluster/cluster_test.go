@@ -170,7 +170,7 @@ func TestRestartsFromASnapshot(t *testing.T) {
 	}
 	first, c := snapshots(), open(t, dir)
 	bulky := item("bulky")
-	bulky.File = strings.Repeat("x", 17<<20) // fills the log at little cost
+	bulky.NewPath = strings.Repeat("x", 17<<20) // fills the log at little cost
 	propose(t, c, bulky)
 	propose(t, c, item("after"))
 	check(t, c.Close())

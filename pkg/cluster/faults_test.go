@@ -74,7 +74,7 @@ func TestALargeChangeCrossesASlowNetwork(t *testing.T) {
 	inGroup(t, 2, func(t *testing.T, g *group) {
 		g.setRoute(0, 1, route{delay: 200 * time.Millisecond}) // 160 kB a second
 		bulky := item("bulky")
-		bulky.File = strings.Repeat("x", 4<<20)
+		bulky.NewPath = strings.Repeat("x", 4<<20)
 		done := make(chan error, 1)
 		go func() {
 			_, err := g.member(0).Propose(t.Context(), change(bulky))
@@ -88,7 +88,7 @@ func TestALargeChangeCrossesASlowNetwork(t *testing.T) {
 func TestAChangeOfManyEntriesIsMadeWholeOrNotAtAll(t *testing.T) {
 	inGroup(t, 3, func(t *testing.T, g *group) {
 		broken, whole := item("broken"), item("whole")
-		broken.File, whole.File = strings.Repeat("x", 33<<20)+"the end, xthe end"+strings.Repeat("x", 1<<20), strings.Repeat("x", 9<<20)
+		broken.NewPath, whole.NewPath = strings.Repeat("x", 33<<20)+"the end, xthe end"+strings.Repeat("x", 1<<20), strings.Repeat("x", 9<<20)
 		for _, follower := range []int{1, 2} {
 			g.setRoute(0, follower, route{fatal: "xthe end"})
 		}
@@ -112,7 +112,7 @@ func TestAChangeOfManyEntriesIsMadeWholeOrNotAtAll(t *testing.T) {
 func TestASnapshotOverridesEntriesThatWereNeverCommitted(t *testing.T) {
 	inGroup(t, 3, func(t *testing.T, g *group) {
 		bulky := item("bulky")
-		bulky.File = strings.Repeat("x", 29<<20) // more entries than the next leader writes
+		bulky.NewPath = strings.Repeat("x", 29<<20) // more entries than the next leader writes
 		for _, follower := range []int{1, 2} {
 			g.setRoute(0, follower, route{fatal: "bulky"})
 		}
@@ -136,7 +136,7 @@ func TestCloseWaitsLittleForAChangeThatCannotCommit(t *testing.T) {
 	inGroup(t, 2, func(t *testing.T, g *group) {
 		g.setRoute(0, 1, route{delay: 200 * time.Millisecond})
 		bulky, leader := item("bulky"), g.member(0)
-		bulky.File = strings.Repeat("x", 2<<20)
+		bulky.NewPath = strings.Repeat("x", 2<<20)
 		done := make(chan error)
 		go func() {
 			_, err := leader.Propose(t.Context(), change(bulky))

@@ -19,7 +19,7 @@ import (
 // state is raft's state machine. Raft calls its methods from one goroutine.
 type state struct {
 	current atomic.Pointer[published]
-	tried   atomic.Pointer[trial]
+	tried   atomic.Pointer[triedEntry]
 	logged  int                   // bytes applied since a snapshot was last due
 	failed  atomic.Pointer[error] // the first entry that could not be applied
 
@@ -35,11 +35,10 @@ type published struct {
 	changed chan struct{}
 }
 
-// trial is a command applied ahead of the log, which Apply need not repeat.
-type trial struct {
-	entry         []byte
-	before, after *model.Tree
-	result        model.Result
+// triedEntry is a command on its way through the log, which Apply need not repeat.
+type triedEntry struct {
+	*Trial
+	entry []byte
 }
 
 type outcome struct {
@@ -138,8 +137,8 @@ func (s *state) apply(log *raft.Log) (tree *model.Tree, o outcome) {
 	if entry == nil {
 		return tree, outcome{err: ErrNotLeader} // which a proposer sees only if a part went missing
 	}
-	if t := s.tried.Load(); t != nil && t.before == tree && bytes.Equal(t.entry, entry) {
-		return t.after, outcome{result: t.result}
+	if t := s.tried.Load(); t != nil && t.Before == tree && bytes.Equal(t.entry, entry) {
+		return t.After, outcome{result: t.Result}
 	}
 	var command nodev1.Command
 	if o.err = proto.Unmarshal(entry, &command); o.err == nil && command.Base != tree.Version() {

@@ -46,10 +46,14 @@ func (m *Master) Change(stream grpc.BidiStreamingServer[api.ChangeRequest, api.C
 			return err
 		}
 	}
-	result, err := try(m.Cluster.Tree(), command)
+	trial, err := m.Cluster.Try(command)
+	if err == nil {
+		err = check(trial.Before, trial.After, trial.Result.Edits)
+	}
+	result := trial.Result
 	var notes []string
 	if err == nil && !dryRun {
-		if result, err = m.propose(ctx, command); err == nil {
+		if result, err = m.Cluster.Commit(ctx, trial); err == nil {
 			notes = m.settle(ctx, &result)
 		}
 	}
@@ -104,35 +108,35 @@ func mayEdit(caller access.Caller, edit *api.Edit) error {
 	return caller.May(access.Edit, edit.NewPath)
 }
 
-// try applies a change to a copy, and runs the checks that need Lua or a broker's library.
-func try(before *model.Tree, command *nodev1.Command) (model.Result, error) {
-	after, result, err := model.Apply(before, command)
-	if err != nil {
-		return result, err
-	}
-	for _, edit := range result.Edits {
+// check runs the checks that need Lua or a broker's library.
+func check(before, after *model.Tree, edits []*api.Edit) error {
+	checkable := map[kind.Spec]kind.Spec{} // equal objects share their spec
+	for _, edit := range edits {
 		path, _ := model.Clean(edit.Path) // it was applied
 		if to, _ := model.Clean(edit.NewPath); edit.Operation == api.Operation_OPERATION_MOVE {
 			if err := publisher.CheckMove(after, path, to); err != nil {
-				return result, model.Locate(edit, "", err)
+				return model.Locate(edit, "", err)
 			}
 		}
 		o := after.Get(path)
 		if o == nil || o == before.Get(path) {
 			continue
 		}
-		spec, err := schema.Checkable(o.Kind, o.Properties)
-		if err != nil {
-			return result, model.Locate(edit, "", err)
+		if checkable[o.Spec] == nil {
+			spec, err := schema.Checkable(o.Kind, o.Properties)
+			if err != nil {
+				return model.Locate(edit, "", err)
+			}
+			checkable[o.Spec] = cmp.Or(spec, o.Spec)
 		}
-		if property, err := buffer.Check(cmp.Or(spec, o.Spec)); err != nil {
-			return result, model.Locate(edit, property, err)
+		if property, err := buffer.Check(checkable[o.Spec]); err != nil {
+			return model.Locate(edit, property, err)
 		}
-		if err := publisher.Check(before, after, o, cmp.Or(spec, o.Spec)); err != nil {
-			return result, model.Locate(edit, "", err)
+		if err := publisher.Check(before, after, o, checkable[o.Spec]); err != nil {
+			return model.Locate(edit, "", err)
 		}
 	}
-	return result, nil
+	return nil
 }
 
 // settle waits for a change to take effect, finishes the removals that it can, and says what is left.

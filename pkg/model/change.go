@@ -178,7 +178,7 @@ func (d *draft) properties(k kind.Name, base, patch, stored string) (string, err
 	if len(patch) > 6*MaxProperties {
 		return "", tooLarge(patch)
 	}
-	properties, err := schema.Merge(base, patch)
+	properties, err := d.merged.get([2]string{base, patch}, func() (string, error) { return schema.Merge(base, patch) })
 	if err == nil {
 		properties, err = schema.KeepSecrets(k, properties, stored)
 	}

@@ -20,7 +20,7 @@ type draft struct {
 	revision    revision
 	differences []*penstockv1.Difference
 	uses        map[uint64]map[string]int64 // changes to Node.archives, by component
-	specs       map[specKey]kind.Spec       // so that equal objects share one spec
+	memos
 
 	author    *nodev1.Author
 	tag       string // see system
@@ -32,6 +32,18 @@ type draft struct {
 	overwritten int
 }
 
+// memos let equal objects share one text, one spec and one list of differences.
+type memos struct {
+	merged memo[[2]string, string]
+	specs  memo[specKey, kind.Spec]
+	diffs  memo[diffKey, []*penstockv1.PropertyDifference]
+}
+
+type diffKey struct {
+	kind          kind.Name
+	before, after string
+}
+
 type specKey struct {
 	kind       kind.Name
 	properties string
@@ -40,7 +52,7 @@ type specKey struct {
 func (t *Tree) draft(version uint64) *draft {
 	d := &draft{
 		Tree: *t, before: t, revision: revision{since: t.version},
-		uses: map[uint64]map[string]int64{}, specs: map[specKey]kind.Spec{},
+		uses: map[uint64]map[string]int64{},
 	}
 	d.version, d.past.log = version, t.log
 	d.paths, d.ids, d.shared = t.paths.fork(), fork(*t.ids), t.shared.fork()
@@ -54,16 +66,7 @@ func (d *draft) commit() *Tree {
 }
 
 func (d *draft) decode(k kind.Name, properties string) (kind.Spec, error) {
-	const remembered = 4096
-	key := specKey{k, properties}
-	if spec, ok := d.specs[key]; ok {
-		return spec, nil
-	}
-	spec, err := decode(k, properties)
-	if err == nil && len(d.specs) < remembered {
-		d.specs[key] = spec
-	}
-	return spec, err
+	return d.specs.get(specKey{k, properties}, func() (kind.Spec, error) { return decode(k, properties) })
 }
 
 // put stores an object, in place of any at its path.
@@ -147,7 +150,7 @@ func (d *draft) create(id uint64, path string, k kind.Name, properties string) (
 	}
 	d.put(o)
 	d.count(o, +1)
-	d.report("created", o).Properties = diff(k, schema.None, properties)
+	d.report("created", o).Properties = d.diff(k, schema.None, properties)
 	return o, nil
 }
 
@@ -177,7 +180,7 @@ func (d *draft) update(old *Object, k kind.Name, properties string) (*Object, er
 	if k != old.Kind {
 		changed.Properties = []*penstockv1.PropertyDifference{{Name: "kind", Old: `"` + string(old.Kind) + `"`, New: `"` + string(k) + `"`}}
 	}
-	changed.Properties = append(changed.Properties, diff(k, old.Properties, properties)...)
+	changed.Properties = append(changed.Properties, d.diff(k, old.Properties, properties)...)
 	return &o, nil
 }
 
@@ -200,10 +203,12 @@ func (d *draft) report(action string, o *Object) *penstockv1.Difference {
 	return difference
 }
 
-func diff(k kind.Name, before, after string) []*penstockv1.PropertyDifference {
-	var list []*penstockv1.PropertyDifference
-	for _, p := range schema.Diff(k, before, after) {
-		list = append(list, &penstockv1.PropertyDifference{Name: p.Name, Old: p.Old, New: p.New})
-	}
+func (d *draft) diff(k kind.Name, before, after string) []*penstockv1.PropertyDifference {
+	list, _ := d.diffs.get(diffKey{k, before, after}, func() (list []*penstockv1.PropertyDifference, _ error) {
+		for _, p := range schema.Diff(k, before, after) {
+			list = append(list, &penstockv1.PropertyDifference{Name: p.Name, Old: p.Old, New: p.New})
+		}
+		return slices.Clip(list), nil
+	})
 	return list
 }

@@ -3,10 +3,9 @@
 package modelcache
 
 import (
-	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 
 	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
@@ -15,12 +14,9 @@ import (
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
-// The cache is one bucket. A path is the key of its nodev1.Object, and headKey
-// that of a nodev1.Delta with the version, registry and users.
-const (
-	bucketName = "model.v1"
-	headKey    = "head"
-)
+// The cache is a log of deltas, of which the first is whole. Each is a bucket of numbered
+// chunks, and its key is its version. A bucket's sequence is the bytes of the chunks within it.
+const logName = "model.v2"
 
 // Cache is the stored slice. It is safe for concurrent use.
 type Cache struct{ db *bbolt.DB }
@@ -29,26 +25,21 @@ type Cache struct{ db *bbolt.DB }
 func Open(db *bbolt.DB) (*Cache, *model.Tree, error) {
 	tree := model.Empty()
 	err := db.View(func(tx *bbolt.Tx) error {
-		bucket := tx.Bucket([]byte(bucketName))
-		if bucket == nil {
+		log := tx.Bucket([]byte(logName))
+		if log == nil {
 			return nil
 		}
-		whole, err := readHead(bucket)
-		if err != nil {
-			return err
-		}
-		err = bucket.ForEach(func(key, value []byte) error {
-			if string(key) == headKey {
-				return nil
+		return log.ForEachBucket(func(version []byte) error {
+			var chunks []*nodev1.Delta
+			err := log.Bucket(version).ForEach(func(_, value []byte) error {
+				chunks = append(chunks, new(nodev1.Delta))
+				return proto.Unmarshal(value, chunks[len(chunks)-1])
+			})
+			if err == nil {
+				tree, err = model.Patch(tree, chunks)
 			}
-			object := new(nodev1.Object)
-			whole.Objects = append(whole.Objects, object)
-			return proto.Unmarshal(value, object)
+			return err
 		})
-		if err == nil {
-			tree, err = model.Patch(tree, []*nodev1.Delta{whole})
-		}
-		return err
 	})
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the cached model in %s: %w", db.Path(), err)
@@ -56,31 +47,34 @@ func Open(db *bbolt.DB) (*Cache, *model.Tree, error) {
 	return &Cache{db}, tree, nil
 }
 
-// Save brings the cache up to tree, atomically and durably. It writes only what
+// Save brings the cache up to tree, atomically and durably. It mostly writes only what
 // changed, and leaves a later version alone.
 func (c *Cache) Save(tree *model.Tree) error {
 	err := c.db.Update(func(tx *bbolt.Tx) error {
-		bucket, err := tx.CreateBucketIfNotExists([]byte(bucketName))
+		log, err := tx.CreateBucketIfNotExists([]byte(logName))
 		if err != nil {
 			return err
 		}
-		head, err := readHead(bucket)
-		if err != nil {
-			return err
+		var saved uint64
+		if last, _ := log.Cursor().Last(); len(last) == 8 {
+			saved = binary.BigEndian.Uint64(last)
 		}
-		chunks := tree.Delta(0, head.Version)
+		chunks := tree.Delta(0, saved)
 		if len(chunks) == 0 {
 			return errUnchanged
 		}
+		if chunks[0].Since != 0 && log.Sequence()+size(chunks) > limit(log, tree) {
+			chunks = tree.Delta(0, 0)
+		}
 		if chunks[0].Since == 0 {
-			if err := tx.DeleteBucket([]byte(bucketName)); err != nil {
+			if err := tx.DeleteBucket([]byte(logName)); err != nil {
 				return err
 			}
-			if bucket, err = tx.CreateBucket([]byte(bucketName)); err != nil {
+			if log, err = tx.CreateBucket([]byte(logName)); err != nil {
 				return err
 			}
 		}
-		return write(bucket, head, chunks)
+		return add(log, chunks)
 	})
 	if err != nil && !errors.Is(err, errUnchanged) {
 		return fmt.Errorf("cache the model in %s: %w", c.db.Path(), err)
@@ -91,41 +85,40 @@ func (c *Cache) Save(tree *model.Tree) error {
 // errUnchanged rolls a transaction back, which spares the syncs of a commit.
 var errUnchanged = errors.New("unchanged")
 
-func readHead(bucket *bbolt.Bucket) (*nodev1.Delta, error) {
-	head := new(nodev1.Delta)
-	err := proto.Unmarshal(bucket.Get([]byte(headKey)), head)
-	return head, err
+// limit is the size at which a log starts anew: about twice the slice's, so that this costs no more than the changes did.
+func limit(log *bbolt.Bucket, tree *model.Tree) uint64 {
+	const usualObject, least = 128, 256 << 10
+	whole := uint64(tree.Len()) * usualObject
+	if first, _ := log.Cursor().First(); log.Bucket(first) != nil {
+		whole = max(whole, log.Bucket(first).Sequence())
+	}
+	return 2*whole + least
 }
 
-func write(bucket *bbolt.Bucket, head *nodev1.Delta, chunks []*nodev1.Delta) error {
-	head.Version, head.Last = chunks[0].Version, true
-	if registry := chunks[0].Registry; registry != nil {
-		head.Registry, head.Users = registry, nil
-	}
-	var objects []*nodev1.Object
+func size(chunks []*nodev1.Delta) (bytes uint64) {
 	for _, chunk := range chunks {
-		head.Users = append(head.Users, chunk.Users...)
-		objects = append(objects, chunk.Objects...)
-		for _, path := range chunk.Removed {
-			if err := bucket.Delete([]byte(path)); err != nil {
-				return err
-			}
-		}
+		bytes += uint64(proto.Size(chunk))
 	}
-	// bbolt splits pages only at commit, so keys out of order would cost quadratic time.
-	slices.SortFunc(objects, func(a, b *nodev1.Object) int { return cmp.Compare(a.Path, b.Path) })
-	for _, object := range objects {
-		if err := put(bucket, object.Path, object); err != nil {
-			return err
-		}
-	}
-	return put(bucket, headKey, head)
+	return bytes
 }
 
-func put(bucket *bbolt.Bucket, key string, message proto.Message) error {
-	value, err := proto.Marshal(message)
+func add(log *bbolt.Bucket, chunks []*nodev1.Delta) error {
+	delta, err := log.CreateBucket(key(chunks[0].Version))
 	if err != nil {
 		return err
 	}
-	return bucket.Put([]byte(key), value)
+	var bytes uint64
+	for i, chunk := range chunks {
+		value, err := proto.Marshal(chunk)
+		if err == nil {
+			err = delta.Put(key(uint64(i)), value)
+		}
+		if err != nil {
+			return err
+		}
+		bytes += uint64(len(value))
+	}
+	return errors.Join(delta.SetSequence(bytes), log.SetSequence(log.Sequence()+bytes))
 }
+
+func key(number uint64) []byte { return binary.BigEndian.AppendUint64(nil, number) }

@@ -115,8 +115,34 @@ func TestDamageNamesTheFile(t *testing.T) {
 	cache, _, err := modelcache.Open(db)
 	check(t, err)
 	check(t, cache.Save(founded(t)))
-	check(t, db.Update(func(tx *bbolt.Tx) error { return tx.Bucket([]byte("model.v1")).Put([]byte("/System"), []byte{0xff}) }))
+	check(t, db.Update(func(tx *bbolt.Tx) error {
+		log := tx.Bucket([]byte("model.v2"))
+		first, _ := log.Cursor().First()
+		return log.Bucket(first).Put([]byte{0xff}, []byte{0xff})
+	}))
 	if _, _, err := modelcache.Open(db); !strings.Contains(fmt.Sprint(err), db.Path()) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestEditsDoNotPileUp(t *testing.T) {
+	db := openDB(t, t.TempDir())
+	defer db.Close()
+	cache, _, err := modelcache.Open(db)
+	check(t, err)
+	tree, text := founded(t), strings.Repeat("x", 50_000)
+	for i := range 200 {
+		tree, _, err = model.Apply(tree, change(&penstockv1.Edit{
+			Operation: penstockv1.Operation_OPERATION_PUT, Path: "/System/Core/a", Kind: "Item", Properties: fmt.Sprintf(`{"description":"%d%s"}`, i, text),
+		}))
+		check(t, err)
+		check(t, cache.Save(tree))
+		holds(t, db, tree)
+	}
+	check(t, db.View(func(tx *bbolt.Tx) error {
+		if tx.Size() > 1<<20 {
+			t.Errorf("10 MB of edits to one object left %d bytes", tx.Size())
+		}
+		return nil
+	}))
 }

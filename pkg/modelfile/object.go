@@ -40,7 +40,7 @@ func (f *file) object(node *yaml.Node) error {
 	if edit.Properties, err = f.properties(edit, members); err != nil {
 		return err
 	}
-	if _, err := model.NewObject(0, edit.Path, kind.Name(edit.Kind), edit.Properties); err != nil {
+	if err := f.checker.Check(kind.Name(edit.Kind), edit.Properties); err != nil {
 		return model.Locate(edit, "", err)
 	}
 	if f.size += proto.Size(edit); f.size > model.MaxChange {

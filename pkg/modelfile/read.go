@@ -76,6 +76,7 @@ type file struct {
 	room    int64             // see expand
 	size    int               // of the edits
 	scripts map[string]string // by file name
+	checker model.Checker
 }
 
 func (f *file) errorAt(line int, format string, args ...any) error {
