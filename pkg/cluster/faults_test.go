@@ -1,11 +1,12 @@
 package cluster_test
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -74,7 +75,7 @@ func TestALargeChangeCrossesASlowNetwork(t *testing.T) {
 	inGroup(t, 2, func(t *testing.T, g *group) {
 		g.setRoute(0, 1, route{delay: 200 * time.Millisecond}) // 160 kB a second
 		bulky := item("bulky")
-		bulky.NewPath = strings.Repeat("x", 4<<20)
+		bulky.NewPath = noise(4 << 20)
 		done := make(chan error, 1)
 		go func() {
 			_, err := g.member(0).Propose(t.Context(), change(bulky))
@@ -88,7 +89,7 @@ func TestALargeChangeCrossesASlowNetwork(t *testing.T) {
 func TestAChangeOfManyEntriesIsMadeWholeOrNotAtAll(t *testing.T) {
 	inGroup(t, 3, func(t *testing.T, g *group) {
 		broken, whole := item("broken"), item("whole")
-		broken.NewPath, whole.NewPath = strings.Repeat("x", 33<<20)+"the end, xthe end"+strings.Repeat("x", 1<<20), strings.Repeat("x", 9<<20)
+		broken.NewPath, whole.NewPath = noise(33<<20)+"xthe end"+noise(1<<10)+"xthe end"+noise(1<<20), noise(9<<20)
 		for _, follower := range []int{1, 2} {
 			g.setRoute(0, follower, route{fatal: "xthe end"})
 		}
@@ -112,7 +113,7 @@ func TestAChangeOfManyEntriesIsMadeWholeOrNotAtAll(t *testing.T) {
 func TestASnapshotOverridesEntriesThatWereNeverCommitted(t *testing.T) {
 	inGroup(t, 3, func(t *testing.T, g *group) {
 		bulky := item("bulky")
-		bulky.NewPath = strings.Repeat("x", 29<<20) // more entries than the next leader writes
+		bulky.NewPath = noise(29 << 20) // more entries than the next leader writes
 		for _, follower := range []int{1, 2} {
 			g.setRoute(0, follower, route{fatal: "bulky"})
 		}
@@ -136,7 +137,7 @@ func TestCloseWaitsLittleForAChangeThatCannotCommit(t *testing.T) {
 	inGroup(t, 2, func(t *testing.T, g *group) {
 		g.setRoute(0, 1, route{delay: 200 * time.Millisecond})
 		bulky, leader := item("bulky"), g.member(0)
-		bulky.NewPath = strings.Repeat("x", 2<<20)
+		bulky.NewPath = noise(2 << 20)
 		done := make(chan error)
 		go func() {
 			_, err := leader.Propose(t.Context(), change(bulky))
@@ -212,4 +213,11 @@ func TestRecoverKeepsAllThatTheMemberLoggedEvenIfItCrashes(t *testing.T) {
 			})
 		})
 	}
+}
+
+// noise is text that the log cannot compress.
+func noise(size int) string {
+	random := make([]byte, size/4*3)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(random) // never fails
+	return base64.StdEncoding.EncodeToString(random)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hashicorp/raft"
+	"github.com/klauspost/compress/s2"
 )
 
 // partSize bounds an entry of the log. Raft decodes one in quadratic time, and
@@ -13,11 +14,12 @@ import (
 const partSize = 4 << 20
 
 // split gives the entries for an encoded command. Each has its own number and the number of parts.
+// Raft copies an entry many times over, so it is compressed.
 func split(command []byte) (entries []raft.Log) {
 	count := (len(command) + partSize - 1) / partSize
 	for part := range slices.Chunk(command, partSize) {
 		place := binary.AppendUvarint(binary.AppendUvarint(nil, uint64(len(entries))), uint64(count))
-		entries = append(entries, raft.Log{Data: part, Extensions: place})
+		entries = append(entries, raft.Log{Data: s2.Encode(nil, part), Extensions: place})
 	}
 	return entries
 }
@@ -29,7 +31,7 @@ type parts struct {
 }
 
 // add gives the command that an entry completes, or nil.
-func (p *parts) add(entry *raft.Log) []byte {
+func (p *parts) add(entry *raft.Log) ([]byte, error) {
 	number, size := binary.Uvarint(entry.Extensions)
 	count, _ := binary.Uvarint(entry.Extensions[max(size, 0):])
 	if number == 0 {
@@ -37,12 +39,17 @@ func (p *parts) add(entry *raft.Log) []byte {
 	}
 	if entry.Term != p.term || number != uint64(len(p.data)) {
 		*p = parts{}
-		return nil
+		return nil, nil
 	}
-	if p.data = append(p.data, entry.Data); number+1 < count {
-		return nil
+	part, err := s2.Decode(nil, entry.Data)
+	if err != nil {
+		*p = parts{}
+		return nil, err
+	}
+	if p.data = append(p.data, part); number+1 < count {
+		return nil, nil
 	}
 	command := bytes.Join(p.data, nil)
 	*p = parts{}
-	return command
+	return command, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 	raftbolt "github.com/hashicorp/raft-boltdb/v2"
+	"github.com/klauspost/compress/s2"
 	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/model"
@@ -119,7 +120,8 @@ func (s *state) Apply(log *raft.Log) any {
 
 // count asks for a snapshot when one is due, and can be taken.
 func (s *state) count(log *raft.Log) {
-	if s.logged += len(log.Data); s.logged > snapshotBytes && s.matchesLog() {
+	size, _ := s2.DecodedLen(log.Data) // apply reports damage
+	if s.logged += size; s.logged > snapshotBytes && s.matchesLog() {
 		s.logged = 0
 		select {
 		case s.snapshotDue <- struct{}{}:
@@ -133,8 +135,10 @@ func (s *state) matchesLog() bool { return s.ahead == 0 && len(s.parts.data) == 
 
 func (s *state) apply(log *raft.Log) (tree *model.Tree, o outcome) {
 	tree = s.current.Load().tree
-	entry := s.parts.add(log)
-	if entry == nil {
+	entry, err := s.parts.add(log)
+	if err != nil {
+		return tree, s.fail(log, err)
+	} else if entry == nil {
 		return tree, outcome{err: ErrNotLeader} // which a proposer sees only if a part went missing
 	}
 	if t := s.tried.Load(); t != nil && t.Before == tree && bytes.Equal(t.entry, entry) {
@@ -147,10 +151,15 @@ func (s *state) apply(log *raft.Log) (tree *model.Tree, o outcome) {
 		tree, o.result, o.err = model.Apply(tree, &command)
 	}
 	if o.err != nil {
-		err := fmt.Errorf("entry %d of the log: %w", log.Index, o.err)
-		s.failed.CompareAndSwap(nil, &err)
+		return tree, s.fail(log, o.err)
 	}
 	return tree, o
+}
+
+func (s *state) fail(log *raft.Log, cause error) outcome {
+	err := fmt.Errorf("entry %d of the log: %w", log.Index, cause)
+	s.failed.CompareAndSwap(nil, &err)
+	return outcome{err: cause}
 }
 
 // failure is not nil if the tree lacks a change that was once made.
