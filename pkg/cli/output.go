@@ -119,6 +119,9 @@ func (t table) flush() { _ = t.out.Flush() }
 
 // printable spells out whatever a terminal would obey rather than show.
 func printable(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return s
+	}
 	var b strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
