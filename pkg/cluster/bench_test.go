@@ -57,7 +57,13 @@ func measureModel(b *testing.B, count int) {
 
 	dir := found(b)
 	c := open(b, dir)
+	founded := c.Tree().Version()
 	timed("apply", func() { propose(b, c, edits...) })
+	timed("deltas", func() {
+		for _, component := range c.Tree().Components()[1:] {
+			c.Tree().Delta(component.ID, founded)
+		}
+	})
 	timed("slices", func() {
 		for _, component := range c.Tree().Components()[1:] {
 			_, err := model.Patch(model.Empty(), c.Tree().Delta(component.ID, 0))

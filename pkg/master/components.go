@@ -35,7 +35,7 @@ func (m *Master) Join(req *nodev1.JoinRequest, stream grpc.ServerStreamingServer
 	if _, err := m.propose(stream.Context(), &nodev1.Command{Time: timestamppb.New(m.Now()), Author: author, Body: &nodev1.Command_Join{Join: join}}); err != nil {
 		return err
 	}
-	for _, chunk := range m.Cluster.Tree().Delta(req.Component, 0) {
+	for _, chunk := range m.delta(m.Cluster.Tree(), req.Component, 0) {
 		if err := stream.Send(&nodev1.JoinResponse{Certificate: certificate, Delta: chunk}); err != nil {
 			return err
 		}
@@ -93,7 +93,7 @@ func (m *Master) WatchModel(req *nodev1.WatchModelRequest, stream grpc.ServerStr
 		if err != nil {
 			return err
 		}
-		for _, chunk := range tree.Delta(c.ID, since) {
+		for _, chunk := range m.delta(tree, c.ID, since) {
 			if err := stream.Send(chunk); err != nil {
 				return err
 			}
@@ -118,6 +118,14 @@ func (m *Master) common(ctx context.Context, req *nodev1.WatchModelRequest) (sin
 	}
 	_, err = m.propose(ctx, &nodev1.Command{Body: &nodev1.Command_Advance{Advance: &nodev1.Advance{Past: req.Since}}})
 	return 0, err
+}
+
+// delta works for one node at a time. A change wakes them all, and raft's heartbeats
+// would queue behind so many busy goroutines for long enough to cause an election.
+func (m *Master) delta(tree *model.Tree, component, since uint64) []*nodev1.Delta {
+	m.slicing.Lock()
+	defer m.slicing.Unlock()
+	return tree.Delta(component, since)
 }
 
 // SetCustom implements MasterService.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -37,6 +38,8 @@ type Master struct {
 	HandOverTo func(member uint64)
 	Now        func() time.Time
 	Log        *slog.Logger
+
+	slicing sync.Mutex
 }
 
 // CreateJoinToken implements ModelService. A node receives secrets and sees its neighbours, so a limited admin may not make one.

@@ -72,12 +72,7 @@ func (s *slice) changes(revisions []*revision) {
 	}
 	var paths []string
 	for _, r := range revisions {
-		paths = append(paths, r.wide...)
-		for _, path := range r.local {
-			if Within(path, s.root) {
-				paths = append(paths, path)
-			}
-		}
+		paths = append(append(paths, r.wide...), r.localWithin(s.root)...)
 	}
 	slices.Sort(paths)
 	for _, path := range slices.Compact(paths) {

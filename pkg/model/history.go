@@ -12,7 +12,7 @@ const (
 // revision says where one version differs from the one before.
 type revision struct {
 	since uint64
-	// local paths matter to the components above them, and wide ones to all.
+	// local paths matter to the components above them, and wide ones to all. In a tree, both are sorted.
 	local, wide []string
 	// moved are the components whose path changed, and with it their whole slice.
 	moved    []uint64
@@ -36,7 +36,19 @@ func (d *draft) touch(o *Object) {
 
 func (r *revision) touches() int { return len(r.local) + len(r.wide) }
 
+// localWithin gives the local paths at and below root, without a look at those of other components.
+func (r *revision) localWithin(root string) []string {
+	from := func(path string) int {
+		i, _ := slices.BinarySearch(r.local, path)
+		return i
+	}
+	prefix := below(root)
+	pastPrefix := prefix[:len(prefix)-1] + string('/'+1)
+	return slices.Concat(r.local[from(root):from(root+"\x00")], r.local[from(prefix):from(pastPrefix)])
+}
+
 func extend(history []*revision, latest *revision) []*revision {
+	slices.Sort(latest.local)
 	slices.Sort(latest.wide)
 	latest.wide = slices.Clone(slices.Compact(latest.wide))
 	first, touches := len(history), 0
