@@ -223,3 +223,23 @@ func TestOpensPromptly(t *testing.T) {
 		t.Errorf("it took %s", fastest)
 	}
 }
+
+func TestATrialThatWasOvertakenIsTriedAgain(t *testing.T) {
+	c := open(t, found(t))
+	clash := item("taken")
+	clash.Operation, clash.File = penstockv1.Operation_OPERATION_CREATE, "plant.yaml"
+	refused, err := c.Try(change(clash))
+	check(t, err)
+	accepted, err := c.Try(change(item("free")))
+	check(t, err)
+	propose(t, c, item("taken"))
+
+	if _, err := c.Commit(t.Context(), refused); !errors.Is(err, model.ErrExists) || !strings.HasPrefix(err.Error(), "plant.yaml") {
+		t.Errorf("got %v", err)
+	}
+	_, err = c.Commit(t.Context(), accepted)
+	check(t, err)
+	if tree := c.Tree(); tree.Get(clash.Path) == nil || tree.Get(item("free").Path) == nil {
+		t.Error("a change was lost")
+	}
+}

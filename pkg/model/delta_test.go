@@ -3,8 +3,10 @@ package model_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -110,4 +112,39 @@ func TestSwappedItemsKeepTheirIDsInASlice(t *testing.T) {
 	s.do(change(move(a, spare), move(b, a), move(spare, b)))
 	slice = follow(t, slice, s.Tree, s.id(line))
 	equal(t, paths([]*model.Object{slice.ByID(idA), slice.ByID(idB)}), []string{b, a})
+}
+
+func TestDeltaLeavesOutNeighboursWithSimilarNames(t *testing.T) {
+	s := newSite(t)
+	neighbours := []string{line + "0", line + ".", line + " b", line + "^/b"}
+	edits := []*penstockv1.Edit{put(line+"/new", "Item", "")}
+	for _, path := range neighbours {
+		s.do(change(put(path, "Connector", "")))
+		edits = append(edits, put(path+"/new", "Item", ""))
+	}
+	since := s.Version()
+	s.do(change(edits...))
+	for _, path := range append(neighbours, line) {
+		chunk := s.Delta(s.id(path), since)[0]
+		equal(t, len(chunk.Objects)+len(chunk.Removed), 1)
+		equal(t, chunk.Objects[0].Path, path+"/new")
+	}
+}
+
+func TestChangesOfOneTreeDoNotMeet(t *testing.T) {
+	s := newSite(t)
+	s.do(items(1000))
+	before := paths(slices.Collect(s.Walk("/")))
+	var changing sync.WaitGroup
+	for i := range 4 {
+		changing.Go(func() {
+			own := fmt.Sprintf("%s/many/%d.new", line, i)
+			tree, _, err := model.Apply(s.Tree, change(put(own, "Item", ""), remove(fmt.Sprintf("%s/many/%d", line, i), false)))
+			if err != nil || len(slices.Collect(tree.Walk("/"))) != len(before) || tree.ByID(tree.Get(own).ID).Path != own {
+				t.Errorf("the change of %s went wrong: %v", own, err)
+			}
+		})
+	}
+	changing.Wait()
+	equal(t, paths(slices.Collect(s.Walk("/"))), before)
 }
