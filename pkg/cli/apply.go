@@ -78,7 +78,7 @@ func (a *app) exportCommand() *cobra.Command {
 		Short: "Print an object and all below it as a model file, without secrets",
 		Args:  arguments(0, 1),
 		RunE: a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			objects, err := fetchObjects(cmd.Context(), c, optional(args, model.SystemPath), true)
+			objects, err := fetchObjects(cmd.Context(), c, optional(args, ""), true)
 			if err != nil {
 				return err
 			}

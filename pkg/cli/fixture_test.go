@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -163,10 +164,11 @@ func (m *modelServer) Change(stream penstockv1.ModelService_ChangeServer) error 
 func (m *modelServer) List(req *penstockv1.ListRequest, stream penstockv1.ModelService_ListServer) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.tree.Get(req.Path) == nil {
-		return status.Error(codes.NotFound, m.tree.Missing(req.Path).Error())
+	path := cmp.Or(req.Path, model.SystemPath)
+	if m.tree.Get(path) == nil {
+		return status.Error(codes.NotFound, m.tree.Missing(path).Error())
 	}
-	for o := range m.tree.Walk(req.Path) {
+	for o := range m.tree.Walk(path) {
 		if err := stream.Send(&penstockv1.ListResponse{Objects: []*penstockv1.Object{o.Public()}}); err != nil || !req.Recursive {
 			return err
 		}

@@ -28,7 +28,7 @@ func (a *app) treeCommand() *cobra.Command {
 		Short: "List an object and all below it",
 		Args:  arguments(0, 1),
 		RunE: a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			objects, err := fetchObjects(cmd.Context(), c, optional(args, model.SystemPath), true)
+			objects, err := fetchObjects(cmd.Context(), c, optional(args, ""), true)
 			if err != nil {
 				return err
 			}

@@ -111,6 +111,9 @@ func TestALimitedAdminCannotExceedItsSubtree(t *testing.T) {
 		s.refused(refusal[0], append([]string{local}, refusal[1:]...)...)
 	}
 	s.contains(s.ctl(local, "apply", "-f", s.file(s.ctl(local, "export", plant))), "no difference")
+	for _, command := range []string{"tree", "export"} {
+		expect(s, command+" with no path", s.ctl(local, command), s.ctl(local, command, plant))
+	}
 	s.contains(s.ctl(local, "set", buffer, "sink.mqtt.broker=tcp://127.0.0.1:2", "sink.mqtt.password=mine"), "confined_to")
 }
 
