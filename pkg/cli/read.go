@@ -7,8 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"penstock/pkg/client"
 	"penstock/pkg/pointfile"
@@ -16,6 +20,9 @@ import (
 	"penstock/pkg/wire"
 	penstockv1 "penstock/proto/penstock/v1"
 )
+
+// tailPause spaces the tries to take up a tail again.
+const tailPause = 200 * time.Millisecond
 
 func (a *app) readCommand() *cobra.Command {
 	return &cobra.Command{
@@ -58,12 +65,13 @@ func qualityText(code uint32) string {
 
 func (a *app) tailCommand() *cobra.Command {
 	var limit uint
+	var retryFor time.Duration
 	cmd := &cobra.Command{
 		Use:   "tail PATH",
 		Short: "Follow the points accepted for an item, or for all items below a path",
 		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			err := a.tail(cmd, args[0], limit)
+			err := a.tail(cmd, args[0], limit, retryFor)
 			if cmd.Context().Err() == nil {
 				return err
 			}
@@ -71,10 +79,11 @@ func (a *app) tailCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().UintVarP(&limit, "count", "n", 0, "stop after this many points")
+	cmd.Flags().DurationVar(&retryFor, "retry-for", 10*time.Second, "how long to keep trying once the tail has lost its node")
 	return cmd
 }
 
-func (a *app) tail(cmd *cobra.Command, path string, limit uint) error {
+func (a *app) tail(cmd *cobra.Command, path string, limit uint, retryFor time.Duration) error {
 	c, err := a.dial()
 	if err != nil {
 		return err
@@ -82,17 +91,31 @@ func (a *app) tail(cmd *cobra.Command, path string, limit uint) error {
 	defer c.Close()
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
-	stream, err := penstockv1.NewPointServiceClient(c.Conn()).Tail(ctx, &penstockv1.TailRequest{Path: path})
-	if err == nil {
-		_, err = stream.Recv()
+	open := func() (penstockv1.PointService_TailClient, error) {
+		stream, err := penstockv1.NewPointServiceClient(c.Conn()).Tail(ctx, &penstockv1.TailRequest{Path: path})
+		if err == nil {
+			_, err = stream.Recv()
+		}
+		if err != nil && status.Code(err) != codes.Unavailable {
+			return nil, backoff.Permanent(err)
+		}
+		return stream, err
 	}
+	stream, err := backoff.Retry(ctx, open, backoff.WithMaxTries(1))
 	if err != nil {
 		return err
 	}
 	report(cmd, "following "+path)
 	for shown := uint(0); limit == 0 || shown < limit; {
 		resp, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
+		if status.Code(err) == codes.Unavailable && retryFor > 0 {
+			report(cmd, describe(err)+"; points are left out while retrying for up to "+retryFor.String())
+			if stream, err = backoff.Retry(ctx, open, backoff.WithBackOff(backoff.NewConstantBackOff(tailPause)), backoff.WithMaxElapsedTime(retryFor)); err != nil {
+				return err
+			}
+			report(cmd, "following "+path+" again")
+			continue
+		} else if errors.Is(err, io.EOF) {
 			return errors.New("the node ended the tail")
 		} else if err != nil {
 			return err
