@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,10 +39,11 @@ func (s *points) Read(ctx context.Context, req *pb.ReadRequest) (*pb.ReadRespons
 	case owner.ID != s.Self:
 		return nil, fmt.Errorf("%w: they differ on who owns %s", ingest.ErrNotOwner, path)
 	}
+	var absent []string
 	p, ok := s.Ingest.Read(path)
 	if caller.Component == nil || caller.Component.Member == 0 { // one of the master's nodes asks only for this one's value
-		if p, ok, err = s.Router.Read(ctx, s.Self, path); err != nil {
-			return nil, err
+		if p, ok, absent = s.Router.Latest(ctx, path); ctx.Err() != nil {
+			return nil, ctx.Err()
 		}
 	}
 	if ok {
@@ -52,6 +54,8 @@ func (s *points) Read(ctx context.Context, req *pb.ReadRequest) (*pb.ReadRespons
 		return nil, tree.Missing(path)
 	case o.Kind != kind.ItemKind:
 		return nil, model.Refuse(model.ErrNotFound, "the kind of %s is %s, and only an item has a value", path, o.Kind)
+	case len(absent) > 0:
+		return nil, model.Refuse(model.ErrNotFound, "%s has no value on the nodes in reach, and may have one on %s", path, strings.Join(absent, " or "))
 	}
 	return nil, model.Refuse(model.ErrNotFound, "%s has no value yet", path)
 }

@@ -105,8 +105,11 @@ func TestAnyNodeOfTheMasterTakesEditsAndPointsThroughAHandover(t *testing.T) {
 func TestTheMasterOutlastsOneNodeAndIsRecoveredFromTwo(t *testing.T) {
 	s := newSite(t, count)
 	s.addMembers(second, third)
+	s.push(master, 1, 1)
+	s.insist("get", master+"/flow")
 	s.stop(master)
 	s.leader(second)
+	s.refused("may have one on node 1 of /System/Core", s.at(second), "read", master+"/flow")
 	await(s, "the folder's existing", true, func() bool { // an election may hide that a try worked
 		_, failure := s.try(s.at(second), "create", "Folder", master+"/Kept")
 		return strings.Contains(failure, "exists")
