@@ -176,3 +176,17 @@ func TestANodeOfTheMasterIsFoundAtItsNewAddress(t *testing.T) {
 	s.stop(second)
 	s.insist(s.at(third), "set", plant, "description=moved")
 }
+
+func TestARecoveredNodeIsNotNamedAmongTheFormerOnes(t *testing.T) {
+	s := newSite(t, count)
+	s.addMembers(second)
+	s.removeMember("2", "--force")
+	s.stop(second)
+	s.nodes[second].Data, s.nodes[second].Join = filepath.Join(s.dir, "replacement"), s.insist("token", master)
+	s.start(second)
+	s.insist("cluster", "handover", "3")
+	s.stop(second)
+	removed, err := node.Recover(s.nodes[second].Data)
+	s.check(err)
+	expect(s, "the nodes shut out", fmt.Sprint(removed), fmt.Sprint([]string{s.nodes[master].Listen}))
+}

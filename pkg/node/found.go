@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"penstock/pkg/cluster"
 	"penstock/pkg/datafolder"
@@ -28,8 +29,9 @@ func Recover(data string) (removed []string, err error) {
 		return nil, err
 	}
 	for _, node := range tree.Nodes() {
-		if node.Left() {
-			removed = append(removed, node.Node.Address)
+		// A replacement often has the address of a node that left before.
+		if address := node.Node.Address; node.Left() && address != tree.ByID(f.Self.Node).Node.Address && !slices.Contains(removed, address) {
+			removed = append(removed, address)
 		}
 	}
 	return removed, nil
