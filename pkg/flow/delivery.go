@@ -69,7 +69,7 @@ func (in *Inbound) Peek(d *Delivery, limit int) error {
 		} else if block.taken > 0 || block.Epoch != d.Epoch || in.renames(block) {
 			break
 		}
-		if err := d.add(block); err != nil {
+		if err := d.add(block, limit); err != nil {
 			return err
 		}
 	}
@@ -105,7 +105,7 @@ func (in *Inbound) renames(block *held) bool {
 	})
 }
 
-func (d *Delivery) add(block *held) error {
+func (d *Delivery) add(block *held, limit int) error {
 	if block != d.first {
 		if err := d.codec.Decode(block.Points, &d.decoded); err != nil {
 			return fmt.Errorf("the points from saf_id %d: %w", block.FirstId, err)
@@ -120,7 +120,7 @@ func (d *Delivery) add(block *held) error {
 			d.Via = append(d.Via, buffer)
 		}
 	}
-	for first, count := range block.ids().Slice(uint64(block.taken), uint64(block.count)).Runs() {
+	for first, count := range block.ids.Slice(block.next, block.next+uint64(limit)).Runs() {
 		if last := len(d.Runs) - 1; last >= 0 && d.Runs[last].FirstID+uint64(d.Runs[last].Count) == first {
 			d.Runs[last].Count += int(count)
 		} else {

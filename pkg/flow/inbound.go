@@ -47,15 +47,14 @@ type held struct {
 	items []*pb.Item
 	count int
 	taken int // leading points that are already off the queue
+	// ids is trimmed as points are taken, so that a call never walks all of a compacted block's gaps.
+	ids  journal.IDs
+	next uint64 // the index in ids of the first point that is not taken
 	// vanished says that its journal no longer has it.
 	vanished bool
 }
 
 func (b *held) spent() bool { return b.taken == b.count }
-
-func (b *held) ids() journal.IDs {
-	return journal.IDs{First: b.FirstId, Count: uint64(b.count), Gaps: b.Gaps}
-}
 
 // known is the source's last report, brought up to what this end knows; or nil.
 func (in *Inbound) known() *pb.Report {
@@ -153,7 +152,8 @@ func (in *Inbound) hold(data *pb.Data) {
 	ranges, earlier := map[uint64]*journalpb.Progress{}, len(in.queue)
 	for _, block := range data.Blocks {
 		size := measure(block.Points)
-		in.queue = append(in.queue, &held{Block: block, items: in.incoming, count: int(size.points)})
+		ids := journal.IDs{First: block.FirstId, Count: uint64(size.points), Gaps: block.Gaps}
+		in.queue = append(in.queue, &held{Block: block, items: in.incoming, count: int(size.points), ids: ids})
 		in.incoming, in.arrived, in.holding = nil, in.arrived.plus(size), in.holding.plus(size)
 		in.receiver.holding += size.memory
 		if ranges[block.Epoch] == nil {
@@ -255,7 +255,8 @@ func (in *Inbound) take(blocks []*held, count int, size int64) (rescued uint64) 
 		if !in.box.newestFirst { // no other block can come between
 			block.items = nil
 		}
-		in.epoch, in.lastID = block.Epoch, block.ids().At(uint64(block.taken)-1)
+		in.epoch, in.lastID = block.Epoch, block.ids.At(block.next+uint64(n)-1)
+		block.ids, block.next = block.ids.Trim(block.next + uint64(n))
 		if block.vanished {
 			rescued += uint64(n)
 		}

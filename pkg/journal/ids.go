@@ -53,6 +53,14 @@ func (ids IDs) At(index uint64) (id uint64) {
 	return id
 }
 
+// Trim leaves out the runs that end before an entry, and gives that entry's index in the rest.
+func (ids IDs) Trim(index uint64) (IDs, uint64) {
+	for ; len(ids.Gaps) > 1 && ids.Gaps[0] <= index; ids.Gaps = ids.Gaps[2:] {
+		ids.First, ids.Count, index = ids.First+ids.Gaps[0]+ids.Gaps[1], ids.Count-ids.Gaps[0], index-ids.Gaps[0]
+	}
+	return ids, index
+}
+
 // Slice is the ids of the entries from one index up to another.
 func (ids IDs) Slice(from, to uint64) IDs {
 	var b idsBuilder
