@@ -140,10 +140,9 @@ func (n *Node) open(ctx context.Context) (err error) {
 
 // openModel gives the model to start from. It listens first, so that a port in use spends no token.
 func (n *Node) openModel(ctx context.Context) (tree *model.Tree, err error) {
-	if n.state, err = bbolt.Open(n.folder.Path(datafolder.StateFile), 0o600, nil); err != nil {
-		return nil, fmt.Errorf("open %s: %w", n.folder.Path(datafolder.StateFile), err)
+	if err := n.openState(); err != nil {
+		return nil, err
 	}
-	n.closers = append(n.closers, n.state.Close)
 	self := &n.folder.Self
 	if self.Component == 0 || n.rejoins() {
 		if err := n.listen(); err != nil {
@@ -162,8 +161,11 @@ func (n *Node) openModel(ctx context.Context) (tree *model.Tree, err error) {
 	// A new node of the master starts from the model that it joined with, until raft has caught up.
 	if tree == nil || tree.ByID(self.Node) == nil || tree.ByID(self.Node).Node.Address == "" {
 		if n.cache, tree, err = modelcache.Open(n.state); err != nil {
-			return nil, err
+			return nil, n.damagedState(err)
 		}
+	}
+	if tree.ByID(self.Node) == nil && self.Component != model.MasterID {
+		return nil, fmt.Errorf("%s has lost its copy of the model: %s", n.Data, rejoinAdvice)
 	}
 	if tree.ByID(self.Node) == nil {
 		return nil, fmt.Errorf("%s has lost its copy of the model: restore it from a backup", n.Data)

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"fmt"
 
 	"google.golang.org/grpc"
 
@@ -36,7 +35,7 @@ type stage struct {
 func (n *Node) newStage(term context.Context, id uint64) (*stage, error) {
 	receipts, err := loadReceipts(n.state, id)
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", n.state.Path(), err)
+		return nil, n.damagedState(err)
 	}
 	s := &stage{id: id, links: link.NewRouter(id)}
 	s.receiver = flow.NewReceiver(s.links, receipts)
