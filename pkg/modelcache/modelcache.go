@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
 
+	"penstock/pkg/datafolder"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
@@ -33,7 +34,7 @@ func Open(db *bbolt.DB) (*Cache, *model.Tree, error) {
 			var chunks []*nodev1.Delta
 			err := log.Bucket(version).ForEach(func(_, value []byte) error {
 				chunks = append(chunks, new(nodev1.Delta))
-				return proto.Unmarshal(value, chunks[len(chunks)-1])
+				return datafolder.Unseal(value, chunks[len(chunks)-1])
 			})
 			if err == nil {
 				tree, err = model.Patch(tree, chunks)
@@ -109,7 +110,7 @@ func add(log *bbolt.Bucket, chunks []*nodev1.Delta) error {
 	}
 	var bytes uint64
 	for i, chunk := range chunks {
-		value, err := proto.Marshal(chunk)
+		value, err := datafolder.Seal(chunk)
 		if err == nil {
 			err = delta.Put(key(uint64(i)), value)
 		}

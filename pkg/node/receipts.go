@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
-	"google.golang.org/protobuf/proto"
 
+	"penstock/pkg/datafolder"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
@@ -23,7 +23,7 @@ func loadReceipts(db *bbolt.DB, stage uint64) (*nodev1.Receipts, error) {
 	receipts := &nodev1.Receipts{}
 	return receipts, db.View(func(tx *bbolt.Tx) error {
 		if bucket := tx.Bucket([]byte(receiptsBucket)); bucket != nil {
-			return proto.Unmarshal(bucket.Get(fmt.Append(nil, stage)), receipts)
+			return datafolder.Unseal(bucket.Get(fmt.Append(nil, stage)), receipts)
 		}
 		return nil
 	})
@@ -45,7 +45,7 @@ func (n *Node) keepReceipts(ctx context.Context, s *stage) error {
 func (n *Node) saveReceipts(s *stage) {
 	receipts, tree := s.receiver.Receipts(), n.model.Tree()
 	receipts.Flows = slices.DeleteFunc(receipts.Flows, func(r *nodev1.Receipt) bool { return tree.ByID(r.Store) == nil || tree.ByID(r.Source) == nil })
-	content, _ := proto.MarshalOptions{Deterministic: true}.Marshal(receipts) // it has no strings, so it cannot fail
+	content, _ := datafolder.Seal(receipts) // it has no strings, so it cannot fail
 	if bytes.Equal(content, s.savedReceipts) {
 		return
 	}

@@ -20,6 +20,9 @@ func TestALostStateFileCostsNoPoint(t *testing.T) {
 			}
 			return content
 		},
+		"with a flipped bit in the model": func(content []byte) []byte {
+			return bytes.ReplaceAll(content, []byte(`"archive":"cloud"`), []byte(`"archive":"clout"`))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, logEach, "enabled=false")
@@ -28,7 +31,7 @@ func TestALostStateFileCostsNoPoint(t *testing.T) {
 			path := filepath.Join(s.nodes[line].Data, datafolder.StateFile)
 			content, err := os.ReadFile(path)
 			s.check(err)
-			s.check(os.WriteFile(path, damage(bytes.Clone(content)), 0o600))
+			s.check(os.WriteFile(path, damage(content), 0o600))
 			s.nodes[line].Join = ""
 			if _, err = node.New(t.Context(), s.nodes[line].Options); err == nil {
 				t.Fatal("the node starts")
