@@ -120,3 +120,14 @@ func (s *site) folderContent(path string) map[string]string {
 	}))
 	return files
 }
+
+func TestStatusNamesAMissingCheckpoint(t *testing.T) {
+	s := newSite(t, logEach, "enabled=false")
+	s.push(line, 1, 3)
+	s.stop(line)
+	s.check(os.Remove(filepath.Join(s.journalDir(line), "checkpoint")))
+	s.start(line)
+	s.awaitWarning(line, "checkpoint is missing")
+	s.ctl("enable", buffer)
+	s.awaitLedger(buffer, delivered(3))
+}

@@ -80,8 +80,8 @@ func (l *Local) troubles() (failure string, warnings map[uint64]*nodev1.Warnings
 			l.Name(loss.Cursor), loss.Count, loss.Latest.UTC().Format(time.RFC3339), loss.Reason))
 	}
 	if len(troubles.Damage) > 0 {
-		own.List = append(own.List, fmt.Sprintf("its journal is damaged in %s (places in all: %d); the bytes are kept in .quarantine files beside it: check the disk",
-			troubles.Damage[0].File, len(troubles.Damage)))
+		own.List = append(own.List, fmt.Sprintf("its journal is damaged: %s (places in all: %d); unreadable bytes are kept in .quarantine files beside it: check the disk",
+			troubles.Damage[0], len(troubles.Damage)))
 	}
 	return failure, warnings
 }
