@@ -70,6 +70,7 @@ lint-proto: $(BUF)
 lint-scripts:
 	shellcheck .ci/run $$(git ls-files '*.sh')
 	luacheck --quiet examples integration/witness
+	integration/python/lint.sh
 
 # Leaving out debug information shortens the link.
 $(BUF): tools/buf/go.mod tools/buf/go.sum
