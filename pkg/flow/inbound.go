@@ -78,7 +78,7 @@ func (in *Inbound) reconcile(report *pb.Report) {
 			block.vanished = block.vanished || block.Position >= fork
 		}
 	}
-	if vanished := in.completed.GetVanished(); vanished.GetCount() > report.GetCursor().GetVanished().GetCount() {
+	if vanished := in.completed.GetVanished(); journal.Later(vanished, report.GetCursor().GetVanished()) {
 		ack := &pb.Ack{CompId: in.Source, Completed: &journalpb.Ack{Vanished: vanished}}
 		in.receiver.network.SendFlow(in.Source, &pb.Flow{Store: in.store, Body: &pb.Flow_Ack{Ack: ack}})
 	}

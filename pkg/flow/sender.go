@@ -140,7 +140,7 @@ func (x *sender) report() (changed bool) {
 	}
 	if before, now := x.reported.GetVanished(), report.Cursor.Vanished; now.GetCount() > before.GetCount() {
 		x.source.Log.Warn("the journal went back: it lacks points that it had accepted", "store", x.store,
-			"count", now.Count-before.GetCount(), "dropped", now.Dropped-before.GetDropped())
+			"count", now.Count-before.GetCount(), "dropped", now.Dropped-min(now.Dropped, before.GetDropped()))
 	}
 	x.reported = report.Cursor
 	x.source.mu.Lock()

@@ -175,7 +175,7 @@ func (s *Source) inherit(store uint64) {
 	if s.Vanished == nil {
 		return
 	}
-	if vanished := s.Vanished(store); vanished.GetCount() > s.Journal.Cursor(store).Vanished.GetCount() {
+	if vanished := s.Vanished(store); journal.Later(vanished, s.Journal.Cursor(store).Vanished) {
 		s.Journal.Acknowledge(store, &journalpb.Ack{Vanished: vanished})
 	}
 }

@@ -34,7 +34,7 @@ func (j *Journal) Cursor(cursor uint64) *pb.Cursor {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	c := j.index.Cursors[cursor]
-	return proto.CloneOf(&pb.Cursor{Accepted: c.GetAccepted(), Spans: c.GetSpans(), Retired: c.GetRetired(), Vanished: c.GetVanished()})
+	return proto.CloneOf(&pb.Cursor{Accepted: c.GetAccepted(), Spans: c.GetSpans(), Retired: c.GetRetired(), RetiredEpoch: c.GetRetiredEpoch(), Vanished: c.GetVanished()})
 }
 
 // Acked is what a cursor has completed, with an entry for each epoch that an

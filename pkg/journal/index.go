@@ -62,6 +62,7 @@ func (x index) retire(present uint64) {
 			sum.add(span.First, c.Retired)
 			sum.add(span.End-span.First, span.Progress)
 			c.Retired, c.Spans = &pb.Progress{Filtered: sum.Filtered, SetAside: sum.SetAside, Dropped: sum.Dropped}, c.Spans[1:]
+			c.RetiredEpoch = span.Epoch
 		}
 	}
 }

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"maps"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -34,13 +33,6 @@ func mergeProgress(a, b *pb.Progress) *pb.Progress {
 
 func newerMemo(a, b *pb.Memo) *pb.Memo {
 	if b.GetVersion() > a.GetVersion() {
-		return b
-	}
-	return a
-}
-
-func mergeVanished(a, b *pb.Vanished) *pb.Vanished {
-	if b.GetCount() > a.GetCount() || b.GetCount() == a.GetCount() && b.GetRescued() > a.GetRescued() {
 		return b
 	}
 	return a
@@ -129,27 +121,4 @@ func Advance(c *pb.Cursor, epoch uint64, received, completed *pb.Ack) *pb.Cursor
 	acknowledge(c, completed)
 	c.Memo = nil
 	return c
-}
-
-// Lapse compares a cursor as it was known with what its journal now has. If the journal went back, it gives the
-// first position that no longer means the same entry, and the old count of vanished ones with those added.
-func Lapse(known, now *pb.Cursor, knownEpoch, epoch uint64) (fork uint64, vanished *pb.Vanished) {
-	fork = now.GetAccepted()
-	for _, span := range now.GetSpans() {
-		listed := span.Epoch == knownEpoch || slices.ContainsFunc(known.GetSpans(), func(s *pb.Span) bool { return s.Epoch == span.Epoch })
-		if retired := span.Epoch != epoch && span.End <= retiredEnd(known); !listed && !retired {
-			fork = min(fork, span.First)
-		}
-	}
-	if fork >= known.GetAccepted() {
-		return fork, nil
-	}
-	was, is, v := ownLedger(known), ownLedger(now), known.Vanished
-	return fork, &pb.Vanished{
-		Count:    v.GetCount() + known.Accepted - fork,
-		Filtered: v.GetFiltered() + excess(was.Filtered, is.Filtered),
-		SetAside: v.GetSetAside() + excess(was.SetAside, is.SetAside),
-		Dropped:  v.GetDropped() + excess(was.Dropped, is.Dropped) + completed(known, nil).Missing(fork, known.Accepted),
-		Rescued:  v.GetRescued(),
-	}
 }

@@ -203,3 +203,20 @@ func TestACleanStopReportsTheLastFigures(t *testing.T) {
 	s.stop(line)
 	expect(s.site, "the ledger", s.status(buffer).Ledger, ledger{Accepted: 101, Delivered: 1, Queued: 100})
 }
+
+func TestTheLedgerCountsEachPointOnceWhenCopiesOfAFolderTakeTurns(t *testing.T) {
+	s := newWatched(t)
+	s.send(witness.Readings(0, 100)...)
+	s.verify(history.Allow{})
+	s.stop(line)
+	folders := []string{s.nodes[line].Data, filepath.Join(s.dir, "copy")}
+	s.check(os.CopyFS(folders[1], os.DirFS(folders[0])))
+
+	for turn := range 4 {
+		s.nodes[line].Data = folders[turn%2]
+		s.start(line)
+		s.send(witness.Readings(100+10*turn, 110+10*turn)...)
+		s.verify(history.Allow{})
+		s.stop(line)
+	}
+}

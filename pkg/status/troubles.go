@@ -70,7 +70,7 @@ func (l *Local) troubles() (failure string, warnings map[uint64]*nodev1.Warnings
 		failure = err.Error()
 	}
 	for _, store := range l.Journal.Cursors() {
-		if v := l.Journal.Cursor(store).Vanished; v != nil && time.Since(time.Unix(0, v.TimeNs)) < lapseMemory {
+		if v := l.Journal.Cursor(store).Vanished; v.GetCount() > 0 && time.Since(time.Unix(0, v.TimeNs)) < lapseMemory {
 			own.List = append(own.List, wentBack(l.Name(store), v.Count, v.Dropped-min(v.Dropped, v.Rescued)))
 		}
 	}

@@ -360,7 +360,7 @@ func (x *Progress) GetTaken() uint64 {
 }
 
 // Vanished counts the entries that a cursor was given in an earlier life of the
-// journal, which a wiped or restored folder knows nothing of. Each figure only grows.
+// journal, which a wiped or restored folder knows nothing of.
 type Vanished struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Count    uint64                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
@@ -370,7 +370,10 @@ type Vanished struct {
 	// How many of the dropped the consumer held, and completed after all.
 	Rescued uint64 `protobuf:"varint,5,opt,name=rescued,proto3" json:"rescued,omitempty"`
 	// When it was last noticed.
-	TimeNs        int64 `protobuf:"fixed64,6,opt,name=time_ns,json=timeNs,proto3" json:"time_ns,omitempty"`
+	TimeNs int64 `protobuf:"fixed64,6,opt,name=time_ns,json=timeNs,proto3" json:"time_ns,omitempty"`
+	// How many were once counted here, and came back with their folder.
+	Returned      uint64 `protobuf:"varint,7,opt,name=returned,proto3" json:"returned,omitempty"`
+	Last          *Lapse `protobuf:"bytes,8,opt,name=last,proto3" json:"last,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -447,6 +450,99 @@ func (x *Vanished) GetTimeNs() int64 {
 	return 0
 }
 
+func (x *Vanished) GetReturned() uint64 {
+	if x != nil {
+		return x.Returned
+	}
+	return 0
+}
+
+func (x *Vanished) GetLast() *Lapse {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+// Lapse is what it takes to undo a journal's going back, should the folder that was ahead return.
+type Lapse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first position that was lost, and the epoch and end of the last.
+	Fork  uint64 `protobuf:"varint,1,opt,name=fork,proto3" json:"fork,omitempty"`
+	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	End   uint64 `protobuf:"varint,3,opt,name=end,proto3" json:"end,omitempty"`
+	// The causes among the positions before fork.
+	Shared        *Progress `protobuf:"bytes,4,opt,name=shared,proto3" json:"shared,omitempty"`
+	Before        *Vanished `protobuf:"bytes,5,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lapse) Reset() {
+	*x = Lapse{}
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lapse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lapse) ProtoMessage() {}
+
+func (x *Lapse) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lapse.ProtoReflect.Descriptor instead.
+func (*Lapse) Descriptor() ([]byte, []int) {
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Lapse) GetFork() uint64 {
+	if x != nil {
+		return x.Fork
+	}
+	return 0
+}
+
+func (x *Lapse) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Lapse) GetEnd() uint64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+func (x *Lapse) GetShared() *Progress {
+	if x != nil {
+		return x.Shared
+	}
+	return nil
+}
+
+func (x *Lapse) GetBefore() *Vanished {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
 // Memo is a consumer's own state. The highest version wins.
 type Memo struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -458,7 +554,7 @@ type Memo struct {
 
 func (x *Memo) Reset() {
 	*x = Memo{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[5]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +566,7 @@ func (x *Memo) String() string {
 func (*Memo) ProtoMessage() {}
 
 func (x *Memo) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[5]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +579,7 @@ func (x *Memo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Memo.ProtoReflect.Descriptor instead.
 func (*Memo) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{5}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Memo) GetVersion() uint64 {
@@ -513,7 +609,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[6]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +621,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[6]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +634,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{6}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Checkpoint) GetNextId() uint64 {
@@ -576,16 +672,18 @@ type Cursor struct {
 	// The epochs that may be incomplete, oldest first. All before them is done.
 	Spans []*Span `protobuf:"bytes,2,rep,name=spans,proto3" json:"spans,omitempty"`
 	// The sum over the epochs before spans.
-	Retired       *Progress `protobuf:"bytes,3,opt,name=retired,proto3" json:"retired,omitempty"`
-	Memo          *Memo     `protobuf:"bytes,4,opt,name=memo,proto3" json:"memo,omitempty"`
-	Vanished      *Vanished `protobuf:"bytes,5,opt,name=vanished,proto3" json:"vanished,omitempty"`
+	Retired  *Progress `protobuf:"bytes,3,opt,name=retired,proto3" json:"retired,omitempty"`
+	Memo     *Memo     `protobuf:"bytes,4,opt,name=memo,proto3" json:"memo,omitempty"`
+	Vanished *Vanished `protobuf:"bytes,5,opt,name=vanished,proto3" json:"vanished,omitempty"`
+	// The last of the epochs before spans.
+	RetiredEpoch  uint64 `protobuf:"varint,6,opt,name=retired_epoch,json=retiredEpoch,proto3" json:"retired_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[7]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +695,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[7]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +708,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{7}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Cursor) GetAccepted() uint64 {
@@ -648,6 +746,13 @@ func (x *Cursor) GetVanished() *Vanished {
 	return nil
 }
 
+func (x *Cursor) GetRetiredEpoch() uint64 {
+	if x != nil {
+		return x.RetiredEpoch
+	}
+	return 0
+}
+
 // Span is the positions that a cursor was given in one epoch.
 type Span struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -661,7 +766,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[8]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +778,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[8]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +791,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{8}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Span) GetEpoch() uint64 {
@@ -736,7 +841,7 @@ type Segment struct {
 
 func (x *Segment) Reset() {
 	*x = Segment{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[9]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -748,7 +853,7 @@ func (x *Segment) String() string {
 func (*Segment) ProtoMessage() {}
 
 func (x *Segment) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[9]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -761,7 +866,7 @@ func (x *Segment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Segment.ProtoReflect.Descriptor instead.
 func (*Segment) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{9}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Segment) GetNumber() uint64 {
@@ -824,7 +929,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[10]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -836,7 +941,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[10]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -849,7 +954,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{10}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Share) GetCursors() []uint64 {
@@ -877,7 +982,7 @@ type Extent struct {
 
 func (x *Extent) Reset() {
 	*x = Extent{}
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[11]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +994,7 @@ func (x *Extent) String() string {
 func (*Extent) ProtoMessage() {}
 
 func (x *Extent) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_journal_v1_journal_proto_msgTypes[11]
+	mi := &file_penstock_journal_v1_journal_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +1007,7 @@ func (x *Extent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Extent.ProtoReflect.Descriptor instead.
 func (*Extent) Descriptor() ([]byte, []int) {
-	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{11}
+	return file_penstock_journal_v1_journal_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Extent) GetFirst() uint64 {
@@ -955,14 +1060,22 @@ const file_penstock_journal_v1_journal_proto_rawDesc = "" +
 	"\bfiltered\x18\x02 \x01(\x04R\bfiltered\x12\x1b\n" +
 	"\tset_aside\x18\x03 \x01(\x04R\bsetAside\x12\x18\n" +
 	"\adropped\x18\x04 \x01(\x04R\adropped\x12\x14\n" +
-	"\x05taken\x18\x05 \x01(\x04R\x05taken\"\xa6\x01\n" +
+	"\x05taken\x18\x05 \x01(\x04R\x05taken\"\xf2\x01\n" +
 	"\bVanished\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x1a\n" +
 	"\bfiltered\x18\x02 \x01(\x04R\bfiltered\x12\x1b\n" +
 	"\tset_aside\x18\x03 \x01(\x04R\bsetAside\x12\x18\n" +
 	"\adropped\x18\x04 \x01(\x04R\adropped\x12\x18\n" +
 	"\arescued\x18\x05 \x01(\x04R\arescued\x12\x17\n" +
-	"\atime_ns\x18\x06 \x01(\x10R\x06timeNs\"4\n" +
+	"\atime_ns\x18\x06 \x01(\x10R\x06timeNs\x12\x1a\n" +
+	"\breturned\x18\a \x01(\x04R\breturned\x12.\n" +
+	"\x04last\x18\b \x01(\v2\x1a.penstock.journal.v1.LapseR\x04last\"\xb1\x01\n" +
+	"\x05Lapse\x12\x12\n" +
+	"\x04fork\x18\x01 \x01(\x04R\x04fork\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x10\n" +
+	"\x03end\x18\x03 \x01(\x04R\x03end\x125\n" +
+	"\x06shared\x18\x04 \x01(\v2\x1d.penstock.journal.v1.ProgressR\x06shared\x125\n" +
+	"\x06before\x18\x05 \x01(\v2\x1d.penstock.journal.v1.VanishedR\x06before\"4\n" +
 	"\x04Memo\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"\x96\x02\n" +
@@ -974,13 +1087,14 @@ const file_penstock_journal_v1_journal_proto_rawDesc = "" +
 	"\x05notes\x18\x04 \x03(\fR\x05notes\x1aW\n" +
 	"\fCursorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x121\n" +
-	"\x05value\x18\x02 \x01(\v2\x1b.penstock.journal.v1.CursorR\x05value:\x028\x01\"\xf8\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.penstock.journal.v1.CursorR\x05value:\x028\x01\"\x9d\x02\n" +
 	"\x06Cursor\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\x04R\baccepted\x12/\n" +
 	"\x05spans\x18\x02 \x03(\v2\x19.penstock.journal.v1.SpanR\x05spans\x127\n" +
 	"\aretired\x18\x03 \x01(\v2\x1d.penstock.journal.v1.ProgressR\aretired\x12-\n" +
 	"\x04memo\x18\x04 \x01(\v2\x19.penstock.journal.v1.MemoR\x04memo\x129\n" +
-	"\bvanished\x18\x05 \x01(\v2\x1d.penstock.journal.v1.VanishedR\bvanished\"\x7f\n" +
+	"\bvanished\x18\x05 \x01(\v2\x1d.penstock.journal.v1.VanishedR\bvanished\x12#\n" +
+	"\rretired_epoch\x18\x06 \x01(\x04R\fretiredEpoch\"\x7f\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x12\x10\n" +
@@ -1016,49 +1130,53 @@ func file_penstock_journal_v1_journal_proto_rawDescGZIP() []byte {
 	return file_penstock_journal_v1_journal_proto_rawDescData
 }
 
-var file_penstock_journal_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_penstock_journal_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_penstock_journal_v1_journal_proto_goTypes = []any{
 	(*Commit)(nil),     // 0: penstock.journal.v1.Commit
 	(*Record)(nil),     // 1: penstock.journal.v1.Record
 	(*Ack)(nil),        // 2: penstock.journal.v1.Ack
 	(*Progress)(nil),   // 3: penstock.journal.v1.Progress
 	(*Vanished)(nil),   // 4: penstock.journal.v1.Vanished
-	(*Memo)(nil),       // 5: penstock.journal.v1.Memo
-	(*Checkpoint)(nil), // 6: penstock.journal.v1.Checkpoint
-	(*Cursor)(nil),     // 7: penstock.journal.v1.Cursor
-	(*Span)(nil),       // 8: penstock.journal.v1.Span
-	(*Segment)(nil),    // 9: penstock.journal.v1.Segment
-	(*Share)(nil),      // 10: penstock.journal.v1.Share
-	(*Extent)(nil),     // 11: penstock.journal.v1.Extent
-	nil,                // 12: penstock.journal.v1.Commit.AcksEntry
-	nil,                // 13: penstock.journal.v1.Ack.EpochsEntry
-	nil,                // 14: penstock.journal.v1.Checkpoint.CursorsEntry
-	nil,                // 15: penstock.journal.v1.Segment.ExtentsEntry
+	(*Lapse)(nil),      // 5: penstock.journal.v1.Lapse
+	(*Memo)(nil),       // 6: penstock.journal.v1.Memo
+	(*Checkpoint)(nil), // 7: penstock.journal.v1.Checkpoint
+	(*Cursor)(nil),     // 8: penstock.journal.v1.Cursor
+	(*Span)(nil),       // 9: penstock.journal.v1.Span
+	(*Segment)(nil),    // 10: penstock.journal.v1.Segment
+	(*Share)(nil),      // 11: penstock.journal.v1.Share
+	(*Extent)(nil),     // 12: penstock.journal.v1.Extent
+	nil,                // 13: penstock.journal.v1.Commit.AcksEntry
+	nil,                // 14: penstock.journal.v1.Ack.EpochsEntry
+	nil,                // 15: penstock.journal.v1.Checkpoint.CursorsEntry
+	nil,                // 16: penstock.journal.v1.Segment.ExtentsEntry
 }
 var file_penstock_journal_v1_journal_proto_depIdxs = []int32{
 	1,  // 0: penstock.journal.v1.Commit.records:type_name -> penstock.journal.v1.Record
-	12, // 1: penstock.journal.v1.Commit.acks:type_name -> penstock.journal.v1.Commit.AcksEntry
-	13, // 2: penstock.journal.v1.Ack.epochs:type_name -> penstock.journal.v1.Ack.EpochsEntry
-	5,  // 3: penstock.journal.v1.Ack.memo:type_name -> penstock.journal.v1.Memo
+	13, // 1: penstock.journal.v1.Commit.acks:type_name -> penstock.journal.v1.Commit.AcksEntry
+	14, // 2: penstock.journal.v1.Ack.epochs:type_name -> penstock.journal.v1.Ack.EpochsEntry
+	6,  // 3: penstock.journal.v1.Ack.memo:type_name -> penstock.journal.v1.Memo
 	4,  // 4: penstock.journal.v1.Ack.vanished:type_name -> penstock.journal.v1.Vanished
-	14, // 5: penstock.journal.v1.Checkpoint.cursors:type_name -> penstock.journal.v1.Checkpoint.CursorsEntry
-	9,  // 6: penstock.journal.v1.Checkpoint.segments:type_name -> penstock.journal.v1.Segment
-	8,  // 7: penstock.journal.v1.Cursor.spans:type_name -> penstock.journal.v1.Span
-	3,  // 8: penstock.journal.v1.Cursor.retired:type_name -> penstock.journal.v1.Progress
-	5,  // 9: penstock.journal.v1.Cursor.memo:type_name -> penstock.journal.v1.Memo
-	4,  // 10: penstock.journal.v1.Cursor.vanished:type_name -> penstock.journal.v1.Vanished
-	3,  // 11: penstock.journal.v1.Span.progress:type_name -> penstock.journal.v1.Progress
-	15, // 12: penstock.journal.v1.Segment.extents:type_name -> penstock.journal.v1.Segment.ExtentsEntry
-	10, // 13: penstock.journal.v1.Segment.shares:type_name -> penstock.journal.v1.Share
-	2,  // 14: penstock.journal.v1.Commit.AcksEntry.value:type_name -> penstock.journal.v1.Ack
-	3,  // 15: penstock.journal.v1.Ack.EpochsEntry.value:type_name -> penstock.journal.v1.Progress
-	7,  // 16: penstock.journal.v1.Checkpoint.CursorsEntry.value:type_name -> penstock.journal.v1.Cursor
-	11, // 17: penstock.journal.v1.Segment.ExtentsEntry.value:type_name -> penstock.journal.v1.Extent
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	5,  // 5: penstock.journal.v1.Vanished.last:type_name -> penstock.journal.v1.Lapse
+	3,  // 6: penstock.journal.v1.Lapse.shared:type_name -> penstock.journal.v1.Progress
+	4,  // 7: penstock.journal.v1.Lapse.before:type_name -> penstock.journal.v1.Vanished
+	15, // 8: penstock.journal.v1.Checkpoint.cursors:type_name -> penstock.journal.v1.Checkpoint.CursorsEntry
+	10, // 9: penstock.journal.v1.Checkpoint.segments:type_name -> penstock.journal.v1.Segment
+	9,  // 10: penstock.journal.v1.Cursor.spans:type_name -> penstock.journal.v1.Span
+	3,  // 11: penstock.journal.v1.Cursor.retired:type_name -> penstock.journal.v1.Progress
+	6,  // 12: penstock.journal.v1.Cursor.memo:type_name -> penstock.journal.v1.Memo
+	4,  // 13: penstock.journal.v1.Cursor.vanished:type_name -> penstock.journal.v1.Vanished
+	3,  // 14: penstock.journal.v1.Span.progress:type_name -> penstock.journal.v1.Progress
+	16, // 15: penstock.journal.v1.Segment.extents:type_name -> penstock.journal.v1.Segment.ExtentsEntry
+	11, // 16: penstock.journal.v1.Segment.shares:type_name -> penstock.journal.v1.Share
+	2,  // 17: penstock.journal.v1.Commit.AcksEntry.value:type_name -> penstock.journal.v1.Ack
+	3,  // 18: penstock.journal.v1.Ack.EpochsEntry.value:type_name -> penstock.journal.v1.Progress
+	8,  // 19: penstock.journal.v1.Checkpoint.CursorsEntry.value:type_name -> penstock.journal.v1.Cursor
+	12, // 20: penstock.journal.v1.Segment.ExtentsEntry.value:type_name -> penstock.journal.v1.Extent
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_penstock_journal_v1_journal_proto_init() }
@@ -1072,7 +1190,7 @@ func file_penstock_journal_v1_journal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_journal_v1_journal_proto_rawDesc), len(file_penstock_journal_v1_journal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
