@@ -4,6 +4,7 @@ package actor
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"reflect"
 	"sync"
@@ -44,11 +45,27 @@ type Troupe struct {
 
 // role is an actor with its latest Run or Rest.
 type role struct {
-	actor   Actor
-	object  *model.Object // nil at rest
+	actor Actor
+	part
 	stop    context.CancelFunc
 	done    chan struct{}
 	waiting atomic.Pointer[Waiting]
+}
+
+// part is what the model wants of an actor.
+type part struct {
+	object *model.Object // with its connection's properties; nil at rest
+	held   string        // why it must rest although it is enabled
+}
+
+func partOf(tree *model.Tree, o *model.Object) part {
+	whole, err := tree.Connected(o)
+	if err != nil {
+		return part{held: err.Error()}
+	} else if connection := o.Connection(); connection != "" && !tree.Enabled(connection) {
+		return part{held: "the connection " + connection + " is disabled, so the points wait"}
+	}
+	return part{object: whole}
 }
 
 // NewTroupe makes actors with cast, which gives nil for an object that needs none. The end of term ends every Run.
@@ -61,12 +78,12 @@ func NewTroupe(term context.Context, component uint64, cast func(*model.Object) 
 func (t *Troupe) Apply(tree *model.Tree) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	wanted := map[uint64]*model.Object{}
+	wanted := map[uint64]part{}
 	for _, o := range tree.Actors() {
 		if tree.Owner(o.Path).ID != t.component || !tree.Enabled(o.Path) || o.Removing && o.Kind.IsSource() {
 			continue
 		}
-		if wanted[o.ID] = o; t.roles[o.ID] == nil {
+		if wanted[o.ID] = partOf(tree, o); t.roles[o.ID] == nil {
 			if actor := t.cast(o); actor != nil {
 				t.roles[o.ID] = &role{actor: actor, stop: func() {}, done: make(chan struct{})}
 				close(t.roles[o.ID].done)
@@ -74,7 +91,7 @@ func (t *Troupe) Apply(tree *model.Tree) {
 		}
 	}
 	for id, r := range t.roles {
-		if !SameSettings(r.object, wanted[id]) {
+		if !SameSettings(r.object, wanted[id].object) || r.held != wanted[id].held {
 			r.restart(t.term, wanted[id])
 		}
 	}
@@ -104,17 +121,21 @@ func ownSettings(o *model.Object) any {
 	return spec.Interface()
 }
 
-func (r *role) restart(term context.Context, object *model.Object) {
+func (r *role) restart(term context.Context, p part) {
 	r.stop()
 	ctx, stop := context.WithCancel(term)
 	previous, done := r.done, make(chan struct{})
-	r.object, r.stop, r.done = object, stop, done
+	r.part, r.stop, r.done = p, stop, done
 	go func() {
 		defer close(done)
-		if <-previous; object == nil {
-			r.actor.Rest()
-		} else {
-			r.run(ctx, object)
+		defer r.waiting.Store(nil)
+		if <-previous; p.object != nil {
+			r.run(ctx, p.object)
+			return
+		}
+		if r.actor.Rest(); p.held != "" {
+			r.waiting.Store(&Waiting{r.actor, errors.New(p.held)})
+			<-ctx.Done()
 		}
 	}()
 }

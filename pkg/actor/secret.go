@@ -1,6 +1,7 @@
 package actor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -17,7 +18,7 @@ import (
 // secretDelay spaces the looks for a secret that the host lacks.
 const secretDelay = time.Second
 
-// Waiting stands in for an actor that cannot start until its host has a secret.
+// Waiting stands in for an actor that cannot start until its host has a secret, or its connection is enabled.
 type Waiting struct {
 	Actor
 	Cause error
@@ -28,17 +29,21 @@ func (w *Waiting) Status() *api.ObjectStatus {
 	return &api.ObjectStatus{State: Bad, LastError: w.Cause.Error()}
 }
 
-// run starts the actor with its host's secrets in its Spec. Properties, which others are shown, keeps the references.
+// WithSecrets gives an object with this host's secrets in its Spec. Properties, which others are shown, keeps the references.
+func WithSecrets(object *model.Object) (*model.Object, error) {
+	spec, err := schema.Resolve(object.Kind, object.Properties, hostSecret)
+	resolved := *object
+	resolved.Spec = cmp.Or(spec, object.Spec)
+	return &resolved, err
+}
+
+// run starts the actor once its host has its secrets.
 func (r *role) run(ctx context.Context, object *model.Object) {
-	defer r.waiting.Store(nil)
 	for ctx.Err() == nil {
-		spec, err := schema.Resolve(object.Kind, object.Properties, hostSecret)
+		resolved, err := WithSecrets(object)
 		if err == nil {
-			resolved := *object
-			if r.waiting.Store(nil); spec != nil {
-				resolved.Spec = spec
-			}
-			r.actor.Run(ctx, &resolved)
+			r.waiting.Store(nil)
+			r.actor.Run(ctx, resolved)
 			return
 		}
 		r.waiting.Store(&Waiting{r.actor, err})

@@ -203,8 +203,12 @@ func (s *statuses) desk(ctx context.Context, store *model.Object) (*aside.Desk, 
 	if !ok {
 		return nil, refusal(store, errors.New("it sets nothing aside"))
 	}
+	whole, err := s.Model.Tree().Connected(store)
+	if err != nil {
+		return nil, refusal(store, err)
+	}
 	for deadline, tick := time.Now().Add(startPatience), time.Tick(10*time.Millisecond); ; <-tick {
-		desk, err := keeper.Desk(store)
+		desk, err := keeper.Desk(whole)
 		if !errors.Is(err, aside.ErrStarting) || ctx.Err() != nil || time.Now().After(deadline) {
 			return desk, refusal(store, err)
 		}

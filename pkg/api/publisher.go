@@ -41,7 +41,7 @@ func (s *publishers) find(ctx context.Context, path string) (*model.Object, erro
 	case o.Kind != kind.PublisherKind:
 		return nil, model.Invalid("%s is not a publisher: its kind is %s", path, o.Kind)
 	default:
-		return o, nil
+		return tree.Connected(o)
 	}
 }
 

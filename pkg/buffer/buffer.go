@@ -29,21 +29,19 @@ func New(env store.Env, id uint64) *Buffer {
 	return &Buffer{Post: store.NewPost(env, id), spec: &kind.Buffer{}}
 }
 
-// Check finds the faults in any object's scripts and sink, which the model cannot see, and names their property.
+// Check finds the faults in any object's scripts, which the model cannot see, and names their property.
 func Check(spec kind.Spec) (property string, err error) {
 	for name, source := range spec.Base().ScriptLibraries {
 		if _, err := script.Compile(source); err != nil {
 			return "script_libraries." + name, err
 		}
 	}
-	buffer, ok := spec.(*kind.Buffer)
-	if !ok {
-		return "", nil
+	if buffer, ok := spec.(*kind.Buffer); ok {
+		if _, err := script.Compile(buffer.Script); err != nil {
+			return "script", err
+		}
 	}
-	if _, err := script.Compile(buffer.Script); err != nil {
-		return "script", err
-	}
-	return store.CheckSink(buffer.Sink)
+	return "", nil
 }
 
 // Run consumes points until ctx ends.

@@ -82,7 +82,8 @@ func (h *handler) prepare(d *flow.Delivery) {
 		h.confine()
 	}
 	if h.instance == nil {
-		config := script.Config{Self: cmp.Or(h.confined.show(h.self), h.self.Redacted()), Host: h, Timeout: h.spec.Processing.Timeout, MaxMemory: int64(h.spec.Processing.MaxMemory)}
+		self := cmp.Or(h.tree.ByID(h.self.ID), h.self) // as it is written, since its connection may be beyond the script's reach
+		config := script.Config{Self: cmp.Or(h.confined.show(self), self.Redacted()), Host: h, Timeout: h.spec.Processing.Timeout, MaxMemory: int64(h.spec.Processing.MaxMemory)}
 		if h.sink != nil {
 			config.Sink = h
 		}

@@ -48,7 +48,7 @@ func NewCommand() *cobra.Command {
 		a.createCommand(), a.setCommand(), a.moveCommand(), a.removeCommand(), a.enableCommand(), a.disableCommand(), a.attachCommand())
 	section("History", a.logCommand(), a.undoCommand(), a.backupCommand(), RestoreCommand())
 	section("Points", a.pushCommand(), a.readCommand(), a.tailCommand())
-	section("Health", a.statusCommand(), a.logsCommand(), a.asideCommand(), a.clusterCommand(), a.journalCommand())
+	section("Health", a.statusCommand(), a.checkCommand(), a.logsCommand(), a.asideCommand(), a.clusterCommand(), a.journalCommand())
 	section("Access", a.tokenCommand(), a.replaceCommand(), a.userCommand(), a.trustCommand(), a.caCommand())
 	section("Publishers", a.previewCommand(), a.schemaCommand())
 	section("Scripts", a.scriptCommand())

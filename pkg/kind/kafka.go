@@ -8,11 +8,12 @@ import (
 
 // Kafka is a sink that produces to a Kafka cluster.
 type Kafka struct {
-	KafkaConnection
-	Topic         string        `json:"topic" doc:"Topic for messages that name none; may hold placeholders such as {source}."`
-	Key           string        `json:"key" doc:"Key for messages that have none; may hold placeholders. When empty, the source's path."`
-	Partition     int32         `json:"partition" default:"-1" min:"-1" doc:"Partition for every message, or -1 to choose by key as the Java client does."`
-	TopicCreation TopicCreation `json:"topic_creation" doc:"What happens when a topic does not exist."`
+	Connection      string `json:"connection" doc:"Path of a Connection that stands in for the properties from bootstrap_servers to properties, which are then left out."`
+	KafkaConnection `unless:"connection"`
+	Topic           string        `json:"topic" doc:"Topic for messages that name none; may hold placeholders such as {source}."`
+	Key             string        `json:"key" doc:"Key for messages that have none; may hold placeholders. When empty, the source's path."`
+	Partition       int32         `json:"partition" default:"-1" min:"-1" doc:"Partition for every message, or -1 to choose by key as the Java client does."`
+	TopicCreation   TopicCreation `json:"topic_creation" doc:"What happens when a topic does not exist."`
 }
 
 // TopicCreation says whether and how a sink creates the topics that it lacks.

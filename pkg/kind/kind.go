@@ -3,7 +3,8 @@
 //
 // A field's tags are json (its name), default, min, max, enum, secret, required
 // and doc. Rules that span fields go in a Validate method. A section behind a
-// pointer is optional, and nil unless it is set.
+// pointer is optional, and nil unless it is set. An embedded struct with the tag
+// unless is left zero, and its fields are refused, when the field that the tag names is set.
 package kind
 
 // Name is a kind of object.
@@ -17,6 +18,7 @@ const (
 	FolderKind         Name = "Folder"
 	DataStoreGroupKind Name = "DataStoreGroup"
 	ItemKind           Name = "Item"
+	ConnectionKind     Name = "Connection"
 	BufferKind         Name = "Buffer"
 	PublisherKind      Name = "Publisher"
 	ArchiveKind        Name = "Archive"
@@ -46,6 +48,7 @@ func All() []Declaration {
 		{FolderKind, new(Folder), "Groups objects, and passes archive and enabled on to them."},
 		{DataStoreGroupKind, new(Folder), "A folder for stores."},
 		{ItemKind, new(Item), "A tag: one series of points."},
+		{ConnectionKind, new(Connection), "The address of a broker and what it takes to get in, for sinks to share."},
 		{BufferKind, new(Buffer), "A store that hands points to a Lua script, which acknowledges them."},
 		{PublisherKind, new(Publisher), "A store that sends points to Kafka or MQTT in a known format, with no script."},
 		{ArchiveKind, new(Archive), "One of the master's two built-in stores. Points addressed to it stay queued in their journal."},

@@ -8,12 +8,13 @@ import (
 // MQTT is a sink that publishes to an MQTT broker. The client id stands outside
 // the connection because a broker allows each id only once.
 type MQTT struct {
-	MQTTConnection
-	Topic        string `json:"topic" doc:"Topic for messages that name none; may hold placeholders such as {source}."`
-	QoS          int    `json:"qos" default:"1" min:"0" max:"2" doc:"Quality of service; at 0 the broker confirms nothing, so messages can be lost."`
-	Retain       bool   `json:"retain" doc:"Asks the broker to keep each topic's last message for new subscribers."`
-	ClientID     string `json:"client_id" doc:"Client identifier, which must be unique on the broker; random when empty."`
-	CleanSession bool   `json:"clean_session" default:"true" doc:"When false, the broker keeps the client's session between connections."`
+	Connection     string `json:"connection" doc:"Path of a Connection that stands in for the properties from broker to timeout, which are then left out."`
+	MQTTConnection `unless:"connection"`
+	Topic          string `json:"topic" doc:"Topic for messages that name none; may hold placeholders such as {source}."`
+	QoS            int    `json:"qos" default:"1" min:"0" max:"2" doc:"Quality of service; at 0 the broker confirms nothing, so messages can be lost."`
+	Retain         bool   `json:"retain" doc:"Asks the broker to keep each topic's last message for new subscribers."`
+	ClientID       string `json:"client_id" doc:"Client identifier, which must be unique on the broker; random when empty."`
+	CleanSession   bool   `json:"clean_session" default:"true" doc:"When false, the broker keeps the client's session between connections."`
 }
 
 // Validate refuses a kept session that could not be found again, or could lose messages.

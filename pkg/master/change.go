@@ -14,11 +14,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/access"
-	"penstock/pkg/buffer"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
-	"penstock/pkg/publisher"
-	"penstock/pkg/schema"
 	"penstock/pkg/wire"
 	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
@@ -60,7 +57,7 @@ func (m *Master) Change(stream grpc.BidiStreamingServer[api.ChangeRequest, api.C
 	if err != nil {
 		return err
 	}
-	// A move or removal also rewrites the sets of cores that the caller may not see.
+	// A move or removal also rewrites sets and references in objects that the caller may not see.
 	result.Differences = slices.DeleteFunc(result.Differences, func(d *api.Difference) bool { return caller.May(access.View, d.Path) != nil })
 	for chunk := range wire.Chunks(slices.Values(result.Differences)) {
 		if err := stream.Send(&api.ChangeResponse{Differences: chunk}); err != nil {
@@ -106,37 +103,6 @@ func mayEdit(caller access.Caller, edit *api.Edit) error {
 		return err
 	}
 	return caller.May(access.Edit, edit.NewPath)
-}
-
-// check runs the checks that need Lua or a broker's library.
-func check(before, after *model.Tree, edits []*api.Edit) error {
-	checkable := map[kind.Spec]kind.Spec{} // equal objects share their spec
-	for _, edit := range edits {
-		path, _ := model.Clean(edit.Path) // it was applied
-		if to, _ := model.Clean(edit.NewPath); edit.Operation == api.Operation_OPERATION_MOVE {
-			if err := publisher.CheckMove(after, path, to); err != nil {
-				return model.Locate(edit, "", err)
-			}
-		}
-		o := after.Get(path)
-		if o == nil || o == before.Get(path) {
-			continue
-		}
-		if checkable[o.Spec] == nil {
-			spec, err := schema.Checkable(o.Kind, o.Properties)
-			if err != nil {
-				return model.Locate(edit, "", err)
-			}
-			checkable[o.Spec] = cmp.Or(spec, o.Spec)
-		}
-		if property, err := buffer.Check(checkable[o.Spec]); err != nil {
-			return model.Locate(edit, property, err)
-		}
-		if err := publisher.Check(before, after, o, checkable[o.Spec]); err != nil {
-			return model.Locate(edit, "", err)
-		}
-	}
-	return nil
 }
 
 // settle waits for a change to take effect, finishes the removals that it can, and says what is left.

@@ -49,7 +49,10 @@ func (d *draft) changeWithin(maxObjects int, edits []*penstockv1.Edit) error {
 		}
 	}
 	if d.settleCounts(); len(d.revision.wide) == 0 {
-		return nil // no core, component or store changed
+		return nil // no component, store or connection changed
+	}
+	if err := d.checkConnections(writes); err != nil {
+		return err
 	}
 	component, set, err := d.checkUses(d.before, slices.ContainsFunc(edits, (*penstockv1.Edit).GetForce))
 	if err != nil {

@@ -45,6 +45,9 @@ func (d *draft) editWithin(edit *penstockv1.Edit) (*Object, error) {
 	path, _ := Clean(edit.GetPath()) // edit refuses a bad one
 	old := cmp.Or(d.Get(path), &Object{Spec: &kind.Folder{}})
 	o, err := d.edit(edit)
+	if err == nil && edit.Operation == penstockv1.Operation_OPERATION_REMOVE {
+		err = d.checkConnections(nil) // at once, or a later move could put another in its place
+	}
 	if o == nil || err != nil {
 		return o, err
 	}
@@ -52,11 +55,13 @@ func (d *draft) editWithin(edit *penstockv1.Edit) (*Object, error) {
 	if d.undoing { // the secrets come from the log, and the author need not know them
 		given = schema.Redact(o.Kind, given)
 	}
-	if err := cmp.Or(d.checkNewStores(old, o), schema.CheckBorrowing(o.Kind, old.Properties, given, o.Properties)); err != nil {
+	if err := cmp.Or(d.checkNewStores(old, o), d.checkLending(old, o), schema.CheckBorrowing(o.Kind, old.Properties, given, o.Properties)); err != nil {
 		return nil, refusal{ErrDenied, err}
 	}
-	if steers(old, o) && len(d.under) > len(o.ConfinedTo) {
-		d.confine(o, d.under)
+	for _, steered := range d.steered(old, o) {
+		if len(d.under) > len(steered.ConfinedTo) {
+			d.confine(steered, d.under)
+		}
 	}
 	return o, nil
 }

@@ -17,8 +17,9 @@ const MaxChunk = 1 << 20
 // tree's, or none if it is there or ahead, or if there is no such component.
 //
 // A slice is the component's own subtree, and, without their secrets, all other
-// components, stores and sources with their ancestors. So a slice holds the
-// slices of the components below it. Component 0 means all that the tree holds.
+// components, stores, sources and connections with their ancestors. Wherever a connection
+// stands, it has its secrets only if the component runs an object that uses it.
+// Component 0 means all that the tree holds.
 func (t *Tree) Delta(component, since uint64) []*nodev1.Delta {
 	s := slice{Tree: t, root: "/"}
 	if component != 0 {
@@ -30,6 +31,9 @@ func (t *Tree) Delta(component, since uint64) []*nodev1.Delta {
 	}
 	if since >= t.version {
 		return nil
+	}
+	if !Within(MasterPath, s.root) {
+		s.used = t.connectionsOf(s.root)
 	}
 	revisions := t.revisionsSince(since)
 	if revisions == nil || slices.ContainsFunc(revisions, func(r *revision) bool { return slices.Contains(r.moved, component) }) {
@@ -46,6 +50,7 @@ func (t *Tree) Delta(component, since uint64) []*nodev1.Delta {
 type slice struct {
 	*Tree
 	root   string
+	used   map[string]bool // connections, by path; nil stands for all
 	since  uint64
 	chunks []*nodev1.Delta
 	room   int // in the last chunk
@@ -86,7 +91,11 @@ func (s *slice) changes(revisions []*revision) {
 }
 
 func (s *slice) add(o *Object) {
-	if !Within(o.Path, s.root) {
+	entitled := Within(o.Path, s.root)
+	if o.Kind == kind.ConnectionKind && s.used != nil {
+		entitled = s.used[o.Path]
+	}
+	if !entitled {
 		o = o.Redacted()
 	}
 	p := o.Proto()

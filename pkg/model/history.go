@@ -27,6 +27,9 @@ func (d *draft) touch(o *Object) {
 		for path := o.Path; path != "/"; path = Dir(path) {
 			r.wide = append(r.wide, path)
 		}
+		if path := o.Connection(); path != "" { // its secrets come and go with its users
+			r.wide = append(r.wide, path)
+		}
 	case d.shared.anyWithin(o.Path):
 		r.wide = append(r.wide, o.Path)
 	default:

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 
 	"penstock/pkg/kind"
@@ -57,7 +58,7 @@ func (d *draft) move(root *Object, to string) error {
 	}
 	d.report("moved", d.Get(to)).OldPath = root.Path
 	d.moveUsers(root.Path, to)
-	return d.rewriteSets(moved)
+	return cmp.Or(d.rewriteSets(moved), d.redirect(moved))
 }
 
 // checkNewOwner refuses to hand to another component what is tied to the old one.

@@ -27,7 +27,7 @@ type Object struct {
 	// Version is the tree's when Path, Kind, Properties or Removing last changed.
 	Version uint64
 	// Removing marks an object that goes once it has drained, and the
-	// components, stores and sources below it.
+	// components, stores, sources and connections below it.
 	Removing bool
 	// Aliases are further ids, of an item that was created in two places.
 	Aliases []uint64
@@ -150,7 +150,7 @@ func (o *Object) Public() *penstockv1.Object {
 
 // shared reports whether every component's slice holds the object.
 func (o *Object) shared() bool {
-	return o.Kind.IsComponent() || o.Kind.IsStore() || o.Kind.IsSource()
+	return o.Kind.IsComponent() || o.Kind.IsStore() || o.Kind.IsSource() || o.Kind == kind.ConnectionKind
 }
 
 func (o *Object) sets() []kind.DataStoreSet {

@@ -21,7 +21,7 @@ type Tree struct {
 	version uint64
 	paths   pathIndex
 	ids     *idIndex  // aliases too
-	shared  pathIndex // the components, stores and sources, by path
+	shared  pathIndex // the components, stores, sources and connections, by path
 
 	registry *nodev1.Registry
 	users    []*nodev1.User
@@ -89,7 +89,7 @@ func (t *Tree) Components() []*Object {
 
 // Actors lists all stores and sources, by path.
 func (t *Tree) Actors() []*Object {
-	return t.sharedWhere(func(o *Object) bool { return !o.Kind.IsComponent() })
+	return t.sharedWhere(func(o *Object) bool { return o.Kind.IsStore() || o.Kind.IsSource() })
 }
 
 func (t *Tree) sharedWhere(match func(*Object) bool) []*Object {
@@ -145,14 +145,19 @@ func isRemoving(o *Object) bool { return o.Removing }
 func (t *Tree) Removals() []*Object {
 	var roots []*Object
 	for _, o := range t.sharedWhere(isRemoving) {
-		for t.IsRemoving(Dir(o.Path)) {
-			o = t.Get(Dir(o.Path))
-		}
-		if len(roots) == 0 || roots[len(roots)-1] != o {
+		if o = t.removalOf(o); len(roots) == 0 || roots[len(roots)-1] != o {
 			roots = append(roots, o)
 		}
 	}
 	return roots
+}
+
+// removalOf gives the object whose removal takes o with it.
+func (t *Tree) removalOf(o *Object) *Object {
+	for t.IsRemoving(Dir(o.Path)) {
+		o = t.Get(Dir(o.Path))
+	}
+	return o
 }
 
 // Dropped reports whether a store was removed by force, so that sources drop its backlog.

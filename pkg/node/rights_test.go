@@ -178,6 +178,7 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		"StatusService/ReplayAside": {&api.ReplayAsideRequest{Path: store}, editors},
 		"StatusService/PurgeAside":  {&api.PurgeAsideRequest{Path: store}, editors},
 		"StatusService/SkipPoint":   {&api.SkipPointRequest{Path: store}, editors},
+		"CheckService/Check":        {&api.CheckRequest{Path: store}, editors},
 		"PublisherService/Preview":  {&api.PreviewRequest{Path: line + "/Out", Item: line + "/flow"}, viewers},
 		"PublisherService/Schema":   {&api.SchemaRequest{Path: line + "/Out"}, viewers},
 

@@ -17,14 +17,11 @@ func faultAt(property, format string, args ...any) error {
 }
 
 // Check finds the faults that the model cannot see, as a *schema.Error, if the object is a publisher. Before and after are
-// the trees around the edit, and checkable stands in for the object's spec.
+// the trees around the edit, and checkable stands in for the object's spec. Its sink has passed store.CheckSink.
 func Check(before, after *model.Tree, object *model.Object, checkable kind.Spec) error {
 	spec, ok := checkable.(*kind.Publisher)
 	if !ok {
 		return nil
-	}
-	if property, err := store.CheckSink(spec.Sink); err != nil {
-		return &schema.Error{Property: property, Err: err}
 	}
 	f, err := newFormat(spec)
 	if err != nil {

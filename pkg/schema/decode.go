@@ -76,6 +76,14 @@ func (f *field) decodeSection(into reflect.Value, name string, value any) error 
 		}
 	}
 	for _, c := range f.fields {
+		switch value := members[c.name]; {
+		case c.replaced(members) && value != nil:
+			return errorAt(join(name, c.name), "it cannot stand beside %[1]s, which is taken whole: set it there, or leave %[1]s out", c.unless)
+		case c.replaced(members):
+			continue
+		case c.required && c.unless != "" && (value == nil || value == ""):
+			return errorAt(join(name, c.name), "a value is required, or a %s in its place", c.unless)
+		}
 		if err := c.decode(into.FieldByIndex(c.index), join(name, c.name), members[c.name]); err != nil {
 			return err
 		}

@@ -65,6 +65,7 @@ func FuzzAssign(f *testing.F) {
 		}
 		if text := strings.ToValidUTF8(pairs, ""); text != "" {
 			patch, _ := schema.Assign(k, []string{"description=" + text})
+			patch, _ = schema.Merge(least(k), patch)
 			if spec, err := schema.Decode(k, patch); err != nil || spec.Base().Description != text {
 				t.Fatalf("%q became %s, %v", text, patch, err)
 			}

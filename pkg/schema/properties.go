@@ -108,7 +108,7 @@ func (f *field) effective(value any) any {
 	case f.form == formSection && (members != nil || !f.optional):
 		filled := map[string]any{}
 		for _, c := range f.fields {
-			if member := c.effective(members[c.name]); member != nil {
+			if member := c.effective(members[c.name]); member != nil && !c.replaced(members) {
 				filled[c.name] = member
 			}
 		}

@@ -25,7 +25,7 @@ const (
 
 Each kind of object, with its properties. ~ctl explain KIND~ prints the same, and [The model](model.md) says how to set them.
 
-A dot marks a property inside a section: ~limits.latency~ is written ~limits: {latency: 1s}~ in a model file. A *required* property is needed only where its section is set. A *secret* reads back as ~<redacted>~.
+A dot marks a property inside a section: ~limits.latency~ is written ~limits: {latency: 1s}~ in a model file. A *required* property is needed only where its section is set and names no ~connection~. A *secret* reads back as ~<redacted>~.
 
 | Type | Written as |
 |---|---|

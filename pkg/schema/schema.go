@@ -62,7 +62,8 @@ type field struct {
 
 	def, min, max    string
 	secret, required bool
-	optional         bool // a section behind a pointer
+	optional         bool   // a section behind a pointer
+	unless           string // a neighbour that stands in for this field when it is set
 
 	fields []*field // of a section
 	elem   *field   // of a list or map
@@ -101,7 +102,7 @@ func declare(typ reflect.Type, tag reflect.StructTag) *field {
 		for _, member := range reflect.VisibleFields(typ) {
 			if !member.Anonymous {
 				child := declare(member.Type, member.Tag)
-				child.index = member.Index
+				child.index, child.unless = member.Index, typ.Field(member.Index[0]).Tag.Get("unless")
 				f.fields = append(f.fields, child)
 			}
 		}
@@ -135,6 +136,11 @@ func formOf(typ reflect.Type) form {
 		return formMap
 	}
 	panic("schema: no property can be a " + typ.String())
+}
+
+// replaced reports whether one of its section's members stands in for f.
+func (f *field) replaced(members map[string]any) bool {
+	return f.unless != "" && members[f.unless] != nil && members[f.unless] != ""
 }
 
 // child gives the declaration of a member of a section or map, or nil.

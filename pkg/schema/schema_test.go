@@ -22,6 +22,14 @@ func decode[S kind.Spec](t *testing.T, k kind.Name, properties string) S {
 	return spec.(S)
 }
 
+// least gives the fewest properties that a kind can have.
+func least(k kind.Name) string {
+	if k == kind.ConnectionKind {
+		return `{"mqtt":{"broker":"b"}}`
+	}
+	return schema.None
+}
+
 func TestDefaults(t *testing.T) {
 	b := decode[*kind.Buffer](t, kind.BufferKind, "")
 	limits := kind.Limits{Latency: time.Second, MinItems: 1, MaxItems: 1_000_000, MaxSize: 16 << 20, CallItems: 65536}
@@ -56,6 +64,9 @@ func TestDeclarationsAreSound(t *testing.T) {
 					continue
 				}
 				patch, err := schema.Assign(d.Name, append(requiredAround(d.Name, p.Name), p.Name+"="+value))
+				if err == nil && !strings.HasPrefix(p.Name, "kafka.") {
+					patch, err = schema.Merge(least(d.Name), patch)
+				}
 				if err == nil {
 					_, err = schema.Decode(d.Name, patch)
 				}
@@ -146,7 +157,7 @@ func TestMerge(t *testing.T) {
 
 func TestEffectiveMeansTheSame(t *testing.T) {
 	for _, d := range kind.All() {
-		properties := schema.None
+		properties := least(d.Name)
 		if d.Name == kind.BufferKind {
 			properties = `{"limits":{"max_items":5},"sink":{"mqtt":{"broker":"b"}}}`
 		}

@@ -32,6 +32,13 @@ func Redact(k kind.Name, properties string) string {
 	return format(values)
 }
 
+// HasSecrets reports whether Redact hides anything outside custom, or has hidden it.
+func HasSecrets(k kind.Name, properties string) bool {
+	values, _ := parse(properties) // what cannot be read has none
+	delete(values, custom)
+	return redact(k, values)
+}
+
 func redact(k kind.Name, values map[string]any) (changed bool) {
 	eachSecret(k, values, func(_ string, holder map[string]any, key string) {
 		if holder[key] != "" && !isReference(holder[key]) {

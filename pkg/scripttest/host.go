@@ -32,6 +32,7 @@ type Host struct {
 
 	tree              *model.Tree
 	buffer, component string
+	settings          *kind.Sink
 	values            map[string]vqt.Point
 
 	stopped, lastNow time.Time
@@ -129,7 +130,7 @@ func (h *Host) Log(level slog.Level, message string) {
 }
 
 // Settings implements script.Sink.
-func (h *Host) Settings() *kind.Sink { return h.tree.Get(h.buffer).Spec.(*kind.Buffer).Sink }
+func (h *Host) Settings() *kind.Sink { return h.settings }
 
 // Target gives the limit that the sink's settings state, or else Kafka's default.
 func (h *Host) Target(context.Context, sink.Message) (sink.Target, error) {

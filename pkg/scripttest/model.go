@@ -47,7 +47,11 @@ func (h *Host) found(edits []*penstockv1.Edit, buffer string) error {
 		return fmt.Errorf("choose one of the model's buffers with --buffer: %s", strings.Join(buffers, ", "))
 	}
 	h.buffer, h.component = buffer, h.tree.Owner(buffer).Path
-	return nil
+	whole, err := h.tree.Connected(h.tree.Get(buffer))
+	if err == nil {
+		h.settings = kind.SinkOf(whole.Spec)
+	}
+	return err
 }
 
 func (h *Host) apply(command *nodev1.Command) (err error) {

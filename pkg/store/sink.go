@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"log/slog"
 
 	"penstock/pkg/kind"
@@ -9,16 +10,36 @@ import (
 	"penstock/pkg/sink/mqtt"
 )
 
-// CheckSink finds the faults that only a broker's library can see, and names their property.
-func CheckSink(spec *kind.Sink) (property string, err error) {
-	switch {
-	case spec == nil:
-	case spec.Kafka != nil:
-		return "sink.kafka", kafka.Check(*spec.Kafka)
-	case spec.MQTT != nil:
-		return "sink.mqtt", mqtt.Check(*spec.MQTT)
+// CheckSink finds the faults in a spec's sink that only a broker's library can see, and names their property.
+func CheckSink(spec kind.Spec) (property string, err error) {
+	if _, named := spec.(*kind.Connection); !named {
+		property = "sink."
 	}
-	return "", nil
+	switch s := kind.SinkOf(spec); {
+	case !s.HasBroker():
+		return "", nil
+	case s.Kafka != nil:
+		return property + "kafka", kafka.Check(*s.Kafka)
+	default:
+		return property + "mqtt", mqtt.Check(*s.MQTT)
+	}
+}
+
+// Probe tries the brokers and registries of a sink that names some.
+func Probe(ctx context.Context, spec *kind.Sink) []sink.Finding {
+	if spec.MQTT != nil {
+		return mqtt.Probe(ctx, *spec.MQTT)
+	}
+	findings := kafka.Probe(ctx, *spec.Kafka)
+	registries, err := OpenRegistries(spec)
+	if err != nil {
+		return append(findings, sink.Finding{Subject: "schema registry", Err: err})
+	}
+	defer registries.Close()
+	for i, subject := range []string{"schema registry", "schema registry (failover)"}[:len(registries)] {
+		findings = append(findings, sink.Finding{Subject: subject, Err: registries[sink.Primary+sink.Cluster(i)].Probe(ctx), Note: "it answers, and takes the login"})
+	}
+	return findings
 }
 
 // OpenSink takes a sink that names a broker.

@@ -1,0 +1,96 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	grpcstatus "google.golang.org/grpc/status"
+
+	"penstock/pkg/access"
+	"penstock/pkg/actor"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	"penstock/pkg/store"
+	pb "penstock/proto/penstock/v1"
+)
+
+// checksAtOnce spares a broker a login from each of its hosts at the same moment.
+const checksAtOnce = 32
+
+type checks struct {
+	pb.UnimplementedCheckServiceServer
+	*Node
+}
+
+func (s *checks) Check(ctx context.Context, req *pb.CheckRequest) (*pb.CheckResponse, error) {
+	tree := s.Model.Tree()
+	o, hosts, err := checkable(ctx, tree, req.Path)
+	if err != nil {
+		return nil, err
+	}
+	if req.Host != 0 {
+		if hosts = slices.DeleteFunc(hosts, func(host *model.Object) bool { return host.ID != req.Host }); len(hosts) == 0 {
+			return nil, model.Invalid("that component does not use %s", o.Path)
+		}
+	}
+	findings := make([][]*pb.Finding, len(hosts))
+	var tries sync.WaitGroup
+	turns := make(chan struct{}, checksAtOnce)
+	for i, host := range hosts {
+		turns <- struct{}{}
+		tries.Go(func() {
+			found, err := s.tryFrom(ctx, tree, host, o)
+			if <-turns; err != nil {
+				found = []*pb.Finding{{Host: host.Path, Subject: o.Path, Detail: grpcstatus.Convert(err).Message()}}
+			}
+			findings[i] = found
+		})
+	}
+	tries.Wait()
+	return &pb.CheckResponse{Findings: slices.Concat(findings...)}, nil
+}
+
+// checkable gives the object at a path and the hosts to try it from, if the caller may.
+func checkable(ctx context.Context, tree *model.Tree, path string) (o *model.Object, hosts []*model.Object, err error) {
+	if path, err = model.Clean(path); err != nil {
+		return nil, nil, err
+	}
+	caller, err := access.Check(ctx, tree, access.Edit, path)
+	switch o = tree.Get(path); {
+	case err != nil:
+		return nil, nil, err
+	case o == nil:
+		return nil, nil, tree.Missing(path)
+	case !kind.SinkOf(o.Spec).HasBroker():
+		return nil, nil, model.Invalid("%s is neither a connection nor a store with a sink, so there is nothing to try", path)
+	}
+	hosts = tree.Triers(o, caller.User.Under)
+	// A limited admin must not reach what only the master does.
+	if hosts[0].ID == model.MasterID && tree.Owner(path).ID != model.MasterID && caller.May(access.Edit, model.MasterPath) != nil {
+		return nil, nil, model.Refuse(model.ErrDenied, "no store in %s uses %s, so its secrets have not reached it: let one use it first", caller.User.Under, path)
+	}
+	return o, hosts, nil
+}
+
+func (s *checks) tryFrom(ctx context.Context, tree *model.Tree, host, o *model.Object) (findings []*pb.Finding, err error) {
+	if host.ID != s.Local.Self {
+		answer, err := pb.NewCheckServiceClient(s.Conn(host.ID)).Check(access.OnBehalf(ctx), &pb.CheckRequest{Path: o.Path, Host: host.ID})
+		return answer.GetFindings(), err
+	}
+	if o, err = tree.Connected(o); err == nil {
+		o, err = actor.WithSecrets(o)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range store.Probe(ctx, kind.SinkOf(o.Spec)) {
+		finding := &pb.Finding{Host: host.Path, Subject: f.Subject, Ok: f.Err == nil, Detail: f.Note}
+		if f.Err != nil {
+			finding.Detail = strings.ToValidUTF8(f.Err.Error(), "?") // it may quote a server
+		}
+		findings = append(findings, finding)
+	}
+	return findings, nil
+}

@@ -1,0 +1,85 @@
+package master
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"penstock/pkg/buffer"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	"penstock/pkg/publisher"
+	"penstock/pkg/schema"
+	"penstock/pkg/store"
+	api "penstock/proto/penstock/v1"
+)
+
+// checker runs the checks of one change that need Lua or a broker's library.
+type checker struct {
+	before, after *model.Tree
+	checkable     map[kind.Spec]kind.Spec // equal objects share their spec
+}
+
+// edited is an object that an edit has changed.
+type edited struct {
+	edit   *api.Edit
+	object *model.Object
+}
+
+func check(before, after *model.Tree, edits []*api.Edit) error {
+	var connections, others []edited
+	for _, edit := range edits {
+		path, _ := model.Clean(edit.Path) // it was applied
+		if to, _ := model.Clean(edit.NewPath); edit.Operation == api.Operation_OPERATION_MOVE {
+			if err := publisher.CheckMove(after, path, to); err != nil {
+				return model.Locate(edit, "", err)
+			}
+		}
+		switch o := after.Get(path); {
+		case o == nil || o == before.Get(path):
+		case o.Kind == kind.ConnectionKind:
+			connections = append(connections, edited{edit, o})
+		default:
+			others = append(others, edited{edit, o})
+		}
+	}
+	c := checker{before, after, map[kind.Spec]kind.Spec{}}
+	// Connections come first, so that their own faults are not blamed on a store.
+	for _, e := range slices.Concat(connections, others) {
+		if err := c.check(e.object); err != nil {
+			return model.Locate(e.edit, "", err)
+		}
+	}
+	for _, e := range connections {
+		for _, user := range after.UsersOf(e.object.Path) {
+			if err := c.check(user); err != nil {
+				return model.Locate(e.edit, "", fmt.Errorf("%s uses it, and could not run: %s", user.Path, err.Error()))
+			}
+		}
+	}
+	return nil
+}
+
+// check names the property at fault in a *schema.Error.
+func (c checker) check(o *model.Object) error {
+	o, err := c.after.Connected(o)
+	if err != nil {
+		return err
+	}
+	if c.checkable[o.Spec] == nil {
+		spec, err := schema.Checkable(o.Kind, o.Properties)
+		if err != nil {
+			return err
+		}
+		c.checkable[o.Spec] = cmp.Or(spec, o.Spec)
+	}
+	spec := c.checkable[o.Spec]
+	property, err := buffer.Check(spec)
+	if err == nil {
+		property, err = store.CheckSink(spec)
+	}
+	if err != nil {
+		return &schema.Error{Property: property, Err: err}
+	}
+	return publisher.Check(c.before, c.after, o, spec)
+}

@@ -1,0 +1,38 @@
+package schema
+
+import (
+	"cmp"
+	"maps"
+	"strings"
+
+	"penstock/pkg/kind"
+)
+
+// Connect gives properties with those of a Connection in place of the reference to it.
+func Connect(properties string, r kind.Reference, connection string) (string, error) {
+	shared, err := parse(connection)
+	connected, ownErr := editSection(properties, r.Section, func(section map[string]any) {
+		own, _ := shared[r.Protocol].(map[string]any)
+		delete(section, kind.ReferenceName)
+		maps.Copy(section, own)
+	})
+	return connected, cmp.Or(err, ownErr)
+}
+
+// Redirect gives properties whose reference names another path.
+func Redirect(properties string, r kind.Reference, path string) (string, error) {
+	return editSection(properties, r.Section, func(section map[string]any) { section[kind.ReferenceName] = path })
+}
+
+func editSection(properties, name string, edit func(section map[string]any)) (string, error) {
+	values, err := parse(properties)
+	section := values
+	for key := range strings.SplitSeq(name, ".") {
+		section, _ = section[key].(map[string]any)
+	}
+	if section == nil {
+		return "", cmp.Or(err, errorAt(name, "it is not set"))
+	}
+	edit(section)
+	return format(values), nil
+}
