@@ -31,7 +31,7 @@ func main() {
 	flag.StringVar(&o.json, "json", "", "write every run's figures to this `file`")
 	flag.IntVar(&o.runs, "runs", 3, "runs of each side")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the points of each run by this")
-	flag.BoolVar(&o.noPeer, "no-peer", false, "leave out NATS and the bare producer")
+	flag.BoolVar(&o.noPeer, "no-peer", false, "leave out NATS and the bare clients")
 	flag.Parse()
 	if err := run(o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

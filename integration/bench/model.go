@@ -25,20 +25,30 @@ local function mark(count, values, times)
 end
 `
 
+type object = map[string]any
+
 // model gives the model file, as JSON. It leaves every setting at its default.
-func (s plant) model(markFrom int, sink *topic) (string, error) {
-	type object = map[string]any
+func (s plant) model(markFrom int, to destination) (string, error) {
 	var failure error
 	buffer := func(path, name string) object {
 		script, err := scripts.ReadFile("scripts/" + name + ".lua")
 		failure = errors.Join(failure, err)
+		if f := s.format; f != nil {
+			script = append(fmt.Appendf(nil, "local FORMAT = {batched = %t, encoding = %q}\n", f.Batched, f.Encoding), script...)
+		}
 		return object{"path": path, "kind": "Buffer", "script": fmt.Sprintf(prelude, int64(origin), markFrom) + string(script)}
 	}
 	sets := []object{{"name": "script", "stores": []string{bufferPath}}}
-	core, first := object{"path": corePath, "kind": "LocalCore"}, buffer(bufferPath, s.script)
+	core := object{"path": corePath, "kind": "LocalCore"}
+	var first object
+	if s.script != "" {
+		first = buffer(bufferPath, s.script)
+	} else {
+		first = object{"path": bufferPath, "kind": "Publisher", "batched": s.format.Batched, "encoding": s.format.Encoding, "exactly_once": s.exactlyOnce}
+	}
 	objects := []object{core, first, {"path": connectorPath, "kind": "Connector", "archive": "script"}}
-	if sink != nil {
-		first["sink"] = object{"kafka": object{"bootstrap_servers": sink.broker.Address, "topic": sink.name}}
+	if to != nil {
+		first["sink"] = to.sink()
 	}
 	if s.copies {
 		sets = append(sets, object{"name": "copies", "stores": []string{copiesPath}})

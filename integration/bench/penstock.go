@@ -16,12 +16,15 @@ import (
 
 // plant says how a Penstock site differs from the plain one.
 type plant struct {
-	// script names a file in scripts/, for the buffer that the connector feeds.
+	// script names a file in scripts/, for the buffer that the connector feeds. With none, it feeds a publisher.
 	script string
 	// flags go to the local core and the connector.
 	flags []string
-	// kafka gives the buffer a sink.
-	kafka bool
+	// kafka or mqtt gives that store a sink.
+	kafka, mqtt bool
+	// format is the publisher's, or what the script has as FORMAT.
+	format      *format
+	exactlyOnce bool
 	// copies adds a buffer that reads what the first one writes.
 	copies bool
 	// proxied counts the bytes between the connector and the core.
@@ -41,9 +44,11 @@ type penstockPipe struct {
 	// last is the buffer whose script leaves the marks.
 	last  string
 	marks []mark
-	topic *topic
-	proxy *proxy.Proxy
-	pids  map[string]int
+	// out has no destination unless there is a sink.
+	out       reader
+	publishes bool
+	proxy     *proxy.Proxy
+	pids      map[string]int
 	// source is the connector, and journalDir its journal.
 	source     *site.Node
 	journalDir string
@@ -62,20 +67,23 @@ func (s plant) start(j *job) (pipe, error) {
 func (s plant) build(j *job, lifetime time.Duration) (_ *penstockPipe, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lifetime)
 	j.atEnd(cancel)
-	p := &penstockPipe{ctx: ctx, last: bufferPath}
+	p := &penstockPipe{ctx: ctx, last: bufferPath, out: reader{format: s.format}, publishes: s.script == ""}
 	if s.copies {
 		p.last = copiesPath
 	}
 	if s.kafka {
-		if p.topic, err = j.newTopic(); err != nil {
-			return nil, err
-		}
+		p.out.destination, err = j.newTopic()
+	} else if s.mqtt {
+		p.out.destination, err = j.newMailbox()
+	}
+	if err != nil {
+		return nil, err
 	}
 	if p.site, err = site.Start(j.bin, j.dir); err != nil {
 		return nil, err
 	}
 	j.atEnd(p.site.Close)
-	model, err := s.model(j.markFrom, p.topic)
+	model, err := s.model(j.markFrom, p.out.destination)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +149,7 @@ func (p *penstockPipe) send(push int) error {
 
 func (p *penstockPipe) accepted() error { return p.stream.Wait(p.ctx, p.stream.Sent()) }
 
-// await may poll slowly, because the marks carry their own times.
+// await may poll slowly, because the marks carry their own times. A publisher leaves none, so its time includes the last poll's delay.
 func (p *penstockPipe) await(points int) ([]mark, error) {
 	if err := p.accepted(); err != nil {
 		return nil, err
@@ -149,6 +157,8 @@ func (p *penstockPipe) await(points int) ([]mark, error) {
 	for _, buffer := range []string{bufferPath, p.last} {
 		if err := p.drained(buffer, uint64(points)); err != nil {
 			return nil, fmt.Errorf("%s: %w", buffer, err)
+		} else if p.publishes {
+			return []mark{{at: time.Now()}}, nil
 		}
 	}
 	logs, err := p.core.Logs(p.ctx, &api.LogsRequest{Path: p.last})
@@ -198,8 +208,8 @@ func (p *penstockPipe) status(node api.StatusServiceClient, path string) (*api.O
 }
 
 func (p *penstockPipe) received() (tally, error) {
-	if p.topic != nil {
-		return p.topic.received()
+	if p.out.destination != nil {
+		return p.out.received()
 	}
 	if len(p.marks) == 0 {
 		return tally{}, errNoMark

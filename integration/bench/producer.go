@@ -9,13 +9,16 @@ import (
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"penstock/pkg/sink"
 )
 
 // producerPipe is a bare producer of messages that are already formatted.
 type producerPipe struct {
-	*topic
+	reader
+	topic    *topic
 	producer *kafka.Producer
-	pushes   [][][]byte
+	pushes   [][]sink.Message
 	// reports gives the outcome of the warm-up, and then of the rest.
 	reports chan report
 }
@@ -25,14 +28,21 @@ type report struct {
 	err error
 }
 
-func startProducer(j *job) (_ pipe, err error) {
-	p := &producerPipe{pushes: records(j), reports: make(chan report, 2)}
+// startProducer sends what a publisher with the format would, or with none what a script does.
+func (f *format) startProducer(j *job) (_ pipe, err error) {
+	p := &producerPipe{reports: make(chan report, 2)}
+	if f == nil {
+		p.pushes = records(j)
+	} else if p.pushes, err = f.messages(j); err != nil {
+		return nil, err
+	}
 	if p.topic, err = j.newTopic(); err != nil {
 		return nil, err
 	}
+	p.reader = reader{p.topic, f}
 	// The sink's guarantees, with the client's known costs turned off.
 	p.producer, err = kafka.NewProducer(&kafka.ConfigMap{
-		"bootstrap.servers": p.broker.Address, "enable.idempotence": true, "socket.nagle.disable": true, "log_level": 3,
+		"bootstrap.servers": p.topic.broker.Address, "enable.idempotence": true, "socket.nagle.disable": true, "log_level": 3,
 		"go.delivery.report.fields": "none", "go.events.channel.size": 1 << 16, "go.produce.channel.size": 0,
 	})
 	if err != nil {
@@ -51,13 +61,14 @@ func startProducer(j *job) (_ pipe, err error) {
 }
 
 // records prepares what scripts/format.lua sends, with ids laid out as the model's are.
-func records(j *job) (pushes [][][]byte) {
+func records(j *job) (pushes [][]sink.Message) {
 	var b []byte
+	key := []byte(connectorPath)
 	for points := range j.pushes(j.total) {
-		push := make([][]byte, len(points))
+		push := make([]sink.Message, len(points))
 		for i, p := range points {
 			b = p.appendJSON(strconv.AppendInt(append(b[:0], `{"id":`...), 1<<32+int64(p.item)<<16+1, 10))
-			push[i] = slices.Clone(b)
+			push[i] = sink.Message{Payload: slices.Clone(b), Key: key}
 		}
 		pushes = append(pushes, push)
 	}
@@ -84,8 +95,9 @@ func (p *producerPipe) count(warm, total int) {
 func (p *producerPipe) processes() map[string]int { return map[string]int{driver: os.Getpid()} }
 
 func (p *producerPipe) send(push int) error {
-	m := kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &p.name, Partition: kafka.PartitionAny}, Key: []byte(connectorPath)}
-	for _, m.Value = range p.pushes[push] {
+	m := kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &p.topic.name, Partition: kafka.PartitionAny}}
+	for _, record := range p.pushes[push] {
+		m.Key, m.Value = record.Key, record.Payload
 		for {
 			err := p.producer.Produce(&m, nil)
 			if err == nil {

@@ -1,6 +1,9 @@
 package main
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // workload sets Penstock beside its baselines on one load.
 type workload struct {
@@ -35,7 +38,8 @@ func workloads() []workload {
 		return side{name: "NATS, sync always", peer: true, pushes: pushes, start: natsSetup{syncAlways: true}.start}
 	}
 	read := plant{script: "read"}
-	producer := side{name: "bare producer", peer: true, pushes: 1500, start: startProducer}
+	var scripted *format
+	producer := side{name: "bare producer", peer: true, pushes: 1500, start: scripted.startProducer}
 	times := func(ratio float64) []target { return []target{{Figure: rate, Ratio: true, AtLeast: ratio}} }
 	batched := func(id, title string, l load, pushes int, p plant, more ...target) workload {
 		return workload{id, title, l, flood, []side{ours(pushes, p), noSync(1200), syncAlways(1200)}, append(times(5), more...)}
@@ -47,7 +51,7 @@ func workloads() []workload {
 	distant := plant{script: "read", roundTrip: 100 * time.Millisecond}
 	const longRun = 40_000 // so that a round trip at either end counts for little
 
-	return []workload{
+	return slices.Concat([]workload{
 		batched("1", "1,000 points a push, read by a script", standard, 8000, read, memory...),
 		{"2", "one point a push, pipelined", single, flood, []side{ours(500_000, read), noSync(130_000), syncAlways(7000)}, times(2)},
 		{
@@ -59,6 +63,7 @@ func workloads() []workload {
 			"5", "a script formats each point for Kafka", standard, flood,
 			[]side{ours(700, plant{script: "format", kafka: true}), producer}, times(0.35),
 		},
+	}, publisherWorkloads(standard, noSync(1200), syncAlways(1200)), []workload{
 		{
 			"9", "bytes a point, live", standard, method{measure: size},
 			[]side{ours(1500, plant{script: "read", proxied: true})},
@@ -97,5 +102,5 @@ func workloads() []workload {
 			"setvalue", "a script writes each point to another item", standard, flood,
 			[]side{ours(2000, plant{script: "setvalue", copies: true})}, nil,
 		},
-	}
+	})
 }

@@ -59,6 +59,15 @@ func (s *Subscriber) receive(_ paho.Client, m paho.Message) {
 	}
 }
 
+// Leave disconnects until Return. The broker keeps the messages meanwhile.
+func (s *Subscriber) Leave() { s.client.Disconnect(uint(patience.Milliseconds())) }
+
+// Return connects again after Leave.
+func (s *Subscriber) Return() {
+	s.tb.Helper()
+	must(s.tb, complete(s.client.Connect()))
+}
+
 // Received returns what has arrived so far. It does not wait, and any goroutine
 // may call it.
 func (s *Subscriber) Received() []Message {
