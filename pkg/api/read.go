@@ -42,7 +42,7 @@ func (s *points) Read(ctx context.Context, req *pb.ReadRequest) (*pb.ReadRespons
 	var absent []string
 	p, ok := s.Ingest.Read(path)
 	if caller.Component == nil || caller.Component.Member == 0 { // one of the master's nodes asks only for this one's value
-		if p, ok, absent = s.Router.Latest(ctx, path); ctx.Err() != nil {
+		if p, ok, absent = s.Latest(ctx, path); ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 	}

@@ -108,16 +108,17 @@ func (a *app) tail(cmd *cobra.Command, path string, limit uint, retryFor time.Du
 	report(cmd, "following "+path)
 	for shown := uint(0); limit == 0 || shown < limit; {
 		resp, err := stream.Recv()
-		if status.Code(err) == codes.Unavailable && retryFor > 0 {
+		switch {
+		case status.Code(err) == codes.Unavailable && retryFor > 0:
 			report(cmd, describe(err)+"; points are left out while retrying for up to "+retryFor.String())
 			if stream, err = backoff.Retry(ctx, open, backoff.WithBackOff(backoff.NewConstantBackOff(tailPause)), backoff.WithMaxElapsedTime(retryFor)); err != nil {
 				return err
 			}
 			report(cmd, "following "+path+" again")
 			continue
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return errors.New("the node ended the tail")
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		if resp.Skipped > 0 {
