@@ -93,6 +93,8 @@ func componentOf(tree *model.Tree, cert *x509.Certificate) (*model.Object, error
 		return nil, model.Refuse(ErrUnknown, "the calling node's component is not in the model: it may have been removed")
 	case bytes.Equal(c.Node.JoinKey, cert.RawSubjectPublicKeyInfo):
 		return c, nil
+	case c.Left():
+		return nil, model.Refuse(ErrUnknown, "this node was removed from the master: stop it for good")
 	case tree.Era() != 0 && c.Member == 0 && !identity.Listed(cert, tree.RevokedKeys(c)):
 		return nil, model.Refuse(ErrUnknown, "the master was restored from before this node joined as %s. The node keeps its points: "+
 			"start it on the same folder with --join and a token from `ctl token %s`", c.Path, c.Path)

@@ -252,10 +252,12 @@ func (s *clockedSite) awaitRefusal(child, parent string) {
 
 func TestAChildRefusesARemovedNodeOfTheMaster(t *testing.T) {
 	s := newClockedSite(t)
-	s.addMembers(second)
-	s.ctl("cluster", "handover", "1")
-	s.ctl("cluster", "remove", "2", "--force")
-	s.awaitRefusal(plant, second)
+	s.addMembers(second, third)
+	s.stop(third) // or it would hear of its removal, and end
+	s.removeMember("3", "--force")
+	await(s.site, "the child's model", 2, func() int { return len(s.members(plant)) })
+	s.start(third)
+	s.awaitRefusal(plant, third)
 }
 
 func TestAChildTakesAReplacedParentAndRefusesTheOldOne(t *testing.T) {

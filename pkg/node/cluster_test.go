@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -158,7 +159,8 @@ func (s *site) removeMember(args ...string) (notes string) {
 	s.t.Helper()
 	await(s, "the failure of the removal", "", func() (failure string) {
 		s.insist("cluster", "handover", "1")
-		if notes, failure = s.try(append([]string{"cluster", "remove"}, args...)...); strings.Contains(failure, "has no node with") {
+		if notes, failure = s.try(append([]string{"cluster", "remove"}, args...)...); strings.Contains(failure, "has no node with") || strings.Contains(notes, "the node is removed") {
+			notes = ""
 			return ""
 		}
 		return failure
@@ -189,4 +191,17 @@ func TestARecoveredNodeIsNotNamedAmongTheFormerOnes(t *testing.T) {
 	removed, err := node.Recover(s.nodes[second].Data)
 	s.check(err)
 	expect(s, "the nodes shut out", fmt.Sprint(removed), fmt.Sprint([]string{s.nodes[master].Listen}))
+}
+
+func TestARemovedNodeEndsAndItsClientsTurnToAnother(t *testing.T) {
+	s := newSite(t, count)
+	s.addMembers(second)
+	s.insist("cluster", "handover", "2")
+	s.contains(s.ctl("cluster", "remove", "1", "--force"), "wipe its data folder") // through that very node
+	await(s, "the removed node's being gone", true, func() bool {
+		_, failure := s.try(s.at(master), "read", master+"/flow")
+		return strings.Contains(failure, "cannot reach the node")
+	})
+	expect(s, "its ending for the removal", errors.Is(s.nodes[master].stop(), node.ErrRemoved), true)
+	s.insist("set", plant, "description=alone")
 }

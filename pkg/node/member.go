@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"time"
 
 	"penstock/pkg/api"
 	"penstock/pkg/client"
@@ -17,6 +18,10 @@ import (
 	"penstock/pkg/status"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
+
+// ErrRemoved ends a node that is no longer one of the master's.
+var ErrRemoved = errors.New("this node was removed from the master: wipe its data folder, which holds the system's keys. " +
+	"If it was removed by force, `ctl journal dump` first recovers its points")
 
 // member is a node of the master, as the others see it.
 type member struct{ *Node }
@@ -55,6 +60,21 @@ func (n *Node) newestTree() *model.Tree {
 func (n *Node) replica() *nodev1.Replica {
 	leader, _ := n.cluster.Leader()
 	return &nodev1.Replica{Version: n.cluster.Tree().Version(), Leader: leader, Voters: n.cluster.Voters()}
+}
+
+// awaitRemoval ends a node that hears of its removal. It could deliver no point that it accepted, and clients would stay with it.
+func (n *Node) awaitRemoval(ctx context.Context) error {
+	for tick := time.Tick(200 * time.Millisecond); ; {
+		// Until raft has let it go too, the leader may need its vote to do so.
+		if n.model.Tree().ByID(n.id).Left() && !slices.Contains(n.cluster.Voters(), n.id) {
+			return ErrRemoved
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
+		}
+	}
 }
 
 // keepAdminFile lists the master's nodes in the administrator's context, so that it serves while this one is down.

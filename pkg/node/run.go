@@ -43,7 +43,7 @@ func (n *Node) Run(ctx context.Context) error {
 	network := []job{n.links.Run, serve(n.server, n.listener), serve(n.server, n.links.Listener()), n.serveHTTP}
 	upkeep := []job{n.announce, n.register, n.local.Run, func(ctx context.Context) error { return n.keepReceipts(ctx, n.stage) }}
 	if n.cluster != nil {
-		network, upkeep = append(network, n.linkToLeader), append(upkeep, n.keepFollowingCluster, n.lead, n.recoverAdmin, n.attachments.Run)
+		network, upkeep = append(network, n.linkToLeader), append(upkeep, n.keepFollowingCluster, n.awaitRemoval, n.lead, n.recoverAdmin, n.attachments.Run)
 	} else {
 		network, upkeep = append(network, n.linkToParent), append(upkeep, n.followMaster)
 	}

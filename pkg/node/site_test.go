@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -159,7 +160,7 @@ func (s *site) start(path string) {
 
 func (s *site) stop(path string) {
 	if p := s.nodes[path]; p.stop != nil {
-		if err := p.stop(); err != nil {
+		if err := p.stop(); err != nil && !errors.Is(err, node.ErrRemoved) {
 			s.t.Errorf("%s did not stop cleanly: %v", path, err)
 		}
 	}
