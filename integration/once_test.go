@@ -4,6 +4,7 @@ package integration_test
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 	"penstock/integration/service"
 	"penstock/integration/site"
 	"penstock/integration/witness"
+	"penstock/pkg/client"
 )
 
 // onceOnly is a master of three nodes and a connector, whose points go to a publisher with exactly_once.
@@ -133,4 +135,39 @@ func TestExactlyOnceAcrossKillsMovesAndFailover(t *testing.T) {
 		load.Stop()
 	}
 	t.Logf("%+v", o.Verify(o.out.path, history.Allow{}))
+}
+
+func TestAPublisherThatTakesOverATransactionalIDSendsItsOwnPoints(t *testing.T) {
+	t.Parallel()
+	k := cluster.Get(t)
+	topics := map[string]string{"Old": k.NewTopic(1), "New": k.NewTopic(1)}
+	to := func(name string) string {
+		return fmt.Sprintf("exactly_once: true, sink: {kafka: {bootstrap_servers: %q, topic: %s}}", k.Address, topics[name])
+	}
+	id := topics["Old"]
+	p := startPublishers(t, map[string]string{"Old": to("Old") + ", transactions: {id: " + id + "}", "New": to("New") + ", enabled: false"})
+	published := func(name string) {
+		t.Helper()
+		waitFor(t, name+" to publish", func() error {
+			status, err := p.Status(corePath + "/" + name)
+			// Consumers see a commit only a moment after its answer.
+			if sent := len(k.Consume(topics[name])); err == nil && (status.Ledger.Delivered != 1 || sent != 1) {
+				err = fmt.Errorf("it has sent %d records, and the status is %+v", sent, status)
+			}
+			return err
+		})
+	}
+	c, err := p.connector.Client()
+	must(t, err)
+	defer c.Close()
+	must(t, c.Push(t.Context(), client.Point{Item: "flow", Value: 1}))
+	published("Old")
+
+	takeOver := []string{"set", corePath + "/New", "transactions.id=" + id, "enabled=true"}
+	if _, err := p.Ctl(takeOver...); err == nil || !strings.Contains(err.Error(), "/Old has this id too") {
+		t.Errorf("sharing the id gave %v", err)
+	}
+	p.ctl("set", corePath+"/Old", "exactly_once=false")
+	p.ctl(takeOver...)
+	published("New")
 }

@@ -41,6 +41,8 @@ func Check(before, after *model.Tree, object *model.Object, checkable kind.Spec)
 	if spec.ExactlyOnce {
 		if err := kafka.CheckTransactional(*spec.Sink.Kafka, transactions(spec, after, object.ID)); err != nil {
 			return &schema.Error{Property: "exactly_once", Err: err}
+		} else if err := checkTransactionalID(after, object.ID, spec.Transactions.ID); err != nil {
+			return err
 		}
 	}
 	for _, watched := range [][2]string{{"enable_tag", spec.EnableTag}, {"schedule.trigger_tag", spec.TriggerTag()}} {
@@ -72,6 +74,15 @@ func checkCombination(spec *kind.Publisher) error {
 		return faultAt(topic, "topic_per_tag takes each topic from a tag id: leave this out, or use placeholders here in place of topic_per_tag")
 	case !spec.TopicPerTag && store.Topic(spec.Sink) == "":
 		return faultAt(topic, "a publisher needs a topic, or topic_per_tag")
+	}
+	return nil
+}
+
+func checkTransactionalID(tree *model.Tree, publisher uint64, id string) error {
+	for _, o := range tree.Actors() {
+		if other, ok := o.Spec.(*kind.Publisher); ok && id != "" && o.ID != publisher && other.ExactlyOnce && other.Transactions.ID == id {
+			return faultAt("transactions.id", "%s has this id too, and each would fence the other: choose another, or leave it out", o.Path)
+		}
 	}
 	return nil
 }

@@ -77,12 +77,13 @@ func (o *outlet) Close() error {
 // stream is one epoch of one node's journal.
 type stream struct{ source, epoch uint64 }
 
-const positionKey = "%d %d"
+// positionKey begins with the publisher, since one that takes over a transactional id has not published what the last one did.
+const positionKey = "%d %d %d"
 
 // position is the very progress that the source is told, so that the ledger is right even if it never is.
-func (s stream) position(progress *journalpb.Progress) sink.Position {
+func (s stream) position(publisher uint64, progress *journalpb.Progress) sink.Position {
 	value, _ := proto.Marshal(progress) // it has no strings, so it cannot fail
-	return sink.Position{Key: fmt.Sprintf(positionKey, s.source, s.epoch), Value: value}
+	return sink.Position{Key: fmt.Sprintf(positionKey, publisher, s.source, s.epoch), Value: value}
 }
 
 func (s stream) ack(progress *journalpb.Progress) *journalpb.Ack {
@@ -100,9 +101,11 @@ func (o *outlet) resume(ctx context.Context, receiver *flow.Receiver, id uint64)
 	}
 	acks := map[uint64]*journalpb.Ack{}
 	for key, value := range positions {
-		s, progress := stream{}, &journalpb.Progress{}
-		if _, err := fmt.Sscanf(key, positionKey, &s.source, &s.epoch); err != nil || proto.Unmarshal(value, progress) != nil {
+		publisher, s, progress := uint64(0), stream{}, &journalpb.Progress{}
+		if _, err := fmt.Sscanf(key, positionKey, &publisher, &s.source, &s.epoch); err != nil || proto.Unmarshal(value, progress) != nil {
 			return fmt.Errorf("the position %.60q is not a publisher's: give transactions.id a value that nothing else uses", key)
+		} else if publisher != id {
+			continue
 		}
 		acks[s.source] = cmp.Or(acks[s.source], s.ack(progress))
 		acks[s.source].Epochs[s.epoch] = progress

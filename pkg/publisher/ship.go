@@ -135,7 +135,7 @@ func (h *handler) sendExactlyOnce(ctx context.Context, l *load) (flow.Outcome, e
 	}
 	o, position := p.outcome(l, p.to), sink.Position{Key: "repeats"}
 	if !l.whole || len(l.covers) > 0 {
-		position = l.stream().position(l.advance(h.progress(l), o))
+		position = l.stream().position(h.ID, l.advance(h.progress(l), o))
 	}
 	if len(p.Messages) > 0 || len(l.covers) > 0 {
 		err = h.commit(ctx, l, p, position)
