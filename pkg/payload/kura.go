@@ -64,7 +64,7 @@ type metric struct {
 	used, qualityUsed *uint64
 }
 
-// kura packs neighbouring points of one time into a payload.
+// kura packs neighbouring points of one millisecond into a payload.
 type kura struct {
 	kind.KuraFormat
 	syntax  kuraSyntax
@@ -183,7 +183,7 @@ func (k *kura) add(out *Output, p *point) (err error) {
 		}
 	}
 	repeats := *m.used == k.number || withQuality && *m.qualityUsed == k.number || k.open.fields[r].Type != vqt.Null
-	if out.first != nil && (repeats || !k.batched || p.time != k.open.time || !out.admits(p.item) || k.size+size > out.limit(p.item)-kuraFrameSize) {
+	if out.first != nil && (repeats || !k.batched || floorDiv(p.time, 1e6) != floorDiv(k.open.time, 1e6) || !out.admits(p.item) || k.size+size > out.limit(p.item)-kuraFrameSize) {
 		k.flush(out)
 	}
 	out.include(p)

@@ -58,6 +58,14 @@ func TestKuraLosesNoPoint(t *testing.T) {
 		`{"sentOn":1704164645678,"metrics":{"/a":1}}`, `{"sentOn":1704164645678,"metrics":{"/b":2}}`)
 }
 
+func TestAKuraPayloadHoldsAMillisecond(t *testing.T) {
+	one := vqt.IntValue(1)
+	out := encode(t, `{"format":"kura_json","kura":{`+vehicle+`}}`,
+		at("/a", one).with(0, -1), at("/lat", one).with(0, 1), at("/lon", one).with(0, 600), at("/b", one).with(0, 999_999), at("/c", one).with(0, 1e6))
+	wantTexts(t, out, `{"sentOn":-1,"metrics":{"/a":1}}`,
+		`{"sentOn":0,"position":{"latitude":1.0,"longitude":1.0,"timestamp":0},"metrics":{"/b":1}}`, `{"sentOn":1,"metrics":{"/c":1}}`)
+}
+
 func TestKuraProtobufHasNoUnsignedLong(t *testing.T) {
 	out := encode(t, `{"format":"kura_protobuf"}`, at("/a", vqt.UintValue(1<<63)))
 	if wantTexts(t, out); len(out.Rejected) != 1 {
