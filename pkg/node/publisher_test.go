@@ -286,6 +286,14 @@ func TestATriggerPublishesEveryPointSinceTheLast(t *testing.T) {
 	s.Verify(publisher, history.Allow{})
 }
 
+func TestATriggerWithNoUsableValueIsWarnedOf(t *testing.T) {
+	s := newTriggered(t)
+	s.flip("on")
+	s.awaitWarning(publisher, "the trigger_tag "+switchTag+" has no value yet that is a boolean or a number")
+	s.flip(false)
+	await(s.site, "the number of warnings", 0, func() int { return len(s.status(publisher).Warnings) })
+}
+
 func TestLatestValueOnlyFiltersTheRest(t *testing.T) {
 	s := newTriggered(t, "schedule.latest_value_only=true", "limits.max_items=2")
 	s.send("a=1 b=2 b=3 b=4 c=5 b=6")

@@ -29,6 +29,8 @@ type Publisher struct {
 	// idle says why a publisher that is enabled sends nothing, and idleState is its state meanwhile.
 	idle, idleState string
 	unwatched       map[string]error // by tag
+	// silentTrigger is the trigger tag, until it has a value.
+	silentTrigger string
 }
 
 // run is one Run.
@@ -66,7 +68,7 @@ func (r *run) followEnableTag(ctx context.Context) {
 		off = actor.Good
 	}
 	// Nothing is discarded for want of a value.
-	r.setIdle("the enable_tag "+tag+" has no value yet", off)
+	r.setIdle("the enable_tag "+tag+noValue, off)
 	stop, known, on := func() {}, false, false
 	for reading := range r.watch(ctx, tag) {
 		if known && on == reading.isSet() {
@@ -182,6 +184,9 @@ func (p *Publisher) Status() *api.ObjectStatus {
 	defer p.mu.Unlock()
 	if p.idle != "" {
 		status.State, status.Warnings = p.idleState, append(status.Warnings, p.idle+", so nothing is published")
+	}
+	if p.silentTrigger != "" {
+		status.Warnings = append(status.Warnings, "the trigger_tag "+p.silentTrigger+noValue+", so the points wait")
 	}
 	for tag, err := range p.unwatched {
 		status.Warnings = append(status.Warnings, aside.Brief(fmt.Sprintf("it is not following %s: %v", tag, err)))

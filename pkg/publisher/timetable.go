@@ -60,8 +60,10 @@ func (r *run) keepTime(ctx context.Context) {
 		daily(ctx, clock, zone, r.callForPublish)
 	default:
 		var last reading
+		r.setSilentTrigger(s.TriggerTag)
+		defer r.setSilentTrigger("")
 		for now := range r.watch(ctx, s.TriggerTag) {
-			if !now.initial && triggers(s.TriggerOn, last, now) {
+			if r.setSilentTrigger(""); !now.initial && triggers(s.TriggerOn, last, now) {
 				r.callForPublish()
 			}
 			last = now

@@ -56,6 +56,9 @@ func (r reading) isSet() bool {
 	return r.Value.Bits != 0
 }
 
+// noValue ends a sentence about a tag that has had no usable point.
+const noValue = " has no value yet that is a boolean or a number and not bad"
+
 func usable(p vqt.Point) bool {
 	t := p.Value.Type
 	return !isBad(p.Quality) && t != vqt.Null && !t.HasData() && (!t.IsFloat() || p.Value.Float() == p.Value.Float())
@@ -142,4 +145,10 @@ func (p *Publisher) setUnwatched(tag string, err error) {
 	if p.unwatched[tag] = err; err == nil {
 		delete(p.unwatched, tag)
 	}
+}
+
+func (p *Publisher) setSilentTrigger(tag string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.silentTrigger = tag
 }
