@@ -76,6 +76,14 @@ func TestTagsSelectNameAndRoute(t *testing.T) {
 	s.awaitSent("out/P/x=8")
 }
 
+func TestAnItemOfAKuraPositionIsNotMovedUnnoticed(t *testing.T) {
+	s := newPublishing(t, "format=kura_json", "kura.position.latitude="+master+"/lat", "kura.position.longitude="+master+"/lon")
+	s.ctl("create", "Item", master+"/lat")
+	s.refused("give it the new path first", "mv", master+"/lat", master+"/north")
+	s.set("kura.position.latitude=" + master + "/north")
+	s.ctl("mv", master+"/lat", master+"/north")
+}
+
 func TestPublisherSettingsThatCannotWorkAreRefused(t *testing.T) {
 	s := newPublishing(t)
 	s.ctl("create", "Item", line+"/private", "archive=test")

@@ -3,6 +3,8 @@ package payload
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
@@ -130,6 +132,12 @@ func kuraRoles(format kind.KuraFormat) (map[string]role, error) {
 		roles[path] = r
 	}
 	return roles, nil
+}
+
+// KuraPaths gives the items that supply the position and the body, in settings that have passed Check.
+func KuraPaths(format kind.KuraFormat) []string {
+	roles, _ := kuraRoles(format)
+	return slices.Sorted(maps.Keys(roles))
 }
 
 func (k *kura) prepare(item *Item) {

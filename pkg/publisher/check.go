@@ -6,6 +6,7 @@ import (
 
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/payload"
 	"penstock/pkg/pointfile"
 	"penstock/pkg/schema"
 	"penstock/pkg/sink/kafka"
@@ -159,7 +160,7 @@ func CheckMove(after *model.Tree, from, to string) error {
 		}
 		named := []string{spec.EnableTag, spec.TriggerTag()}
 		if spec.Kura != nil {
-			named = append(named, spec.Kura.Body)
+			named = append(named, payload.KuraPaths(*spec.Kura)...)
 		}
 		for _, path := range named {
 			if path != "" && model.Within(path, from) {
