@@ -155,7 +155,7 @@ func TestEncodeRefuses(t *testing.T) {
 		`iter:encode{fromat = "json"}`:                          `encode: fromat: unknown property; the nearest is "format"`,
 		`iter:encode{format = "xml"}`:                           "encode: format: expected one of json",
 		`iter:encode{encoding = "registry"}`:                    "needs a Kafka sink with a schema_registry",
-		`iter:encode{topic = "{nmae}"}`:                         "encode: topic: unknown placeholder",
+		`iter:encode{topic = "{tag}"}`:                          "encode: topic: unknown placeholder",
 		`iter:encode("json")`:                                   `takes a table of settings, not "json"`,
 		`iter:encode{format = print}`:                           "function",
 		`iter:encode():lastid(2)`:                               "from 0 to 1",
