@@ -94,7 +94,11 @@ func (c *Client) Conn() grpc.ClientConnInterface { return c.conn }
 // It does not retry.
 func (c *Client) Push(ctx context.Context, points ...Point) error {
 	var b builder
+	now := time.Now() // one time keeps a scan together
 	for _, p := range points {
+		if p.Time.IsZero() {
+			p.Time = now
+		}
 		if err := b.add(p); err != nil {
 			return err
 		}

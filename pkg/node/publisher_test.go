@@ -389,3 +389,10 @@ func TestALimitedAdminsPublisherFollowsNoTagOutside(t *testing.T) {
 	s.ctl("trust", publisher)
 	s.awaitSent("a=1")
 }
+
+func TestAPublisherThatNoSetHoldsSaysSo(t *testing.T) {
+	s := newPublishing(t)
+	expect(s.site, "the warnings", len(s.status(publisher).Warnings), 0)
+	s.useStores(buffer)
+	s.contains(s.ctl("status", publisher), "no new points reach it")
+}

@@ -59,6 +59,10 @@ func (s *Survey) describeStore(store *model.Object, status *api.ObjectStatus) {
 	if suppressed {
 		warn(status, "suppress_acks is on, so its sources' journals release nothing")
 	}
+	reaches := func(c *model.Object) bool { return s.tree.CanAddress(c.ID, store.ID) }
+	if store.Kind == kind.PublisherKind && !slices.ContainsFunc(s.components, reaches) {
+		warn(status, "no new points reach it: list it in a data store set, and name that set in the items' archive")
+	}
 	s.describeShelves(store, status)
 	for _, source := range s.sourcesOf(store.ID) {
 		f := s.flow(source, store.ID)
