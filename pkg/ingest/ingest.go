@@ -158,7 +158,7 @@ func (in *Ingest) commit(g *group) {
 
 // publish shows a synced group to readers, and answers its writers.
 func (in *Ingest) publish(g *group) {
-	const spareBlocks = 16
+	const spareBlocks = 8
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, b := range g.blocks {

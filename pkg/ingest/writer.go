@@ -10,8 +10,8 @@ import (
 	"penstock/pkg/vqt"
 )
 
-// queueSize bounds the points that wait for a sync. It lets a disk that takes 5 ms keep up with any sender.
-const queueSize = 2 << 20
+// queueSize bounds the points that wait for a sync. It lets a disk that takes 5 ms take millions of points a second.
+const queueSize = 1 << 20
 
 // Origin says where points come from.
 type Origin struct {
