@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -40,9 +41,11 @@ what others have changed since. Without one, apply says what it overwrites.`,
 			}
 			for _, edit := range edits {
 				if other := first[edit.Path]; other != nil {
-					return nil, model.Locate(edit, "", fmt.Errorf("it is also at %s:%d", other.File, other.Lines[""]))
+					return nil, model.Locate(edit, "", fmt.Errorf("it is also at %s:%d", other.File, model.LineOf(other, "")))
 				}
-				first[edit.Path] = edit
+				if len(*files) > 1 {
+					first[edit.Path] = edit
+				}
 			}
 			all, req.Files = append(all, edits...), append(req.Files, whereabouts(name))
 		}
@@ -68,6 +71,9 @@ func readModel(cmd *cobra.Command, name string) ([]*penstockv1.Edit, error) {
 		return nil, err
 	}
 	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.Size() > 16<<20 {
+		debug.SetGCPercent(25) // its nodes take twenty times its size, which the default would double
+	}
 	return modelfile.Read(file, name)
 }
 

@@ -199,7 +199,7 @@ func (c *Cluster) commit(t *Trial) outcome {
 func dropPlaces(command *nodev1.Command) {
 	for _, edit := range command.GetChange().GetEdits() {
 		if edit.GetFile() != "" {
-			edit.File, edit.Lines = "", nil
+			edit.File, edit.Lines = "", ""
 		}
 	}
 }

@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"penstock/pkg/schema"
@@ -55,13 +56,23 @@ func locate(edit *penstockv1.Edit, err error) error {
 		return err
 	}
 	// A property that is missing has no line, but the section around it has.
-	for edit.Lines[property] == 0 && property != "" {
+	for LineOf(edit, property) == 0 && property != "" {
 		property = property[:max(strings.LastIndexByte(property, '.'), 0)]
 	}
-	if line := edit.Lines[property]; line != 0 {
+	if line := LineOf(edit, property); line != 0 {
 		return fmt.Errorf("%s:%d: %w", edit.File, line, err)
 	}
 	return fmt.Errorf("%s: %w", edit.File, err)
+}
+
+// LineOf gives the line on which an edit's property was written, or 0.
+func LineOf(edit *penstockv1.Edit, property string) (line int) {
+	for entry := range strings.SplitSeq(edit.Lines, "\n") {
+		if number, name, ok := strings.Cut(entry, " "); ok && name == property {
+			line, _ = strconv.Atoi(number)
+		}
+	}
+	return line
 }
 
 func inProperty(property string, err error) error {

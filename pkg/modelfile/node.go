@@ -10,6 +10,7 @@ import (
 
 	"penstock/pkg/model"
 	"penstock/pkg/schema"
+	penstockv1 "penstock/proto/penstock/v1"
 )
 
 // Aliases can nest without end, or multiply a small file into a huge one.
@@ -111,14 +112,14 @@ func (f *file) merge(list []member, taken map[string]bool, mapping *yaml.Node, d
 }
 
 // value gives the JSON value of a property with that dotted name, and notes its line and those within it.
-func (f *file) value(m member, field schema.Field, lines map[string]uint32, depth int) (any, error) {
+func (f *file) value(m member, field schema.Field, edit *penstockv1.Edit, depth int) (any, error) {
 	// The dotted name repeats those of all the levels above.
 	if err := cmp.Or(f.step(m.value, depth), f.expand(m.line, len(m.name))); err != nil {
 		return nil, err
 	}
 	// No error points inside a cell of a table, and the lines of every cell would dwarf the table.
 	if depth < 4 {
-		lines[m.name] = uint32(m.line)
+		f.noteLine(edit, m.name, m.line)
 	}
 	switch n := m.value; {
 	case n.Style&yaml.TaggedStyle != 0 && n.ShortTag() != "!!str":
@@ -128,7 +129,7 @@ func (f *file) value(m member, field schema.Field, lines map[string]uint32, dept
 		values := make(map[string]any, len(members))
 		for i := 0; i < len(members) && err == nil; i++ {
 			c := members[i]
-			values[c.name], err = f.value(member{m.name + "." + c.name, c.line, c.value}, field.Member(c.name), lines, depth+1)
+			values[c.name], err = f.value(member{m.name + "." + c.name, c.line, c.value}, field.Member(c.name), edit, depth+1)
 		}
 		return values, err
 	case n.Kind == yaml.SequenceNode:
@@ -136,7 +137,7 @@ func (f *file) value(m member, field schema.Field, lines map[string]uint32, dept
 		values := make([]any, len(n.Content))
 		for i := 0; i < len(values) && err == nil; i++ {
 			c := n.Content[i]
-			values[i], err = f.value(member{m.name + "." + strconv.Itoa(i), c.Line, follow(c)}, field.Member(""), lines, depth+1)
+			values[i], err = f.value(member{m.name + "." + strconv.Itoa(i), c.Line, follow(c)}, field.Member(""), edit, depth+1)
 		}
 		return values, err
 	case isNull(n):

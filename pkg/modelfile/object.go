@@ -30,11 +30,10 @@ func (f *file) object(node *yaml.Node) error {
 	if err != nil {
 		return err
 	}
-	edit := &penstockv1.Edit{
-		Operation: penstockv1.Operation_OPERATION_PUT,
-		File:      f.name, Lines: map[string]uint32{"": uint32(node.Line)},
-	}
-	if members, err = f.identify(edit, members); err != nil {
+	edit := &penstockv1.Edit{Operation: penstockv1.Operation_OPERATION_PUT, File: f.name}
+	f.lines.Reset()
+	f.noteLine(edit, "", node.Line)
+	if members, err = f.identify(edit, members, node.Line); err != nil {
 		return err
 	}
 	if edit.Properties, err = f.properties(edit, members); err != nil {
@@ -50,9 +49,13 @@ func (f *file) object(node *yaml.Node) error {
 	return nil
 }
 
+func (f *file) noteLine(edit *penstockv1.Edit, property string, line int) {
+	fmt.Fprintln(&f.lines, line, property)
+	edit.Lines = f.lines.String()
+}
+
 // identify sets an edit's path, kind and revision, and gives the other members.
-func (f *file) identify(edit *penstockv1.Edit, members []member) ([]member, error) {
-	line := int(edit.Lines[""])
+func (f *file) identify(edit *penstockv1.Edit, members []member, line int) ([]member, error) {
 	path, members, err := f.take(members, pathKey, line)
 	if err != nil {
 		return nil, err
@@ -69,7 +72,7 @@ func (f *file) identify(edit *penstockv1.Edit, members []member) ([]member, erro
 	if err != nil {
 		return nil, err
 	}
-	edit.Lines[kindKey] = uint32(name.line)
+	f.noteLine(edit, kindKey, name.line)
 	k, err := schema.ParseKind(name.value.Value)
 	if err != nil {
 		return nil, model.Locate(edit, kindKey, err)
@@ -106,7 +109,7 @@ func (f *file) properties(edit *penstockv1.Edit, members []member) (string, erro
 	}
 	root, values := schema.Root(kind.Name(edit.Kind)), map[string]any{}
 	for _, m := range members {
-		value, err := f.value(m, root.Member(m.name), edit.Lines, 0)
+		value, err := f.value(m, root.Member(m.name), edit, 0)
 		if err != nil {
 			return "", err
 		}
@@ -148,8 +151,9 @@ func (f *file) inlineScript(edit *penstockv1.Edit, root schema.Field, members []
 	if err != nil {
 		return model.Locate(edit, scriptFileKey, err)
 	}
-	edit.Lines[scriptKey] = edit.Lines[scriptFileKey]
-	return f.expand(int(edit.Lines[scriptKey]), len(values[scriptKey].(string)))
+	line := model.LineOf(edit, scriptFileKey)
+	f.noteLine(edit, scriptKey, line)
+	return f.expand(line, len(values[scriptKey].(string)))
 }
 
 func (f *file) readScript(name string) (string, error) {

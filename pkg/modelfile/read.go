@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -76,6 +77,7 @@ type file struct {
 	room    int64             // see expand
 	size    int               // of the edits
 	scripts map[string]string // by file name
+	lines   strings.Builder   // of the object in hand
 	checker model.Checker
 }
 
@@ -126,9 +128,13 @@ func (f *file) document(root *yaml.Node) error {
 			return f.errorAt(m.line, "%s must be a list, in which each object starts with %q", objectsKey, "- path:")
 		}
 		f.listed = true
-		for _, node := range m.value.Content {
+		private := m.value.Anchor == "" && root.Anchor == "" && slices.Contains(root.Content, m.value) // no alias can lead here
+		for i, node := range m.value.Content {
 			if err := f.object(node); err != nil {
 				return err
+			}
+			if private { // its nodes take far more memory than its edit
+				m.value.Content[i] = nil
 			}
 		}
 	}

@@ -150,7 +150,7 @@ func TestScriptFile(t *testing.T) {
 			}
 		case err != nil:
 			t.Error(err)
-		case edits[0].Properties != `{"script":"-- é\nreturn\n"}` || edits[0].Lines["script"] != 4:
+		case edits[0].Properties != `{"script":"-- é\nreturn\n"}` || model.LineOf(edits[0], "script") != 4:
 			t.Errorf("got %v", edits[0])
 		}
 	}

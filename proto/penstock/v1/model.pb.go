@@ -98,10 +98,10 @@ type Edit struct {
 	NewPath    string `protobuf:"bytes,5,opt,name=new_path,json=newPath,proto3" json:"new_path,omitempty"`
 	// Remove at once, and drop what is queued.
 	Force bool `protobuf:"varint,6,opt,name=force,proto3" json:"force,omitempty"`
-	// Where the edit was written, for error messages: the file, and the line of
-	// each dotted property name, with "" for the object itself.
-	File  string            `protobuf:"bytes,7,opt,name=file,proto3" json:"file,omitempty"`
-	Lines map[string]uint32 `protobuf:"bytes,8,rep,name=lines,proto3" json:"lines,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Where the edit was written, for error messages: the file, and for each dotted
+	// property name its line there, as in "12 limits.latency\n". The object's name is "".
+	File  string `protobuf:"bytes,7,opt,name=file,proto3" json:"file,omitempty"`
+	Lines string `protobuf:"bytes,8,opt,name=lines,proto3" json:"lines,omitempty"`
 	// The object's revision when it was read. The change fails with ABORTED if the edit would
 	// overwrite what another has changed since. A revision of another system counts as none.
 	Revision string `protobuf:"bytes,9,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -190,11 +190,11 @@ func (x *Edit) GetFile() string {
 	return ""
 }
 
-func (x *Edit) GetLines() map[string]uint32 {
+func (x *Edit) GetLines() string {
 	if x != nil {
 		return x.Lines
 	}
-	return nil
+	return ""
 }
 
 func (x *Edit) GetRevision() string {
@@ -1460,7 +1460,7 @@ var File_penstock_v1_model_proto protoreflect.FileDescriptor
 
 const file_penstock_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x17penstock/v1/model.proto\x12\vpenstock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x02\n" +
+	"\x17penstock/v1/model.proto\x12\vpenstock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8b\x02\n" +
 	"\x04Edit\x124\n" +
 	"\toperation\x18\x01 \x01(\x0e2\x16.penstock.v1.OperationR\toperation\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -1470,15 +1470,11 @@ const file_penstock_v1_model_proto_rawDesc = "" +
 	"properties\x12\x19\n" +
 	"\bnew_path\x18\x05 \x01(\tR\anewPath\x12\x14\n" +
 	"\x05force\x18\x06 \x01(\bR\x05force\x12\x12\n" +
-	"\x04file\x18\a \x01(\tR\x04file\x122\n" +
-	"\x05lines\x18\b \x03(\v2\x1c.penstock.v1.Edit.LinesEntryR\x05lines\x12\x1a\n" +
+	"\x04file\x18\a \x01(\tR\x04file\x12\x14\n" +
+	"\x05lines\x18\b \x01(\tR\x05lines\x12\x1a\n" +
 	"\brevision\x18\t \x01(\tR\brevision\x12\x0e\n" +
 	"\x02id\x18\n" +
-	" \x01(\x04R\x02id\x1a8\n" +
-	"\n" +
-	"LinesEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x99\x01\n" +
+	" \x01(\x04R\x02id\"\x99\x01\n" +
 	"\rChangeRequest\x12'\n" +
 	"\x05edits\x18\x01 \x03(\v2\x11.penstock.v1.EditR\x05edits\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x1c\n" +
@@ -1604,7 +1600,7 @@ func file_penstock_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_penstock_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_penstock_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_penstock_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_penstock_v1_model_proto_goTypes = []any{
 	(Operation)(0),                 // 0: penstock.v1.Operation
 	(*Edit)(nil),                   // 1: penstock.v1.Edit
@@ -1627,47 +1623,45 @@ var file_penstock_v1_model_proto_goTypes = []any{
 	(*RevokeUserRequest)(nil),      // 18: penstock.v1.RevokeUserRequest
 	(*RevokeUserResponse)(nil),     // 19: penstock.v1.RevokeUserResponse
 	(*TokenResponse)(nil),          // 20: penstock.v1.TokenResponse
-	nil,                            // 21: penstock.v1.Edit.LinesEntry
-	(*timestamppb.Timestamp)(nil),  // 22: google.protobuf.Timestamp
+	(*timestamppb.Timestamp)(nil),  // 21: google.protobuf.Timestamp
 }
 var file_penstock_v1_model_proto_depIdxs = []int32{
 	0,  // 0: penstock.v1.Edit.operation:type_name -> penstock.v1.Operation
-	21, // 1: penstock.v1.Edit.lines:type_name -> penstock.v1.Edit.LinesEntry
-	1,  // 2: penstock.v1.ChangeRequest.edits:type_name -> penstock.v1.Edit
-	4,  // 3: penstock.v1.Difference.properties:type_name -> penstock.v1.PropertyDifference
-	3,  // 4: penstock.v1.ChangeResponse.differences:type_name -> penstock.v1.Difference
-	22, // 5: penstock.v1.LogRequest.from:type_name -> google.protobuf.Timestamp
-	22, // 6: penstock.v1.LogRequest.to:type_name -> google.protobuf.Timestamp
-	10, // 7: penstock.v1.LogResponse.entry:type_name -> penstock.v1.LogEntry
-	3,  // 8: penstock.v1.LogResponse.differences:type_name -> penstock.v1.Difference
-	22, // 9: penstock.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
-	7,  // 10: penstock.v1.ListResponse.objects:type_name -> penstock.v1.Object
-	22, // 11: penstock.v1.CreateJoinTokenRequest.expires:type_name -> google.protobuf.Timestamp
-	22, // 12: penstock.v1.AddUserRequest.expires:type_name -> google.protobuf.Timestamp
-	16, // 13: penstock.v1.ListUsersResponse.users:type_name -> penstock.v1.User
-	22, // 14: penstock.v1.User.expires:type_name -> google.protobuf.Timestamp
-	22, // 15: penstock.v1.RenewUserRequest.expires:type_name -> google.protobuf.Timestamp
-	2,  // 16: penstock.v1.ModelService.Change:input_type -> penstock.v1.ChangeRequest
-	6,  // 17: penstock.v1.ModelService.List:input_type -> penstock.v1.ListRequest
-	8,  // 18: penstock.v1.ModelService.ListChanges:input_type -> penstock.v1.LogRequest
-	12, // 19: penstock.v1.ModelService.CreateJoinToken:input_type -> penstock.v1.CreateJoinTokenRequest
-	13, // 20: penstock.v1.ModelService.AddUser:input_type -> penstock.v1.AddUserRequest
-	14, // 21: penstock.v1.ModelService.ListUsers:input_type -> penstock.v1.ListUsersRequest
-	17, // 22: penstock.v1.ModelService.RenewUser:input_type -> penstock.v1.RenewUserRequest
-	18, // 23: penstock.v1.ModelService.RevokeUser:input_type -> penstock.v1.RevokeUserRequest
-	5,  // 24: penstock.v1.ModelService.Change:output_type -> penstock.v1.ChangeResponse
-	11, // 25: penstock.v1.ModelService.List:output_type -> penstock.v1.ListResponse
-	9,  // 26: penstock.v1.ModelService.ListChanges:output_type -> penstock.v1.LogResponse
-	20, // 27: penstock.v1.ModelService.CreateJoinToken:output_type -> penstock.v1.TokenResponse
-	20, // 28: penstock.v1.ModelService.AddUser:output_type -> penstock.v1.TokenResponse
-	15, // 29: penstock.v1.ModelService.ListUsers:output_type -> penstock.v1.ListUsersResponse
-	20, // 30: penstock.v1.ModelService.RenewUser:output_type -> penstock.v1.TokenResponse
-	19, // 31: penstock.v1.ModelService.RevokeUser:output_type -> penstock.v1.RevokeUserResponse
-	24, // [24:32] is the sub-list for method output_type
-	16, // [16:24] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	1,  // 1: penstock.v1.ChangeRequest.edits:type_name -> penstock.v1.Edit
+	4,  // 2: penstock.v1.Difference.properties:type_name -> penstock.v1.PropertyDifference
+	3,  // 3: penstock.v1.ChangeResponse.differences:type_name -> penstock.v1.Difference
+	21, // 4: penstock.v1.LogRequest.from:type_name -> google.protobuf.Timestamp
+	21, // 5: penstock.v1.LogRequest.to:type_name -> google.protobuf.Timestamp
+	10, // 6: penstock.v1.LogResponse.entry:type_name -> penstock.v1.LogEntry
+	3,  // 7: penstock.v1.LogResponse.differences:type_name -> penstock.v1.Difference
+	21, // 8: penstock.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
+	7,  // 9: penstock.v1.ListResponse.objects:type_name -> penstock.v1.Object
+	21, // 10: penstock.v1.CreateJoinTokenRequest.expires:type_name -> google.protobuf.Timestamp
+	21, // 11: penstock.v1.AddUserRequest.expires:type_name -> google.protobuf.Timestamp
+	16, // 12: penstock.v1.ListUsersResponse.users:type_name -> penstock.v1.User
+	21, // 13: penstock.v1.User.expires:type_name -> google.protobuf.Timestamp
+	21, // 14: penstock.v1.RenewUserRequest.expires:type_name -> google.protobuf.Timestamp
+	2,  // 15: penstock.v1.ModelService.Change:input_type -> penstock.v1.ChangeRequest
+	6,  // 16: penstock.v1.ModelService.List:input_type -> penstock.v1.ListRequest
+	8,  // 17: penstock.v1.ModelService.ListChanges:input_type -> penstock.v1.LogRequest
+	12, // 18: penstock.v1.ModelService.CreateJoinToken:input_type -> penstock.v1.CreateJoinTokenRequest
+	13, // 19: penstock.v1.ModelService.AddUser:input_type -> penstock.v1.AddUserRequest
+	14, // 20: penstock.v1.ModelService.ListUsers:input_type -> penstock.v1.ListUsersRequest
+	17, // 21: penstock.v1.ModelService.RenewUser:input_type -> penstock.v1.RenewUserRequest
+	18, // 22: penstock.v1.ModelService.RevokeUser:input_type -> penstock.v1.RevokeUserRequest
+	5,  // 23: penstock.v1.ModelService.Change:output_type -> penstock.v1.ChangeResponse
+	11, // 24: penstock.v1.ModelService.List:output_type -> penstock.v1.ListResponse
+	9,  // 25: penstock.v1.ModelService.ListChanges:output_type -> penstock.v1.LogResponse
+	20, // 26: penstock.v1.ModelService.CreateJoinToken:output_type -> penstock.v1.TokenResponse
+	20, // 27: penstock.v1.ModelService.AddUser:output_type -> penstock.v1.TokenResponse
+	15, // 28: penstock.v1.ModelService.ListUsers:output_type -> penstock.v1.ListUsersResponse
+	20, // 29: penstock.v1.ModelService.RenewUser:output_type -> penstock.v1.TokenResponse
+	19, // 30: penstock.v1.ModelService.RevokeUser:output_type -> penstock.v1.RevokeUserResponse
+	23, // [23:31] is the sub-list for method output_type
+	15, // [15:23] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_penstock_v1_model_proto_init() }
@@ -1681,7 +1675,7 @@ func file_penstock_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_v1_model_proto_rawDesc), len(file_penstock_v1_model_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
