@@ -19,7 +19,9 @@ type client struct {
 	admin     *ck.AdminClient
 	allDown   atomic.Bool // every known broker has failed at some time
 	lastError atomic.Pointer[ck.Error]
-	drained   chan struct{}
+	// reports has room for all that may be in flight, so that draining never blocks.
+	reports chan ck.Event
+	drained chan struct{}
 }
 
 func newClient(to cluster, log *slog.Logger) (*client, error) {
@@ -27,7 +29,7 @@ func newClient(to cluster, log *slog.Logger) (*client, error) {
 	p, err := connect(to, ck.NewProducer, ck.ConfigMap{
 		// The defaults copy every message back and allocate 24 MB of channels.
 		"go.delivery.report.fields": "none",
-		"go.events.channel.size":    16,
+		"go.events.channel.size":    maxWindow,
 		"go.produce.channel.size":   0,
 		"go.logs.channel.enable":    true,
 		"go.logs.channel":           logs,
@@ -36,24 +38,31 @@ func newClient(to cluster, log *slog.Logger) (*client, error) {
 		return nil, err
 	}
 	admin, _ := ck.NewAdminClientFromProducer(p) // fails only on a closed producer
-	c := &client{Producer: p, admin: admin, drained: make(chan struct{})}
+	c := &client{Producer: p, admin: admin, reports: make(chan ck.Event, maxWindow), drained: make(chan struct{})}
 	go c.drain(logs, log)
 	return c, nil
 }
 
 func (c *client) drain(logs <-chan ck.LogEvent, log *slog.Logger) {
 	defer close(c.drained)
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		for event := range c.Events() {
+			switch e := event.(type) {
+			case *ck.Message:
+				c.reports <- e
+			case ck.Error:
+				c.note(e)
+			}
+		}
+	}()
 	for {
 		select {
 		case line := <-logs:
 			log.Debug("librdkafka", "tag", line.Tag, "message", line.Message)
-		case event, open := <-c.Events():
-			if !open {
-				return
-			}
-			if err, ok := event.(ck.Error); ok {
-				c.note(err)
-			}
+		case <-closed:
+			return
 		}
 	}
 }

@@ -15,7 +15,7 @@ func (p partitions) proven(key []byte) bool { return len(p) > 0 && p[p.of(key)] 
 // prove records that it has.
 func (p partitions) prove(key []byte) { p[p.of(key)] = true }
 
-// of predicts the client's choice of partition.
+// of chooses a key's partition as the Java client does.
 func (p partitions) of(key []byte) int {
 	if len(p) == 1 {
 		return 0

@@ -23,20 +23,24 @@ const (
 
 	pollInterval = 50 * time.Millisecond  // between looks at the client's errors
 	grace        = 500 * time.Millisecond // for answers that are under way at a failure
+	recountDelay = 5 * time.Minute        // until new partitions are used, as in the Java client
 )
 
 // producer is a driver.Conn. It never outlives a failure, since librdkafka
 // would remember a refused topic and could still hold messages.
 type producer struct {
-	client  *client
-	cfg     cluster
-	reports chan ck.Event
+	client *client
+	cfg    cluster
+	// Only without the gapless guarantee must each message carry its index, which costs a fifth of the time.
+	gapless  bool
+	manifest manifest
 
 	// window bounds the bytes in flight. It is shared with the sink's other
 	// producers, and shrinks if the broker takes less than the client sends.
 	window *atomic.Int64
 	// topics holds those that are known to exist.
-	topics map[string]partitions
+	topics  map[string]partitions
+	counted time.Time // when their partitions were last forgotten
 	// limits holds topics' largest record batches, and heard when the cluster last answered.
 	limits map[string]int
 	heard  time.Time
@@ -54,7 +58,7 @@ func newProducer(to cluster, window *atomic.Int64, log *slog.Logger) (*producer,
 	}
 	return &producer{
 		client: c, cfg: to, window: window,
-		reports: make(chan ck.Event, maxWindow), topics: map[string]partitions{}, limits: map[string]int{},
+		gapless: to.props["enable.gapless.guarantee"] == "true", manifest: manifest{}, topics: map[string]partitions{}, limits: map[string]int{},
 	}, nil
 }
 
@@ -81,6 +85,10 @@ func (p *producer) pipeline(ctx context.Context, job *driver.Job, poll <-chan ti
 			}
 		}
 		return nil
+	}
+	if time.Since(p.counted) > recountDelay {
+		clear(p.topics)
+		p.counted = time.Now()
 	}
 	invalid := map[string]error{} // topics that the cluster will not have
 	for i := job.Next(0); i < len(job.Messages); i = job.Next(i + 1) {
@@ -144,7 +152,13 @@ func (p *producer) produce(job *driver.Job, i int, topic string) error {
 	p.recordTopic = topic
 	*r = ck.Message{
 		TopicPartition: ck.TopicPartition{Topic: &p.recordTopic, Partition: p.cfg.partitionOf(topic)},
-		Key:            job.KeyOf(i), Value: m.Payload, Headers: r.Headers[:0], Opaque: i,
+		Key:            job.KeyOf(i), Value: m.Payload, Headers: r.Headers[:0],
+	}
+	if r.TopicPartition.Partition == ck.PartitionAny {
+		r.TopicPartition.Partition = int32(p.topics[topic].of(r.Key))
+	}
+	if !p.gapless {
+		r.Opaque = i
 	}
 	if r.Value == nil && topic != p.cfg.positions {
 		r.Value = []byte{} // nil would be a tombstone, which deletes the key's history
@@ -152,7 +166,11 @@ func (p *producer) produce(job *driver.Job, i int, topic string) error {
 	for _, h := range m.Headers {
 		r.Headers = append(r.Headers, ck.Header(h))
 	}
-	return p.client.Produce(r, p.reports)
+	err := p.client.Produce(r, nil)
+	if err == nil && p.gapless {
+		p.manifest.add(r.TopicPartition, i)
+	}
+	return err
 }
 
 func (p *producer) size(job *driver.Job, i int) int64 {
@@ -166,11 +184,11 @@ func (p *producer) size(job *driver.Job, i int) int64 {
 
 // await handles the next delivery report, or looks for a fault if none comes.
 func (p *producer) await(ctx context.Context, job *driver.Job, poll <-chan time.Time) error {
-	if len(p.reports) > 0 && ctx.Err() == nil { // much cheaper than the select
-		return p.report(job, <-p.reports)
+	if len(p.client.reports) > 0 && ctx.Err() == nil { // much cheaper than the select
+		return p.report(job, <-p.client.reports)
 	}
 	select {
-	case event := <-p.reports:
+	case event := <-p.client.reports:
 		return p.report(job, event)
 	case <-poll:
 		return p.fault(job)
@@ -204,11 +222,15 @@ func (p *producer) report(job *driver.Job, event ck.Event) error {
 // landed takes a reported message out of flight, and confirms it if it arrived.
 func (p *producer) landed(job *driver.Job, event ck.Event) (int, error) {
 	m := event.(*ck.Message)
-	i := m.Opaque.(int)
+	i, named := m.Opaque.(int)
+	err := m.TopicPartition.Error
+	if !named {
+		i, err = p.manifest.take(m.TopicPartition)
+	}
 	p.flying--
 	p.flyingBytes -= p.size(job, i)
-	if m.TopicPartition.Error != nil {
-		return i, m.TopicPartition.Error
+	if err != nil {
+		return i, err
 	}
 	job.Confirm(i)
 	if last := p.client.lastError.Load(); last != nil && !last.IsFatal() {
@@ -221,13 +243,13 @@ func (p *producer) landed(job *driver.Job, event ck.Event) (int, error) {
 func (p *producer) fault(job *driver.Job) error {
 	last := p.client.lastError.Load()
 	switch {
-	case last == nil || len(p.reports) > 0:
+	case last == nil || len(p.client.reports) > 0:
 		return nil
 	case last.Code() == ck.ErrGaplessGuarantee:
 		return nil // the report of the failed message follows, with the cause
 	case last.IsFatal():
 		return *last
-	case len(p.topics) == 0 && (last.Code() == ck.ErrAuthentication || last.Code() == ck.ErrSsl):
+	case len(p.manifest) == 0 && len(p.topics) == 0 && (last.Code() == ck.ErrAuthentication || last.Code() == ck.ErrSsl):
 		// A restarting broker can cause these too, so a producer that has
 		// worked waits: replacing it could repeat messages.
 		return *last
@@ -245,7 +267,7 @@ func (p *producer) abandon(job *driver.Job, poll <-chan time.Time) {
 	purge()
 	for deadline := time.After(grace); p.flying > 0; {
 		select {
-		case event := <-p.reports:
+		case event := <-p.client.reports:
 			_, _ = p.landed(job, event) // the first failure is the cause; these follow from it
 		case <-poll:
 			purge()

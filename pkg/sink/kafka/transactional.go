@@ -212,7 +212,7 @@ func (s *session) abort(ctx context.Context, job *driver.Job) error {
 	}
 	for s.flying > 0 { // none may be taken for the next transaction's
 		select {
-		case event := <-s.reports:
+		case event := <-s.client.reports:
 			_, _ = s.landed(job, event) // aborted either way
 		case <-ctx.Done():
 			return ctx.Err()
