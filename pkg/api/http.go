@@ -17,7 +17,7 @@ import (
 func NewHandler(n *Node) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	mux.Handle("GET /api/status", n.withLogin(n.serveStatus))
+	n.addRoutes(mux)
 	// Browsers send a basic login with other sites' requests too.
 	return http.NewCrossOriginProtection().Handler(mux)
 }
@@ -52,6 +52,10 @@ func httpStatus(code codes.Code) int {
 		return http.StatusBadRequest
 	case codes.NotFound:
 		return http.StatusNotFound
+	case codes.Aborted, codes.AlreadyExists, codes.FailedPrecondition:
+		return http.StatusConflict
+	case codes.ResourceExhausted:
+		return http.StatusRequestEntityTooLarge
 	case codes.Unavailable:
 		return http.StatusServiceUnavailable
 	}

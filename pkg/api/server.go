@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"syscall"
 	"time"
 
@@ -102,6 +103,11 @@ func NewServer(n *Node) *grpc.Server {
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	reflection.Register(server)
 	return server
+}
+
+// addRoutes lists what programs call over HTTP.
+func (n *Node) addRoutes(mux *http.ServeMux) {
+	mux.Handle("GET /api/status", n.withLogin(n.serveStatus))
 }
 
 // translate gives an error its gRPC code. Unavailable means that a later try may succeed.
