@@ -21,6 +21,8 @@ const (
 	mediaType = "application/vnd.schemaregistry.v1+json"
 	timeout   = 30 * time.Second
 	maxAnswer = 8 << 20
+
+	maxReferences = 100
 )
 
 // Refusal is a registry's answer other than success.
@@ -91,6 +93,60 @@ func (c *Client) ID(ctx context.Context, subject, schema string) (uint32, error)
 		return 0, fmt.Errorf("schema registry %s, subject %q: %w", c.settings.URL, subject, err)
 	}
 	return *answer.ID, nil
+}
+
+// ErrNoSchema says that the registry works, and has no Avro schema with an id.
+var ErrNoSchema = errors.New("the schema registry has no such Avro schema")
+
+// stored is a schema as the registry gives it.
+type stored struct {
+	Schema     string      `json:"schema"`
+	Type       string      `json:"schemaType"`
+	References []reference `json:"references"`
+}
+
+type reference struct {
+	Subject string `json:"subject"`
+	Version int    `json:"version"`
+}
+
+// Schema gives the texts of the schemas that an id's schema refers to, each after those that it needs, and last its own.
+func (c *Client) Schema(ctx context.Context, id uint32) ([]string, error) {
+	const schemaNotFound = 40403 // a 404 without it is a proxy's, or that of a wrong address
+	texts, err := c.fetch(ctx, fmt.Sprintf("/schemas/ids/%d", id), nil, map[reference]bool{})
+	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Code == schemaNotFound {
+		err = ErrNoSchema
+	}
+	if err != nil {
+		return nil, fmt.Errorf("schema registry %s, id %d: %w", c.settings.URL, id, err)
+	}
+	return texts, nil
+}
+
+func (c *Client) fetch(ctx context.Context, path string, texts []string, seen map[reference]bool) ([]string, error) {
+	var answer stored
+	err := c.call(ctx, http.MethodGet, path, nil, &answer)
+	switch {
+	case err != nil:
+		return nil, err
+	case answer.Schema == "":
+		return nil, errors.New("the answer has no schema")
+	case answer.Type != "" && answer.Type != "AVRO":
+		return nil, fmt.Errorf("%w: its type is %.20q", ErrNoSchema, answer.Type)
+	}
+	for _, r := range answer.References {
+		if seen[r] {
+			continue
+		}
+		if seen[r] = true; len(seen) > maxReferences {
+			return nil, fmt.Errorf("%w: it refers to more than %d others", ErrNoSchema, maxReferences)
+		}
+		path := fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(r.Subject), r.Version)
+		if texts, err = c.fetch(ctx, path, texts, seen); err != nil {
+			return nil, err
+		}
+	}
+	return append(texts, answer.Schema), nil
 }
 
 // Probe tries the address and the login, and changes nothing.
