@@ -19,6 +19,8 @@ const (
 	DataStoreGroupKind Name = "DataStoreGroup"
 	ItemKind           Name = "Item"
 	ConnectionKind     Name = "Connection"
+	TopicKind          Name = "Topic"
+	TransformKind      Name = "Transform"
 	BufferKind         Name = "Buffer"
 	PublisherKind      Name = "Publisher"
 	ArchiveKind        Name = "Archive"
@@ -49,6 +51,8 @@ func All() []Declaration {
 		{DataStoreGroupKind, new(Folder), "A folder for stores."},
 		{ItemKind, new(Item), "A tag: one series of points."},
 		{ConnectionKind, new(Connection), "The address of a broker and what it takes to get in, for sinks to share."},
+		{TopicKind, new(Topic), "The settings of an MQTT topic of the Broker above it: what is kept, how it is delivered, and where it goes on to."},
+		{TransformKind, new(Transform), "Steps that give messages further fields, for the topics of the Broker above it."},
 		{BufferKind, new(Buffer), "A store that hands points to a Lua script, which acknowledges them."},
 		{PublisherKind, new(Publisher), "A store that sends points to Kafka or MQTT in a known format, with no script."},
 		{ArchiveKind, new(Archive), "One of the master's two built-in stores. Points addressed to it stay queued in their journal."},

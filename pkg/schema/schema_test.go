@@ -24,6 +24,9 @@ func decode[S kind.Spec](t *testing.T, k kind.Name, properties string) S {
 
 // least gives the fewest properties that a kind can have.
 func least(k kind.Name) string {
+	if own := map[kind.Name]string{kind.TopicKind: `{"mqtt_topic":"t"}`, kind.TransformKind: `{"steps":[{"lua":{"script":"s"}}]}`}[k]; own != "" {
+		return own
+	}
 	if k == kind.ConnectionKind {
 		return `{"mqtt":{"broker":"b"}}`
 	}
