@@ -140,6 +140,9 @@ func (r *role) restart(term context.Context, p part) {
 	}()
 }
 
+// Understudy makes an actor that the troupe does not run, or nil, so that even a disabled object can be tried.
+func (t *Troupe) Understudy(o *model.Object) Actor { return t.cast(o) }
+
 // All gives the actors by their objects' ids, those at rest too.
 func (t *Troupe) All() map[uint64]Actor {
 	t.mu.Lock()

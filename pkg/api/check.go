@@ -12,6 +12,7 @@ import (
 	"penstock/pkg/actor"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/sink"
 	"penstock/pkg/store"
 	pb "penstock/proto/penstock/v1"
 )
@@ -63,8 +64,8 @@ func checkable(ctx context.Context, tree *model.Tree, path string) (o *model.Obj
 		return nil, nil, err
 	case o == nil:
 		return nil, nil, tree.Missing(path)
-	case !kind.SinkOf(o.Spec).HasBroker():
-		return nil, nil, model.Invalid("%s is neither a connection nor a store with a sink, so there is nothing to try", path)
+	case !o.Kind.IsInput() && !kind.SinkOf(o.Spec).HasBroker():
+		return nil, nil, model.Invalid("%s is neither a connection, an input nor a store with a sink, so there is nothing to try", path)
 	}
 	hosts = tree.Triers(o, caller.User.Under)
 	// A limited admin must not reach what only the master does.
@@ -72,6 +73,18 @@ func checkable(ctx context.Context, tree *model.Tree, path string) (o *model.Obj
 		return nil, nil, model.Refuse(model.ErrDenied, "no store in %s uses %s, so its secrets have not reached it: let one use it first", caller.User.Under, path)
 	}
 	return o, hosts, nil
+}
+
+// prober is an input's actor.
+type prober interface {
+	Probe(context.Context, *model.Object) []sink.Finding
+}
+
+func (s *checks) probe(ctx context.Context, o *model.Object) []sink.Finding {
+	if o.Kind.IsInput() {
+		return s.Local.Troupe.Understudy(o).(prober).Probe(ctx, o)
+	}
+	return store.Probe(ctx, kind.SinkOf(o.Spec))
 }
 
 func (s *checks) tryFrom(ctx context.Context, tree *model.Tree, host, o *model.Object) (findings []*pb.Finding, err error) {
@@ -85,7 +98,7 @@ func (s *checks) tryFrom(ctx context.Context, tree *model.Tree, host, o *model.O
 	if err != nil {
 		return nil, err
 	}
-	for _, f := range store.Probe(ctx, kind.SinkOf(o.Spec)) {
+	for _, f := range s.probe(ctx, o) {
 		finding := &pb.Finding{Host: host.Path, Subject: f.Subject, Ok: f.Err == nil, Detail: f.Note}
 		if f.Err != nil {
 			finding.Detail = strings.ToValidUTF8(f.Err.Error(), "?") // it may quote a server

@@ -48,12 +48,17 @@ type Desk struct {
 	// Sink may be nil.
 	Sink       sink.Sink
 	NewHandler func(*Keeper) consume.Handler
+	// Retake is an input's, which needs none of the above.
+	Retake Retake
 
 	replaying sync.Mutex
 }
 
 // Skip sets aside the point that the store keeps failing on.
 func (d *Desk) Skip(ctx context.Context) (*api.Aside, error) {
+	if d.Retake != nil {
+		return nil, errors.New("an input sets aside by itself what it cannot take")
+	}
 	var entry *pb.ShelfEntry
 	err := d.Control.Skip(ctx, func(failing *flow.Delivery, cause error) error {
 		d.Keeper.Begin(failing, d.Model.Tree())
@@ -80,8 +85,10 @@ func (d *Desk) Replay(
 	}
 	defer d.replaying.Unlock()
 	r := &replay{Desk: d, taken: taken, keeper: &Keeper{replaying: true}, result: &api.ReplayAsideResponse{}}
-	r.handler = d.NewHandler(r.keeper)
-	defer r.handler.Close()
+	if d.Retake == nil {
+		r.handler = d.NewHandler(r.keeper)
+		defer r.handler.Close()
+	}
 	var chunk []*pb.ShelfEntry
 	size := 0
 	for entry, err := range entries {
@@ -117,7 +124,11 @@ type replay struct {
 
 func (r *replay) chunk(ctx context.Context, entries []*pb.ShelfEntry) error {
 	tried := 0
-	if r.done = nil; r.halt == nil && len(entries) > 0 {
+	switch r.done = nil; {
+	case r.halt != nil || len(entries) == 0:
+	case r.Retake != nil:
+		tried, r.halt = r.retake(ctx, entries)
+	default:
 		r.halt = r.Control.Alone(ctx, func(ctx context.Context) (err error) {
 			if entries[0].GetMessage() != nil {
 				tried, err = r.send(ctx, entries)

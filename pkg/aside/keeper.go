@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 
 	"penstock/pkg/flow"
@@ -121,12 +120,11 @@ func (k *Keeper) newEntry(index int, reason string, m *sink.Message) *pb.ShelfEn
 	if shown.SafId == 0 { // an empty call is no try of an earlier one
 		identity = append(identity, rand.Text()...)
 	}
-	sum := sha256.Sum256(identity)
 	if k.taken == nil {
 		k.taken = map[uint64]bool{}
 	}
-	// A call's equal messages get successive ids. All are exact in JSON, and none is 0.
-	for shown.Id = binary.BigEndian.Uint64(sum[:])>>12 + 1; k.taken[shown.Id]; {
+	// A call's equal messages get successive ids.
+	for shown.Id = idOf(identity); k.taken[shown.Id]; {
 		shown.Id++
 	}
 	k.taken[shown.Id] = true

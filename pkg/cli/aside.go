@@ -22,10 +22,10 @@ import (
 )
 
 func (a *app) asideCommand() *cobra.Command {
-	return parent("aside", "See, replay or delete the points and messages that a store could never take",
-		&cobra.Command{Use: "list PATH", Short: "List what a store has set aside", Args: arguments(1, 1), RunE: a.online(a.listAside)},
+	return parent("aside", "See, replay or delete the points and messages that a store or input could never take",
+		&cobra.Command{Use: "list PATH", Short: "List what a store or input has set aside", Args: arguments(1, 1), RunE: a.online(a.listAside)},
 		&cobra.Command{Use: "show PATH [ID]", Short: "Show one entry, or all, with the payload", Args: arguments(1, 2), RunE: a.online(a.showAside)},
-		&cobra.Command{Use: "replay PATH [ID...]", Short: "Give those entries, or all, to the store again", Args: arguments(1, -1), RunE: a.online(a.replayAside)},
+		&cobra.Command{Use: "replay PATH [ID...]", Short: "Give those entries, or all, to the store or input again", Args: arguments(1, -1), RunE: a.online(a.replayAside)},
 		&cobra.Command{Use: "purge PATH [ID...]", Short: "Delete those entries, or all", Args: arguments(1, -1), RunE: a.online(a.purgeAside)},
 		&cobra.Command{Use: "skip PATH", Short: "Set aside the point that a store keeps failing on", Args: arguments(1, 1), RunE: a.online(a.skipPoint)},
 	)
@@ -149,7 +149,14 @@ func printAside(w io.Writer, e *penstockv1.Aside) {
 	t.row("Id:", strconv.FormatUint(e.Id, 10))
 	t.row("Time:", timeText(e.Time))
 	t.row("Reason:", e.Reason)
-	t.row("Origin:", fmt.Sprintf("%s, epoch %d, saf_id %d", e.Source, e.Epoch, e.SafId))
+	switch {
+	case e.Epoch != 0:
+		t.row("Origin:", fmt.Sprintf("%s, epoch %d, saf_id %d", e.Source, e.Epoch, e.SafId))
+	case e.Origin != "":
+		t.row("Origin:", e.Source+", "+e.Origin)
+	default:
+		t.row("Origin:", e.Source)
+	}
 	for _, fact := range [][2]string{{"Item:", e.Item}, {"Topic:", e.Topic}, {"Key:", string(e.Key)}} {
 		if fact[1] != "" {
 			t.row(fact[:]...)
@@ -173,6 +180,7 @@ type asideEntry struct {
 	Time          *time.Time    `json:"time"`
 	Reason        string        `json:"reason"`
 	Source        string        `json:"source"`
+	Origin        string        `json:"origin,omitempty"`
 	Epoch         uint64        `json:"epoch"`
 	SafID         uint64        `json:"saf_id"`
 	Item          string        `json:"item,omitempty"`
@@ -193,7 +201,7 @@ type asideHeader struct {
 
 func asideOf(e *penstockv1.Aside) asideEntry {
 	entry := asideEntry{
-		ID: e.Id, Time: timeOf(e.Time), Reason: e.Reason, Source: e.Source, Epoch: e.Epoch, SafID: e.SafId,
+		ID: e.Id, Time: timeOf(e.Time), Reason: e.Reason, Source: e.Source, Origin: e.Origin, Epoch: e.Epoch, SafID: e.SafId,
 		Item: e.Item, Topic: e.Topic, PayloadSize: e.PayloadSize,
 		Headers: mapped(e.Headers, func(h *penstockv1.Header) asideHeader {
 			text, binary := textOrBinary(h.Value)

@@ -91,6 +91,9 @@ func printDetails(w io.Writer, o *penstockv1.ObjectStatus) {
 	if o.LastExecutionTime != nil {
 		t.row("Last run:", timeText(o.LastExecutionTime))
 	}
+	if i := o.Input; i != nil {
+		t.row("Received:", fmt.Sprintf("%d: %d accepted (%s), %d skipped, %d set aside", i.Received, i.Accepted, count(i.Points, "point"), i.Skipped, i.SetAside))
+	}
 	if o.ScriptErrorCount > 0 {
 		t.row("Script errors:", fmt.Sprintf("%d, the latest at %s", o.ScriptErrorCount, timeText(o.ScriptErrorTime)))
 	}

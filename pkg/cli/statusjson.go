@@ -25,6 +25,16 @@ type objectStatus struct {
 	Flows             []flowStatus   `json:"flows"`
 	Nodes             []nodeStatus   `json:"nodes"`
 	Journal           *journalStatus `json:"journal"`
+	Input             *inputStatus   `json:"input"`
+}
+
+type inputStatus struct {
+	Connected bool   `json:"connected"`
+	Received  uint64 `json:"received"`
+	Accepted  uint64 `json:"accepted"`
+	Skipped   uint64 `json:"skipped"`
+	SetAside  uint64 `json:"set_aside"`
+	Points    uint64 `json:"points"`
 }
 
 type ledger struct {
@@ -84,6 +94,9 @@ func statusOf(o *penstockv1.ObjectStatus) objectStatus {
 			return flowStatus{f.Source, f.Store, f.Connected, f.Stale, timeOf(f.AsOf), timeOf(f.OldestQueued), ledgerOf(f.Ledger)}
 		}),
 		Nodes: mapped(o.Nodes, nodeOf),
+	}
+	if i := o.Input; i != nil {
+		s.Input = &inputStatus{i.Connected, i.Received, i.Accepted, i.Skipped, i.SetAside, i.Points}
 	}
 	if j := o.Journal; j != nil {
 		s.Journal = &journalStatus{j.Bytes, j.MaxBytes, j.Segments, j.TrimmedBytes, seconds(j.TimeUntilFull), seconds(j.TimeUntilDrained)}

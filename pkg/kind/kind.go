@@ -7,6 +7,8 @@
 // unless is left zero, and its fields are refused, when the field that the tag names is set.
 package kind
 
+import "strings"
+
 // Name is a kind of object.
 type Name string
 
@@ -70,4 +72,7 @@ func (n Name) IsCore() bool { return n == CoreKind || n == LocalCoreKind }
 func (n Name) IsStore() bool { return n == BufferKind || n == PublisherKind || n == ArchiveKind }
 
 // IsSource reports whether objects of the kind produce points.
-func (n Name) IsSource() bool { return n == SimulatorKind }
+func (n Name) IsSource() bool { return n == SimulatorKind || n.IsInput() }
+
+// IsInput reports whether objects of the kind take points from another system.
+func (n Name) IsInput() bool { return strings.HasSuffix(string(n), "Input") }

@@ -9,6 +9,7 @@ import (
 	"penstock/pkg/api"
 	"penstock/pkg/buffer"
 	"penstock/pkg/flow"
+	"penstock/pkg/input"
 	"penstock/pkg/input/simulator"
 	"penstock/pkg/kind"
 	"penstock/pkg/link"
@@ -67,6 +68,8 @@ func (n *Node) cast(s *stage, o *model.Object) actor.Actor {
 	}
 	return nil
 }
+
+func (n *Node) inputEnv() input.Env { return input.Env{Router: n.router, Shelf: n.shelf, Log: n.Log} }
 
 func (s *stage) apply(tree *model.Tree) {
 	s.receiver.SetBudget(int64(tree.ByID(s.id).Component().MemoryBudget))

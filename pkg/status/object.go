@@ -27,6 +27,8 @@ func (s *Survey) Of(o *model.Object) *api.ObjectStatus {
 		s.describeComponent(o, status)
 	case o.Kind.IsStore():
 		s.describeStore(o, status)
+	case o.Kind.IsSource():
+		s.describeShelves(o, status)
 	}
 	switch {
 	case !s.tree.Enabled(o.Path):

@@ -420,6 +420,7 @@ type ObjectStatus struct {
 	Flows         []*FlowStatus  `protobuf:"bytes,11,rep,name=flows,proto3" json:"flows,omitempty"`
 	Nodes         []*NodeStatus  `protobuf:"bytes,12,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	Journal       *JournalStatus `protobuf:"bytes,13,opt,name=journal,proto3" json:"journal,omitempty"`
+	Input         *InputStatus   `protobuf:"bytes,20,opt,name=input,proto3" json:"input,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -545,6 +546,99 @@ func (x *ObjectStatus) GetJournal() *JournalStatus {
 	return nil
 }
 
+func (x *ObjectStatus) GetInput() *InputStatus {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+// InputStatus counts since the input's host started: received is the sum of the next three, in messages.
+type InputStatus struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Connected bool                   `protobuf:"varint,1,opt,name=connected,proto3" json:"connected,omitempty"`
+	Received  uint64                 `protobuf:"varint,2,opt,name=received,proto3" json:"received,omitempty"`
+	Accepted  uint64                 `protobuf:"varint,3,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	Skipped   uint64                 `protobuf:"varint,4,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	SetAside  uint64                 `protobuf:"varint,5,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	// In the accepted messages.
+	Points        uint64 `protobuf:"varint,6,opt,name=points,proto3" json:"points,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InputStatus) Reset() {
+	*x = InputStatus{}
+	mi := &file_penstock_v1_status_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InputStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InputStatus) ProtoMessage() {}
+
+func (x *InputStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_status_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InputStatus.ProtoReflect.Descriptor instead.
+func (*InputStatus) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *InputStatus) GetConnected() bool {
+	if x != nil {
+		return x.Connected
+	}
+	return false
+}
+
+func (x *InputStatus) GetReceived() uint64 {
+	if x != nil {
+		return x.Received
+	}
+	return 0
+}
+
+func (x *InputStatus) GetAccepted() uint64 {
+	if x != nil {
+		return x.Accepted
+	}
+	return 0
+}
+
+func (x *InputStatus) GetSkipped() uint64 {
+	if x != nil {
+		return x.Skipped
+	}
+	return 0
+}
+
+func (x *InputStatus) GetSetAside() uint64 {
+	if x != nil {
+		return x.SetAside
+	}
+	return 0
+}
+
+func (x *InputStatus) GetPoints() uint64 {
+	if x != nil {
+		return x.Points
+	}
+	return 0
+}
+
 type StatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -554,7 +648,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[5]
+	mi := &file_penstock_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +660,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[5]
+	mi := &file_penstock_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +673,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *StatusRequest) GetPath() string {
@@ -598,7 +692,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[6]
+	mi := &file_penstock_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -610,7 +704,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[6]
+	mi := &file_penstock_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -623,7 +717,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StatusResponse) GetObjects() []*ObjectStatus {
@@ -641,7 +735,7 @@ type WatchNodesRequest struct {
 
 func (x *WatchNodesRequest) Reset() {
 	*x = WatchNodesRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[7]
+	mi := &file_penstock_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +747,7 @@ func (x *WatchNodesRequest) String() string {
 func (*WatchNodesRequest) ProtoMessage() {}
 
 func (x *WatchNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[7]
+	mi := &file_penstock_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +760,7 @@ func (x *WatchNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchNodesRequest.ProtoReflect.Descriptor instead.
 func (*WatchNodesRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 type WatchNodesResponse struct {
@@ -678,7 +772,7 @@ type WatchNodesResponse struct {
 
 func (x *WatchNodesResponse) Reset() {
 	*x = WatchNodesResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[8]
+	mi := &file_penstock_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -690,7 +784,7 @@ func (x *WatchNodesResponse) String() string {
 func (*WatchNodesResponse) ProtoMessage() {}
 
 func (x *WatchNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[8]
+	mi := &file_penstock_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +797,7 @@ func (x *WatchNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchNodesResponse.ProtoReflect.Descriptor instead.
 func (*WatchNodesResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WatchNodesResponse) GetAddresses() []string {
@@ -724,7 +818,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[9]
+	mi := &file_penstock_v1_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +830,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[9]
+	mi := &file_penstock_v1_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +843,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{9}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LocateRequest) GetUnder() string {
@@ -775,7 +869,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[10]
+	mi := &file_penstock_v1_status_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -787,7 +881,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[10]
+	mi := &file_penstock_v1_status_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -800,7 +894,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{10}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LocateResponse) GetAnyHere() bool {
@@ -819,7 +913,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[11]
+	mi := &file_penstock_v1_status_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +925,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[11]
+	mi := &file_penstock_v1_status_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +938,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{11}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LogsRequest) GetPath() string {
@@ -866,7 +960,7 @@ type LogLine struct {
 
 func (x *LogLine) Reset() {
 	*x = LogLine{}
-	mi := &file_penstock_v1_status_proto_msgTypes[12]
+	mi := &file_penstock_v1_status_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +972,7 @@ func (x *LogLine) String() string {
 func (*LogLine) ProtoMessage() {}
 
 func (x *LogLine) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[12]
+	mi := &file_penstock_v1_status_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +985,7 @@ func (x *LogLine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLine.ProtoReflect.Descriptor instead.
 func (*LogLine) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{12}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LogLine) GetTime() *timestamppb.Timestamp {
@@ -924,7 +1018,7 @@ type LogsResponse struct {
 
 func (x *LogsResponse) Reset() {
 	*x = LogsResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[13]
+	mi := &file_penstock_v1_status_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +1030,7 @@ func (x *LogsResponse) String() string {
 func (*LogsResponse) ProtoMessage() {}
 
 func (x *LogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[13]
+	mi := &file_penstock_v1_status_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +1043,7 @@ func (x *LogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse.ProtoReflect.Descriptor instead.
 func (*LogsResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{13}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LogsResponse) GetLines() []*LogLine {
@@ -971,7 +1065,7 @@ type ListAsideRequest struct {
 
 func (x *ListAsideRequest) Reset() {
 	*x = ListAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[14]
+	mi := &file_penstock_v1_status_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -983,7 +1077,7 @@ func (x *ListAsideRequest) String() string {
 func (*ListAsideRequest) ProtoMessage() {}
 
 func (x *ListAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[14]
+	mi := &file_penstock_v1_status_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -996,7 +1090,7 @@ func (x *ListAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAsideRequest.ProtoReflect.Descriptor instead.
 func (*ListAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{14}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListAsideRequest) GetPath() string {
@@ -1034,18 +1128,20 @@ type Aside struct {
 	// Set for a point, whose payload is its JSON form, and for a message whose point is known.
 	Item string `protobuf:"bytes,7,opt,name=item,proto3" json:"item,omitempty"`
 	// Set for a message.
-	Topic         string    `protobuf:"bytes,8,opt,name=topic,proto3" json:"topic,omitempty"`
-	Key           []byte    `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
-	Headers       []*Header `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty"`
-	Payload       []byte    `protobuf:"bytes,11,opt,name=payload,proto3" json:"payload,omitempty"`
-	PayloadSize   uint64    `protobuf:"varint,12,opt,name=payload_size,json=payloadSize,proto3" json:"payload_size,omitempty"`
+	Topic       string    `protobuf:"bytes,8,opt,name=topic,proto3" json:"topic,omitempty"`
+	Key         []byte    `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
+	Headers     []*Header `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty"`
+	Payload     []byte    `protobuf:"bytes,11,opt,name=payload,proto3" json:"payload,omitempty"`
+	PayloadSize uint64    `protobuf:"varint,12,opt,name=payload_size,json=payloadSize,proto3" json:"payload_size,omitempty"`
+	// For an input's message, its place upstream, if it has one.
+	Origin        string `protobuf:"bytes,13,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Aside) Reset() {
 	*x = Aside{}
-	mi := &file_penstock_v1_status_proto_msgTypes[15]
+	mi := &file_penstock_v1_status_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1153,7 @@ func (x *Aside) String() string {
 func (*Aside) ProtoMessage() {}
 
 func (x *Aside) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[15]
+	mi := &file_penstock_v1_status_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1166,7 @@ func (x *Aside) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aside.ProtoReflect.Descriptor instead.
 func (*Aside) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{15}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Aside) GetId() uint64 {
@@ -1157,6 +1253,13 @@ func (x *Aside) GetPayloadSize() uint64 {
 	return 0
 }
 
+func (x *Aside) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type Header struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -1167,7 +1270,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_penstock_v1_status_proto_msgTypes[16]
+	mi := &file_penstock_v1_status_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1282,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[16]
+	mi := &file_penstock_v1_status_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1295,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{16}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Header) GetKey() string {
@@ -1220,7 +1323,7 @@ type ReplayAsideRequest struct {
 
 func (x *ReplayAsideRequest) Reset() {
 	*x = ReplayAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[17]
+	mi := &file_penstock_v1_status_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1335,7 @@ func (x *ReplayAsideRequest) String() string {
 func (*ReplayAsideRequest) ProtoMessage() {}
 
 func (x *ReplayAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[17]
+	mi := &file_penstock_v1_status_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1348,7 @@ func (x *ReplayAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayAsideRequest.ProtoReflect.Descriptor instead.
 func (*ReplayAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{17}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ReplayAsideRequest) GetPath() string {
@@ -1274,7 +1377,7 @@ type ReplayAsideResponse struct {
 
 func (x *ReplayAsideResponse) Reset() {
 	*x = ReplayAsideResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[18]
+	mi := &file_penstock_v1_status_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1286,7 +1389,7 @@ func (x *ReplayAsideResponse) String() string {
 func (*ReplayAsideResponse) ProtoMessage() {}
 
 func (x *ReplayAsideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[18]
+	mi := &file_penstock_v1_status_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1299,7 +1402,7 @@ func (x *ReplayAsideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayAsideResponse.ProtoReflect.Descriptor instead.
 func (*ReplayAsideResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{18}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReplayAsideResponse) GetReplayed() uint64 {
@@ -1333,7 +1436,7 @@ type ReplayFailure struct {
 
 func (x *ReplayFailure) Reset() {
 	*x = ReplayFailure{}
-	mi := &file_penstock_v1_status_proto_msgTypes[19]
+	mi := &file_penstock_v1_status_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1345,7 +1448,7 @@ func (x *ReplayFailure) String() string {
 func (*ReplayFailure) ProtoMessage() {}
 
 func (x *ReplayFailure) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[19]
+	mi := &file_penstock_v1_status_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1358,7 +1461,7 @@ func (x *ReplayFailure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayFailure.ProtoReflect.Descriptor instead.
 func (*ReplayFailure) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{19}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReplayFailure) GetId() uint64 {
@@ -1384,7 +1487,7 @@ type SkipPointRequest struct {
 
 func (x *SkipPointRequest) Reset() {
 	*x = SkipPointRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[20]
+	mi := &file_penstock_v1_status_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1396,7 +1499,7 @@ func (x *SkipPointRequest) String() string {
 func (*SkipPointRequest) ProtoMessage() {}
 
 func (x *SkipPointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[20]
+	mi := &file_penstock_v1_status_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1409,7 +1512,7 @@ func (x *SkipPointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipPointRequest.ProtoReflect.Descriptor instead.
 func (*SkipPointRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{20}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SkipPointRequest) GetPath() string {
@@ -1428,7 +1531,7 @@ type SkipPointResponse struct {
 
 func (x *SkipPointResponse) Reset() {
 	*x = SkipPointResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[21]
+	mi := &file_penstock_v1_status_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1440,7 +1543,7 @@ func (x *SkipPointResponse) String() string {
 func (*SkipPointResponse) ProtoMessage() {}
 
 func (x *SkipPointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[21]
+	mi := &file_penstock_v1_status_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1453,7 +1556,7 @@ func (x *SkipPointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipPointResponse.ProtoReflect.Descriptor instead.
 func (*SkipPointResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{21}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SkipPointResponse) GetEntry() *Aside {
@@ -1474,7 +1577,7 @@ type PurgeAsideRequest struct {
 
 func (x *PurgeAsideRequest) Reset() {
 	*x = PurgeAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[22]
+	mi := &file_penstock_v1_status_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1486,7 +1589,7 @@ func (x *PurgeAsideRequest) String() string {
 func (*PurgeAsideRequest) ProtoMessage() {}
 
 func (x *PurgeAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[22]
+	mi := &file_penstock_v1_status_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1499,7 +1602,7 @@ func (x *PurgeAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeAsideRequest.ProtoReflect.Descriptor instead.
 func (*PurgeAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{22}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PurgeAsideRequest) GetPath() string {
@@ -1525,7 +1628,7 @@ type PurgeAsideResponse struct {
 
 func (x *PurgeAsideResponse) Reset() {
 	*x = PurgeAsideResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[23]
+	mi := &file_penstock_v1_status_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1537,7 +1640,7 @@ func (x *PurgeAsideResponse) String() string {
 func (*PurgeAsideResponse) ProtoMessage() {}
 
 func (x *PurgeAsideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[23]
+	mi := &file_penstock_v1_status_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1550,7 +1653,7 @@ func (x *PurgeAsideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeAsideResponse.ProtoReflect.Descriptor instead.
 func (*PurgeAsideResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{23}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PurgeAsideResponse) GetPurged() uint64 {
@@ -1598,7 +1701,7 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\bsegments\x18\x03 \x01(\x04R\bsegments\x12#\n" +
 	"\rtrimmed_bytes\x18\x04 \x01(\x04R\ftrimmedBytes\x12A\n" +
 	"\x0ftime_until_full\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\rtimeUntilFull\x12G\n" +
-	"\x12time_until_drained\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x10timeUntilDrained\"\xa0\x04\n" +
+	"\x12time_until_drained\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x10timeUntilDrained\"\xd0\x04\n" +
 	"\fObjectStatus\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -1614,7 +1717,15 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	" \x01(\bR\x05stale\x12-\n" +
 	"\x05flows\x18\v \x03(\v2\x17.penstock.v1.FlowStatusR\x05flows\x12-\n" +
 	"\x05nodes\x18\f \x03(\v2\x17.penstock.v1.NodeStatusR\x05nodes\x124\n" +
-	"\ajournal\x18\r \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\"#\n" +
+	"\ajournal\x18\r \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\x12.\n" +
+	"\x05input\x18\x14 \x01(\v2\x18.penstock.v1.InputStatusR\x05input\"\xb2\x01\n" +
+	"\vInputStatus\x12\x1c\n" +
+	"\tconnected\x18\x01 \x01(\bR\tconnected\x12\x1a\n" +
+	"\breceived\x18\x02 \x01(\x04R\breceived\x12\x1a\n" +
+	"\baccepted\x18\x03 \x01(\x04R\baccepted\x12\x18\n" +
+	"\askipped\x18\x04 \x01(\x04R\askipped\x12\x1b\n" +
+	"\tset_aside\x18\x05 \x01(\x04R\bsetAside\x12\x16\n" +
+	"\x06points\x18\x06 \x01(\x04R\x06points\"#\n" +
 	"\rStatusRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\"E\n" +
 	"\x0eStatusResponse\x123\n" +
@@ -1638,7 +1749,7 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x10ListAsideRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12!\n" +
-	"\fwith_payload\x18\x03 \x01(\bR\vwithPayload\"\xcc\x02\n" +
+	"\fwith_payload\x18\x03 \x01(\bR\vwithPayload\"\xe4\x02\n" +
 	"\x05Aside\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -1652,7 +1763,8 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\aheaders\x18\n" +
 	" \x03(\v2\x13.penstock.v1.HeaderR\aheaders\x12\x18\n" +
 	"\apayload\x18\v \x01(\fR\apayload\x12!\n" +
-	"\fpayload_size\x18\f \x01(\x04R\vpayloadSize\"0\n" +
+	"\fpayload_size\x18\f \x01(\x04R\vpayloadSize\x12\x16\n" +
+	"\x06origin\x18\r \x01(\tR\x06origin\"0\n" +
 	"\x06Header\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\":\n" +
@@ -1699,75 +1811,77 @@ func file_penstock_v1_status_proto_rawDescGZIP() []byte {
 	return file_penstock_v1_status_proto_rawDescData
 }
 
-var file_penstock_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_penstock_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_penstock_v1_status_proto_goTypes = []any{
 	(*Ledger)(nil),                // 0: penstock.v1.Ledger
 	(*FlowStatus)(nil),            // 1: penstock.v1.FlowStatus
 	(*NodeStatus)(nil),            // 2: penstock.v1.NodeStatus
 	(*JournalStatus)(nil),         // 3: penstock.v1.JournalStatus
 	(*ObjectStatus)(nil),          // 4: penstock.v1.ObjectStatus
-	(*StatusRequest)(nil),         // 5: penstock.v1.StatusRequest
-	(*StatusResponse)(nil),        // 6: penstock.v1.StatusResponse
-	(*WatchNodesRequest)(nil),     // 7: penstock.v1.WatchNodesRequest
-	(*WatchNodesResponse)(nil),    // 8: penstock.v1.WatchNodesResponse
-	(*LocateRequest)(nil),         // 9: penstock.v1.LocateRequest
-	(*LocateResponse)(nil),        // 10: penstock.v1.LocateResponse
-	(*LogsRequest)(nil),           // 11: penstock.v1.LogsRequest
-	(*LogLine)(nil),               // 12: penstock.v1.LogLine
-	(*LogsResponse)(nil),          // 13: penstock.v1.LogsResponse
-	(*ListAsideRequest)(nil),      // 14: penstock.v1.ListAsideRequest
-	(*Aside)(nil),                 // 15: penstock.v1.Aside
-	(*Header)(nil),                // 16: penstock.v1.Header
-	(*ReplayAsideRequest)(nil),    // 17: penstock.v1.ReplayAsideRequest
-	(*ReplayAsideResponse)(nil),   // 18: penstock.v1.ReplayAsideResponse
-	(*ReplayFailure)(nil),         // 19: penstock.v1.ReplayFailure
-	(*SkipPointRequest)(nil),      // 20: penstock.v1.SkipPointRequest
-	(*SkipPointResponse)(nil),     // 21: penstock.v1.SkipPointResponse
-	(*PurgeAsideRequest)(nil),     // 22: penstock.v1.PurgeAsideRequest
-	(*PurgeAsideResponse)(nil),    // 23: penstock.v1.PurgeAsideResponse
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*InputStatus)(nil),           // 5: penstock.v1.InputStatus
+	(*StatusRequest)(nil),         // 6: penstock.v1.StatusRequest
+	(*StatusResponse)(nil),        // 7: penstock.v1.StatusResponse
+	(*WatchNodesRequest)(nil),     // 8: penstock.v1.WatchNodesRequest
+	(*WatchNodesResponse)(nil),    // 9: penstock.v1.WatchNodesResponse
+	(*LocateRequest)(nil),         // 10: penstock.v1.LocateRequest
+	(*LocateResponse)(nil),        // 11: penstock.v1.LocateResponse
+	(*LogsRequest)(nil),           // 12: penstock.v1.LogsRequest
+	(*LogLine)(nil),               // 13: penstock.v1.LogLine
+	(*LogsResponse)(nil),          // 14: penstock.v1.LogsResponse
+	(*ListAsideRequest)(nil),      // 15: penstock.v1.ListAsideRequest
+	(*Aside)(nil),                 // 16: penstock.v1.Aside
+	(*Header)(nil),                // 17: penstock.v1.Header
+	(*ReplayAsideRequest)(nil),    // 18: penstock.v1.ReplayAsideRequest
+	(*ReplayAsideResponse)(nil),   // 19: penstock.v1.ReplayAsideResponse
+	(*ReplayFailure)(nil),         // 20: penstock.v1.ReplayFailure
+	(*SkipPointRequest)(nil),      // 21: penstock.v1.SkipPointRequest
+	(*SkipPointResponse)(nil),     // 22: penstock.v1.SkipPointResponse
+	(*PurgeAsideRequest)(nil),     // 23: penstock.v1.PurgeAsideRequest
+	(*PurgeAsideResponse)(nil),    // 24: penstock.v1.PurgeAsideResponse
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
 }
 var file_penstock_v1_status_proto_depIdxs = []int32{
-	24, // 0: penstock.v1.FlowStatus.as_of:type_name -> google.protobuf.Timestamp
-	24, // 1: penstock.v1.FlowStatus.oldest_queued:type_name -> google.protobuf.Timestamp
+	25, // 0: penstock.v1.FlowStatus.as_of:type_name -> google.protobuf.Timestamp
+	25, // 1: penstock.v1.FlowStatus.oldest_queued:type_name -> google.protobuf.Timestamp
 	0,  // 2: penstock.v1.FlowStatus.ledger:type_name -> penstock.v1.Ledger
-	25, // 3: penstock.v1.JournalStatus.time_until_full:type_name -> google.protobuf.Duration
-	25, // 4: penstock.v1.JournalStatus.time_until_drained:type_name -> google.protobuf.Duration
-	24, // 5: penstock.v1.ObjectStatus.last_execution_time:type_name -> google.protobuf.Timestamp
-	24, // 6: penstock.v1.ObjectStatus.script_error_time:type_name -> google.protobuf.Timestamp
+	26, // 3: penstock.v1.JournalStatus.time_until_full:type_name -> google.protobuf.Duration
+	26, // 4: penstock.v1.JournalStatus.time_until_drained:type_name -> google.protobuf.Duration
+	25, // 5: penstock.v1.ObjectStatus.last_execution_time:type_name -> google.protobuf.Timestamp
+	25, // 6: penstock.v1.ObjectStatus.script_error_time:type_name -> google.protobuf.Timestamp
 	0,  // 7: penstock.v1.ObjectStatus.ledger:type_name -> penstock.v1.Ledger
 	1,  // 8: penstock.v1.ObjectStatus.flows:type_name -> penstock.v1.FlowStatus
 	2,  // 9: penstock.v1.ObjectStatus.nodes:type_name -> penstock.v1.NodeStatus
 	3,  // 10: penstock.v1.ObjectStatus.journal:type_name -> penstock.v1.JournalStatus
-	4,  // 11: penstock.v1.StatusResponse.objects:type_name -> penstock.v1.ObjectStatus
-	24, // 12: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
-	12, // 13: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
-	24, // 14: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
-	16, // 15: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
-	19, // 16: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
-	15, // 17: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
-	5,  // 18: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
-	11, // 19: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
-	14, // 20: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
-	17, // 21: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
-	22, // 22: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
-	20, // 23: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
-	7,  // 24: penstock.v1.StatusService.WatchNodes:input_type -> penstock.v1.WatchNodesRequest
-	9,  // 25: penstock.v1.StatusService.Locate:input_type -> penstock.v1.LocateRequest
-	6,  // 26: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
-	13, // 27: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
-	15, // 28: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
-	18, // 29: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
-	23, // 30: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
-	21, // 31: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
-	8,  // 32: penstock.v1.StatusService.WatchNodes:output_type -> penstock.v1.WatchNodesResponse
-	10, // 33: penstock.v1.StatusService.Locate:output_type -> penstock.v1.LocateResponse
-	26, // [26:34] is the sub-list for method output_type
-	18, // [18:26] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	5,  // 11: penstock.v1.ObjectStatus.input:type_name -> penstock.v1.InputStatus
+	4,  // 12: penstock.v1.StatusResponse.objects:type_name -> penstock.v1.ObjectStatus
+	25, // 13: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
+	13, // 14: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
+	25, // 15: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
+	17, // 16: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
+	20, // 17: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
+	16, // 18: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
+	6,  // 19: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
+	12, // 20: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
+	15, // 21: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
+	18, // 22: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
+	23, // 23: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
+	21, // 24: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
+	8,  // 25: penstock.v1.StatusService.WatchNodes:input_type -> penstock.v1.WatchNodesRequest
+	10, // 26: penstock.v1.StatusService.Locate:input_type -> penstock.v1.LocateRequest
+	7,  // 27: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
+	14, // 28: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
+	16, // 29: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
+	19, // 30: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
+	24, // 31: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
+	22, // 32: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
+	9,  // 33: penstock.v1.StatusService.WatchNodes:output_type -> penstock.v1.WatchNodesResponse
+	11, // 34: penstock.v1.StatusService.Locate:output_type -> penstock.v1.LocateResponse
+	27, // [27:35] is the sub-list for method output_type
+	19, // [19:27] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_penstock_v1_status_proto_init() }
@@ -1781,7 +1895,7 @@ func file_penstock_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_v1_status_proto_rawDesc), len(file_penstock_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

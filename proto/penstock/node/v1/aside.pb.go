@@ -188,11 +188,14 @@ func (x *ShelvedPoint) GetVia() []uint64 {
 
 // ShelvedMessage is as its store made it: the sink fills in a missing topic or key.
 type ShelvedMessage struct {
-	state         protoimpl.MessageState   `protogen:"open.v1"`
-	Payload       []byte                   `protobuf:"bytes,1,opt,name=payload,proto3" json:"payload,omitempty"`
-	Topic         []byte                   `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
-	Key           []byte                   `protobuf:"bytes,3,opt,name=key,proto3,oneof" json:"key,omitempty"`
-	Headers       []*ShelvedMessage_Header `protobuf:"bytes,4,rep,name=headers,proto3" json:"headers,omitempty"`
+	state   protoimpl.MessageState   `protogen:"open.v1"`
+	Payload []byte                   `protobuf:"bytes,1,opt,name=payload,proto3" json:"payload,omitempty"`
+	Topic   []byte                   `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
+	Key     []byte                   `protobuf:"bytes,3,opt,name=key,proto3,oneof" json:"key,omitempty"`
+	Headers []*ShelvedMessage_Header `protobuf:"bytes,4,rep,name=headers,proto3" json:"headers,omitempty"`
+	// Of an input's message: its time, and whether its payload was null.
+	TimeNs        int64 `protobuf:"fixed64,5,opt,name=time_ns,json=timeNs,proto3" json:"time_ns,omitempty"`
+	NoPayload     bool  `protobuf:"varint,6,opt,name=no_payload,json=noPayload,proto3" json:"no_payload,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -253,6 +256,20 @@ func (x *ShelvedMessage) GetHeaders() []*ShelvedMessage_Header {
 		return x.Headers
 	}
 	return nil
+}
+
+func (x *ShelvedMessage) GetTimeNs() int64 {
+	if x != nil {
+		return x.TimeNs
+	}
+	return 0
+}
+
+func (x *ShelvedMessage) GetNoPayload() bool {
+	if x != nil {
+		return x.NoPayload
+	}
+	return false
 }
 
 // ShelfTally is what one shelf has had of one store.
@@ -605,12 +622,15 @@ const file_penstock_node_v1_aside_proto_rawDesc = "" +
 	"\fShelvedPoint\x12\x14\n" +
 	"\x05block\x18\x01 \x01(\fR\x05block\x12*\n" +
 	"\x04item\x18\x02 \x01(\v2\x16.penstock.node.v1.ItemR\x04item\x12\x10\n" +
-	"\x03via\x18\x03 \x03(\x04R\x03via\"\xd4\x01\n" +
+	"\x03via\x18\x03 \x03(\x04R\x03via\"\x8c\x02\n" +
 	"\x0eShelvedMessage\x12\x18\n" +
 	"\apayload\x18\x01 \x01(\fR\apayload\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\fR\x05topic\x12\x15\n" +
 	"\x03key\x18\x03 \x01(\fH\x00R\x03key\x88\x01\x01\x12A\n" +
-	"\aheaders\x18\x04 \x03(\v2'.penstock.node.v1.ShelvedMessage.HeaderR\aheaders\x1a0\n" +
+	"\aheaders\x18\x04 \x03(\v2'.penstock.node.v1.ShelvedMessage.HeaderR\aheaders\x12\x17\n" +
+	"\atime_ns\x18\x05 \x01(\x10R\x06timeNs\x12\x1d\n" +
+	"\n" +
+	"no_payload\x18\x06 \x01(\bR\tnoPayload\x1a0\n" +
 	"\x06Header\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05valueB\x06\n" +

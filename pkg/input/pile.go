@@ -1,0 +1,80 @@
+package input
+
+import (
+	"penstock/pkg/aside"
+	"penstock/pkg/vqt"
+)
+
+// A pile's memory is reckoned by these, and it is full at pileSize. That lets a disk that takes 5 ms take millions of messages a second.
+const (
+	pileSize    = 4 << 20
+	messageSize = 160
+	pointSize   = 64
+)
+
+// pile is what gathers while the last one is being synced.
+type pile struct {
+	points   vqt.Batch
+	names    []string
+	parts    []part
+	messages []Message
+	skipped  uint64
+	then     []func()
+	// lostAt is when the connection was lost after all of the above, or 0.
+	lostAt int64
+	size   int
+}
+
+// part is the points of one message, or one point. Each owner takes all of its share of them, or none.
+type part struct {
+	end     int32 // in points; it starts where the one before ends
+	message int32 // in messages, or -1
+	refusal error
+}
+
+func (p *pile) addMessage(m *Message, points *vqt.Batch, refusal error) {
+	if points.Len() == 1 {
+		p.points.Append(points.At(0))
+	} else {
+		p.points.Extend(points)
+	}
+	p.parts = append(p.parts, part{int32(p.points.Len()), int32(len(p.messages)), refusal})
+	p.messages = append(p.messages, *m)
+	p.size += messageSize + len(m.Topic) + len(m.Key) + len(m.Payload) + points.Len()*pointSize + points.Size()
+	for _, h := range m.Headers {
+		p.size += len(h.Key) + len(h.Value)
+	}
+}
+
+func (p *pile) addPoint(point vqt.Point) {
+	var refusal error
+	if point.Value.Type.HasData() {
+		refusal = checkValue(point.Value)
+	}
+	p.points.Append(point)
+	p.parts = append(p.parts, part{int32(p.points.Len()), -1, refusal})
+	p.size += pointSize + len(point.Value.Data)
+}
+
+func (p *pile) start(part int) int {
+	if part == 0 {
+		return 0
+	}
+	return int(p.parts[part-1].end)
+}
+
+func (p *pile) inbound(part part) aside.Inbound {
+	if part.message >= 0 {
+		return p.messages[part.message].inbound()
+	}
+	point := p.points.At(int(part.end) - 1)
+	return aside.Inbound{Item: p.names[point.Item], Point: point}
+}
+
+func (p *pile) reset() {
+	p.points.Reset()
+	clear(p.parts)
+	clear(p.messages)
+	clear(p.then)
+	*p = pile{points: p.points, parts: p.parts[:0], messages: p.messages[:0], then: p.then[:0]}
+}
