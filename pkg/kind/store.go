@@ -67,8 +67,3 @@ type Processing struct {
 	Timeout      time.Duration `json:"timeout" default:"30s" min:"1ms" doc:"Longest that one call may run, not counting waits for a broker."`
 	MaxMemory    Size          `json:"max_memory" default:"256MiB" min:"1MiB" doc:"Memory that an instance of the script may hold."`
 }
-
-// Archive is a built-in store of the master.
-type Archive struct {
-	Common
-}

@@ -1,0 +1,95 @@
+// Package archive is the store that keeps history. A Backend holds chunks of
+// points; this package feeds it, and makes pages and aggregates of its chunks.
+package archive
+
+import (
+	"context"
+	"iter"
+
+	"penstock/pkg/flow"
+	"penstock/pkg/vqt"
+)
+
+// Backend is where an archive's points are kept. Package archivetest is its contract.
+// Write and Expire are called one at a time, and the others at any time before Close.
+type Backend interface {
+	// Write returns nil only once all of w is durable. It ignores each point whose saf_id is not above
+	// the greatest that it has stored of that source and epoch. After an error, or a crash, the points
+	// come again, perhaps cut into other writes and to another node, and must still be stored once.
+	// It may keep w's strings, but none of its slices.
+	Write(ctx context.Context, w *Write) error
+	// Names gives, in any order, all the names of the listed items, and of each item that has a name with that path.
+	Names(ctx context.Context, path string, items []uint64) ([]Name, error)
+	// Chunks yields the chunks of a series that reach into a range, by ascending From. They may overlap.
+	// Together they hold once each point of the range whose Write has returned.
+	Chunks(ctx context.Context, series uint64, r Range) iter.Seq2[Chunk, error]
+	// Expire frees the space of points before a time. It may leave some of them, and leaves all names and later points.
+	Expire(ctx context.Context, before int64) error
+	// Trouble says what is wrong at present, if anything, without waiting.
+	Trouble() error
+	Close() error
+}
+
+// Write is points of one epoch of one journal, by ascending saf_id.
+type Write struct {
+	Source, Epoch uint64
+	// Runs gives the points' saf_ids. There is at least one point.
+	Runs []flow.Run
+	// Points has each point's series in place of its item.
+	Points *vqt.Batch
+	// Names must be durable no later than the points, and are stored even if all of those are ignored.
+	// Each is merged into the stored name of its series, as Name.Update does.
+	Names []Name
+}
+
+// LastID is the saf_id of the last point.
+func (w *Write) LastID() uint64 {
+	last := w.Runs[len(w.Runs)-1]
+	return last.FirstID + uint64(last.Count) - 1
+}
+
+// After is a view of the points whose saf_id is above id.
+func (w *Write) After(id uint64) *vqt.Batch {
+	known := 0
+	for _, run := range w.Runs {
+		if id >= run.FirstID {
+			known += int(min(id-run.FirstID+1, uint64(run.Count)))
+		}
+	}
+	return w.Points.Slice(known, w.Points.Len())
+}
+
+// Name says whose points a series holds. One item can have several series.
+type Name struct {
+	// Series is above 0 and below 2^63. Item, a prp_id, is the same in every name of a series.
+	Series, Item uint64
+	Path         string
+	// Since is when the archive first heard of the series, in nanoseconds since 1970.
+	Since int64
+	// Former says that the id has turned out to be another item's.
+	Former bool
+}
+
+// Update gives the name once a later one of its series is merged in: the later Path, the first Since, and Former if either is.
+func (n Name) Update(later Name) Name {
+	n.Path, n.Former = later.Path, n.Former || later.Former
+	return n
+}
+
+// Range is a stretch of time in nanoseconds since 1970. It includes both ends.
+type Range struct{ From, To int64 }
+
+// Overlaps reports whether the ranges share a moment.
+func (r Range) Overlaps(other Range) bool { return r.From <= other.To && other.From <= r.To }
+
+// Chunk is some points of one series, by time and then by arrival.
+type Chunk struct {
+	// Range runs from its first point to its last.
+	Range
+	// Order ranks chunks that have points of the same time: those in the chunk with the lower Order arrived first.
+	Order uint64
+	// Summary, unless nil, is what Summarize gives for the points. It spares an aggregate the Load.
+	Summary *Summary
+	// Load appends the points to a batch; their Items mean nothing. It serves until the loop over Chunks ends.
+	Load func(into *vqt.Batch) error
+}
