@@ -1,0 +1,111 @@
+package transform
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"unicode/utf8"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"penstock/pkg/kind"
+	"penstock/pkg/lua53"
+	pb "penstock/proto/penstock/v1"
+)
+
+// script is a Lua step. One state serves all messages in turn, so that max_memory bounds the step.
+type script struct {
+	program *lua53.Program
+	options lua53.Options
+
+	mu   sync.Mutex
+	vm   *lua53.State // nil until the first message, and after it ran out of memory
+	main lua.LValue   // the chunk, or the function that it returned
+	kept bool         // main is no longer the chunk
+}
+
+func newScript(spec kind.LuaStep, library Library) (run func(*message) error, err error) {
+	s := &script{options: lua53.Options{Timeout: spec.Timeout, MaxMemory: int64(spec.MaxMemory), Library: library}}
+	s.program, err = lua53.Compile("script", spec.Script)
+	return s.run, err
+}
+
+func (s *script) run(m *message) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.vm == nil {
+		s.vm = lua53.New(s.options)
+		s.main, s.kept = s.vm.Load(s.program), false
+	}
+	result, err := s.call(m)
+	if err == nil {
+		err = s.collect(result, m)
+	}
+	if errors.Is(err, lua53.ErrMemory) {
+		s.vm.Close()
+		s.vm = nil
+	}
+	return err
+}
+
+// call follows the rule of buffers: a chunk that returns a function has that called at once, and in its place from then on.
+func (s *script) call(m *message) (_ lua.LValue, err error) {
+	fields := s.vm.L.NewTable()
+	for _, f := range m.fields {
+		var value lua.LValue = lua.LString(f.GetText())
+		if f.GetJson() != "" {
+			if value, err = s.vm.DecodeJSON([]byte(f.GetJson())); err != nil {
+				return nil, fmt.Errorf("%s: %w", f.Name, err)
+			}
+		}
+		fields.RawSetString(f.Name, value)
+	}
+	results, err := s.vm.Call(context.Background(), s.main, fields, lua.LString(m.topic))
+	if !s.kept && len(results) > 0 && results[0].Type() == lua.LTFunction {
+		s.main, s.kept = results[0], true
+		return s.call(m)
+	}
+	return append(results, lua.LNil)[0], err
+}
+
+// collect adds the fields of a script's table, by name.
+func (s *script) collect(result lua.LValue, m *message) (err error) {
+	table, ok := result.(*lua.LTable)
+	if !ok && result != lua.LNil {
+		return fmt.Errorf("the script must return a table of fields, not a %s", result.Type())
+	} else if !ok {
+		return nil
+	}
+	var names []string
+	table.ForEach(func(key, _ lua.LValue) {
+		if key.Type() != lua.LTString || !utf8.ValidString(key.String()) {
+			err = errors.New("the keys of the script's table must be the names of fields")
+		}
+		names = append(names, key.String())
+	})
+	slices.Sort(names)
+	for i := 0; i < len(names) && err == nil; i++ {
+		var f *pb.MessageField
+		if f, err = s.field(names[i], table.RawGetString(names[i])); err == nil {
+			err = cmp.Or(kind.CheckFieldName(f.Name), m.add(f))
+		}
+	}
+	return err
+}
+
+func (s *script) field(name string, value lua.LValue) (*pb.MessageField, error) {
+	if written, ok := value.(lua.LString); ok {
+		return text(name, []byte(written)), nil
+	}
+	written, err := s.vm.EncodeJSON(value)
+	if err == nil && !utf8.Valid(written) {
+		err = errors.New("a string in it is not UTF-8")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%.64s: %w", name, err)
+	}
+	return &pb.MessageField{Name: name, Value: &pb.MessageField_Json{Json: string(written)}}, nil
+}
