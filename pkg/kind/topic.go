@@ -125,7 +125,7 @@ func Target(forward, from string) string {
 
 // Validate checks the names, and refuses what needs stored messages on a topic that stores none.
 func (t Topic) Validate() error {
-	err := named("mqtt_topic", checkFilter(t.MQTTTopic))
+	err := named("mqtt_topic", CheckFilter(t.MQTTTopic))
 	for _, target := range t.ForwardToTopics {
 		err = cmp.Or(err, named("forward_to_topics", checkTarget(target)))
 	}
@@ -149,7 +149,8 @@ func named(property string, err error) error {
 	return nil
 }
 
-func checkFilter(filter string) error {
+// CheckFilter refuses what is neither the name of an MQTT topic nor a filter.
+func CheckFilter(filter string) error {
 	switch {
 	case filter == "" || len(filter) > MaxTopicName:
 		return fmt.Errorf("a topic's name has 1 to %d bytes, not %d", MaxTopicName, len(filter))
@@ -172,5 +173,5 @@ func checkTarget(target string) error {
 	case strings.Contains(prefix, SameTopic):
 		return fmt.Errorf("in %.64q, %s must be the whole last level", target, SameTopic)
 	}
-	return checkFilter(target)
+	return CheckFilter(target)
 }

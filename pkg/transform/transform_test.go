@@ -100,7 +100,7 @@ func TestAFailingStepKeepsTheFieldsBeforeIt(t *testing.T) {
 		`return {1}`:                               "must be the names of fields",
 		`return {a = 1, v = 2}`:                    "has a field v already",
 		`return {id = 1}`:                          "every message has the field id",
-		`return {a = 0/0}`:                         "a: ",
+		`return {a = print}`:                       "a: ",
 		`return {a = ("x"):rep(5 << 20)}`:          "the fields take more than 4MiB",
 		`io.open("x")`:                             "script:1:",
 		`local s = "x" while true do s = s..s end`: "memory",
