@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -71,9 +70,6 @@ func readModel(cmd *cobra.Command, name string) ([]*penstockv1.Edit, error) {
 		return nil, err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err == nil && info.Size() > 16<<20 {
-		debug.SetGCPercent(25) // its nodes take twenty times its size, which the default would double
-	}
 	return modelfile.Read(file, name)
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strings"
 
@@ -43,22 +44,24 @@ func Read(r io.Reader, name string) ([]*penstockv1.Edit, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	f := file{name: name, seen: map[string]int{}, scripts: map[string]string{}, room: freeExpansion + expansionFactor*int64(len(text))}
-	loader, err := yaml.NewLoader(bytes.NewReader(text))
-	if err != nil {
-		return nil, err
+	return parse(text, name, pieceSize)
+}
+
+func parse(text []byte, name string, pieceSize int) ([]*penstockv1.Edit, error) {
+	edits, err := gather(inPieces(text, pieceSize), text, name)
+	if errors.Is(err, errEntangled) {
+		return gather(documents(text), text, name)
 	}
-	for {
-		var document yaml.Node
-		if err := loader.Load(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
+	return edits, err
+}
+
+func gather(roots iter.Seq2[*yaml.Node, error], text []byte, name string) ([]*penstockv1.Edit, error) {
+	f := file{name: name, seen: map[string]int{}, scripts: map[string]string{}, room: freeExpansion + expansionFactor*int64(len(text))}
+	for root, err := range roots {
+		if err != nil {
 			return nil, f.syntaxError(err, text)
-		}
-		for _, root := range document.Content {
-			if err := f.document(root); err != nil {
-				return nil, err
-			}
+		} else if err := f.document(root); err != nil {
+			return nil, err
 		}
 	}
 	if !f.listed {
