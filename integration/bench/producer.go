@@ -28,8 +28,16 @@ type report struct {
 	err error
 }
 
-// startProducer sends what a publisher with the format would, or with none what a script does.
-func (f *format) startProducer(j *job) (_ pipe, err error) {
+// producers send what a publisher with the format would, or with none what a script does: plain, and compressed as ours is.
+func (f *format) producers() (sides []side) {
+	for _, codec := range []string{"none", "snappy"} {
+		start := func(j *job) (pipe, error) { return f.startProducer(j, codec) }
+		sides = append(sides, side{name: "bare producer, " + codec, peer: true, pushes: 1500, start: start})
+	}
+	return sides
+}
+
+func (f *format) startProducer(j *job, codec string) (_ pipe, err error) {
 	p := &producerPipe{reports: make(chan report, 2)}
 	if f == nil {
 		p.pushes = records(j)
@@ -42,7 +50,7 @@ func (f *format) startProducer(j *job) (_ pipe, err error) {
 	p.reader = reader{p.topic, f}
 	// The sink's guarantees, with the client's known costs turned off.
 	p.producer, err = kafka.NewProducer(&kafka.ConfigMap{
-		"bootstrap.servers": p.topic.broker.Address, "enable.idempotence": true, "socket.nagle.disable": true, "log_level": 3,
+		"bootstrap.servers": p.topic.broker.Address, "enable.idempotence": true, "socket.nagle.disable": true, "log_level": 3, "compression.codec": codec,
 		"go.delivery.report.fields": "none", "go.events.channel.size": 1 << 16, "go.produce.channel.size": 0,
 	})
 	if err != nil {

@@ -39,10 +39,9 @@ func publisherWorkloads(standard load, nats ...side) (all []workload) {
 		single, batched := variant.plant, variant.plant
 		single.kafka, single.format = true, &format{false, variant.encoding}
 		batched.kafka, batched.format = true, &format{true, variant.encoding}
-		producer := side{name: "bare producer", peer: true, pushes: 1500, start: single.format.startProducer}
 		all = append(all,
 			workload{"4" + variant.id, variant.title + " to Kafka, one record a point", standard, flood,
-				[]side{{name: "Penstock", pushes: 1200, start: single.start}, producer}, times(0.6)},
+				append([]side{{name: "Penstock", pushes: 1200, start: single.start}}, single.format.producers()...), times(0.6)},
 			workload{"6" + variant.id, variant.title + " to Kafka, batched", standard, flood,
 				append([]side{{name: "Penstock", pushes: 4000, start: batched.start}}, nats...), times(3)})
 	}

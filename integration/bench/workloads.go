@@ -39,7 +39,6 @@ func workloads() []workload {
 	}
 	read := plant{script: "read"}
 	var scripted *format
-	producer := side{name: "bare producer", peer: true, pushes: 1500, start: scripted.startProducer}
 	times := func(ratio float64) []target { return []target{{Figure: rate, Ratio: true, AtLeast: ratio}} }
 	batched := func(id, title string, l load, pushes int, p plant, more ...target) workload {
 		return workload{id, title, l, flood, []side{ours(pushes, p), noSync(1200), syncAlways(1200)}, append(times(5), more...)}
@@ -61,7 +60,7 @@ func workloads() []workload {
 		},
 		{
 			"5", "a script formats each point for Kafka", standard, flood,
-			[]side{ours(700, plant{script: "format", kafka: true}), producer}, times(0.35),
+			append([]side{ours(700, plant{script: "format", kafka: true})}, scripted.producers()...), times(0.35),
 		},
 	}, publisherWorkloads(standard, noSync(1200), syncAlways(1200)), []workload{
 		{
@@ -96,7 +95,7 @@ func workloads() []workload {
 		batched("1-jitter", "1 with jittered times", load{items: 1000, perPush: 1000, jittered: true}, 6000, read),
 		{
 			"json", "a script encodes each point as JSON for Kafka", standard, flood,
-			[]side{ours(500, plant{script: "json", kafka: true}), producer}, times(0),
+			append([]side{ours(500, plant{script: "json", kafka: true})}, scripted.producers()...), times(0),
 		},
 		{
 			"setvalue", "a script writes each point to another item", standard, flood,

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -59,13 +60,17 @@ func change(ctx context.Context, c *client.Client, first *penstockv1.ChangeReque
 	if err != nil && !errors.Is(err, io.EOF) {
 		return changed{}, err
 	}
-	responses, err := receiveAll(stream)
 	result := changed{DryRun: dryRun, Differences: []difference{}, Notes: []string{}}
-	for _, resp := range responses {
+	for {
+		resp, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return result, nil
+		} else if err != nil {
+			return result, err
+		}
 		result.Differences = append(result.Differences, mapped(resp.Differences, differenceOf)...)
 		result.Notes = append(result.Notes, resp.Notes...)
 	}
-	return result, err
 }
 
 func differenceOf(d *penstockv1.Difference) difference {
@@ -108,11 +113,12 @@ func printChange(w io.Writer, result changed) {
 // lines show a text of several lines, such as a script, from its first changed
 // line to its last.
 func (p propertyDifference) lines() []string {
-	name, old, now := printable(p.Name), textLines(p.Old), textLines(p.New)
-	switch {
-	case len(p.Old) == 0:
+	name := printable(p.Name)
+	if len(p.Old) == 0 {
 		return []string{name + ": " + brief(p.New)}
-	case len(old) == 0 || len(now) == 0 || len(old)+len(now) == 2:
+	}
+	old, now := textLines(p.Old), textLines(p.New)
+	if len(old) == 0 || len(now) == 0 || len(old)+len(now) == 2 {
 		return []string{name + ": " + brief(p.Old) + " -> " + brief(p.New)}
 	}
 	first := 1
@@ -145,10 +151,11 @@ func textLines(value json.RawMessage) (lines []string) {
 
 // brief puts a JSON value on one line.
 func brief(value json.RawMessage) string {
-	switch lines := textLines(value); {
-	case len(value) == 0:
+	if len(value) == 0 {
 		return "(default)"
-	case len(lines) > 1:
+	} else if !bytes.Contains(value, []byte(`\n`)) {
+		return string(value)
+	} else if lines := textLines(value); len(lines) > 1 {
 		return "(" + count(len(lines), "line") + ")"
 	}
 	return string(value)

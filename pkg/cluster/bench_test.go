@@ -42,7 +42,7 @@ func measureModel(b *testing.B, count int) {
 		line := fmt.Sprintf("%s/line%d", model.MasterPath, i)
 		objects = append(objects, &penstockv1.Object{Path: line, Kind: "Connector"})
 		for j := range count / connectors {
-			path := fmt.Sprintf("%s/pump%d/sensor%d", line, j/50, j%50)
+			path := fmt.Sprintf("%s/site1/line%d/pump%d/sensor%d", line, j/100, j/5, j%5)
 			objects = append(objects, &penstockv1.Object{Path: path, Kind: "Item", Properties: `{"units":"bar"}`})
 		}
 	}

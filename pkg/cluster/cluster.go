@@ -32,6 +32,9 @@ const (
 	leaseDelay    = 500 * time.Millisecond
 )
 
+// snapshotDelay lets a large change reach the sites before its snapshot competes with it.
+const snapshotDelay = 30 * time.Second
+
 // Cluster is one node's share of a running master.
 type Cluster struct {
 	self      uint64
@@ -224,6 +227,10 @@ func (c *Cluster) snapshotWhenDue() {
 		case <-c.closing:
 			return
 		case <-c.state.snapshotDue:
+		}
+		select {
+		case <-c.closing:
+		case <-time.After(snapshotDelay):
 		}
 		if err := c.raft.Snapshot().Error(); err != nil && !errors.Is(err, raft.ErrRaftShutdown) {
 			c.log.Warn("cannot snapshot the model, so its log grows", "error", err)

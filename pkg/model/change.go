@@ -101,6 +101,9 @@ func (d *draft) edit(edit *penstockv1.Edit) (*Object, error) {
 		return nil, err
 	}
 	old := d.Get(path)
+	if !creates(edit) {
+		d.placed = placing{}
+	}
 	switch operation := edit.Operation; {
 	case operation == penstockv1.Operation_OPERATION_CREATE && old != nil && old.Removing:
 		return nil, Refuse(ErrExists, "%s is still being removed", path)
@@ -143,10 +146,11 @@ func (d *draft) define(path string, old *Object, edit *penstockv1.Edit) (*Object
 	if err != nil {
 		return nil, err
 	}
-	if !builtIn(path) {
+	if place := (placing{Dir(path), k}); !builtIn(path) && place != d.placed {
 		if err := d.checkPlace(path, k); err != nil {
 			return nil, err
 		}
+		d.placed = place
 	}
 	switch {
 	case old == nil:

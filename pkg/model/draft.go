@@ -37,6 +37,13 @@ type memos struct {
 	merged memo[[2]string, string]
 	specs  memo[specKey, kind.Spec]
 	diffs  memo[diffKey, []*penstockv1.PropertyDifference]
+	// placed is what checkPlace last allowed. Creating objects cannot undo that.
+	placed placing
+}
+
+type placing struct {
+	below string
+	kind  kind.Name
 }
 
 type diffKey struct {
