@@ -112,15 +112,21 @@ func persist(ctx context.Context, fault func() error, request func(context.Conte
 func unanswered(err error) bool {
 	if e, ok := errors.AsType[ck.Error](err); ok {
 		return !e.TxnRequiresAbort() && (e.IsRetriable() || e.IsTimeout()) ||
-			is(e, ck.ErrTransport, ck.ErrAllBrokersDown, ck.ErrDestroyBroker, ck.ErrRequestTimedOut, ck.ErrLeaderNotAvailable, ck.ErrNotLeaderForPartition, ck.ErrNotController)
+			is(e, ck.ErrTransport, ck.ErrAllBrokersDown, ck.ErrDestroyBroker, ck.ErrRequestTimedOut, ck.ErrLeaderNotAvailable, ck.ErrNotLeaderForPartition, ck.ErrNotController,
+				ck.ErrWaitCoord, ck.ErrCoordinatorNotAvailable, ck.ErrCoordinatorLoadInProgress, ck.ErrNotCoordinator)
 	}
 	return errors.Is(err, errNotYet) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
 }
 
 // metadata asks about one topic, or about none if it is nil. The context must have a deadline.
 func (c *client) metadata(ctx context.Context, topic *string) (*ck.Metadata, error) {
+	return c.GetMetadata(topic, false, timeLeft(ctx))
+}
+
+// timeLeft gives the milliseconds until a context's deadline.
+func timeLeft(ctx context.Context) int {
 	deadline, _ := ctx.Deadline()
-	return c.GetMetadata(topic, false, max(1, int(time.Until(deadline).Milliseconds())))
+	return max(1, int(time.Until(deadline).Milliseconds()))
 }
 
 // failure turns the library's "no error" value into nil.

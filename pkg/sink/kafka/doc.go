@@ -1,3 +1,4 @@
 // Package kafka is the sink for Apache Kafka, on librdkafka's idempotent
-// producer. A build without cgo compiles, and reports Kafka as unavailable.
+// producer. It also makes the consumers of Kafka inputs, which connect the same
+// way. A build without cgo compiles, and reports Kafka as unavailable.
 package kafka

@@ -3,6 +3,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -37,7 +38,7 @@ func New(cfg kind.Kafka, log *slog.Logger) (sink.Sink, error) {
 	return failover.New(failover.Config{
 		Primary: sinks[0], Failover: sinks[1], Interval: cfg.Failover.ReturnToOnline, Log: log,
 		Outage: func(err error) bool { return !errors.Is(err, driver.ErrNoTopic) && !errors.As(err, new(topicFault)) },
-		Probe:  func(ctx context.Context) error { return probe(ctx, clusters[0]).Err },
+		Probe:  func(ctx context.Context) error { return probe(ctx, clusters[0], inspectOwnTopic).Err },
 	}), nil
 }
 
@@ -61,12 +62,16 @@ func usable(cfg kind.Kafka) ([]cluster, error) {
 		return nil, err
 	}
 	clusters, err := clustersOf(cfg)
+	return clusters, cmp.Or(err, checkBuild(clusters))
+}
+
+func checkBuild(clusters []cluster) error {
 	for _, c := range clusters {
 		if c.SASL != nil && c.SASL.Mechanism == kind.GSSAPI && try(map[string]string{"builtin.features": "sasl_gssapi"}) != nil {
-			return nil, errors.New("this program has no GSSAPI (Kerberos): build it with -tags dynamic against a librdkafka that has")
+			return errors.New("this program has no GSSAPI (Kerberos): build it with -tags dynamic against a librdkafka that has")
 		}
 	}
-	return clusters, err
+	return nil
 }
 
 // Check says what is wrong with cfg. It makes no connection and reads none of
@@ -78,19 +83,24 @@ func Check(cfg kind.Kafka) error {
 		return err
 	}
 	for _, c := range clusters {
-		// With no servers and no protocol, the client neither dials nor logs in.
-		maps.DeleteFunc(c.props, func(name, _ string) bool {
-			return name == "bootstrap.servers" || name == "security.protocol" || name == "sasl.mechanisms" ||
-				strings.HasSuffix(name, ".location")
-		})
-		if c.UsesTLS() {
-			c.props["security.protocol"] = "ssl" // to have ciphers and curves checked
-		}
-		if err := try(c.props); err != nil {
+		if err := try(c.offline().props); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// offline has no servers and no protocol, so that its client neither dials nor logs in, and reads no file.
+func (c cluster) offline() cluster {
+	props := maps.Clone(c.props)
+	maps.DeleteFunc(props, func(name, _ string) bool {
+		return name == "bootstrap.servers" || name == "security.protocol" || name == "sasl.mechanisms" ||
+			strings.HasSuffix(name, ".location")
+	})
+	if c.UsesTLS() {
+		props["security.protocol"] = "ssl" // to have ciphers and curves checked
+	}
+	return cluster{props: props}
 }
 
 // try has librdkafka check the properties.

@@ -75,7 +75,7 @@ func refusal(name, value string) string {
 		"ssl.key.password", "ssl.keystore.location", "ssl.keystore.password", "ssl.crl.location":
 		return "use the tls section instead"
 	case "plugin.library.paths", "ssl.engine.location", "ssl.providers", "sasl.kerberos.kinit.cmd":
-		return "it would run code on the sink's machine"
+		return "it would run code on the host"
 	case "internal.termination.signal":
 		return unless("it would install a signal handler for the whole process", "0")
 	}

@@ -27,11 +27,25 @@ import (
 // Probe tries each cluster and the topic, unless that has placeholders, and
 // explains a failure. It sends no data and creates nothing.
 func Probe(ctx context.Context, cfg kind.Kafka) []sink.Finding {
+	return probeAll(ctx, cfg, inspectOwnTopic)
+}
+
+// inspector looks further, once a cluster has answered. Its note may be empty.
+type inspector func(context.Context, *client, cluster) (note string, err error)
+
+func inspectOwnTopic(ctx context.Context, c *client, to cluster) (string, error) {
+	if topic, _, _ := templates(to.Kafka); to.Topic != "" && topic.Fixed() {
+		return c.inspect(ctx, to, topic.Expand("", ""))
+	}
+	return "", nil
+}
+
+func probeAll(ctx context.Context, cfg kind.Kafka, inspect inspector) []sink.Finding {
 	clusters, err := usable(cfg)
 	if err != nil {
 		return []sink.Finding{{Subject: "kafka", Err: err}}
 	}
-	findings := each(clusters, func(c cluster) sink.Finding { return probe(ctx, c) })
+	findings := each(clusters, func(c cluster) sink.Finding { return probe(ctx, c, inspect) })
 	if cfg.Failover != nil {
 		findings[1].Subject += " (failover)"
 	}
@@ -49,15 +63,15 @@ func each[In, Out any](inputs []In, f func(In) Out) []Out {
 	return outputs
 }
 
-func probe(ctx context.Context, to cluster) sink.Finding {
-	notes, err := visit(ctx, to)
+func probe(ctx context.Context, to cluster, inspect inspector) sink.Finding {
+	notes, err := visit(ctx, to, inspect)
 	if err != nil {
 		return sink.Finding{Subject: to.name(), Err: cmp.Or(ctx.Err(), err)}
 	}
 	return sink.Finding{Subject: to.name(), Note: strings.Join(notes, "; ")}
 }
 
-func visit(ctx context.Context, to cluster) (notes []string, err error) {
+func visit(ctx context.Context, to cluster, inspect inspector) (notes []string, err error) {
 	// An idempotent client would ask for a producer id.
 	c, err := newClient(to.with("allow.auto.create.topics", "false").with("enable.idempotence", "").with("enable.gapless.guarantee", ""),
 		slog.New(slog.DiscardHandler))
@@ -79,11 +93,11 @@ func visit(ctx context.Context, to cluster) (notes []string, err error) {
 	for _, err := range unreachable {
 		notes = append(notes, err.Error())
 	}
-	if topic, _, _ := templates(to.Kafka); to.Topic != "" && topic.Fixed() {
-		note, err := c.inspect(ctx, to, topic.Expand("", ""))
-		return append(notes, note), err
+	note, err := inspect(ctx, c, to)
+	if note != "" {
+		notes = append(notes, note)
 	}
-	return notes, nil
+	return notes, err
 }
 
 // brokers lists at least one, or gives the client's reason why it cannot.
