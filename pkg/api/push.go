@@ -104,7 +104,7 @@ func (p *pusher) take(req *pb.PushRequest) taken {
 func (p *pusher) origin(req *pb.PushRequest) (origin ingest.Origin, err error) {
 	prefix, session := p.caller.User.GetName()+"/", req.Session
 	if c := p.caller.Component; c != nil {
-		prefix, origin.Via = fmt.Sprint(c.ComponentID(), ":"), req.Via
+		prefix, origin.Via, origin.Sourced = fmt.Sprint(c.ComponentID(), ":"), req.Via, req.Sourced
 	} else if p.caller.Relayed {
 		session = strings.TrimPrefix(session, prefix)
 	}

@@ -94,6 +94,13 @@ func printDetails(w io.Writer, o *penstockv1.ObjectStatus) {
 	if i := o.Input; i != nil {
 		t.row("Received:", fmt.Sprintf("%d: %d accepted (%s), %d skipped, %d set aside", i.Received, i.Accepted, count(i.Points, "point"), i.Skipped, i.SetAside))
 	}
+	if k := o.Input.GetKafka(); k != nil {
+		lag := "unknown"
+		if k.Lag != nil {
+			lag = fmt.Sprint(*k.Lag)
+		}
+		t.row("Kafka:", fmt.Sprintf("partitions %v, lag %s, %s, %d missed", k.Partitions, lag, count(k.Tombstones, "tombstone"), k.Missed))
+	}
 	if o.ScriptErrorCount > 0 {
 		t.row("Script errors:", fmt.Sprintf("%d, the latest at %s", o.ScriptErrorCount, timeText(o.ScriptErrorTime)))
 	}

@@ -29,12 +29,20 @@ type objectStatus struct {
 }
 
 type inputStatus struct {
-	Connected bool   `json:"connected"`
-	Received  uint64 `json:"received"`
-	Accepted  uint64 `json:"accepted"`
-	Skipped   uint64 `json:"skipped"`
-	SetAside  uint64 `json:"set_aside"`
-	Points    uint64 `json:"points"`
+	Connected bool              `json:"connected"`
+	Received  uint64            `json:"received"`
+	Accepted  uint64            `json:"accepted"`
+	Skipped   uint64            `json:"skipped"`
+	SetAside  uint64            `json:"set_aside"`
+	Points    uint64            `json:"points"`
+	Kafka     *kafkaInputStatus `json:"kafka,omitempty"`
+}
+
+type kafkaInputStatus struct {
+	Partitions []int32 `json:"partitions"`
+	Lag        *uint64 `json:"lag"`
+	Tombstones uint64  `json:"tombstones"`
+	Missed     uint64  `json:"missed"`
 }
 
 type ledger struct {
@@ -96,7 +104,10 @@ func statusOf(o *penstockv1.ObjectStatus) objectStatus {
 		Nodes: mapped(o.Nodes, nodeOf),
 	}
 	if i := o.Input; i != nil {
-		s.Input = &inputStatus{i.Connected, i.Received, i.Accepted, i.Skipped, i.SetAside, i.Points}
+		s.Input = &inputStatus{i.Connected, i.Received, i.Accepted, i.Skipped, i.SetAside, i.Points, nil}
+		if k := i.Kafka; k != nil {
+			s.Input.Kafka = &kafkaInputStatus{append([]int32{}, k.Partitions...), k.Lag, k.Tombstones, k.Missed}
+		}
 	}
 	if j := o.Journal; j != nil {
 		s.Journal = &journalStatus{j.Bytes, j.MaxBytes, j.Segments, j.TrimmedBytes, seconds(j.TimeUntilFull), seconds(j.TimeUntilDrained)}

@@ -21,6 +21,7 @@ type item struct {
 
 	// As of the model when it was last resolved.
 	route    *route
+	written  *written // nil unless it is a Kafka input's tag
 	declared vqt.Type
 	defined  uint64 // the prp_id that the model has for it, or 0
 
@@ -32,6 +33,7 @@ type item struct {
 type catalog struct {
 	tree *model.Tree
 	self *model.Object
+	tags []model.Tags
 	// revision rises whenever a path or an id may have changed its meaning.
 	revision uint64
 
@@ -71,6 +73,7 @@ func (c *catalog) name(it *item) *pb.ItemName {
 func (c *catalog) setModel(tree *model.Tree) (contradicted []*pb.ItemName) {
 	previous, listed := c.tree, c.self.Node.NextItem
 	c.tree, c.revision, c.resolved, c.routes = tree, c.revision+1, make(map[string]*item, len(c.resolved)), map[string]*route{}
+	c.tags = tree.AllTags()
 	if self := tree.ByID(c.self.ID); self != nil {
 		c.moveTo(self)
 	}
@@ -187,6 +190,7 @@ func (c *catalog) resolve(path string) (*item, error) {
 		c.unnoted = append(c.unnoted, c.name(it))
 	}
 	it.route, it.defined, it.declared = c.route(path, place.Archive), defined, declared
+	it.written = c.writtenRoute(path, it.route)
 	return it, nil
 }
 
@@ -218,14 +222,18 @@ func (c *catalog) checkWriter(via []uint64) error {
 // route gives the stores of a set, whose name means the same for all of a component's items.
 func (c *catalog) route(path, set string) *route {
 	if c.routes[set] == nil {
-		c.routes[set] = &route{c.tree.Stores(path)}
-		for _, id := range c.routes[set].stores {
-			if store := c.tree.ByID(id).Path; store != c.stores[id] {
-				c.stores[id], c.legendChanged = store, true
-			}
-		}
+		c.routes[set] = c.newRoute(c.tree.Stores(path))
 	}
 	return c.routes[set]
+}
+
+func (c *catalog) newRoute(stores []uint64) *route {
+	for _, id := range stores {
+		if store := c.tree.ByID(id).Path; store != c.stores[id] {
+			c.stores[id], c.legendChanged = store, true
+		}
+	}
+	return &route{stores}
 }
 
 func (c *catalog) checkLease(count int) error {

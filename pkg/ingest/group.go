@@ -50,8 +50,7 @@ func (b *block) emptied() *block {
 }
 
 // add appends points of one route to a group, after all earlier points for any of its stores.
-func (in *Ingest) add(g *group, points *vqt.Batch, items []*item, via []uint64) {
-	route := items[0].route
+func (in *Ingest) add(g *group, points *vqt.Batch, items []*item, route *route, via []uint64) {
 	for from := 0; from < points.Len(); {
 		b := g.openBlock(route, via)
 		if b == nil {

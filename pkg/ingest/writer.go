@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"penstock/pkg/model"
@@ -20,6 +21,10 @@ type Origin struct {
 	Batch   uint64
 	// Via lists the buffers that the points came through. It must not change afterwards.
 	Via []uint64
+	// Sourced says that an input read the points, so that they are no writes to a Kafka input's tags.
+	Sourced bool
+	// Reached is how far upstream the points go, by name. It is synced with them, and kept as long as a session.
+	Reached map[string]uint64
 }
 
 // Writer is one ordered source of points, and serves one goroutine. Once a
@@ -65,7 +70,7 @@ func (w *Writer) Write(ctx context.Context, b *vqt.Batch, paths []string, origin
 			return Receipt{}, err
 		}
 	}
-	if err := w.resolve(b, paths, origin.Via); err != nil {
+	if err := w.resolve(b, paths, origin.Via, origin.Sourced); err != nil {
 		return Receipt{}, err
 	}
 
@@ -74,15 +79,15 @@ func (w *Writer) Write(ctx context.Context, b *vqt.Batch, paths []string, origin
 		if b.Items[i] = it.id; it.id == 0 {
 			b.Items[i] = in.catalog.create(it)
 		}
-		if i+1 == b.Len() || w.items[i+1].route != it.route {
-			in.add(g, b.Slice(from, i+1), w.items[from:i+1], origin.Via)
+		if route := it.routeOf(origin.Sourced); i+1 == b.Len() || w.items[i+1].routeOf(origin.Sourced) != route {
+			in.add(g, b.Slice(from, i+1), w.items[from:i+1], route, origin.Via)
 			from = i + 1
 		}
 	}
-	if origin.Session != "" {
-		if g.sessions == nil {
-			g.sessions = map[string]uint64{}
-		}
+	if g.sessions == nil && (origin.Session != "" || origin.Reached != nil) {
+		g.sessions = map[string]uint64{}
+	}
+	if maps.Copy(g.sessions, origin.Reached); origin.Session != "" {
 		g.sessions[origin.Session] = origin.Batch
 	}
 	w.last = g
@@ -127,7 +132,7 @@ func (in *Ingest) admit(origin Origin) (behind *group, err error) {
 
 // resolve finds each point's item and checks the point against it. It changes
 // nothing that lasts: new items have no id yet.
-func (w *Writer) resolve(b *vqt.Batch, paths []string, via []uint64) (err error) {
+func (w *Writer) resolve(b *vqt.Batch, paths []string, via []uint64, sourced bool) (err error) {
 	c := &w.in.catalog
 	if err := c.checkWriter(via); err != nil {
 		return err
@@ -164,6 +169,9 @@ func (w *Writer) resolve(b *vqt.Batch, paths []string, via []uint64) (err error)
 				return err
 			}
 		}
+		if it.written != nil && it.written.refusal != nil && !sourced {
+			return it.written.refusal
+		}
 		if it.route != checked {
 			if checked, err = it.route, c.tree.CheckLoop(it.path, it.route.stores, via); err != nil {
 				return err
@@ -197,6 +205,9 @@ func (in *Ingest) Check(path string, via []uint64) error {
 	it, err := in.catalog.resolve(path)
 	if err != nil {
 		return err
+	}
+	if len(via) > 0 && it.written != nil && it.written.refusal != nil {
+		return it.written.refusal
 	}
 	return cmp.Or(in.catalog.checkWriter(via), in.catalog.tree.CheckLoop(path, it.route.stores, via))
 }

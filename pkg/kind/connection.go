@@ -1,6 +1,9 @@
 package kind
 
-import "errors"
+import (
+	"errors"
+	"strings"
+)
 
 // Connection is a way to a broker that several objects share.
 type Connection struct {
@@ -35,7 +38,7 @@ func (c Connection) Sink() *Sink {
 
 // Reference is a section that takes its connection properties from a Connection.
 type Reference struct {
-	// Section is a dotted name, and its member ReferenceName holds the Path.
+	// Section is a dotted name, or empty for the object itself, and its member ReferenceName holds the Path.
 	Section, Path string
 	// Protocol is the one that the Connection must have.
 	Protocol string
@@ -45,7 +48,7 @@ type Reference struct {
 const ReferenceName = "connection"
 
 // Property is the dotted name of the path.
-func (r Reference) Property() string { return r.Section + "." + ReferenceName }
+func (r Reference) Property() string { return strings.TrimPrefix(r.Section+"."+ReferenceName, ".") }
 
 // SinkOf gives a spec's sink, or nil.
 func SinkOf(spec Spec) *Sink {
@@ -54,20 +57,29 @@ func SinkOf(spec Spec) *Sink {
 		return spec.Sink
 	case *Publisher:
 		return spec.Sink
-	case *Connection:
+	case interface{ Sink() *Sink }: // a connection or an input
 		return spec.Sink()
 	}
 	return nil
 }
 
 // ReferenceOf gives a spec's reference to a Connection. Its Path is empty if there is none.
-func ReferenceOf(spec Spec) Reference {
+func ReferenceOf(spec Spec) (r Reference) {
 	switch s := SinkOf(spec); {
 	case !s.HasBroker():
-		return Reference{}
 	case s.Kafka != nil:
-		return Reference{"sink.kafka", s.Kafka.Connection, "kafka"}
+		r = Reference{"sink.kafka", s.Kafka.Connection, "kafka"}
 	default:
-		return Reference{"sink.mqtt", s.MQTT.Connection, "mqtt"}
+		r = Reference{"sink.mqtt", s.MQTT.Connection, "mqtt"}
 	}
+	if IsInput(spec) {
+		r.Section = ""
+	}
+	return r
+}
+
+// IsInput reports whether a spec embeds an Intake. Its connection properties then stand in no section.
+func IsInput(spec Spec) bool {
+	_, ok := spec.(interface{ AsideLimit() int })
+	return ok
 }

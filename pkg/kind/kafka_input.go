@@ -20,6 +20,7 @@ const StartLatest = "latest"
 // KafkaInput is a source that reads a topic. It is also the store for what is written to its items, which it produces to that topic.
 type KafkaInput struct {
 	Common
+	Intake
 	Connection      string `json:"connection" doc:"Path of a Connection that stands in for the properties from bootstrap_servers to properties, which are then left out."`
 	KafkaConnection `unless:"connection"`
 	Topic           string `json:"topic" required:"true" doc:"Topic to read, and to produce writes to."`
@@ -37,7 +38,6 @@ type KafkaInput struct {
 	Decoding
 	Collect        *Collect `json:"collect" doc:"Gathers records, and takes one value for them all."`
 	TombstoneEmail *Email   `json:"tombstone_email" doc:"Whom to tell of records with no value, which are always skipped and counted."`
-	MaxSetAside    int      `json:"max_set_aside" default:"10000" min:"0" doc:"Entries that may be set aside before the input stops reading instead and turns bad."`
 
 	ReadOnly      bool          `json:"read_only" doc:"Refuses writes to the input's items, which are otherwise produced to the topic."`
 	WriteOnly     bool          `json:"write_only" doc:"Reads nothing, and only produces what is written to the input's items."`
@@ -106,7 +106,7 @@ type Email struct {
 	Username string        `json:"username" doc:"Name to log in with; no login when empty."`
 	Password string        `json:"password" secret:"true" doc:"Password to log in with."`
 	From     string        `json:"from" required:"true" doc:"The sender's address."`
-	To       []string      `json:"to" required:"true" doc:"The recipients' addresses."`
+	To       string        `json:"to" required:"true" doc:"The recipients' addresses, separated by commas."`
 	Subject  string        `json:"subject" doc:"Subject line; when empty, one that names the topic."`
 	Interval time.Duration `json:"interval" default:"1m" min:"10ms" doc:"Shortest time between mails; what comes meanwhile shares the next."`
 }
@@ -114,8 +114,6 @@ type Email struct {
 // Validate refuses what would be ignored.
 func (e Email) Validate() error {
 	switch {
-	case len(e.To) == 0:
-		return errors.New("to names nobody")
 	case e.TLS != nil && e.Security == "none":
 		return errors.New("tls needs security starttls or tls")
 	case (e.Username == "") != (e.Password == ""):

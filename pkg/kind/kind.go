@@ -27,6 +27,7 @@ const (
 	PublisherKind      Name = "Publisher"
 	ArchiveKind        Name = "Archive"
 	SimulatorKind      Name = "Simulator"
+	KafkaInputKind     Name = "KafkaInput"
 )
 
 // Spec is a pointer to a kind's struct, such as *Buffer.
@@ -59,6 +60,7 @@ func All() []Declaration {
 		{PublisherKind, new(Publisher), "A store that sends points to Kafka or MQTT in a known format, with no script."},
 		{ArchiveKind, new(Archive), "One of the master's two built-in stores. Points addressed to it stay queued in their journal."},
 		{SimulatorKind, new(Simulator), "A source of made-up measurements."},
+		{KafkaInputKind, new(KafkaInput), "A source that reads a Kafka topic, and produces to it what is written to its items."},
 	}
 }
 
@@ -68,8 +70,11 @@ func (n Name) IsComponent() bool { return n.IsCore() || n == ConnectorKind }
 // IsCore reports whether objects of the kind have data store sets, and components below them.
 func (n Name) IsCore() bool { return n == CoreKind || n == LocalCoreKind }
 
-// IsStore reports whether objects of the kind consume points.
-func (n Name) IsStore() bool { return n == BufferKind || n == PublisherKind || n == ArchiveKind }
+// IsStore reports whether objects of the kind consume points. A Kafka input consumes the writes to its items.
+func (n Name) IsStore() bool { return n.JoinsSets() || n == KafkaInputKind }
+
+// JoinsSets reports whether a data store set may list objects of the kind.
+func (n Name) JoinsSets() bool { return n == BufferKind || n == PublisherKind || n == ArchiveKind }
 
 // IsSource reports whether objects of the kind produce points.
 func (n Name) IsSource() bool { return n == SimulatorKind || n.IsInput() }

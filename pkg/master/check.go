@@ -75,7 +75,7 @@ func (c checker) check(o *model.Object) error {
 	}
 	spec := c.checkable[o.Spec]
 	property, err := buffer.Check(spec)
-	if err == nil {
+	if err == nil && !kind.IsInput(spec) { // which has a check of its own
 		property, err = store.CheckSink(spec)
 	}
 	if err != nil {

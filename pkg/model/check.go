@@ -15,7 +15,7 @@ func (t *Tree) checkReferences(o *Object) error {
 	}
 	for i, set := range o.sets() {
 		for j, path := range set.Stores {
-			if store := t.Get(path); store == nil || store.Path != path || !store.Kind.IsStore() {
+			if store := t.Get(path); store == nil || store.Path != path || !store.Kind.JoinsSets() {
 				return inProperty(fmt.Sprintf("data_store_sets.%d.stores.%d", i, j), t.missingStore(path))
 			}
 		}
@@ -39,7 +39,7 @@ func (t *Tree) missingSet(path, name string) error {
 
 func (t *Tree) missingStore(path string) error {
 	var paths []string
-	for _, store := range t.sharedWhere(func(o *Object) bool { return o.Kind.IsStore() }) {
+	for _, store := range t.sharedWhere(func(o *Object) bool { return o.Kind.JoinsSets() }) {
 		paths = append(paths, store.Path)
 	}
 	return Invalid("there is no store %.200q; the nearest is %s", path, schema.Nearest(path, paths))

@@ -38,7 +38,7 @@ func (t *Tree) CanAddress(component, store uint64) bool {
 	if c == nil || c.Node == nil || s == nil {
 		return false
 	}
-	return slices.ContainsFunc(t.setsInUse(c), func(name string) bool {
+	return t.hasTagsOn(s, c) || slices.ContainsFunc(t.setsInUse(c), func(name string) bool {
 		set := t.set(c.Path, name)
 		return set != nil && slices.Contains(set.Stores, s.Path)
 	})

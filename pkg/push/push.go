@@ -126,7 +126,7 @@ func (s *Stream) Send(req Request) (receipt Receipt, err error) {
 		}
 		r.located.Store(s.tree)
 		n, err := r.stream.Send(&api.PushRequest{
-			Columns: wire.Encode(&r.points, r.newNames), Session: req.Session, Batch: req.Batch, Via: req.Via,
+			Columns: wire.Encode(&r.points, r.newNames), Session: req.Session, Batch: req.Batch, Via: req.Via, Sourced: req.Sourced,
 		})
 		if err != nil {
 			return receipt, err

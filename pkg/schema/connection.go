@@ -27,7 +27,7 @@ func Redirect(properties string, r kind.Reference, path string) (string, error) 
 func editSection(properties, name string, edit func(section map[string]any)) (string, error) {
 	values, err := parse(properties)
 	section := values
-	for key := range strings.SplitSeq(name, ".") {
+	for key := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '.' }) {
 		section, _ = section[key].(map[string]any)
 	}
 	if section == nil {

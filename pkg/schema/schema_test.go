@@ -27,6 +27,9 @@ func least(k kind.Name) string {
 	if own := map[kind.Name]string{kind.TopicKind: `{"mqtt_topic":"t"}`, kind.TransformKind: `{"steps":[{"lua":{"script":"s"}}]}`}[k]; own != "" {
 		return own
 	}
+	if k == kind.KafkaInputKind {
+		return `{"bootstrap_servers":"b","topic":"t"}`
+	}
 	if k == kind.ConnectionKind {
 		return `{"mqtt":{"broker":"b"}}`
 	}
@@ -74,7 +77,7 @@ func TestDeclarationsAreSound(t *testing.T) {
 					_, err = schema.Decode(d.Name, patch)
 				}
 				// A rule that spans fields may object, and names their section.
-				if e, ok := errors.AsType[*schema.Error](err); ok && !strings.HasPrefix(p.Name, e.Property+".") {
+				if e, ok := errors.AsType[*schema.Error](err); ok && e.Property != "" && !strings.HasPrefix(p.Name, e.Property+".") {
 					t.Errorf("%s: %s=%s: %v", d.Name, p.Name, value, err)
 				}
 			}

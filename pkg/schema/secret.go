@@ -110,7 +110,9 @@ func (f *field) eachMember(name string, value any, visit memberVisitor) {
 	}
 }
 
-func (f *field) isPassThrough() bool { return f.form == formMap && f.name == "properties" }
+func (f *field) isPassThrough() bool {
+	return f.form == formMap && strings.HasSuffix(f.name, "properties")
+}
 
 func looksSecret(key string, value any) bool {
 	text, _ := value.(string)

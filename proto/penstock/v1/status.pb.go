@@ -562,7 +562,8 @@ type InputStatus struct {
 	Skipped   uint64                 `protobuf:"varint,4,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	SetAside  uint64                 `protobuf:"varint,5,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	// In the accepted messages.
-	Points        uint64 `protobuf:"varint,6,opt,name=points,proto3" json:"points,omitempty"`
+	Points        uint64            `protobuf:"varint,6,opt,name=points,proto3" json:"points,omitempty"`
+	Kafka         *KafkaInputStatus `protobuf:"bytes,20,opt,name=kafka,proto3" json:"kafka,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -639,6 +640,84 @@ func (x *InputStatus) GetPoints() uint64 {
 	return 0
 }
 
+func (x *InputStatus) GetKafka() *KafkaInputStatus {
+	if x != nil {
+		return x.Kafka
+	}
+	return nil
+}
+
+type KafkaInputStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that this input reads now.
+	Partitions []int32 `protobuf:"varint,1,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
+	// Their offsets that are not journaled yet; missing while the cluster does not answer.
+	Lag        *uint64 `protobuf:"varint,2,opt,name=lag,proto3,oneof" json:"lag,omitempty"`
+	Tombstones uint64  `protobuf:"varint,3,opt,name=tombstones,proto3" json:"tombstones,omitempty"`
+	// Offsets that the cluster deleted before the group had read them.
+	Missed        uint64 `protobuf:"varint,4,opt,name=missed,proto3" json:"missed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KafkaInputStatus) Reset() {
+	*x = KafkaInputStatus{}
+	mi := &file_penstock_v1_status_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KafkaInputStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KafkaInputStatus) ProtoMessage() {}
+
+func (x *KafkaInputStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_status_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KafkaInputStatus.ProtoReflect.Descriptor instead.
+func (*KafkaInputStatus) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *KafkaInputStatus) GetPartitions() []int32 {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+func (x *KafkaInputStatus) GetLag() uint64 {
+	if x != nil && x.Lag != nil {
+		return *x.Lag
+	}
+	return 0
+}
+
+func (x *KafkaInputStatus) GetTombstones() uint64 {
+	if x != nil {
+		return x.Tombstones
+	}
+	return 0
+}
+
+func (x *KafkaInputStatus) GetMissed() uint64 {
+	if x != nil {
+		return x.Missed
+	}
+	return 0
+}
+
 type StatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -648,7 +727,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[6]
+	mi := &file_penstock_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +739,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[6]
+	mi := &file_penstock_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +752,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StatusRequest) GetPath() string {
@@ -692,7 +771,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[7]
+	mi := &file_penstock_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -704,7 +783,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[7]
+	mi := &file_penstock_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -717,7 +796,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StatusResponse) GetObjects() []*ObjectStatus {
@@ -735,7 +814,7 @@ type WatchNodesRequest struct {
 
 func (x *WatchNodesRequest) Reset() {
 	*x = WatchNodesRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[8]
+	mi := &file_penstock_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +826,7 @@ func (x *WatchNodesRequest) String() string {
 func (*WatchNodesRequest) ProtoMessage() {}
 
 func (x *WatchNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[8]
+	mi := &file_penstock_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +839,7 @@ func (x *WatchNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchNodesRequest.ProtoReflect.Descriptor instead.
 func (*WatchNodesRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{9}
 }
 
 type WatchNodesResponse struct {
@@ -772,7 +851,7 @@ type WatchNodesResponse struct {
 
 func (x *WatchNodesResponse) Reset() {
 	*x = WatchNodesResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[9]
+	mi := &file_penstock_v1_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -784,7 +863,7 @@ func (x *WatchNodesResponse) String() string {
 func (*WatchNodesResponse) ProtoMessage() {}
 
 func (x *WatchNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[9]
+	mi := &file_penstock_v1_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -797,7 +876,7 @@ func (x *WatchNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchNodesResponse.ProtoReflect.Descriptor instead.
 func (*WatchNodesResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{9}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WatchNodesResponse) GetAddresses() []string {
@@ -818,7 +897,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[10]
+	mi := &file_penstock_v1_status_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -830,7 +909,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[10]
+	mi := &file_penstock_v1_status_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -843,7 +922,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{10}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LocateRequest) GetUnder() string {
@@ -869,7 +948,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[11]
+	mi := &file_penstock_v1_status_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -881,7 +960,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[11]
+	mi := &file_penstock_v1_status_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -894,7 +973,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{11}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LocateResponse) GetAnyHere() bool {
@@ -913,7 +992,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[12]
+	mi := &file_penstock_v1_status_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +1004,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[12]
+	mi := &file_penstock_v1_status_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +1017,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{12}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LogsRequest) GetPath() string {
@@ -960,7 +1039,7 @@ type LogLine struct {
 
 func (x *LogLine) Reset() {
 	*x = LogLine{}
-	mi := &file_penstock_v1_status_proto_msgTypes[13]
+	mi := &file_penstock_v1_status_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -972,7 +1051,7 @@ func (x *LogLine) String() string {
 func (*LogLine) ProtoMessage() {}
 
 func (x *LogLine) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[13]
+	mi := &file_penstock_v1_status_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -985,7 +1064,7 @@ func (x *LogLine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLine.ProtoReflect.Descriptor instead.
 func (*LogLine) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{13}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LogLine) GetTime() *timestamppb.Timestamp {
@@ -1018,7 +1097,7 @@ type LogsResponse struct {
 
 func (x *LogsResponse) Reset() {
 	*x = LogsResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[14]
+	mi := &file_penstock_v1_status_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1109,7 @@ func (x *LogsResponse) String() string {
 func (*LogsResponse) ProtoMessage() {}
 
 func (x *LogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[14]
+	mi := &file_penstock_v1_status_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1122,7 @@ func (x *LogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse.ProtoReflect.Descriptor instead.
 func (*LogsResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{14}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LogsResponse) GetLines() []*LogLine {
@@ -1065,7 +1144,7 @@ type ListAsideRequest struct {
 
 func (x *ListAsideRequest) Reset() {
 	*x = ListAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[15]
+	mi := &file_penstock_v1_status_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +1156,7 @@ func (x *ListAsideRequest) String() string {
 func (*ListAsideRequest) ProtoMessage() {}
 
 func (x *ListAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[15]
+	mi := &file_penstock_v1_status_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +1169,7 @@ func (x *ListAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAsideRequest.ProtoReflect.Descriptor instead.
 func (*ListAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{15}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListAsideRequest) GetPath() string {
@@ -1141,7 +1220,7 @@ type Aside struct {
 
 func (x *Aside) Reset() {
 	*x = Aside{}
-	mi := &file_penstock_v1_status_proto_msgTypes[16]
+	mi := &file_penstock_v1_status_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1232,7 @@ func (x *Aside) String() string {
 func (*Aside) ProtoMessage() {}
 
 func (x *Aside) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[16]
+	mi := &file_penstock_v1_status_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1245,7 @@ func (x *Aside) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aside.ProtoReflect.Descriptor instead.
 func (*Aside) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{16}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Aside) GetId() uint64 {
@@ -1270,7 +1349,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_penstock_v1_status_proto_msgTypes[17]
+	mi := &file_penstock_v1_status_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1361,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[17]
+	mi := &file_penstock_v1_status_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1374,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{17}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Header) GetKey() string {
@@ -1323,7 +1402,7 @@ type ReplayAsideRequest struct {
 
 func (x *ReplayAsideRequest) Reset() {
 	*x = ReplayAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[18]
+	mi := &file_penstock_v1_status_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1335,7 +1414,7 @@ func (x *ReplayAsideRequest) String() string {
 func (*ReplayAsideRequest) ProtoMessage() {}
 
 func (x *ReplayAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[18]
+	mi := &file_penstock_v1_status_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1348,7 +1427,7 @@ func (x *ReplayAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayAsideRequest.ProtoReflect.Descriptor instead.
 func (*ReplayAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{18}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReplayAsideRequest) GetPath() string {
@@ -1377,7 +1456,7 @@ type ReplayAsideResponse struct {
 
 func (x *ReplayAsideResponse) Reset() {
 	*x = ReplayAsideResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[19]
+	mi := &file_penstock_v1_status_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1468,7 @@ func (x *ReplayAsideResponse) String() string {
 func (*ReplayAsideResponse) ProtoMessage() {}
 
 func (x *ReplayAsideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[19]
+	mi := &file_penstock_v1_status_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +1481,7 @@ func (x *ReplayAsideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayAsideResponse.ProtoReflect.Descriptor instead.
 func (*ReplayAsideResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{19}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReplayAsideResponse) GetReplayed() uint64 {
@@ -1436,7 +1515,7 @@ type ReplayFailure struct {
 
 func (x *ReplayFailure) Reset() {
 	*x = ReplayFailure{}
-	mi := &file_penstock_v1_status_proto_msgTypes[20]
+	mi := &file_penstock_v1_status_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1448,7 +1527,7 @@ func (x *ReplayFailure) String() string {
 func (*ReplayFailure) ProtoMessage() {}
 
 func (x *ReplayFailure) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[20]
+	mi := &file_penstock_v1_status_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1461,7 +1540,7 @@ func (x *ReplayFailure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayFailure.ProtoReflect.Descriptor instead.
 func (*ReplayFailure) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{20}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReplayFailure) GetId() uint64 {
@@ -1487,7 +1566,7 @@ type SkipPointRequest struct {
 
 func (x *SkipPointRequest) Reset() {
 	*x = SkipPointRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[21]
+	mi := &file_penstock_v1_status_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1578,7 @@ func (x *SkipPointRequest) String() string {
 func (*SkipPointRequest) ProtoMessage() {}
 
 func (x *SkipPointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[21]
+	mi := &file_penstock_v1_status_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1591,7 @@ func (x *SkipPointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipPointRequest.ProtoReflect.Descriptor instead.
 func (*SkipPointRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{21}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SkipPointRequest) GetPath() string {
@@ -1531,7 +1610,7 @@ type SkipPointResponse struct {
 
 func (x *SkipPointResponse) Reset() {
 	*x = SkipPointResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[22]
+	mi := &file_penstock_v1_status_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1622,7 @@ func (x *SkipPointResponse) String() string {
 func (*SkipPointResponse) ProtoMessage() {}
 
 func (x *SkipPointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[22]
+	mi := &file_penstock_v1_status_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1635,7 @@ func (x *SkipPointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipPointResponse.ProtoReflect.Descriptor instead.
 func (*SkipPointResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{22}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SkipPointResponse) GetEntry() *Aside {
@@ -1577,7 +1656,7 @@ type PurgeAsideRequest struct {
 
 func (x *PurgeAsideRequest) Reset() {
 	*x = PurgeAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[23]
+	mi := &file_penstock_v1_status_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +1668,7 @@ func (x *PurgeAsideRequest) String() string {
 func (*PurgeAsideRequest) ProtoMessage() {}
 
 func (x *PurgeAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[23]
+	mi := &file_penstock_v1_status_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +1681,7 @@ func (x *PurgeAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeAsideRequest.ProtoReflect.Descriptor instead.
 func (*PurgeAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{23}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PurgeAsideRequest) GetPath() string {
@@ -1628,7 +1707,7 @@ type PurgeAsideResponse struct {
 
 func (x *PurgeAsideResponse) Reset() {
 	*x = PurgeAsideResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[24]
+	mi := &file_penstock_v1_status_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1640,7 +1719,7 @@ func (x *PurgeAsideResponse) String() string {
 func (*PurgeAsideResponse) ProtoMessage() {}
 
 func (x *PurgeAsideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[24]
+	mi := &file_penstock_v1_status_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1653,7 +1732,7 @@ func (x *PurgeAsideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeAsideResponse.ProtoReflect.Descriptor instead.
 func (*PurgeAsideResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{24}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PurgeAsideResponse) GetPurged() uint64 {
@@ -1718,14 +1797,25 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x05flows\x18\v \x03(\v2\x17.penstock.v1.FlowStatusR\x05flows\x12-\n" +
 	"\x05nodes\x18\f \x03(\v2\x17.penstock.v1.NodeStatusR\x05nodes\x124\n" +
 	"\ajournal\x18\r \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\x12.\n" +
-	"\x05input\x18\x14 \x01(\v2\x18.penstock.v1.InputStatusR\x05input\"\xb2\x01\n" +
+	"\x05input\x18\x14 \x01(\v2\x18.penstock.v1.InputStatusR\x05input\"\xe7\x01\n" +
 	"\vInputStatus\x12\x1c\n" +
 	"\tconnected\x18\x01 \x01(\bR\tconnected\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x12\x1a\n" +
 	"\baccepted\x18\x03 \x01(\x04R\baccepted\x12\x18\n" +
 	"\askipped\x18\x04 \x01(\x04R\askipped\x12\x1b\n" +
 	"\tset_aside\x18\x05 \x01(\x04R\bsetAside\x12\x16\n" +
-	"\x06points\x18\x06 \x01(\x04R\x06points\"#\n" +
+	"\x06points\x18\x06 \x01(\x04R\x06points\x123\n" +
+	"\x05kafka\x18\x14 \x01(\v2\x1d.penstock.v1.KafkaInputStatusR\x05kafka\"\x89\x01\n" +
+	"\x10KafkaInputStatus\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\x01 \x03(\x05R\n" +
+	"partitions\x12\x15\n" +
+	"\x03lag\x18\x02 \x01(\x04H\x00R\x03lag\x88\x01\x01\x12\x1e\n" +
+	"\n" +
+	"tombstones\x18\x03 \x01(\x04R\n" +
+	"tombstones\x12\x16\n" +
+	"\x06missed\x18\x04 \x01(\x04R\x06missedB\x06\n" +
+	"\x04_lag\"#\n" +
 	"\rStatusRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\"E\n" +
 	"\x0eStatusResponse\x123\n" +
@@ -1811,7 +1901,7 @@ func file_penstock_v1_status_proto_rawDescGZIP() []byte {
 	return file_penstock_v1_status_proto_rawDescData
 }
 
-var file_penstock_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_penstock_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_penstock_v1_status_proto_goTypes = []any{
 	(*Ledger)(nil),                // 0: penstock.v1.Ledger
 	(*FlowStatus)(nil),            // 1: penstock.v1.FlowStatus
@@ -1819,69 +1909,71 @@ var file_penstock_v1_status_proto_goTypes = []any{
 	(*JournalStatus)(nil),         // 3: penstock.v1.JournalStatus
 	(*ObjectStatus)(nil),          // 4: penstock.v1.ObjectStatus
 	(*InputStatus)(nil),           // 5: penstock.v1.InputStatus
-	(*StatusRequest)(nil),         // 6: penstock.v1.StatusRequest
-	(*StatusResponse)(nil),        // 7: penstock.v1.StatusResponse
-	(*WatchNodesRequest)(nil),     // 8: penstock.v1.WatchNodesRequest
-	(*WatchNodesResponse)(nil),    // 9: penstock.v1.WatchNodesResponse
-	(*LocateRequest)(nil),         // 10: penstock.v1.LocateRequest
-	(*LocateResponse)(nil),        // 11: penstock.v1.LocateResponse
-	(*LogsRequest)(nil),           // 12: penstock.v1.LogsRequest
-	(*LogLine)(nil),               // 13: penstock.v1.LogLine
-	(*LogsResponse)(nil),          // 14: penstock.v1.LogsResponse
-	(*ListAsideRequest)(nil),      // 15: penstock.v1.ListAsideRequest
-	(*Aside)(nil),                 // 16: penstock.v1.Aside
-	(*Header)(nil),                // 17: penstock.v1.Header
-	(*ReplayAsideRequest)(nil),    // 18: penstock.v1.ReplayAsideRequest
-	(*ReplayAsideResponse)(nil),   // 19: penstock.v1.ReplayAsideResponse
-	(*ReplayFailure)(nil),         // 20: penstock.v1.ReplayFailure
-	(*SkipPointRequest)(nil),      // 21: penstock.v1.SkipPointRequest
-	(*SkipPointResponse)(nil),     // 22: penstock.v1.SkipPointResponse
-	(*PurgeAsideRequest)(nil),     // 23: penstock.v1.PurgeAsideRequest
-	(*PurgeAsideResponse)(nil),    // 24: penstock.v1.PurgeAsideResponse
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(*KafkaInputStatus)(nil),      // 6: penstock.v1.KafkaInputStatus
+	(*StatusRequest)(nil),         // 7: penstock.v1.StatusRequest
+	(*StatusResponse)(nil),        // 8: penstock.v1.StatusResponse
+	(*WatchNodesRequest)(nil),     // 9: penstock.v1.WatchNodesRequest
+	(*WatchNodesResponse)(nil),    // 10: penstock.v1.WatchNodesResponse
+	(*LocateRequest)(nil),         // 11: penstock.v1.LocateRequest
+	(*LocateResponse)(nil),        // 12: penstock.v1.LocateResponse
+	(*LogsRequest)(nil),           // 13: penstock.v1.LogsRequest
+	(*LogLine)(nil),               // 14: penstock.v1.LogLine
+	(*LogsResponse)(nil),          // 15: penstock.v1.LogsResponse
+	(*ListAsideRequest)(nil),      // 16: penstock.v1.ListAsideRequest
+	(*Aside)(nil),                 // 17: penstock.v1.Aside
+	(*Header)(nil),                // 18: penstock.v1.Header
+	(*ReplayAsideRequest)(nil),    // 19: penstock.v1.ReplayAsideRequest
+	(*ReplayAsideResponse)(nil),   // 20: penstock.v1.ReplayAsideResponse
+	(*ReplayFailure)(nil),         // 21: penstock.v1.ReplayFailure
+	(*SkipPointRequest)(nil),      // 22: penstock.v1.SkipPointRequest
+	(*SkipPointResponse)(nil),     // 23: penstock.v1.SkipPointResponse
+	(*PurgeAsideRequest)(nil),     // 24: penstock.v1.PurgeAsideRequest
+	(*PurgeAsideResponse)(nil),    // 25: penstock.v1.PurgeAsideResponse
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
 }
 var file_penstock_v1_status_proto_depIdxs = []int32{
-	25, // 0: penstock.v1.FlowStatus.as_of:type_name -> google.protobuf.Timestamp
-	25, // 1: penstock.v1.FlowStatus.oldest_queued:type_name -> google.protobuf.Timestamp
+	26, // 0: penstock.v1.FlowStatus.as_of:type_name -> google.protobuf.Timestamp
+	26, // 1: penstock.v1.FlowStatus.oldest_queued:type_name -> google.protobuf.Timestamp
 	0,  // 2: penstock.v1.FlowStatus.ledger:type_name -> penstock.v1.Ledger
-	26, // 3: penstock.v1.JournalStatus.time_until_full:type_name -> google.protobuf.Duration
-	26, // 4: penstock.v1.JournalStatus.time_until_drained:type_name -> google.protobuf.Duration
-	25, // 5: penstock.v1.ObjectStatus.last_execution_time:type_name -> google.protobuf.Timestamp
-	25, // 6: penstock.v1.ObjectStatus.script_error_time:type_name -> google.protobuf.Timestamp
+	27, // 3: penstock.v1.JournalStatus.time_until_full:type_name -> google.protobuf.Duration
+	27, // 4: penstock.v1.JournalStatus.time_until_drained:type_name -> google.protobuf.Duration
+	26, // 5: penstock.v1.ObjectStatus.last_execution_time:type_name -> google.protobuf.Timestamp
+	26, // 6: penstock.v1.ObjectStatus.script_error_time:type_name -> google.protobuf.Timestamp
 	0,  // 7: penstock.v1.ObjectStatus.ledger:type_name -> penstock.v1.Ledger
 	1,  // 8: penstock.v1.ObjectStatus.flows:type_name -> penstock.v1.FlowStatus
 	2,  // 9: penstock.v1.ObjectStatus.nodes:type_name -> penstock.v1.NodeStatus
 	3,  // 10: penstock.v1.ObjectStatus.journal:type_name -> penstock.v1.JournalStatus
 	5,  // 11: penstock.v1.ObjectStatus.input:type_name -> penstock.v1.InputStatus
-	4,  // 12: penstock.v1.StatusResponse.objects:type_name -> penstock.v1.ObjectStatus
-	25, // 13: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
-	13, // 14: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
-	25, // 15: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
-	17, // 16: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
-	20, // 17: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
-	16, // 18: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
-	6,  // 19: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
-	12, // 20: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
-	15, // 21: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
-	18, // 22: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
-	23, // 23: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
-	21, // 24: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
-	8,  // 25: penstock.v1.StatusService.WatchNodes:input_type -> penstock.v1.WatchNodesRequest
-	10, // 26: penstock.v1.StatusService.Locate:input_type -> penstock.v1.LocateRequest
-	7,  // 27: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
-	14, // 28: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
-	16, // 29: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
-	19, // 30: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
-	24, // 31: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
-	22, // 32: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
-	9,  // 33: penstock.v1.StatusService.WatchNodes:output_type -> penstock.v1.WatchNodesResponse
-	11, // 34: penstock.v1.StatusService.Locate:output_type -> penstock.v1.LocateResponse
-	27, // [27:35] is the sub-list for method output_type
-	19, // [19:27] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	6,  // 12: penstock.v1.InputStatus.kafka:type_name -> penstock.v1.KafkaInputStatus
+	4,  // 13: penstock.v1.StatusResponse.objects:type_name -> penstock.v1.ObjectStatus
+	26, // 14: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
+	14, // 15: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
+	26, // 16: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
+	18, // 17: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
+	21, // 18: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
+	17, // 19: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
+	7,  // 20: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
+	13, // 21: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
+	16, // 22: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
+	19, // 23: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
+	24, // 24: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
+	22, // 25: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
+	9,  // 26: penstock.v1.StatusService.WatchNodes:input_type -> penstock.v1.WatchNodesRequest
+	11, // 27: penstock.v1.StatusService.Locate:input_type -> penstock.v1.LocateRequest
+	8,  // 28: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
+	15, // 29: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
+	17, // 30: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
+	20, // 31: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
+	25, // 32: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
+	23, // 33: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
+	10, // 34: penstock.v1.StatusService.WatchNodes:output_type -> penstock.v1.WatchNodesResponse
+	12, // 35: penstock.v1.StatusService.Locate:output_type -> penstock.v1.LocateResponse
+	28, // [28:36] is the sub-list for method output_type
+	20, // [20:28] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_penstock_v1_status_proto_init() }
@@ -1889,13 +1981,14 @@ func file_penstock_v1_status_proto_init() {
 	if File_penstock_v1_status_proto != nil {
 		return
 	}
+	file_penstock_v1_status_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_v1_status_proto_rawDesc), len(file_penstock_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
