@@ -11,8 +11,8 @@ import (
 	"penstock/pkg/vqt"
 )
 
-// qualitySuffix names the metric that carries another's quality, for which Kura has no field.
-const qualitySuffix = "_quality"
+// QualitySuffix names the metric that carries another's quality, for which Kura has no field.
+const QualitySuffix = "_quality"
 
 // Bounds on what a payload takes besides its metrics and body, in either syntax.
 const (
@@ -84,7 +84,7 @@ type kura struct {
 }
 
 func (e *Encoder) useKura(to Target) error {
-	format := orDefaults(e.settings.Kura)
+	format := OrDefaults(e.settings.Kura)
 	roles, err := kuraRoles(format)
 	if err != nil {
 		return err
@@ -142,7 +142,7 @@ func KuraPaths(format kind.KuraFormat) []string {
 
 func (k *kura) prepare(item *Item) {
 	item.preparedBy, item.constants = k, k.syntax.name(item.id())
-	item.metric = &metric{role: k.roles[item.Path], used: k.usage(item.id()), qualityUsed: k.usage(item.id() + qualitySuffix)}
+	item.metric = &metric{role: k.roles[item.Path], used: k.usage(item.id()), qualityUsed: k.usage(item.id() + QualitySuffix)}
 }
 
 func (k *kura) usage(name string) *uint64 {
@@ -224,7 +224,7 @@ func (k *kura) appendMetrics(dst []byte, p *point, withQuality bool) (_ []byte, 
 	if err != nil || !withQuality {
 		return dst, err
 	}
-	return k.syntax.appendMetric(dst, k.syntax.name(p.item.id()+qualitySuffix), vqt.IntValue(int64(p.quality)))
+	return k.syntax.appendMetric(dst, k.syntax.name(p.item.id()+QualitySuffix), vqt.IntValue(int64(p.quality)))
 }
 
 func (k *kura) flush(out *Output) {

@@ -41,7 +41,7 @@ type mapping struct {
 func newLayout(settings kind.Payload) (*layout, error) {
 	switch settings.Format {
 	case kind.FormatJSON:
-		return defaultLayout(orDefaults(settings.JSON))
+		return defaultLayout(OrDefaults(settings.JSON))
 	case kind.FormatISA95:
 		return isa95Layout(), nil
 	case kind.FormatAvro:

@@ -10,8 +10,8 @@ import (
 
 // The entries that keep what a boolean quality and a time in milliseconds lose.
 const (
-	qualityEntry = "penstock.quality"
-	timeEntry    = "penstock.time"
+	QualityEntry = "penstock.quality"
+	TimeEntry    = "penstock.time"
 )
 
 // metadata fills a map of strings with the item's custom properties and the entries above.
@@ -32,7 +32,7 @@ func (c *compiler) metadata(t *target, m mapping) error {
 	c.add(perItem, func(dst []byte, p *point) ([]byte, error) {
 		properties := p.item.spec().Custom.Properties
 		for _, key := range slices.Sorted(maps.Keys(properties)) {
-			if key != qualityEntry && key != timeEntry {
+			if key != QualityEntry && key != TimeEntry {
 				dst = entry(dst, key, properties[key])
 			}
 		}
@@ -43,11 +43,11 @@ func (c *compiler) metadata(t *target, m mapping) error {
 	c.add(perStamp, func(dst []byte, p *point) ([]byte, error) {
 		if p.quality != vqt.Good {
 			text = strconv.AppendUint(text[:0], uint64(p.quality), 10)
-			dst = entry(dst, qualityEntry, borrow(text).Data)
+			dst = entry(dst, QualityEntry, borrow(text).Data)
 		}
 		if p.time%1e6 != 0 {
 			text = iso.Append(text[:0], p.time)
-			dst = entry(dst, timeEntry, borrow(text).Data)
+			dst = entry(dst, TimeEntry, borrow(text).Data)
 		}
 		return dst, nil
 	})

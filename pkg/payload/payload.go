@@ -121,8 +121,8 @@ func faultAt(property, format string, args ...any) error {
 	return &schema.Error{Property: property, Err: fmt.Errorf(format, args...)}
 }
 
-// orDefaults gives an optional section, or its defaults.
-func orDefaults[T any](section *T) T {
+// OrDefaults gives an optional section, or its defaults.
+func OrDefaults[T any](section *T) T {
 	if section != nil {
 		return *section
 	}

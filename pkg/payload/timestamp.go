@@ -8,9 +8,10 @@ import (
 )
 
 const (
-	defaultTimestampFormat = "yyyy-MM-dd HH:mm:ss.ffffff"
-	// ticksAt1970 counts 100 ns from the year 1, as .NET does.
-	ticksAt1970 = 621355968000000000
+	// DefaultTimestampFormat is that of a custom timestamp which names none.
+	DefaultTimestampFormat = "yyyy-MM-dd HH:mm:ss.ffffff"
+	// TicksAt1970 counts 100 ns from the year 1, as .NET does.
+	TicksAt1970 = 621355968000000000
 )
 
 // floorDiv rounds towards the past, before 1970 too.
@@ -50,9 +51,9 @@ func timeSource(m mapping, t *target, when func(p *point) int64) (source, error)
 	case render == "unix":
 		return count(1e9, 0)
 	case render == "ticks":
-		return count(100, ticksAt1970)
+		return count(100, TicksAt1970)
 	case render == "custom":
-		format, err := dotnet.Parse(cmp.Or(m.TimestampFormat, defaultTimestampFormat))
+		format, err := dotnet.Parse(cmp.Or(m.TimestampFormat, DefaultTimestampFormat))
 		if err != nil {
 			return source{}, faultAt(m.at+"timestamp_format", "%w", err)
 		}

@@ -2,13 +2,12 @@
 package decode
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"penstock/pkg/kind"
-	"penstock/pkg/model"
 	"penstock/pkg/vqt"
 )
 
@@ -42,37 +41,122 @@ type Source struct {
 
 // Decoder reads one kind of message. It serves one goroutine.
 type Decoder struct {
-	settings kind.Decoding
-	path     string
+	settings    kind.Decoding
+	keyType     string // empty if keys are not read
+	item        []piece
+	stripPrefix string
+	schemas     schemas
+
+	// format is nil if each message shows its own.
+	format        format
+	members       *members
+	values, isa95 *layout
+	kura          *kura
+
+	// The message being read.
+	key, value tree
+	path, id   []byte
+	now        int64
+	into       *Points
+	room       int // for points
 }
 
-// Check gives the error that New would: a *schema.Error, which names the property.
-func Check(settings kind.Decoding, keys *kind.KeyDecoding, hasRegistry bool) error {
-	_, err := New(settings, Source{Path: "/source", Keys: keys})
-	return err
-}
-
-// New makes a decoder from settings that have their defaults filled in.
-func New(settings kind.Decoding, from Source) (*Decoder, error) {
-	return &Decoder{settings: settings, path: from.Path}, nil
-}
+// format gives the points of the decoder's tree.
+type format interface{ emit(*Decoder) error }
 
 // Decode appends a message's points. On an error it appends none, and the
 // caller sets the message aside, unless the error is ErrUnavailable.
-func (d *Decoder) Decode(_ context.Context, m Message, into *Points) error {
-	value, err := scalar(d.settings.ValueType, m.Value)
+func (d *Decoder) Decode(ctx context.Context, m Message, into *Points) error {
+	defer d.key.reset()
+	defer d.value.reset()
+	if d.keyType != "" && m.Key != nil {
+		if err := d.read(ctx, &d.key, d.keyType, m.Key); err != nil {
+			return fmt.Errorf("the key: %w", err)
+		}
+	}
+	if err := d.read(ctx, &d.value, d.settings.ValueType, m.Value); err != nil {
+		return err
+	}
+	if err := d.startPath(m.Topic); err != nil {
+		return err
+	}
+	d.now, d.into, d.room = m.Time, into, d.settings.MaxPoints
+	before := into.mark()
+	err := d.formatOfMessage().emit(d)
+	if err != nil {
+		into.revert(before)
+	}
+	return err
+}
+
+func (d *Decoder) read(ctx context.Context, t *tree, typ string, data []byte) error {
+	if typ == kind.TypeAuto {
+		if text := borrow(data); strings.HasPrefix(text, singleObjectMark) || strings.HasPrefix(text, registryMark) {
+			typ = kind.TypeAvro
+		} else if opensJSON(data) {
+			typ = kind.TypeJSON
+		}
+	}
+	switch typ {
+	case kind.TypeJSON:
+		return t.readJSON(data)
+	case kind.TypeKuraProtobuf:
+		return d.kura.readProtobuf(t, data)
+	case kind.TypeAvro:
+		schema, body, err := d.schemas.open(ctx, data)
+		if err != nil {
+			return err
+		}
+		return t.readAvro(schema, body)
+	}
+	v, err := scalar(typ, data)
 	if err != nil {
 		return err
 	}
-	path, err := model.Resolve(d.path, cmp.Or(d.settings.Item, m.Topic))
-	if err != nil {
+	return t.add("", leaf, v)
+}
+
+func (d *Decoder) formatOfMessage() format {
+	switch t := &d.value; {
+	case d.format != nil:
+		return d.format
+	case !t.is(0, object):
+	case d.values.fits(t):
+		return d.values
+	case t.is(t.member(0, "equipmentHierarchy"), object) && t.given(t.member(0, "tagName")):
+		return d.isa95
+	case d.kura.fits(t):
+		return d.kura
+	}
+	return d.members
+}
+
+// eachRecord reads the elements of a list, each from the message's item.
+func (d *Decoder) eachRecord(records int, read func(*Decoder, int) error) error {
+	base, n := len(d.path), 0
+	for record := range d.value.children(records) {
+		d.path, n = d.path[:base], n+1
+		if err := read(d, record); err != nil {
+			return fmt.Errorf("element %d: %w", n, err)
+		}
+	}
+	return nil
+}
+
+// add gives a point to the item at the path.
+func (d *Decoder) add(p vqt.Point) (err error) {
+	if d.room--; d.room < 0 {
+		return fmt.Errorf("the message has more points than max_points, which is %d", d.settings.MaxPoints)
+	}
+	if p.Item, err = d.into.item(d.path, d.settings.MaxItems); err != nil {
 		return err
 	}
-	item, err := into.item([]byte(path), d.settings.MaxItems)
-	if err != nil {
-		return err
+	if p.Value.Data != "" {
+		if err := vqt.CheckSize(len(p.Value.Data)); err != nil {
+			return err
+		}
+		p.Value.Data = strings.Clone(p.Value.Data)
 	}
-	value.Data = strings.Clone(value.Data)
-	into.Batch.Append(vqt.Point{Item: item, Value: value, Time: m.Time})
+	d.into.Batch.Append(p)
 	return nil
 }

@@ -26,6 +26,8 @@ func (p *Points) item(path []byte, maxItems int) (uint64, error) {
 	switch {
 	case err != nil:
 		return 0, err
+	case len(name) < len(path):
+		return p.item([]byte(name), maxItems)
 	case len(p.Names) >= maxItems:
 		return 0, fmt.Errorf("%.200q would be one item more than max_items, which is %d", name, maxItems)
 	case p.byPath == nil:

@@ -1,4 +1,4 @@
-// Package dotnet writes times by .NET's date and time format strings, in UTC and
+// Package dotnet writes and reads times by .NET's date and time format strings, in UTC and
 // the invariant culture.
 package dotnet
 
