@@ -64,7 +64,7 @@ func (j *Journal) due(before uint64) ([]*pb.Segment, progress) {
 	for i, s := range slices.Backward(segments) {
 		switch {
 		case s.Number >= before || done.spent(s) || j.free < 2*s.Size+maxSegmentSize:
-		case s.Shares == nil || done.unneeded(s) >= s.Size/4:
+		case s.Shares == nil || done.unneeded(s)+s.Waste >= max(1, s.Size/4):
 			return []*pb.Segment{s}, done
 		// Only those of like size, so that no byte is copied often.
 		case i > 0 && segments[i-1].Shares != nil && segments[i-1].Size <= 2*s.Size && segments[i-1].Size+s.Size <= j.segmentLimit()/2:
@@ -87,9 +87,12 @@ func (p progress) unneeded(segment *pb.Segment) (size int64) {
 func (j *Journal) compact(ctx context.Context, inputs []*pb.Segment, done progress) error {
 	// Damaged positions stay in the extents, to be counted when a reader misses them.
 	output := &pb.Segment{Number: inputs[0].Number, Last: last(inputs[len(inputs)-1]), Extents: unite(inputs)}
+	j.mu.Lock()
 	for _, input := range inputs {
-		output.Revision = max(output.Revision, input.Revision+1)
+		// What is marked as waste from now on may be copied, and stays marked.
+		output.Revision, output.Waste = max(output.Revision, input.Revision+1), output.Waste-input.Waste
 	}
+	j.mu.Unlock()
 	file, err := j.fs.Open(compactionName, createFlags)
 	if err != nil {
 		return err
@@ -116,7 +119,7 @@ func (j *Journal) compact(ctx context.Context, inputs []*pb.Segment, done progre
 	case !worthwhile:
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		inputs[0].Shares = output.Shares
+		inputs[0].Shares, inputs[0].Waste = output.Shares, inputs[0].Waste+output.Waste
 		return nil
 	}
 	if err := j.fs.Rename(compactionName, segmentName(output)); err != nil {
@@ -129,7 +132,7 @@ func (j *Journal) compact(ctx context.Context, inputs []*pb.Segment, done progre
 	j.index.Segments = slices.Replace(j.index.Segments, at, at+len(inputs), output)
 	j.usage.Bytes += output.Size
 	for _, input := range inputs {
-		j.usage.Bytes -= input.Size
+		j.usage.Bytes, output.Waste = j.usage.Bytes-input.Size, output.Waste+input.Waste
 	}
 	j.mu.Unlock()
 	return j.remove(inputs)

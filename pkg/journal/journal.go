@@ -37,6 +37,9 @@ type Options struct {
 	Owner Owner
 	// Merge, unless nil, lets compaction join small records. It gives one payload for as many of the leading records as it likes.
 	Merge func([]*pb.Record) (payload []byte, count int)
+	// Sift, unless nil, lets compaction take from a record's payload what the owner no longer needs, and says whether any is left.
+	// Ids and positions stay as they are.
+	Sift func(*pb.Record) bool
 	// LeastID is where ids go on from, unless they are past it.
 	LeastID uint64
 	// Now, unless nil, is the wall clock. It only labels records.
@@ -58,6 +61,7 @@ type Journal struct {
 	fs      FS
 	owner   Owner
 	merge   func([]*pb.Record) ([]byte, int)
+	sift    func(*pb.Record) bool
 	now     func() time.Time
 	log     *slog.Logger
 	epoch   uint64

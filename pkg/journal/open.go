@@ -37,7 +37,7 @@ func Open(o Options) (*Journal, error) {
 
 func load(o Options) (*Journal, error) {
 	j := &Journal{
-		fs: o.FS, owner: o.Owner, merge: o.Merge, now: o.Now, log: o.Log,
+		fs: o.FS, owner: o.Owner, merge: o.Merge, sift: o.Sift, now: o.Now, log: o.Log,
 		epoch: 1<<52 + rand.Uint64N(1<<52), // exact as a Lua number, and always as long on the disk
 		woken: make(chan struct{}, 1), crowded: make(chan struct{}, 1),
 		index: index{&pb.Checkpoint{}},

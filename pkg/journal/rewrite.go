@@ -50,7 +50,7 @@ func (w *rewriter) copy(ctx context.Context, j *Journal, segments []*pb.Segment,
 			if err := cmp.Or(err, w.err, ctx.Err()); err != nil {
 				return err
 			}
-			if done.strip(record); len(record.Cursors) > 0 {
+			if done.strip(record); len(record.Cursors) > 0 && (j.sift == nil || j.sift(record)) {
 				w.add(record)
 			}
 		}

@@ -39,6 +39,8 @@ type Usage struct {
 	Written int64
 	// Trimmed is the bytes of an unfinished write that opening cut off.
 	Trimmed int64
+	// Waste is the part of Bytes that the owner would sift out.
+	Waste int64
 }
 
 // Usage gives the present figures.
@@ -47,6 +49,9 @@ func (j *Journal) Usage() Usage {
 	defer j.mu.Unlock()
 	usage := j.usage
 	usage.Segments = len(j.index.Segments)
+	for _, segment := range j.index.Segments {
+		usage.Waste += min(segment.Waste, segment.Size)
+	}
 	return usage
 }
 

@@ -21,6 +21,7 @@ const (
 	DataStoreGroupKind Name = "DataStoreGroup"
 	ItemKind           Name = "Item"
 	ConnectionKind     Name = "Connection"
+	BrokerKind         Name = "Broker"
 	TopicKind          Name = "Topic"
 	TransformKind      Name = "Transform"
 	BufferKind         Name = "Buffer"
@@ -54,6 +55,7 @@ func All() []Declaration {
 		{DataStoreGroupKind, new(Folder), "A folder for stores."},
 		{ItemKind, new(Item), "A tag: one series of points."},
 		{ConnectionKind, new(Connection), "The address of a broker and what it takes to get in, for sinks to share."},
+		{BrokerKind, new(Broker), "An MQTT broker that stores its messages and sessions."},
 		{TopicKind, new(Topic), "The settings of an MQTT topic of the Broker above it: what is kept, how it is delivered, and where it goes on to."},
 		{TransformKind, new(Transform), "Steps that give messages further fields, for the topics of the Broker above it."},
 		{BufferKind, new(Buffer), "A store that hands points to a Lua script, which acknowledges them."},
@@ -77,7 +79,7 @@ func (n Name) IsStore() bool { return n.JoinsSets() || n == KafkaInputKind }
 func (n Name) JoinsSets() bool { return n == BufferKind || n == PublisherKind || n == ArchiveKind }
 
 // IsSource reports whether objects of the kind produce points.
-func (n Name) IsSource() bool { return n == SimulatorKind || n.IsInput() }
+func (n Name) IsSource() bool { return n == SimulatorKind || n == BrokerKind || n.IsInput() }
 
 // IsInput reports whether objects of the kind take points from another system.
 func (n Name) IsInput() bool { return strings.HasSuffix(string(n), "Input") }

@@ -121,7 +121,7 @@ func (s *Survey) sourcesOf(store uint64) (sources []*model.Object) {
 
 // bearingOn gives the nodes that an object's status needs, as far as these figures tell.
 func (s *Survey) bearingOn(o *model.Object) map[uint64]bool {
-	host := s.tree.Owner(o.Path)
+	host := s.tree.Host(o)
 	components, stores := []*model.Object{host}, []uint64(nil)
 	var doubt bool
 	switch {

@@ -16,7 +16,7 @@ import (
 
 // Of gives the status of a component, store or source.
 func (s *Survey) Of(o *model.Object) *api.ObjectStatus {
-	host := s.tree.Owner(o.Path)
+	host := s.tree.Host(o)
 	status := &api.ObjectStatus{State: actor.Good}
 	if running := s.figures[host.ID].GetActors()[o.ID]; running != nil {
 		status = proto.CloneOf(running)
@@ -43,7 +43,7 @@ func (s *Survey) Of(o *model.Object) *api.ObjectStatus {
 		status.State = actor.Offline
 	}
 	if !host.Joined() {
-		warn(status, "no node has joined as %s yet: get a token for one with `ctl token`", host.Path)
+		warn(status, "no node has joined as %s yet: get a token for one with `ctl token`", s.tree.Label(host))
 	}
 	if o.Removing {
 		warn(status, "it is being removed, and goes once nothing is queued or set aside")

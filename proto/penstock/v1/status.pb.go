@@ -421,6 +421,7 @@ type ObjectStatus struct {
 	Nodes         []*NodeStatus  `protobuf:"bytes,12,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	Journal       *JournalStatus `protobuf:"bytes,13,opt,name=journal,proto3" json:"journal,omitempty"`
 	Input         *InputStatus   `protobuf:"bytes,20,opt,name=input,proto3" json:"input,omitempty"`
+	Broker        *BrokerStatus  `protobuf:"bytes,21,opt,name=broker,proto3" json:"broker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -549,6 +550,13 @@ func (x *ObjectStatus) GetJournal() *JournalStatus {
 func (x *ObjectStatus) GetInput() *InputStatus {
 	if x != nil {
 		return x.Input
+	}
+	return nil
+}
+
+func (x *ObjectStatus) GetBroker() *BrokerStatus {
+	if x != nil {
+		return x.Broker
 	}
 	return nil
 }
@@ -1746,7 +1754,7 @@ var File_penstock_v1_status_proto protoreflect.FileDescriptor
 
 const file_penstock_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x18penstock/v1/status.proto\x12\vpenstock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xad\x01\n" +
+	"\x18penstock/v1/status.proto\x12\vpenstock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fpenstock/v1/broker_status.proto\"\xad\x01\n" +
 	"\x06Ledger\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\x04R\baccepted\x12\x1c\n" +
 	"\tdelivered\x18\x02 \x01(\x04R\tdelivered\x12\x16\n" +
@@ -1780,7 +1788,7 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\bsegments\x18\x03 \x01(\x04R\bsegments\x12#\n" +
 	"\rtrimmed_bytes\x18\x04 \x01(\x04R\ftrimmedBytes\x12A\n" +
 	"\x0ftime_until_full\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\rtimeUntilFull\x12G\n" +
-	"\x12time_until_drained\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x10timeUntilDrained\"\xd0\x04\n" +
+	"\x12time_until_drained\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x10timeUntilDrained\"\x83\x05\n" +
 	"\fObjectStatus\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -1797,7 +1805,8 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x05flows\x18\v \x03(\v2\x17.penstock.v1.FlowStatusR\x05flows\x12-\n" +
 	"\x05nodes\x18\f \x03(\v2\x17.penstock.v1.NodeStatusR\x05nodes\x124\n" +
 	"\ajournal\x18\r \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\x12.\n" +
-	"\x05input\x18\x14 \x01(\v2\x18.penstock.v1.InputStatusR\x05input\"\xe7\x01\n" +
+	"\x05input\x18\x14 \x01(\v2\x18.penstock.v1.InputStatusR\x05input\x121\n" +
+	"\x06broker\x18\x15 \x01(\v2\x19.penstock.v1.BrokerStatusR\x06broker\"\xe7\x01\n" +
 	"\vInputStatus\x12\x1c\n" +
 	"\tconnected\x18\x01 \x01(\bR\tconnected\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x12\x1a\n" +
@@ -1931,6 +1940,7 @@ var file_penstock_v1_status_proto_goTypes = []any{
 	(*PurgeAsideResponse)(nil),    // 25: penstock.v1.PurgeAsideResponse
 	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(*BrokerStatus)(nil),          // 28: penstock.v1.BrokerStatus
 }
 var file_penstock_v1_status_proto_depIdxs = []int32{
 	26, // 0: penstock.v1.FlowStatus.as_of:type_name -> google.protobuf.Timestamp
@@ -1945,35 +1955,36 @@ var file_penstock_v1_status_proto_depIdxs = []int32{
 	2,  // 9: penstock.v1.ObjectStatus.nodes:type_name -> penstock.v1.NodeStatus
 	3,  // 10: penstock.v1.ObjectStatus.journal:type_name -> penstock.v1.JournalStatus
 	5,  // 11: penstock.v1.ObjectStatus.input:type_name -> penstock.v1.InputStatus
-	6,  // 12: penstock.v1.InputStatus.kafka:type_name -> penstock.v1.KafkaInputStatus
-	4,  // 13: penstock.v1.StatusResponse.objects:type_name -> penstock.v1.ObjectStatus
-	26, // 14: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
-	14, // 15: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
-	26, // 16: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
-	18, // 17: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
-	21, // 18: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
-	17, // 19: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
-	7,  // 20: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
-	13, // 21: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
-	16, // 22: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
-	19, // 23: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
-	24, // 24: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
-	22, // 25: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
-	9,  // 26: penstock.v1.StatusService.WatchNodes:input_type -> penstock.v1.WatchNodesRequest
-	11, // 27: penstock.v1.StatusService.Locate:input_type -> penstock.v1.LocateRequest
-	8,  // 28: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
-	15, // 29: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
-	17, // 30: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
-	20, // 31: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
-	25, // 32: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
-	23, // 33: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
-	10, // 34: penstock.v1.StatusService.WatchNodes:output_type -> penstock.v1.WatchNodesResponse
-	12, // 35: penstock.v1.StatusService.Locate:output_type -> penstock.v1.LocateResponse
-	28, // [28:36] is the sub-list for method output_type
-	20, // [20:28] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	28, // 12: penstock.v1.ObjectStatus.broker:type_name -> penstock.v1.BrokerStatus
+	6,  // 13: penstock.v1.InputStatus.kafka:type_name -> penstock.v1.KafkaInputStatus
+	4,  // 14: penstock.v1.StatusResponse.objects:type_name -> penstock.v1.ObjectStatus
+	26, // 15: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
+	14, // 16: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
+	26, // 17: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
+	18, // 18: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
+	21, // 19: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
+	17, // 20: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
+	7,  // 21: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
+	13, // 22: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
+	16, // 23: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
+	19, // 24: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
+	24, // 25: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
+	22, // 26: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
+	9,  // 27: penstock.v1.StatusService.WatchNodes:input_type -> penstock.v1.WatchNodesRequest
+	11, // 28: penstock.v1.StatusService.Locate:input_type -> penstock.v1.LocateRequest
+	8,  // 29: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
+	15, // 30: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
+	17, // 31: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
+	20, // 32: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
+	25, // 33: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
+	23, // 34: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
+	10, // 35: penstock.v1.StatusService.WatchNodes:output_type -> penstock.v1.WatchNodesResponse
+	12, // 36: penstock.v1.StatusService.Locate:output_type -> penstock.v1.LocateResponse
+	29, // [29:37] is the sub-list for method output_type
+	21, // [21:29] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_penstock_v1_status_proto_init() }
@@ -1981,6 +1992,7 @@ func file_penstock_v1_status_proto_init() {
 	if File_penstock_v1_status_proto != nil {
 		return
 	}
+	file_penstock_v1_broker_status_proto_init()
 	file_penstock_v1_status_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -834,7 +834,9 @@ type Segment struct {
 	Revision uint64 `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
 	Last     uint64 `protobuf:"varint,6,opt,name=last,proto3" json:"last,omitempty"`
 	// Known once compaction has read it.
-	Shares        []*Share `protobuf:"bytes,7,rep,name=shares,proto3" json:"shares,omitempty"`
+	Shares []*Share `protobuf:"bytes,7,rep,name=shares,proto3" json:"shares,omitempty"`
+	// The bytes that the owner would sift out.
+	Waste         int64 `protobuf:"varint,8,opt,name=waste,proto3" json:"waste,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -916,6 +918,13 @@ func (x *Segment) GetShares() []*Share {
 		return x.Shares
 	}
 	return nil
+}
+
+func (x *Segment) GetWaste() int64 {
+	if x != nil {
+		return x.Waste
+	}
+	return 0
 }
 
 // Share is the bytes of a segment that are addressed to just these cursors.
@@ -1099,7 +1108,7 @@ const file_penstock_journal_v1_journal_proto_rawDesc = "" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x12\x10\n" +
 	"\x03end\x18\x03 \x01(\x04R\x03end\x129\n" +
-	"\bprogress\x18\x04 \x01(\v2\x1d.penstock.journal.v1.ProgressR\bprogress\"\xd1\x02\n" +
+	"\bprogress\x18\x04 \x01(\v2\x1d.penstock.journal.v1.ProgressR\bprogress\"\xe7\x02\n" +
 	"\aSegment\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x18\n" +
@@ -1107,7 +1116,8 @@ const file_penstock_journal_v1_journal_proto_rawDesc = "" +
 	"\aextents\x18\x04 \x03(\v2).penstock.journal.v1.Segment.ExtentsEntryR\aextents\x12\x1a\n" +
 	"\brevision\x18\x05 \x01(\x04R\brevision\x12\x12\n" +
 	"\x04last\x18\x06 \x01(\x04R\x04last\x122\n" +
-	"\x06shares\x18\a \x03(\v2\x1a.penstock.journal.v1.ShareR\x06shares\x1aW\n" +
+	"\x06shares\x18\a \x03(\v2\x1a.penstock.journal.v1.ShareR\x06shares\x12\x14\n" +
+	"\x05waste\x18\b \x01(\x03R\x05waste\x1aW\n" +
 	"\fExtentsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x121\n" +
 	"\x05value\x18\x02 \x01(\v2\x1b.penstock.journal.v1.ExtentR\x05value:\x028\x01\"5\n" +
