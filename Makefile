@@ -18,10 +18,31 @@ SEED     ?=
 SEEDS    ?= 100000
 FUZZTIME ?= 20s
 
-.PHONY: build demo test soak soak-simulation soak-fuzz soak-processes bench generate lint lint-go lint-proto lint-scripts
+# A tag such as v1.2.0 names a release. Before the first, the count of commits orders the builds.
+VERSION ?= $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed 's/^v//; s/-/+/; s/-/./' | grep . \
+	|| echo "0.0.0+$$(git rev-list --count HEAD 2>/dev/null || echo 0)")
+PREFIX  ?= /usr/local
+TARGETS ?= linux/amd64 linux/arm64 linux/arm windows/amd64
+
+.PHONY: build install completions dist demo test soak soak-simulation soak-fuzz soak-processes bench generate lint lint-go lint-proto lint-scripts
 
 build:
-	go build -o bin/ ./cmd/...
+	go build -ldflags='-X penstock/pkg/release.version=$(VERSION)' -o bin/ ./cmd/...
+
+install: build completions
+	mkdir -p '$(DESTDIR)$(PREFIX)/bin'
+	install bin/core bin/connector bin/ctl '$(DESTDIR)$(PREFIX)/bin'
+
+# The scripts come from a ctl for this machine, whatever the target.
+completions:
+	for pair in bash:bash-completion/completions/ctl zsh:zsh/site-functions/_ctl fish:fish/vendor_completions.d/ctl.fish; do \
+		file='$(DESTDIR)$(PREFIX)'/share/$${pair#*:}; \
+		mkdir -p "$${file%/*}" && env -u GOOS -u GOARCH -u CC -u CGO_ENABLED go run ./cmd/ctl completion $${pair%:*} >"$$file" || exit; \
+	done
+
+dist:
+	for target in $(TARGETS); do deployments/dist.sh '$(VERSION)' $$target dist || exit; done
+	cd dist && sha256sum penstock_'$(VERSION)'_* >SHA256SUMS
 
 demo: build
 	bin/core demo
@@ -68,7 +89,7 @@ lint-proto: $(BUF)
 		[ $$stale = 0 ] || { echo 'generated code is stale: run make generate'; exit 1; }
 
 lint-scripts:
-	shellcheck .ci/run $$(git ls-files '*.sh')
+	shellcheck .ci/run $$(git ls-files '*.sh' 'deployments/debian/p*')
 	luacheck --quiet examples integration/witness
 	integration/python/lint.sh
 

@@ -6,11 +6,13 @@ import (
 
 	"penstock/pkg/cli"
 	"penstock/pkg/node"
+	"penstock/pkg/service"
 )
 
 func main() {
 	root := &cobra.Command{Use: "connector", Short: "Run a Penstock connector"}
-	root.AddCommand(node.RunCommand(true))
+	run := node.RunCommand(true)
+	root.AddCommand(append(service.Commands(run), run)...)
 	cli.BindEnvironment(root)
 	cli.Main(root)
 }

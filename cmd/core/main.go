@@ -7,11 +7,13 @@ import (
 	"penstock/pkg/cli"
 	"penstock/pkg/demo"
 	"penstock/pkg/node"
+	"penstock/pkg/service"
 )
 
 func main() {
 	root := &cobra.Command{Use: "core", Short: "Found a Penstock system, and run its master or a local core"}
-	root.AddCommand(node.InitCommand(), node.RecoverCommand(), cli.RestoreCommand(), node.RunCommand(false), demo.Command())
+	run := node.RunCommand(false)
+	root.AddCommand(append(service.Commands(run), run, node.InitCommand(), node.RecoverCommand(), cli.RestoreCommand(), demo.Command())...)
 	cli.BindEnvironment(root)
 	cli.Main(root)
 }

@@ -212,7 +212,7 @@ func (f *fleet) usage() (total float64) {
 
 func (f *fleet) idle() error {
 	const settling, watched = 10 * time.Second, 10 * time.Second
-	time.Sleep(settling) // for the master's snapshots
+	time.Sleep(settling) // for the collectors of garbage
 	before := f.usage()
 	time.Sleep(watched)
 	if before > 0 {

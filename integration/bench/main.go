@@ -3,13 +3,13 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -28,7 +28,7 @@ func main() {
 	flag.StringVar(&o.bin, "bin", "../../bin", "the `folder` with core, connector and ctl")
 	flag.StringVar(&o.dir, "dir", os.TempDir(), "a `folder` on the disk to measure")
 	flag.StringVar(&o.only, "only", "", "run only these `workloads`, such as 1,3,1-slow")
-	flag.StringVar(&o.json, "json", "", "write every run's figures to this `file`")
+	flag.StringVar(&o.json, "json", "", "write the ratios and every run's figures to this `file`")
 	flag.IntVar(&o.runs, "runs", 3, "runs of each side")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the points of each run by this")
 	flag.BoolVar(&o.noPeer, "no-peer", false, "leave out NATS and the bare clients")
@@ -68,14 +68,19 @@ func run(o options) error {
 		}
 		outcomes = append(outcomes, result)
 	}
-	if o.json == "" {
+	if failure = errors.Join(failure, printTable(outcomes)); o.json == "" {
 		return failure
 	}
-	content, err := json.MarshalIndent(outcomes, "", "  ")
-	if err == nil {
-		err = os.WriteFile(o.json, append(content, '\n'), 0o644)
+	return errors.Join(failure, writeJSON(o.json, outcomes))
+}
+
+// partOf gives the number of a workload that has only parts, as 14 has, or "".
+func (w workload) partOf() string {
+	number, _, _ := strings.Cut(w.id, "-")
+	if _, err := strconv.Atoi(number); err != nil || slices.ContainsFunc(workloads(), func(other workload) bool { return other.id == number }) {
+		return ""
 	}
-	return errors.Join(failure, err)
+	return number
 }
 
 func choose(only string) (chosen []workload, err error) {
@@ -88,18 +93,22 @@ func choose(only string) (chosen []workload, err error) {
 		ids = append(ids, w.id)
 	}
 	for id := range strings.SplitSeq(only, ",") {
-		i := slices.Index(ids, strings.TrimSpace(id))
-		if i < 0 {
+		before := len(chosen)
+		for _, w := range all {
+			if id = strings.TrimSpace(id); id != "" && (id == w.id || id == w.partOf()) {
+				chosen = append(chosen, w)
+			}
+		}
+		if len(chosen) == before {
 			return nil, fmt.Errorf("there is no workload %q; choose from %s", id, strings.Join(ids, ", "))
 		}
-		chosen = append(chosen, all[i])
 	}
 	return chosen, nil
 }
 
 // run lets the sides take turns, so that a drift in the machine's speed touches them alike.
 func (w workload) run(env *environment, runs int) outcome {
-	o := outcome{ID: w.id, Title: w.title, Sides: make([]sideResult, len(w.sides))}
+	o := outcome{ID: w.id, Title: w.title, partOf: w.partOf(), Sides: make([]sideResult, len(w.sides))}
 	for range runs {
 		for i, s := range w.sides {
 			result, err := s.run(env, w)

@@ -23,6 +23,7 @@ const (
 type natsPipe struct {
 	job      *job
 	messages [][]byte
+	decode   func([]byte, *tally) error
 	edge     jetstream.JetStream
 	pids     map[string]int
 	// window is the messages in flight, on either leg: as many as pkg/client allows.
@@ -35,10 +36,16 @@ type natsPipe struct {
 }
 
 // natsSetup is how the edge syncs: after each message, or by default every two minutes.
-type natsSetup struct{ syncAlways bool }
+type natsSetup struct{ syncAlways, packed bool }
 
 func (s natsSetup) start(j *job) (pipe, error) {
-	p := &natsPipe{job: j, messages: jsonArrays(j), pids: map[string]int{driver: os.Getpid()}}
+	prepare, decode := jsonArrays, decoder(func(v float64) float64 { return v })
+	if s.packed {
+		prepare, decode = packedArrays, unpack
+	} else if j.mixed {
+		decode = decoder(mixedNumber)
+	}
+	p := &natsPipe{job: j, messages: prepare(j), decode: decode, pids: map[string]int{driver: os.Getpid()}}
 	p.window = min(8192, 32<<20/len(p.messages[0]))
 	leaf, err := j.reserveAddress()
 	if err != nil {
@@ -89,15 +96,11 @@ func (p *natsPipe) subscribe(js jetstream.JetStream, persist jetstream.PersistMo
 	if err != nil {
 		return err
 	}
-	decode := decoder(func(v float64) float64 { return v })
-	if p.job.mixed {
-		decode = decoder(mixedNumber)
-	}
 	consuming, err := consumer.Consume(func(m jetstream.Msg) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.failure == nil {
-			p.failure = p.consume(m, decode)
+			p.failure = p.consume(m)
 		}
 	}, jetstream.PullMaxMessages(p.window))
 	if err == nil {
@@ -107,10 +110,10 @@ func (p *natsPipe) subscribe(js jetstream.JetStream, persist jetstream.PersistMo
 }
 
 // consume needs mu held.
-func (p *natsPipe) consume(m jetstream.Msg, decode func([]byte, *tally) error) error {
+func (p *natsPipe) consume(m jetstream.Msg) error {
 	// An ack covers all before it, so single points need few.
 	const pointsPerAck = 1000
-	if err := decode(m.Data(), &p.tally); err != nil {
+	if err := p.decode(m.Data(), &p.tally); err != nil {
 		return err
 	}
 	if p.tally.Count >= p.job.markFrom {

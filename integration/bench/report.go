@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,11 +10,13 @@ import (
 
 // outcome is what a workload measured.
 type outcome struct {
-	ID       string       `json:"id"`
-	Title    string       `json:"title"`
-	Sides    []sideResult `json:"sides"`
-	Verdicts []verdict    `json:"targets"`
-	Error    string       `json:"error,omitempty"`
+	ID    string       `json:"name"`
+	Title string       `json:"title"`
+	Sides []sideResult `json:"sides"`
+	Error string       `json:"error,omitempty"`
+
+	partOf   string
+	verdicts []verdict
 }
 
 type sideResult struct {
@@ -22,11 +25,16 @@ type sideResult struct {
 	Runs   []figures `json:"runs"`
 }
 
+// verdict holds a figure against the best other side, or where the target is no ratio against its bound.
 type verdict struct {
-	target
-	Value   float64 `json:"value"`
-	Against string  `json:"against,omitempty"`
-	Met     bool    `json:"met"`
+	Ours     float64 `json:"ours"`
+	Baseline float64 `json:"baseline"`
+	Ratio    float64 `json:"ratio"`
+	Unit     string  `json:"unit"`
+	Against  string  `json:"against,omitempty"`
+	AtLeast  float64 `json:"at_least,omitempty"`
+	AtMost   float64 `json:"at_most,omitempty"`
+	Met      bool    `json:"met"`
 }
 
 func (s sideResult) values(figure string) (values []float64) {
@@ -45,23 +53,33 @@ func (o *outcome) conclude(targets []target) {
 			s.Median[figure] = quantile(s.values(figure), 0.5)
 		}
 	}
+	if _, timed := o.Sides[0].Median[rate]; timed && len(targets) == 0 {
+		targets = []target{{Figure: rate}}
+	}
 	for _, t := range targets {
 		value, known := o.Sides[0].Median[t.Figure]
-		if !known || t.Ratio && len(o.Sides) == 1 {
+		if !known {
 			continue
 		}
-		v := verdict{target: t, Value: value}
-		if t.Ratio {
+		v := verdict{Ours: value, Unit: t.Figure}
+		if !t.Ratio || len(o.Sides) > 1 {
+			v.AtLeast, v.AtMost, v.Baseline = t.AtLeast, t.AtMost, cmp.Or(t.AtLeast, t.AtMost)
+		}
+		if t.Ratio && len(o.Sides) > 1 {
 			best := o.Sides[1]
 			for _, s := range o.Sides[2:] {
 				if higher := s.Median[t.Figure] > best.Median[t.Figure]; higher == (t.AtMost == 0) {
 					best = s
 				}
 			}
-			v.Value, v.Against = value/best.Median[t.Figure], best.Name
+			v.Baseline, v.Against = best.Median[t.Figure], best.Name
+			value /= v.Baseline
 		}
-		v.Met = v.Value >= t.AtLeast && (t.AtMost == 0 || v.Value <= t.AtMost)
-		o.Verdicts = append(o.Verdicts, v)
+		if v.Baseline != 0 {
+			v.Ratio = v.Ours / v.Baseline
+		}
+		v.Met = value >= v.AtLeast && (v.AtMost == 0 || value <= v.AtMost)
+		o.verdicts = append(o.verdicts, v)
 	}
 }
 
@@ -92,29 +110,20 @@ func (o *outcome) print() {
 		}
 		fmt.Printf("  %-20s %s\n  %20s %s\n", s.Name, strings.Join(headline, between), "", strings.Join(usage, ", "))
 	}
-	for _, v := range o.Verdicts {
-		fmt.Printf("  => %s\n", v)
-	}
 	fmt.Println()
 }
 
-func (v verdict) String() string {
-	text := v.Figure + ": " + short(v.Value)
-	if v.Ratio {
-		text += " × " + v.Against
-	}
-	switch {
-	case v.AtLeast > 0:
-		text += fmt.Sprintf("; target ≥ %g", v.AtLeast)
-	case v.AtMost > 0:
-		text += fmt.Sprintf("; target ≤ %g", v.AtMost)
-	default:
-		return text
+func (v verdict) judgement() string {
+	bound := fmt.Sprintf("≥ %g", v.AtLeast)
+	if v.AtMost > 0 {
+		bound = fmt.Sprintf("≤ %g", v.AtMost)
+	} else if v.AtLeast == 0 {
+		return ""
 	}
 	if v.Met {
-		return text + ": met"
+		return bound + " met"
 	}
-	return text + ": MISSED"
+	return bound + " MISSED"
 }
 
 func short(f float64) string {

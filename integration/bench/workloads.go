@@ -17,10 +17,9 @@ type workload struct {
 
 // target bounds a figure, or its ratio to the best of the other sides. With no bound, it only reports.
 type target struct {
-	Figure  string  `json:"figure"`
-	Ratio   bool    `json:"ratio"`
-	AtLeast float64 `json:"at_least,omitempty"`
-	AtMost  float64 `json:"at_most,omitempty"`
+	Figure          string
+	Ratio           bool
+	AtLeast, AtMost float64
 }
 
 // workloads sizes each side's pushes to last one to three seconds on two cores.
@@ -86,6 +85,11 @@ func workloads() []workload {
 			sides:   []side{{name: "Penstock", shared: measureFleet}},
 			targets: []target{{Figure: applySeconds, AtMost: 30}, {Figure: editSeconds, AtMost: 1}, {Figure: failoverSeconds, AtMost: 3}},
 		},
+		{"1-packed", "1 beside NATS with points packed in binary, which is its ceiling", standard, flood, []side{
+			ours(8000, read),
+			{name: "NATS, packed, no sync", peer: true, pushes: 16_000, start: natsSetup{packed: true}.start},
+			{name: "NATS, packed, sync always", peer: true, pushes: 8000, start: natsSetup{packed: true, syncAlways: true}.start},
+		}, times(0)},
 		{"1-slow", "1 on a slow disk", standard, flood, []side{slowDisk(8000), ours(8000, read)}, times(0.5)},
 		{"2-slow", "2 on a slow disk", single, flood, []side{slowDisk(500_000), ours(500_000, read)}, times(0.5)},
 		batched("1-few", "1 with 10 items", load{items: 10, perPush: 1000}, 6000, read),

@@ -7,14 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"penstock/pkg/client"
+	"penstock/pkg/release"
+	"penstock/pkg/service"
 )
 
 // app holds the flags that all commands share.
@@ -48,7 +48,7 @@ func NewCommand() *cobra.Command {
 		a.createCommand(), a.setCommand(), a.moveCommand(), a.removeCommand(), a.enableCommand(), a.disableCommand(), a.attachCommand())
 	section("History", a.logCommand(), a.undoCommand(), a.backupCommand(), RestoreCommand())
 	section("Points", a.pushCommand(), a.readCommand(), a.tailCommand())
-	section("Health", a.statusCommand(), a.checkCommand(), a.logsCommand(), a.asideCommand(), a.clusterCommand(), a.journalCommand())
+	section("Health", a.statusCommand(), a.checkCommand(), a.logsCommand(), a.asideCommand(), a.clusterCommand(), a.journalCommand(), a.benchCommand())
 	section("Access", a.tokenCommand(), a.replaceCommand(), a.userCommand(), a.trustCommand(), a.caCommand())
 	section("Publishers", a.previewCommand(), a.schemaCommand())
 	section("Scripts", a.scriptCommand())
@@ -58,10 +58,8 @@ func NewCommand() *cobra.Command {
 
 // Main runs a program's root command, and exits.
 func Main(root *cobra.Command) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal lets a command finish cleanly; a second one kills it.
-	context.AfterFunc(ctx, stop)
-	os.Exit(Execute(ctx, root))
+	root.Version = release.Version()
+	os.Exit(service.Run(root, func(ctx context.Context) int { return Execute(ctx, root) }))
 }
 
 // Execute runs a root command and gives the exit status. The cause of a failure

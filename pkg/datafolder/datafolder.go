@@ -55,7 +55,11 @@ type Folder struct {
 
 // Open takes a folder, and creates it if it is missing. It changes nothing in one of a later format.
 func Open(path string) (*Folder, error) {
+	entries, _ := os.ReadDir(path)
 	dir, err := journal.MakeDir(filepath.Clean(path))
+	if err == nil && len(entries) == 0 {
+		err = makePrivate(path)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the data folder: %w", err)
 	}

@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"syscall"
 )
 
 // FS is the one folder that a journal lives in. All its I/O goes through here,
@@ -26,7 +25,7 @@ const createFlags = os.O_RDWR | os.O_CREATE | os.O_TRUNC
 
 // diskIsFull reports whether a write failed for want of space, and left the journal sound.
 func diskIsFull(err error) bool {
-	return (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) && !errors.Is(err, ErrBroken)
+	return noSpace(err) && !errors.Is(err, ErrBroken)
 }
 
 // File is a file of an FS.
@@ -55,7 +54,7 @@ func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
 
 // Open implements FS.
 func (d Dir) Open(name string, flags int) (File, error) {
-	f, err := os.OpenFile(d.path(name), flags, 0o600)
+	f, err := d.open(name, flags)
 	if err != nil {
 		return nil, err
 	}
@@ -70,21 +69,6 @@ func (d Dir) List() ([]string, error) {
 		names[i] = entry.Name()
 	}
 	return names, err
-}
-
-// Rename implements FS.
-func (d Dir) Rename(from, to string) error { return os.Rename(d.path(from), d.path(to)) }
-
-// Remove implements FS.
-func (d Dir) Remove(name string) error { return os.Remove(d.path(name)) }
-
-// Sync implements FS.
-func (d Dir) Sync() error {
-	f, err := os.Open(string(d))
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }
 
 type diskFile struct{ *os.File }

@@ -2,7 +2,6 @@ package link
 
 import (
 	"fmt"
-	"runtime/debug"
 
 	"google.golang.org/grpc/metadata"
 )
@@ -15,14 +14,6 @@ type Protocols struct{ Oldest, Newest uint32 }
 
 // Spoken is the range of this release.
 func Spoken() Protocols { return Protocols{1, 1} }
-
-// Release names this build.
-func Release() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "devel"
-}
 
 func (p Protocols) String() string {
 	if p.Oldest == p.Newest {

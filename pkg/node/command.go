@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"time"
 
@@ -46,10 +47,7 @@ func RunCommand(connector bool) *cobra.Command {
 	flags.StringVar(&o.HTTP, "http", "", "serve health and status at this `HOST:PORT`, with TLS unless it is loopback")
 	flags.StringVar(&o.Join, "join", "", "a `token` from ctl token; needed on the first start, and to come back after being shut out")
 	flags.StringVar(&o.Parent, "parent", "", "dial the parent at this `HOST:PORT` in place of the one it advertises; several, with commas between, are tried in turn")
-	flags.Func("journal-max-size", "raise journal.max_size to this `size`, for a site that cannot reach the master", func(text string) (err error) {
-		o.JournalSize, err = kind.ParseSize(text)
-		return err
-	})
+	flags.Var((*sizeFlag)(&o.JournalSize), "journal-max-size", "raise journal.max_size to this size, for a site that cannot reach the master")
 	flags.DurationVar(&syncDelay, "sync-delay", 0, "lengthen each sync of the journal, to measure how a slow disk would do")
 	flags.Lookup("sync-delay").Hidden = true
 	return cmd
@@ -109,6 +107,17 @@ func dataFlag(cmd *cobra.Command, data *string) {
 		}
 		return nil
 	}
+}
+
+type sizeFlag kind.Size
+
+func (s *sizeFlag) Type() string   { return "size" }
+func (s *sizeFlag) String() string { return strconv.FormatInt(int64(*s), 10) }
+
+func (s *sizeFlag) Set(text string) error {
+	size, err := kind.ParseSize(text)
+	*s = sizeFlag(size)
+	return err
 }
 
 type slowFS struct {

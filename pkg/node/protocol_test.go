@@ -12,12 +12,13 @@ import (
 	"penstock/pkg/datafolder"
 	"penstock/pkg/identity"
 	"penstock/pkg/link"
+	"penstock/pkg/release"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
 func TestALinkWithNoProtocolInCommonIsRefusedAndShowsInStatus(t *testing.T) {
 	s := newSite(t, count)
-	s.contains(s.ctl("status", line), link.Release()+", protocol 1")
+	s.contains(s.ctl("status", line), release.Version()+", protocol 1")
 	self := func(path string) datafolder.Self {
 		s.stop(path)
 		folder, err := datafolder.Open(s.nodes[path].Data)

@@ -13,6 +13,7 @@ import (
 	"penstock/pkg/flow"
 	"penstock/pkg/journal"
 	"penstock/pkg/link"
+	"penstock/pkg/release"
 	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
 )
@@ -83,7 +84,7 @@ func (l *Local) Inspect() *nodev1.InspectResponse {
 		return figures
 	}
 	spoken := link.Spoken()
-	figures.Software = &api.NodeStatus{Version: link.Release(), OldestProtocol: spoken.Oldest, NewestProtocol: spoken.Newest}
+	figures.Software = &api.NodeStatus{Version: release.Version(), OldestProtocol: spoken.Oldest, NewestProtocol: spoken.Newest}
 	_ = l.Journal.Flush() // so that the latest acks count; a journal that cannot take them has logged why
 	figures.Journal, figures.Shelf, figures.Epoch, figures.Node = l.journal(), l.Shelf.Tallies(), l.Journal.Epoch(), l.Source.Node
 	figures.Flows = map[uint64]*api.FlowStatus{}
