@@ -20,28 +20,35 @@ type dialer struct {
 }
 
 func (d *dialer) dial(ctx context.Context) (driver.Conn, error) {
-	w, err := d.negotiate(ctx)
+	w, err := negotiate(ctx, d, d.connect3, d.connect5)
 	if err != nil {
 		return nil, err
 	}
 	return &conn{wire: w, maxPayload: int64(d.cfg.MaxPayload)}, nil
 }
 
+// A publisher and a subscriber each have their own connections.
+type (
+	closer               interface{ close() }
+	connector3[C closer] = func(context.Context) (C, error)
+	connector5[C closer] = func(ctx context.Context, wait time.Duration) (C, error)
+)
+
 // negotiate tries version 5 anew on every connection, because falling back
 // needlessly would let the broker drop messages unnoticed.
-func (d *dialer) negotiate(ctx context.Context) (wire, error) {
+func negotiate[C closer](ctx context.Context, d *dialer, connect3 connector3[C], connect5 connector5[C]) (C, error) {
 	switch d.cfg.Protocol {
 	case "3.1.1":
-		return d.connect3(ctx)
+		return connect3(ctx)
 	case "5":
-		return d.connect5(ctx, d.cfg.Timeout)
+		return connect5(ctx, d.cfg.Timeout)
 	}
-	w, err := d.probe5(ctx)
+	w, err := probe5(ctx, d, connect3, connect5)
 	if !errors.Is(err, errNoVersion5) {
 		d.spoke5 = d.spoke5 || err == nil
 		return w, err
 	}
-	if w, err = d.connect3(ctx); err == nil && !d.warned {
+	if w, err = connect3(ctx); err == nil && !d.warned {
 		d.warned = true
 		d.log.Warn("broker speaks only MQTT 3.1.1, which cannot report a refused message", "broker", d.broker.address)
 	}
@@ -50,22 +57,22 @@ func (d *dialer) negotiate(ctx context.Context) (wire, error) {
 
 // probe5 connects with version 5 to a broker that may not speak it. Many such
 // brokers hang up or stay silent, which is also how an outage looks.
-func (d *dialer) probe5(ctx context.Context) (wire, error) {
+func probe5[C closer](ctx context.Context, d *dialer, connect3 connector3[C], connect5 connector5[C]) (none C, _ error) {
 	if d.spoke5 {
-		return d.connect5(ctx, d.cfg.Timeout)
+		return connect5(ctx, d.cfg.Timeout)
 	}
 	wait := min(d.cfg.Timeout/4, 5*time.Second)
-	w, err := d.connect5(ctx, wait)
+	w, err := connect5(ctx, wait)
 	if !errors.Is(err, errNoAnswer) {
 		return w, err
 	}
 	// Silence counts only from a broker that has just shown itself to be up.
-	if w, err = d.connect3(ctx); err != nil {
-		return nil, err
+	if w, err = connect3(ctx); err != nil {
+		return none, err
 	}
 	w.close()
-	if w, err = d.connect5(ctx, wait); errors.Is(err, errNoAnswer) {
-		return nil, errNoVersion5
+	if w, err = connect5(ctx, wait); errors.Is(err, errNoAnswer) {
+		return none, errNoVersion5
 	}
 	return w, err
 }

@@ -1,6 +1,6 @@
-// Package mqtt is the sink for MQTT brokers. It prefers MQTT 5, because under
-// 3.1.1 a broker has no way to refuse a message, and some acknowledge what
-// they drop.
+// Package mqtt is the sink for MQTT brokers, and the client that subscribes to
+// them. It prefers MQTT 5, because under 3.1.1 a broker has no way to refuse a
+// message, and some acknowledge what they drop.
 package mqtt
 
 import (

@@ -39,7 +39,7 @@ func (d *dialer) visit(ctx context.Context) (note string, err error) {
 	}
 	attempt, cancel := context.WithTimeout(ctx, d.cfg.Timeout)
 	defer cancel()
-	w, err := d.negotiate(attempt)
+	w, err := negotiate(attempt, d, d.connect3, d.connect5)
 	if errors.Is(err, errLogin) {
 		return "", fmt.Errorf("%w; check username and password", err)
 	} else if err != nil {

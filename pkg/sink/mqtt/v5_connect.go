@@ -11,7 +11,6 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
-	"penstock/pkg/kind"
 	"penstock/pkg/sink/internal/driver"
 )
 
@@ -33,7 +32,11 @@ func (d *dialer) connect5(ctx context.Context, wait time.Duration) (wire, error)
 		quota: maxWindow, limit: maxPacket, keepAlive: d.cfg.KeepAlive,
 		answers: make(chan packets.Packet, maxWindow), closed: make(chan struct{}),
 	}
-	ack, err := w.greet(d.cfg, wait)
+	terms := new(packets.Properties)
+	if !d.cfg.CleanSession {
+		terms.SessionExpiryInterval = new(uint32(math.MaxUint32)) // never, as under 3.1.1
+	}
+	ack, err := d.greet5(s, w.in, terms, wait)
 	if err == nil {
 		err = w.accept(ack)
 	}
@@ -46,29 +49,26 @@ func (d *dialer) connect5(ctx context.Context, wait time.Duration) (wire, error)
 	return w, nil
 }
 
-// greet sends CONNECT and returns the broker's answer.
-func (w *wire5) greet(cfg kind.MQTT, wait time.Duration) (*packets.Connack, error) {
-	_ = w.socket.SetReadDeadline(time.Now().Add(wait)) // a closed socket fails the read too
-	terms := new(packets.Properties)
-	if !cfg.CleanSession {
-		terms.SessionExpiryInterval = new(uint32(math.MaxUint32)) // never, as under 3.1.1
-	}
-	// The buffer keeps a write's error, and the read that follows fails as well.
-	_ = w.write(&packets.Connect{
+// greet5 sends CONNECT and returns the broker's answer, unless that is a refusal.
+func (d *dialer) greet5(s socket, in *bufio.Reader, terms *packets.Properties, wait time.Duration) (*packets.Connack, error) {
+	_ = s.SetReadDeadline(time.Now().Add(wait)) // a closed socket fails the read too
+	cfg, out := d.cfg, bufio.NewWriter(s)
+	// After a write's error, the read that follows fails as well.
+	_, _ = (&packets.Connect{
 		ProtocolName: "MQTT", ProtocolVersion: 5, CleanStart: cfg.CleanSession, Properties: terms,
 		ClientID: cfg.ClientID, KeepAlive: uint16(cfg.KeepAlive / time.Second),
 		UsernameFlag: cfg.Username != "", Username: cfg.Username,
 		PasswordFlag: cfg.Password != "", Password: []byte(cfg.Password),
-	})
-	_ = w.flush()
+	}).WriteTo(out)
+	_ = out.Flush()
 
-	head, err := w.in.Peek(2)
+	head, err := in.Peek(2)
 	if bytes.Equal(head, []byte{packets.CONNACK << 4, 2}) {
 		return nil, errNoVersion5 // too short for version 5, whatever it says
 	}
 	var answer *packets.ControlPacket
 	if err == nil {
-		answer, err = readPacket(w.in)
+		answer, err = readPacket(in)
 	}
 	if tlsFailure(err) {
 		return nil, err
@@ -80,14 +80,14 @@ func (w *wire5) greet(cfg kind.MQTT, wait time.Duration) (*packets.Connack, erro
 	if !ok {
 		return nil, errNoVersion5
 	}
-	return ack, nil
+	return ack, refusal5(ack)
 }
 
-// accept takes on the broker's terms, or says why it cannot.
-func (w *wire5) accept(ack *packets.Connack) error {
+func refusal5(ack *packets.Connack) error {
 	terms := ack.Properties
 	switch code := ack.ReasonCode; code {
 	case packets.ConnackSuccess:
+		return nil
 	case 1, // 3.1.1's code for a wrong version
 		packets.ConnackUnsupportedProtocolVersion, packets.ConnackMalformedPacket, packets.ConnackProtocolError:
 		return errNoVersion5
@@ -96,6 +96,11 @@ func (w *wire5) accept(ack *packets.Connack) error {
 	default:
 		return fmt.Errorf("%w: %w", errLogin, reason{code, terms.ReasonString})
 	}
+}
+
+// accept takes on the broker's terms, or says why it cannot.
+func (w *wire5) accept(ack *packets.Connack) error {
+	terms := ack.Properties
 	if q := terms.MaximumQOS; q != nil && *q < w.qos {
 		return fmt.Errorf("the broker allows at most qos %d", *q)
 	}
@@ -142,8 +147,12 @@ func (r reason) Error() string {
 		meaning = "the broker is unavailable"
 	case packets.DisconnectSessionTakenOver:
 		meaning = "another client has the same id"
-	case packets.DisconnectTopicNameInvalid:
+	case packets.DisconnectTopicNameInvalid, packets.SubackTopicFilterinvalid:
 		meaning = "invalid topic"
+	case packets.SubackWildcardsubscriptionsnotsupported:
+		meaning = "the broker allows no wildcards"
+	case packets.SubackSharedSubscriptionnotsupported:
+		meaning = "the broker has no shared subscriptions"
 	case packets.DisconnectPacketTooLarge:
 		meaning = "too large for the broker"
 	case packets.DisconnectQuotaExceeded:
