@@ -81,6 +81,7 @@ func NewServer(n *Node) *grpc.Server {
 	pb.RegisterPointServiceServer(server, &points{Node: n})
 	pb.RegisterStatusServiceServer(server, &statuses{Node: n})
 	pb.RegisterCheckServiceServer(server, &checks{Node: n})
+	pb.RegisterOpcUaServiceServer(server, &opcUaInputs{Node: n})
 	pb.RegisterPublisherServiceServer(server, &publishers{Node: n})
 	nodev1.RegisterSourceServiceServer(server, &sources{Node: n})
 	nodev1.RegisterPeerServiceServer(server, &peers{Node: n})

@@ -48,7 +48,7 @@ type Desk struct {
 	// Sink may be nil.
 	Sink       sink.Sink
 	NewHandler func(*Keeper) consume.Handler
-	// Retake is an input's, which needs none of the above.
+	// Retake is for an input's own entries, which have no source component. One that is no store needs none of the above.
 	Retake Retake
 
 	replaying sync.Mutex
@@ -56,7 +56,7 @@ type Desk struct {
 
 // Skip sets aside the point that the store keeps failing on.
 func (d *Desk) Skip(ctx context.Context) (*api.Aside, error) {
-	if d.Retake != nil {
+	if d.NewHandler == nil {
 		return nil, errors.New("an input sets aside by itself what it cannot take")
 	}
 	var entry *pb.ShelfEntry
@@ -85,7 +85,7 @@ func (d *Desk) Replay(
 	}
 	defer d.replaying.Unlock()
 	r := &replay{Desk: d, taken: taken, keeper: &Keeper{replaying: true}, result: &api.ReplayAsideResponse{}}
-	if d.Retake == nil {
+	if d.NewHandler != nil {
 		r.handler = d.NewHandler(r.keeper)
 		defer r.handler.Close()
 	}
@@ -107,7 +107,7 @@ func (d *Desk) Replay(
 }
 
 func alike(a, b *pb.ShelfEntry) bool {
-	return a.Aside.Source == b.Aside.Source && (a.GetMessage() == nil) == (b.GetMessage() == nil)
+	return a.Source == b.Source && a.Aside.Source == b.Aside.Source && (a.GetMessage() == nil) == (b.GetMessage() == nil)
 }
 
 // replay is one Replay. Its handler is its own, so that old points leave the live one's memory alone.
@@ -126,7 +126,7 @@ func (r *replay) chunk(ctx context.Context, entries []*pb.ShelfEntry) error {
 	tried := 0
 	switch r.done = nil; {
 	case r.halt != nil || len(entries) == 0:
-	case r.Retake != nil:
+	case r.Retake != nil && entries[0].Source == 0:
 		tried, r.halt = r.retake(ctx, entries)
 	default:
 		r.halt = r.Control.Alone(ctx, func(ctx context.Context) (err error) {

@@ -19,10 +19,10 @@ func (a *app) checkCommand() *cobra.Command {
 	}
 	return &cobra.Command{
 		Use:   "check PATH",
-		Short: "Try the brokers and registries of a store or a connection from its host, and explain a failure",
-		Long: `Try the brokers and registries of a store or a connection, and explain a failure. Nothing is published or created.
+		Short: "Try the servers of a store, an input or a connection from its host, and explain a failure",
+		Long: `Try the servers of a store, an input or a connection, and explain a failure. Nothing is published or created.
 
-A store is tried from its host, with that machine's files and secrets. A connection is tried from each component
+A store or an input is tried from its host, with that machine's files and secrets. A connection is tried from each component
 whose stores use it. An unused one is tried from the component above it, or from the master if it holds a secret.`,
 		Args: arguments(1, 1),
 		RunE: a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {

@@ -51,6 +51,7 @@ func NewCommand() *cobra.Command {
 	section("Health", a.statusCommand(), a.checkCommand(), a.logsCommand(), a.asideCommand(), a.clusterCommand(), a.journalCommand(), a.benchCommand())
 	section("Access", a.tokenCommand(), a.replaceCommand(), a.userCommand(), a.trustCommand(), a.caCommand())
 	section("Publishers", a.previewCommand(), a.schemaCommand())
+	section("OPC UA", a.browseCommand(), a.certificateCommand())
 	section("Scripts", a.scriptCommand())
 	BindEnvironment(root)
 	return root

@@ -26,6 +26,7 @@ const (
 	AsideDir      = "aside"
 	RaftDir       = "raft"
 	AttachmentDir = "attachments"
+	OpcUaDir      = "opcua"
 
 	selfFile = "node.json"
 	lockFile = "lock"

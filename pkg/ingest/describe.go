@@ -24,9 +24,9 @@ func (in *Ingest) Describe(prpID, safID uint64) *nodev1.Item {
 		}
 	}
 	if object := c.tree.ByID(model.ObjectID(prpID)); object != nil && object.Kind == kind.ItemKind {
-		return c.tree.Define(prpID, object.Path, object.Properties) // an item has no secrets
+		return c.tree.Define(prpID, object.Path, in.withUnits(object.Path, object.Properties)) // an item has no secrets
 	} else if it := c.items[prpID]; it != nil {
-		return c.tree.Define(prpID, it.path, "")
+		return c.tree.Define(prpID, it.path, in.withUnits(it.path, ""))
 	}
 	// Damage took its name before the master had it.
 	return c.tree.Define(prpID, c.absolute(fmt.Sprint("unnamed/", prpID)), "")

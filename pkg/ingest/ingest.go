@@ -60,6 +60,7 @@ type Ingest struct {
 	spare    []*block
 	tails    map[*Tail]bool
 	stopped  bool
+	units    map[uint64]map[string]string // by source and path
 }
 
 // Open recovers a component's journal, with its items, sessions and current values.
@@ -67,7 +68,7 @@ func Open(o Options) (*Ingest, error) {
 	self := o.Tree.ByID(o.Self)
 	in := &Ingest{
 		convertScripted: o.ConvertScripted, leastSize: o.LeastSize, woken: make(chan struct{}, 1), created: make(chan struct{}, 1),
-		catalog: newCatalog(self), sessions: newSessions(), tails: map[*Tail]bool{},
+		catalog: newCatalog(self), sessions: newSessions(), tails: map[*Tail]bool{}, units: map[uint64]map[string]string{},
 	}
 	options := journal.Options{
 		FS: o.FS, MaxSize: int64(self.Component().Journal.MaxSize),

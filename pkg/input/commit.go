@@ -55,6 +55,7 @@ func (c *committer) note(names []string, items []uint64) {
 func (c *committer) commit(ctx context.Context, p *pile) error {
 	points, err := c.writer.write(ctx, p)
 	if err != nil {
+		c.in.lose(p, err)
 		return err
 	}
 	var entries []*nodev1.ShelfEntry
@@ -91,13 +92,28 @@ func (c *committer) setAside(ctx context.Context, entries []*nodev1.ShelfEntry) 
 	for pauses := newPauses(time.Second); len(entries) > 0; {
 		kept, err := c.in.env.Shelf.Keep(c.in.id, c.limit, entries)
 		c.count(0, 0, uint64(kept), 0)
-		if entries = entries[kept:]; err != nil {
+		switch entries = entries[kept:]; {
+		case err == nil:
+			c.in.unkept.Close()
+		case entries[0].GetPoint() != nil: // upstream keeps no points, so a wait would lose every other item's too
+			c.in.unkept.Miss(c.in.log(), time.Now(), time.Now(), int64(len(entries)), err.Error())
+			c.count(0, uint64(len(entries)), 0, 0)
+			return nil
+		default:
 			if c.hold(err); pause(ctx, pauses) != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// lose records a gap for the points of a pile that a stop leaves unwritten. Messages come again, as they were not acknowledged.
+func (in *Input) lose(p *pile, cause error) {
+	if len(p.messages) == 0 && p.points.Len() > 0 {
+		from, to := time.Unix(0, slices.Min(p.points.Times)), time.Unix(0, slices.Max(p.points.Times))
+		in.unkept.Miss(in.log(), from, to, int64(p.points.Len()), "it was stopped before they could be written: "+cause.Error())
+	}
 }
 
 // markBad gives one bad point to each item that the input has written to, and to those

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"penstock/pkg/aside"
@@ -31,7 +32,9 @@ type Feed struct {
 	writing context.Context
 	stop    context.CancelCauseFunc
 	woken   chan struct{}
-	done    chan struct{}
+	running sync.WaitGroup
+	// units is by path, and nil until there are some.
+	units atomic.Pointer[map[string]string]
 
 	mu   sync.Mutex
 	open *pile
@@ -44,17 +47,16 @@ type Feed struct {
 func (in *Input) Open(ctx context.Context, object *model.Object, decoder Decoder) *Feed {
 	f := &Feed{
 		Log: in.env.Log.With("source", object.Path), Gaps: &in.Gaps, in: in, run: ctx, decoder: decoder,
-		woken: make(chan struct{}, 1), done: make(chan struct{}), open: &pile{},
+		woken: make(chan struct{}, 1), open: &pile{},
 	}
 	f.writing, f.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	in.fail(&in.down, nil)
 	f.Warn(connecting, "it is connecting")
 	c := &committer{in: in, writer: newWriter(in.env.Router, in.id), limit: object.Spec.(interface{ AsideLimit() int }).AsideLimit()}
-	go func() {
-		defer close(f.done)
+	f.running.Go(func() {
 		defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { f.stop(errStopped) }) })()
 		f.stop(c.run(f.writing, f.next))
-	}()
+	})
 	return f
 }
 
@@ -64,12 +66,12 @@ const connecting = "connection"
 func (f *Feed) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	if err := f.Sync(ctx); err != nil {
-		f.Log.Info("stopped before all that it had received was written; that part was not acknowledged", "cause", err)
-	}
+	_ = f.Sync(ctx) // what is left was not acknowledged
 	f.stop(errStopped)
-	<-f.done
+	f.running.Wait()
+	f.in.lose(f.open, errStopped)
 	f.Gaps.Close()
+	f.in.unkept.Close()
 	f.in.fail(&f.in.held, nil)
 	f.in.mu.Lock()
 	defer f.in.mu.Unlock()

@@ -41,14 +41,17 @@ func (g *gap) extend(from, to time.Time, points int64) {
 
 func (g *gap) String() string {
 	const layout = "2006-01-02T15:04:05.000Z"
-	noun := "points"
-	if g.points == 1 {
-		noun = "point"
+	count := fmt.Sprintf("%d points", g.points)
+	switch g.points {
+	case 0:
+		count = "an unknown number of points"
+	case 1:
+		count = "1 point"
 	}
-	return fmt.Sprintf("%d %s not taken from %s to %s", g.points, noun, g.from.UTC().Format(layout), g.to.UTC().Format(layout))
+	return fmt.Sprintf("%s not taken from %s to %s", count, g.from.UTC().Format(layout), g.to.UTC().Format(layout))
 }
 
-// Miss adds points with times from one to another to the open gap. If there is
+// Miss adds points, or 0 for an unknown number, with times from one to another to the open gap. If there is
 // none it opens one, which keeps this cause, and log for both of its entries.
 func (g *Gaps) Miss(log *slog.Logger, from, to time.Time, points int64, cause string) {
 	g.mu.Lock()

@@ -61,6 +61,9 @@ type Input struct {
 	// live has the names that had a point since they were last marked bad. It is the feed's goroutine's.
 	live map[string]bool
 
+	// unkept has the points that were received, and neither written nor set aside.
+	unkept Gaps
+
 	mu       sync.Mutex
 	counts   *api.InputStatus
 	lastTime time.Time
@@ -148,9 +151,11 @@ func (in *Input) fail(trouble *string, err error) {
 		*trouble = ""
 	} else if text := aside.Brief(err.Error()); text != *trouble {
 		*trouble, in.lastError = text, text
-		in.env.Log.Warn("an input is held up", "source", in.path(), "error", text)
+		in.log().Warn("an input is held up", "error", text)
 	}
 }
+
+func (in *Input) log() *slog.Logger { return in.env.Log.With("source", in.path()) }
 
 func (in *Input) path() string {
 	if o := in.env.Router.Model.Tree().ByID(in.id); o != nil {
@@ -173,6 +178,6 @@ func (in *Input) Status() *api.ObjectStatus {
 	for _, subject := range slices.Sorted(maps.Keys(in.warnings)) {
 		status.Warnings = append(status.Warnings, in.warnings[subject])
 	}
-	status.Warnings = append(status.Warnings, in.Gaps.Warnings()...)
+	status.Warnings = slices.Concat(status.Warnings, in.Gaps.Warnings(), in.unkept.Warnings())
 	return status
 }

@@ -71,6 +71,28 @@ func (p *pile) inbound(part part) aside.Inbound {
 	return aside.Inbound{Item: p.names[point.Item], Point: point}
 }
 
+// reached gives how far each track has got once all the points are synced, or nil if some message is yet to be set aside.
+func (p *pile) reached() (reached map[string]uint64) {
+	last := ""
+	for i := len(p.parts) - 1; i >= 0; i-- {
+		part := &p.parts[i]
+		if part.refusal != nil {
+			return nil
+		} else if part.message < 0 {
+			continue
+		}
+		if m := &p.messages[part.message]; m.Track != last && m.Track != "" {
+			if last = m.Track; reached == nil {
+				reached = map[string]uint64{}
+			}
+			if reached[last] == 0 {
+				reached[last] = uint64(m.Offset + 1)
+			}
+		}
+	}
+	return reached
+}
+
 func (p *pile) reset() {
 	p.points.Reset()
 	clear(p.parts)

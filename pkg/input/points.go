@@ -30,6 +30,8 @@ type Message struct {
 	Offset    int64
 	Partition int32
 	Placed    bool
+	// Track, if set, is the name under which the journal notes Offset+1 with the points, where one commit holds them all. See ingest.Ingest.Reached.
+	Track string
 }
 
 func (m *Message) inbound() aside.Inbound {

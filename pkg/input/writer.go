@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"penstock/pkg/ingest"
 	"penstock/pkg/model"
 	"penstock/pkg/push"
 	"penstock/pkg/vqt"
@@ -183,7 +184,11 @@ func (w *writer) send(ctx context.Context, p *pile) error {
 		return nil
 	}
 	w.items = append(w.items[:0], w.batch.Items...)
-	receipt, err := w.stream.Send(push.Request{Points: &w.batch, Names: w.paths})
+	origin := ingest.Origin{Sourced: true}
+	if len(w.picked) == p.points.Len() && w.targets[w.items[0]].owner == w.router.Self {
+		origin.Reached = p.reached()
+	}
+	receipt, err := w.stream.Send(push.Request{Points: &w.batch, Names: w.paths, Origin: origin})
 	if err == nil {
 		if err = receipt.Wait(ctx); err != nil {
 			w.close()

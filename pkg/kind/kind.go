@@ -28,6 +28,7 @@ const (
 	PublisherKind      Name = "Publisher"
 	ArchiveKind        Name = "Archive"
 	SimulatorKind      Name = "Simulator"
+	OpcUaInputKind     Name = "OpcUaInput"
 	KafkaInputKind     Name = "KafkaInput"
 )
 
@@ -62,6 +63,7 @@ func All() []Declaration {
 		{PublisherKind, new(Publisher), "A store that sends points to Kafka or MQTT in a known format, with no script."},
 		{ArchiveKind, new(Archive), "One of the master's two built-in stores. Points addressed to it stay queued in their journal."},
 		{SimulatorKind, new(Simulator), "A source of made-up measurements."},
+		{OpcUaInputKind, new(OpcUaInput), "A source that subscribes to the variables of an OPC UA server."},
 		{KafkaInputKind, new(KafkaInput), "A source that reads a Kafka topic, and produces to it what is written to its items."},
 	}
 }

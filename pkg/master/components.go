@@ -71,7 +71,7 @@ func (m *Master) Register(ctx context.Context, req *nodev1.RegisterRequest) (*no
 	if req.Listed > c.Node.NextItem { // taking these would pass over the items that it has lost
 		return nil, status.Error(codes.Unavailable, "the master was restored, and this node has yet to follow it")
 	}
-	register := &nodev1.RegisterItems{Component: c.ID, Items: req.Items}
+	register := &nodev1.RegisterItems{Component: c.ID, Items: req.Items, Units: req.Units}
 	result, err := m.propose(ctx, &nodev1.Command{Body: &nodev1.Command_RegisterItems{RegisterItems: register}})
 	if len(result.Skipped) > 0 {
 		m.Log.Warn("new items stay out of the model, since other objects have their paths or ids; their points are still delivered",

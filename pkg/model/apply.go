@@ -153,7 +153,7 @@ func (d *draft) registerItems(r *nodev1.RegisterItems) (skipped []*nodev1.NewIte
 	if next != component.Node.NextItem {
 		d.updateNode(component, func(n *Node) { n.NextItem = next })
 	}
-	return skipped, nil
+	return skipped, d.fillUnits(component, r.Units)
 }
 
 func (d *draft) register(id uint64, path string) error {

@@ -80,6 +80,9 @@ func (d *draft) checkNewStores(old, o *Object) error {
 
 // steers reports whether an edit changed what scripts do, or where they send what they read.
 func steers(old, o *Object) bool {
+	if o.Kind.IsInput() && (old.Kind != o.Kind || old.Properties != o.Properties) { // it names the items that it writes to
+		return true
+	}
 	if now, ok := o.Spec.(*kind.Buffer); ok {
 		if was, ok := old.Spec.(*kind.Buffer); !ok || was.Script != now.Script || !reflect.DeepEqual(was.Sink, now.Sink) {
 			return true

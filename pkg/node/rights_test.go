@@ -182,6 +182,9 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		"PublisherService/Preview":  {&api.PreviewRequest{Path: line + "/Out", Item: line + "/flow"}, viewers},
 		"PublisherService/Schema":   {&api.SchemaRequest{Path: line + "/Out"}, viewers},
 
+		"OpcUaService/Browse":            {&api.BrowseRequest{Path: store}, editors},
+		"OpcUaService/ClientCertificate": {&api.ClientCertificateRequest{Path: store}, editors},
+
 		"ModelService/List":            {&api.ListRequest{Path: line}, viewers},
 		"ModelService/ListChanges":     {&api.LogRequest{Path: line}, viewers},
 		"ModelService/Change":          {&api.ChangeRequest{Edits: []*api.Edit{{Operation: api.Operation_OPERATION_SET, Path: line}}}, editors},

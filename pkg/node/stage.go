@@ -8,8 +8,10 @@ import (
 	"penstock/pkg/actor"
 	"penstock/pkg/api"
 	"penstock/pkg/buffer"
+	"penstock/pkg/datafolder"
 	"penstock/pkg/flow"
 	"penstock/pkg/input"
+	"penstock/pkg/input/opcua"
 	"penstock/pkg/input/simulator"
 	"penstock/pkg/kind"
 	"penstock/pkg/link"
@@ -65,6 +67,8 @@ func (n *Node) cast(s *stage, o *model.Object) actor.Actor {
 		return publisher.New(env, o.ID)
 	case kind.SimulatorKind:
 		return simulator.New(n.router, n.Log)
+	case kind.OpcUaInputKind:
+		return opcua.New(n.inputEnv(), o.ID, n.folder.Path(datafolder.OpcUaDir))
 	}
 	return nil
 }

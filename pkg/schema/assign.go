@@ -66,7 +66,7 @@ func (f *field) assign(patch map[string]any, section, name, text string) error {
 // fit stays a string, for Decode to refuse.
 func (f *field) typed(text string) any {
 	switch f.form {
-	case formAny:
+	case formAny, formNumber:
 		return Field{f: f}.Bare(text)
 	case formBool:
 		if b, err := strconv.ParseBool(text); err == nil {

@@ -142,7 +142,7 @@ func (f *field) decodeScalar(into reflect.Value, value any) error {
 	case json.Number:
 		ok = f.numeric() || f.enum != nil
 	case string:
-		ok = f.form != formBool && f.form != formInteger
+		ok = f.form != formBool && f.form != formInteger && f.form != formNumber
 	}
 	if !ok || f.setText(into, text) != nil {
 		return f.mismatch(value)
@@ -172,7 +172,7 @@ func scalarText(value any) (string, bool) {
 }
 
 func (f *field) numeric() bool {
-	return f.form == formInteger || f.form == formDuration || f.form == formSize
+	return f.form == formInteger || f.form == formNumber || f.form == formDuration || f.form == formSize
 }
 
 func (f *field) bound(text string) (int64, bool) {
@@ -201,6 +201,10 @@ func (f *field) setText(into reflect.Value, text string) error {
 		into.SetString(text)
 	case formBool:
 		into.SetBool(text == "true")
+	case formNumber:
+		n, err := strconv.ParseFloat(text, 64)
+		into.SetFloat(n)
+		return err
 	case formType:
 		if text != "" {
 			t, err := vqt.ParseType(text)

@@ -43,6 +43,7 @@ const (
 	formString   form = "string"
 	formBool     form = "bool"
 	formInteger  form = "integer"
+	formNumber   form = "number"
 	formDuration form = "duration"
 	formSize     form = "size"
 	formType     form = "value type"
@@ -126,6 +127,8 @@ func formOf(typ reflect.Type) form {
 		return formBool
 	case reflect.Int, reflect.Int32, reflect.Int64:
 		return formInteger
+	case reflect.Float64:
+		return formNumber
 	case reflect.Interface:
 		return formAny
 	case reflect.Struct:

@@ -814,7 +814,9 @@ type RegisterItems struct {
 	Component uint64                 `protobuf:"varint,1,opt,name=component,proto3" json:"component,omitempty"`
 	Items     []*NewItem             `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
 	// If set, the component's next_item rises to at least this id.
-	NextItem      uint64 `protobuf:"varint,3,opt,name=next_item,json=nextItem,proto3" json:"next_item,omitempty"`
+	NextItem uint64 `protobuf:"varint,3,opt,name=next_item,json=nextItem,proto3" json:"next_item,omitempty"`
+	// For items that have none, as an input read them from its server.
+	Units         []*ItemUnits `protobuf:"bytes,4,rep,name=units,proto3" json:"units,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -870,6 +872,65 @@ func (x *RegisterItems) GetNextItem() uint64 {
 	return 0
 }
 
+func (x *RegisterItems) GetUnits() []*ItemUnits {
+	if x != nil {
+		return x.Units
+	}
+	return nil
+}
+
+type ItemUnits struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Units         string                 `protobuf:"bytes,2,opt,name=units,proto3" json:"units,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ItemUnits) Reset() {
+	*x = ItemUnits{}
+	mi := &file_penstock_node_v1_model_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ItemUnits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ItemUnits) ProtoMessage() {}
+
+func (x *ItemUnits) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_node_v1_model_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ItemUnits.ProtoReflect.Descriptor instead.
+func (*ItemUnits) Descriptor() ([]byte, []int) {
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ItemUnits) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ItemUnits) GetUnits() string {
+	if x != nil {
+		return x.Units
+	}
+	return ""
+}
+
 type NewItem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The object's id, from the component's lease.
@@ -882,7 +943,7 @@ type NewItem struct {
 
 func (x *NewItem) Reset() {
 	*x = NewItem{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[10]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +955,7 @@ func (x *NewItem) String() string {
 func (*NewItem) ProtoMessage() {}
 
 func (x *NewItem) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[10]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +968,7 @@ func (x *NewItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewItem.ProtoReflect.Descriptor instead.
 func (*NewItem) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NewItem) GetId() uint64 {
@@ -940,7 +1001,7 @@ type IssueJoin struct {
 
 func (x *IssueJoin) Reset() {
 	*x = IssueJoin{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -952,7 +1013,7 @@ func (x *IssueJoin) String() string {
 func (*IssueJoin) ProtoMessage() {}
 
 func (x *IssueJoin) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[11]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -965,7 +1026,7 @@ func (x *IssueJoin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueJoin.ProtoReflect.Descriptor instead.
 func (*IssueJoin) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *IssueJoin) GetComponent() uint64 {
@@ -1018,7 +1079,7 @@ type Join struct {
 
 func (x *Join) Reset() {
 	*x = Join{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1091,7 @@ func (x *Join) String() string {
 func (*Join) ProtoMessage() {}
 
 func (x *Join) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[12]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1104,7 @@ func (x *Join) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Join.ProtoReflect.Descriptor instead.
 func (*Join) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Join) GetComponent() uint64 {
@@ -1085,7 +1146,7 @@ type Announce struct {
 
 func (x *Announce) Reset() {
 	*x = Announce{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +1158,7 @@ func (x *Announce) String() string {
 func (*Announce) ProtoMessage() {}
 
 func (x *Announce) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[13]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +1171,7 @@ func (x *Announce) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Announce.ProtoReflect.Descriptor instead.
 func (*Announce) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Announce) GetComponent() uint64 {
@@ -1136,7 +1197,7 @@ type AddUser struct {
 
 func (x *AddUser) Reset() {
 	*x = AddUser{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1148,7 +1209,7 @@ func (x *AddUser) String() string {
 func (*AddUser) ProtoMessage() {}
 
 func (x *AddUser) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[14]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1161,7 +1222,7 @@ func (x *AddUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddUser.ProtoReflect.Descriptor instead.
 func (*AddUser) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AddUser) GetUser() *User {
@@ -1185,7 +1246,7 @@ type ReplaceUser struct {
 
 func (x *ReplaceUser) Reset() {
 	*x = ReplaceUser{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1258,7 @@ func (x *ReplaceUser) String() string {
 func (*ReplaceUser) ProtoMessage() {}
 
 func (x *ReplaceUser) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[15]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1271,7 @@ func (x *ReplaceUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceUser.ProtoReflect.Descriptor instead.
 func (*ReplaceUser) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReplaceUser) GetName() string {
@@ -1252,7 +1313,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1264,7 +1325,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[16]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1277,7 +1338,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *User) GetName() string {
@@ -1341,7 +1402,7 @@ type Authority struct {
 
 func (x *Authority) Reset() {
 	*x = Authority{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1414,7 @@ func (x *Authority) String() string {
 func (*Authority) ProtoMessage() {}
 
 func (x *Authority) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[17]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1427,7 @@ func (x *Authority) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Authority.ProtoReflect.Descriptor instead.
 func (*Authority) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Authority) GetCertificate() []byte {
@@ -1405,7 +1466,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1417,7 +1478,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[18]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1430,7 +1491,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Delta) GetSince() uint64 {
@@ -1501,7 +1562,7 @@ type Books struct {
 
 func (x *Books) Reset() {
 	*x = Books{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[19]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1513,7 +1574,7 @@ func (x *Books) String() string {
 func (*Books) ProtoMessage() {}
 
 func (x *Books) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[19]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1526,7 +1587,7 @@ func (x *Books) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Books.ProtoReflect.Descriptor instead.
 func (*Books) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{19}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Books) GetLog() []*Record {
@@ -1565,7 +1626,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[20]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1577,7 +1638,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[20]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1590,7 +1651,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{20}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Record) GetId() uint64 {
@@ -1668,7 +1729,7 @@ type Detail struct {
 
 func (x *Detail) Reset() {
 	*x = Detail{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[21]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1680,7 +1741,7 @@ func (x *Detail) String() string {
 func (*Detail) ProtoMessage() {}
 
 func (x *Detail) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[21]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1693,7 +1754,7 @@ func (x *Detail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Detail.ProtoReflect.Descriptor instead.
 func (*Detail) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{21}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Detail) GetDifferences() []*v11.Difference {
@@ -1723,7 +1784,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[22]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1796,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[22]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1809,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{22}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Step) GetBefore() *Object {
@@ -1790,7 +1851,7 @@ type Registry struct {
 
 func (x *Registry) Reset() {
 	*x = Registry{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[23]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +1863,7 @@ func (x *Registry) String() string {
 func (*Registry) ProtoMessage() {}
 
 func (x *Registry) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[23]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,7 +1876,7 @@ func (x *Registry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Registry.ProtoReflect.Descriptor instead.
 func (*Registry) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{23}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Registry) GetAuthority() *Authority {
@@ -1863,7 +1924,7 @@ type Gap struct {
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[24]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1875,7 +1936,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[24]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1888,7 +1949,7 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{24}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Gap) GetFirst() uint64 {
@@ -1923,7 +1984,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[25]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1935,7 +1996,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[25]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1948,7 +2009,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{25}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Object) GetId() uint64 {
@@ -2035,7 +2096,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[26]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2047,7 +2108,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[26]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2060,7 +2121,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{26}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Node) GetAddress() string {
@@ -2136,7 +2197,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_penstock_node_v1_model_proto_msgTypes[27]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2148,7 +2209,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_node_v1_model_proto_msgTypes[27]
+	mi := &file_penstock_node_v1_model_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2161,7 +2222,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{27}
+	return file_penstock_node_v1_model_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Member) GetId() uint64 {
@@ -2237,11 +2298,15 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\toverwrite\x18\x04 \x01(\bR\toverwrite\"9\n" +
 	"\rFinishRemoval\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion\"{\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\"\xae\x01\n" +
 	"\rRegisterItems\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\x04R\tcomponent\x12/\n" +
 	"\x05items\x18\x02 \x03(\v2\x19.penstock.node.v1.NewItemR\x05items\x12\x1b\n" +
-	"\tnext_item\x18\x03 \x01(\x04R\bnextItem\"-\n" +
+	"\tnext_item\x18\x03 \x01(\x04R\bnextItem\x121\n" +
+	"\x05units\x18\x04 \x03(\v2\x1b.penstock.node.v1.ItemUnitsR\x05units\"5\n" +
+	"\tItemUnits\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
+	"\x05units\x18\x02 \x01(\tR\x05units\"-\n" +
 	"\aNewItem\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"\xb9\x02\n" +
@@ -2366,7 +2431,7 @@ func file_penstock_node_v1_model_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_model_proto_rawDescData
 }
 
-var file_penstock_node_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_penstock_node_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_penstock_node_v1_model_proto_goTypes = []any{
 	(*Command)(nil),               // 0: penstock.node.v1.Command
 	(*Author)(nil),                // 1: penstock.node.v1.Author
@@ -2378,88 +2443,90 @@ var file_penstock_node_v1_model_proto_goTypes = []any{
 	(*Change)(nil),                // 7: penstock.node.v1.Change
 	(*FinishRemoval)(nil),         // 8: penstock.node.v1.FinishRemoval
 	(*RegisterItems)(nil),         // 9: penstock.node.v1.RegisterItems
-	(*NewItem)(nil),               // 10: penstock.node.v1.NewItem
-	(*IssueJoin)(nil),             // 11: penstock.node.v1.IssueJoin
-	(*Join)(nil),                  // 12: penstock.node.v1.Join
-	(*Announce)(nil),              // 13: penstock.node.v1.Announce
-	(*AddUser)(nil),               // 14: penstock.node.v1.AddUser
-	(*ReplaceUser)(nil),           // 15: penstock.node.v1.ReplaceUser
-	(*User)(nil),                  // 16: penstock.node.v1.User
-	(*Authority)(nil),             // 17: penstock.node.v1.Authority
-	(*Delta)(nil),                 // 18: penstock.node.v1.Delta
-	(*Books)(nil),                 // 19: penstock.node.v1.Books
-	(*Record)(nil),                // 20: penstock.node.v1.Record
-	(*Detail)(nil),                // 21: penstock.node.v1.Detail
-	(*Step)(nil),                  // 22: penstock.node.v1.Step
-	(*Registry)(nil),              // 23: penstock.node.v1.Registry
-	(*Gap)(nil),                   // 24: penstock.node.v1.Gap
-	(*Object)(nil),                // 25: penstock.node.v1.Object
-	(*Node)(nil),                  // 26: penstock.node.v1.Node
-	(*Member)(nil),                // 27: penstock.node.v1.Member
-	nil,                           // 28: penstock.node.v1.RemoveMember.VanishedEntry
-	nil,                           // 29: penstock.node.v1.IssueJoin.VanishedEntry
-	nil,                           // 30: penstock.node.v1.Node.ArchivesEntry
-	nil,                           // 31: penstock.node.v1.Node.VanishedEntry
-	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
-	(*v11.Edit)(nil),              // 33: penstock.v1.Edit
-	(*v11.Difference)(nil),        // 34: penstock.v1.Difference
-	(*v1.Vanished)(nil),           // 35: penstock.journal.v1.Vanished
+	(*ItemUnits)(nil),             // 10: penstock.node.v1.ItemUnits
+	(*NewItem)(nil),               // 11: penstock.node.v1.NewItem
+	(*IssueJoin)(nil),             // 12: penstock.node.v1.IssueJoin
+	(*Join)(nil),                  // 13: penstock.node.v1.Join
+	(*Announce)(nil),              // 14: penstock.node.v1.Announce
+	(*AddUser)(nil),               // 15: penstock.node.v1.AddUser
+	(*ReplaceUser)(nil),           // 16: penstock.node.v1.ReplaceUser
+	(*User)(nil),                  // 17: penstock.node.v1.User
+	(*Authority)(nil),             // 18: penstock.node.v1.Authority
+	(*Delta)(nil),                 // 19: penstock.node.v1.Delta
+	(*Books)(nil),                 // 20: penstock.node.v1.Books
+	(*Record)(nil),                // 21: penstock.node.v1.Record
+	(*Detail)(nil),                // 22: penstock.node.v1.Detail
+	(*Step)(nil),                  // 23: penstock.node.v1.Step
+	(*Registry)(nil),              // 24: penstock.node.v1.Registry
+	(*Gap)(nil),                   // 25: penstock.node.v1.Gap
+	(*Object)(nil),                // 26: penstock.node.v1.Object
+	(*Node)(nil),                  // 27: penstock.node.v1.Node
+	(*Member)(nil),                // 28: penstock.node.v1.Member
+	nil,                           // 29: penstock.node.v1.RemoveMember.VanishedEntry
+	nil,                           // 30: penstock.node.v1.IssueJoin.VanishedEntry
+	nil,                           // 31: penstock.node.v1.Node.ArchivesEntry
+	nil,                           // 32: penstock.node.v1.Node.VanishedEntry
+	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
+	(*v11.Edit)(nil),              // 34: penstock.v1.Edit
+	(*v11.Difference)(nil),        // 35: penstock.v1.Difference
+	(*v1.Vanished)(nil),           // 36: penstock.journal.v1.Vanished
 }
 var file_penstock_node_v1_model_proto_depIdxs = []int32{
-	32, // 0: penstock.node.v1.Command.time:type_name -> google.protobuf.Timestamp
+	33, // 0: penstock.node.v1.Command.time:type_name -> google.protobuf.Timestamp
 	4,  // 1: penstock.node.v1.Command.found:type_name -> penstock.node.v1.Found
 	7,  // 2: penstock.node.v1.Command.change:type_name -> penstock.node.v1.Change
 	8,  // 3: penstock.node.v1.Command.finish_removal:type_name -> penstock.node.v1.FinishRemoval
 	9,  // 4: penstock.node.v1.Command.register_items:type_name -> penstock.node.v1.RegisterItems
-	11, // 5: penstock.node.v1.Command.issue_join:type_name -> penstock.node.v1.IssueJoin
-	12, // 6: penstock.node.v1.Command.join:type_name -> penstock.node.v1.Join
-	13, // 7: penstock.node.v1.Command.announce:type_name -> penstock.node.v1.Announce
-	14, // 8: penstock.node.v1.Command.add_user:type_name -> penstock.node.v1.AddUser
+	12, // 5: penstock.node.v1.Command.issue_join:type_name -> penstock.node.v1.IssueJoin
+	13, // 6: penstock.node.v1.Command.join:type_name -> penstock.node.v1.Join
+	14, // 7: penstock.node.v1.Command.announce:type_name -> penstock.node.v1.Announce
+	15, // 8: penstock.node.v1.Command.add_user:type_name -> penstock.node.v1.AddUser
 	5,  // 9: penstock.node.v1.Command.remove_member:type_name -> penstock.node.v1.RemoveMember
 	6,  // 10: penstock.node.v1.Command.recover:type_name -> penstock.node.v1.Recover
-	15, // 11: penstock.node.v1.Command.replace_user:type_name -> penstock.node.v1.ReplaceUser
+	16, // 11: penstock.node.v1.Command.replace_user:type_name -> penstock.node.v1.ReplaceUser
 	3,  // 12: penstock.node.v1.Command.attach:type_name -> penstock.node.v1.Attach
 	2,  // 13: penstock.node.v1.Command.advance:type_name -> penstock.node.v1.Advance
 	1,  // 14: penstock.node.v1.Command.author:type_name -> penstock.node.v1.Author
-	32, // 15: penstock.node.v1.Attach.time:type_name -> google.protobuf.Timestamp
-	17, // 16: penstock.node.v1.Found.authority:type_name -> penstock.node.v1.Authority
-	16, // 17: penstock.node.v1.Found.admin:type_name -> penstock.node.v1.User
-	28, // 18: penstock.node.v1.RemoveMember.vanished:type_name -> penstock.node.v1.RemoveMember.VanishedEntry
-	33, // 19: penstock.node.v1.Change.edits:type_name -> penstock.v1.Edit
-	10, // 20: penstock.node.v1.RegisterItems.items:type_name -> penstock.node.v1.NewItem
-	32, // 21: penstock.node.v1.IssueJoin.expires:type_name -> google.protobuf.Timestamp
-	29, // 22: penstock.node.v1.IssueJoin.vanished:type_name -> penstock.node.v1.IssueJoin.VanishedEntry
-	16, // 23: penstock.node.v1.AddUser.user:type_name -> penstock.node.v1.User
-	16, // 24: penstock.node.v1.ReplaceUser.user:type_name -> penstock.node.v1.User
-	16, // 25: penstock.node.v1.ReplaceUser.old:type_name -> penstock.node.v1.User
-	32, // 26: penstock.node.v1.User.expires:type_name -> google.protobuf.Timestamp
-	25, // 27: penstock.node.v1.Delta.objects:type_name -> penstock.node.v1.Object
-	23, // 28: penstock.node.v1.Delta.registry:type_name -> penstock.node.v1.Registry
-	16, // 29: penstock.node.v1.Delta.users:type_name -> penstock.node.v1.User
-	20, // 30: penstock.node.v1.Books.log:type_name -> penstock.node.v1.Record
-	3,  // 31: penstock.node.v1.Books.attachments:type_name -> penstock.node.v1.Attach
-	32, // 32: penstock.node.v1.Record.time:type_name -> google.protobuf.Timestamp
-	1,  // 33: penstock.node.v1.Record.author:type_name -> penstock.node.v1.Author
-	34, // 34: penstock.node.v1.Detail.differences:type_name -> penstock.v1.Difference
-	22, // 35: penstock.node.v1.Detail.steps:type_name -> penstock.node.v1.Step
-	25, // 36: penstock.node.v1.Step.before:type_name -> penstock.node.v1.Object
-	25, // 37: penstock.node.v1.Step.after:type_name -> penstock.node.v1.Object
-	17, // 38: penstock.node.v1.Registry.authority:type_name -> penstock.node.v1.Authority
-	24, // 39: penstock.node.v1.Registry.gaps:type_name -> penstock.node.v1.Gap
-	26, // 40: penstock.node.v1.Object.node:type_name -> penstock.node.v1.Node
-	32, // 41: penstock.node.v1.Node.join_expires:type_name -> google.protobuf.Timestamp
-	30, // 42: penstock.node.v1.Node.archives:type_name -> penstock.node.v1.Node.ArchivesEntry
-	27, // 43: penstock.node.v1.Node.members:type_name -> penstock.node.v1.Member
-	31, // 44: penstock.node.v1.Node.vanished:type_name -> penstock.node.v1.Node.VanishedEntry
-	26, // 45: penstock.node.v1.Member.node:type_name -> penstock.node.v1.Node
-	35, // 46: penstock.node.v1.RemoveMember.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
-	35, // 47: penstock.node.v1.IssueJoin.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
-	35, // 48: penstock.node.v1.Node.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	33, // 15: penstock.node.v1.Attach.time:type_name -> google.protobuf.Timestamp
+	18, // 16: penstock.node.v1.Found.authority:type_name -> penstock.node.v1.Authority
+	17, // 17: penstock.node.v1.Found.admin:type_name -> penstock.node.v1.User
+	29, // 18: penstock.node.v1.RemoveMember.vanished:type_name -> penstock.node.v1.RemoveMember.VanishedEntry
+	34, // 19: penstock.node.v1.Change.edits:type_name -> penstock.v1.Edit
+	11, // 20: penstock.node.v1.RegisterItems.items:type_name -> penstock.node.v1.NewItem
+	10, // 21: penstock.node.v1.RegisterItems.units:type_name -> penstock.node.v1.ItemUnits
+	33, // 22: penstock.node.v1.IssueJoin.expires:type_name -> google.protobuf.Timestamp
+	30, // 23: penstock.node.v1.IssueJoin.vanished:type_name -> penstock.node.v1.IssueJoin.VanishedEntry
+	17, // 24: penstock.node.v1.AddUser.user:type_name -> penstock.node.v1.User
+	17, // 25: penstock.node.v1.ReplaceUser.user:type_name -> penstock.node.v1.User
+	17, // 26: penstock.node.v1.ReplaceUser.old:type_name -> penstock.node.v1.User
+	33, // 27: penstock.node.v1.User.expires:type_name -> google.protobuf.Timestamp
+	26, // 28: penstock.node.v1.Delta.objects:type_name -> penstock.node.v1.Object
+	24, // 29: penstock.node.v1.Delta.registry:type_name -> penstock.node.v1.Registry
+	17, // 30: penstock.node.v1.Delta.users:type_name -> penstock.node.v1.User
+	21, // 31: penstock.node.v1.Books.log:type_name -> penstock.node.v1.Record
+	3,  // 32: penstock.node.v1.Books.attachments:type_name -> penstock.node.v1.Attach
+	33, // 33: penstock.node.v1.Record.time:type_name -> google.protobuf.Timestamp
+	1,  // 34: penstock.node.v1.Record.author:type_name -> penstock.node.v1.Author
+	35, // 35: penstock.node.v1.Detail.differences:type_name -> penstock.v1.Difference
+	23, // 36: penstock.node.v1.Detail.steps:type_name -> penstock.node.v1.Step
+	26, // 37: penstock.node.v1.Step.before:type_name -> penstock.node.v1.Object
+	26, // 38: penstock.node.v1.Step.after:type_name -> penstock.node.v1.Object
+	18, // 39: penstock.node.v1.Registry.authority:type_name -> penstock.node.v1.Authority
+	25, // 40: penstock.node.v1.Registry.gaps:type_name -> penstock.node.v1.Gap
+	27, // 41: penstock.node.v1.Object.node:type_name -> penstock.node.v1.Node
+	33, // 42: penstock.node.v1.Node.join_expires:type_name -> google.protobuf.Timestamp
+	31, // 43: penstock.node.v1.Node.archives:type_name -> penstock.node.v1.Node.ArchivesEntry
+	28, // 44: penstock.node.v1.Node.members:type_name -> penstock.node.v1.Member
+	32, // 45: penstock.node.v1.Node.vanished:type_name -> penstock.node.v1.Node.VanishedEntry
+	27, // 46: penstock.node.v1.Member.node:type_name -> penstock.node.v1.Node
+	36, // 47: penstock.node.v1.RemoveMember.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
+	36, // 48: penstock.node.v1.IssueJoin.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
+	36, // 49: penstock.node.v1.Node.VanishedEntry.value:type_name -> penstock.journal.v1.Vanished
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_model_proto_init() }
@@ -2488,7 +2555,7 @@ func file_penstock_node_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_model_proto_rawDesc), len(file_penstock_node_v1_model_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -342,7 +342,8 @@ type RegisterRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Items []*NewItem             `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
 	// The next_item of the caller's model. A master that has a lower one has lost items, which must come first.
-	Listed        uint64 `protobuf:"varint,2,opt,name=listed,proto3" json:"listed,omitempty"`
+	Listed        uint64       `protobuf:"varint,2,opt,name=listed,proto3" json:"listed,omitempty"`
+	Units         []*ItemUnits `protobuf:"bytes,3,rep,name=units,proto3" json:"units,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -389,6 +390,13 @@ func (x *RegisterRequest) GetListed() uint64 {
 		return x.Listed
 	}
 	return 0
+}
+
+func (x *RegisterRequest) GetUnits() []*ItemUnits {
+	if x != nil {
+		return x.Units
+	}
+	return nil
 }
 
 type RegisterResponse struct {
@@ -1230,10 +1238,11 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\x05token\x18\x01 \x01(\tR\x05token\"N\n" +
 	"\x10AnnounceResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\tR\vcertificate\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion\"Z\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\"\x8d\x01\n" +
 	"\x0fRegisterRequest\x12/\n" +
 	"\x05items\x18\x01 \x03(\v2\x19.penstock.node.v1.NewItemR\x05items\x12\x16\n" +
-	"\x06listed\x18\x02 \x01(\x04R\x06listed\",\n" +
+	"\x06listed\x18\x02 \x01(\x04R\x06listed\x121\n" +
+	"\x05units\x18\x03 \x03(\v2\x1b.penstock.node.v1.ItemUnitsR\x05units\",\n" +
 	"\x10RegisterResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\";\n" +
 	"\x11WatchModelRequest\x12\x14\n" +
@@ -1363,66 +1372,68 @@ var file_penstock_node_v1_peer_proto_goTypes = []any{
 	nil,                          // 27: penstock.node.v1.Reports.BySourceEntry
 	(*Delta)(nil),                // 28: penstock.node.v1.Delta
 	(*NewItem)(nil),              // 29: penstock.node.v1.NewItem
-	(*v1.JournalStatus)(nil),     // 30: penstock.v1.JournalStatus
-	(*v1.NodeStatus)(nil),        // 31: penstock.v1.NodeStatus
-	(*v1.Object)(nil),            // 32: penstock.v1.Object
-	(*v1.FlowStatus)(nil),        // 33: penstock.v1.FlowStatus
-	(*v1.ObjectStatus)(nil),      // 34: penstock.v1.ObjectStatus
-	(*ShelfTally)(nil),           // 35: penstock.node.v1.ShelfTally
-	(*Report)(nil),               // 36: penstock.node.v1.Report
-	(*ListShelfRequest)(nil),     // 37: penstock.node.v1.ListShelfRequest
-	(*ClearShelfRequest)(nil),    // 38: penstock.node.v1.ClearShelfRequest
-	(*ShelfEntry)(nil),           // 39: penstock.node.v1.ShelfEntry
-	(*ClearShelfResponse)(nil),   // 40: penstock.node.v1.ClearShelfResponse
+	(*ItemUnits)(nil),            // 30: penstock.node.v1.ItemUnits
+	(*v1.JournalStatus)(nil),     // 31: penstock.v1.JournalStatus
+	(*v1.NodeStatus)(nil),        // 32: penstock.v1.NodeStatus
+	(*v1.Object)(nil),            // 33: penstock.v1.Object
+	(*v1.FlowStatus)(nil),        // 34: penstock.v1.FlowStatus
+	(*v1.ObjectStatus)(nil),      // 35: penstock.v1.ObjectStatus
+	(*ShelfTally)(nil),           // 36: penstock.node.v1.ShelfTally
+	(*Report)(nil),               // 37: penstock.node.v1.Report
+	(*ListShelfRequest)(nil),     // 38: penstock.node.v1.ListShelfRequest
+	(*ClearShelfRequest)(nil),    // 39: penstock.node.v1.ClearShelfRequest
+	(*ShelfEntry)(nil),           // 40: penstock.node.v1.ShelfEntry
+	(*ClearShelfResponse)(nil),   // 41: penstock.node.v1.ClearShelfResponse
 }
 var file_penstock_node_v1_peer_proto_depIdxs = []int32{
 	28, // 0: penstock.node.v1.JoinResponse.delta:type_name -> penstock.node.v1.Delta
 	29, // 1: penstock.node.v1.RegisterRequest.items:type_name -> penstock.node.v1.NewItem
-	30, // 2: penstock.node.v1.InspectResponse.journal:type_name -> penstock.v1.JournalStatus
-	22, // 3: penstock.node.v1.InspectResponse.flows:type_name -> penstock.node.v1.InspectResponse.FlowsEntry
-	23, // 4: penstock.node.v1.InspectResponse.actors:type_name -> penstock.node.v1.InspectResponse.ActorsEntry
-	24, // 5: penstock.node.v1.InspectResponse.shelf:type_name -> penstock.node.v1.InspectResponse.ShelfEntry
-	25, // 6: penstock.node.v1.InspectResponse.reports:type_name -> penstock.node.v1.InspectResponse.ReportsEntry
-	26, // 7: penstock.node.v1.InspectResponse.warnings:type_name -> penstock.node.v1.InspectResponse.WarningsEntry
-	17, // 8: penstock.node.v1.InspectResponse.replica:type_name -> penstock.node.v1.Replica
-	31, // 9: penstock.node.v1.InspectResponse.software:type_name -> penstock.v1.NodeStatus
-	27, // 10: penstock.node.v1.Reports.by_source:type_name -> penstock.node.v1.Reports.BySourceEntry
-	32, // 11: penstock.node.v1.LookupResponse.objects:type_name -> penstock.v1.Object
-	33, // 12: penstock.node.v1.InspectResponse.FlowsEntry.value:type_name -> penstock.v1.FlowStatus
-	34, // 13: penstock.node.v1.InspectResponse.ActorsEntry.value:type_name -> penstock.v1.ObjectStatus
-	35, // 14: penstock.node.v1.InspectResponse.ShelfEntry.value:type_name -> penstock.node.v1.ShelfTally
-	18, // 15: penstock.node.v1.InspectResponse.ReportsEntry.value:type_name -> penstock.node.v1.Reports
-	19, // 16: penstock.node.v1.InspectResponse.WarningsEntry.value:type_name -> penstock.node.v1.Warnings
-	36, // 17: penstock.node.v1.Reports.BySourceEntry.value:type_name -> penstock.node.v1.Report
-	0,  // 18: penstock.node.v1.JoinService.Join:input_type -> penstock.node.v1.JoinRequest
-	2,  // 19: penstock.node.v1.MasterService.Announce:input_type -> penstock.node.v1.AnnounceRequest
-	6,  // 20: penstock.node.v1.MasterService.Register:input_type -> penstock.node.v1.RegisterRequest
-	8,  // 21: penstock.node.v1.MasterService.WatchModel:input_type -> penstock.node.v1.WatchModelRequest
-	9,  // 22: penstock.node.v1.MasterService.SetCustom:input_type -> penstock.node.v1.SetCustomRequest
-	3,  // 23: penstock.node.v1.MasterService.RecoverAdmin:input_type -> penstock.node.v1.RecoverAdminRequest
-	11, // 24: penstock.node.v1.PeerService.AwaitModel:input_type -> penstock.node.v1.AwaitModelRequest
-	13, // 25: penstock.node.v1.PeerService.Identify:input_type -> penstock.node.v1.IdentifyRequest
-	15, // 26: penstock.node.v1.PeerService.Inspect:input_type -> penstock.node.v1.InspectRequest
-	20, // 27: penstock.node.v1.PeerService.Lookup:input_type -> penstock.node.v1.LookupRequest
-	37, // 28: penstock.node.v1.PeerService.ListShelf:input_type -> penstock.node.v1.ListShelfRequest
-	38, // 29: penstock.node.v1.PeerService.ClearShelf:input_type -> penstock.node.v1.ClearShelfRequest
-	1,  // 30: penstock.node.v1.JoinService.Join:output_type -> penstock.node.v1.JoinResponse
-	5,  // 31: penstock.node.v1.MasterService.Announce:output_type -> penstock.node.v1.AnnounceResponse
-	7,  // 32: penstock.node.v1.MasterService.Register:output_type -> penstock.node.v1.RegisterResponse
-	28, // 33: penstock.node.v1.MasterService.WatchModel:output_type -> penstock.node.v1.Delta
-	10, // 34: penstock.node.v1.MasterService.SetCustom:output_type -> penstock.node.v1.SetCustomResponse
-	4,  // 35: penstock.node.v1.MasterService.RecoverAdmin:output_type -> penstock.node.v1.RecoverAdminResponse
-	12, // 36: penstock.node.v1.PeerService.AwaitModel:output_type -> penstock.node.v1.AwaitModelResponse
-	14, // 37: penstock.node.v1.PeerService.Identify:output_type -> penstock.node.v1.IdentifyResponse
-	16, // 38: penstock.node.v1.PeerService.Inspect:output_type -> penstock.node.v1.InspectResponse
-	21, // 39: penstock.node.v1.PeerService.Lookup:output_type -> penstock.node.v1.LookupResponse
-	39, // 40: penstock.node.v1.PeerService.ListShelf:output_type -> penstock.node.v1.ShelfEntry
-	40, // 41: penstock.node.v1.PeerService.ClearShelf:output_type -> penstock.node.v1.ClearShelfResponse
-	30, // [30:42] is the sub-list for method output_type
-	18, // [18:30] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	30, // 2: penstock.node.v1.RegisterRequest.units:type_name -> penstock.node.v1.ItemUnits
+	31, // 3: penstock.node.v1.InspectResponse.journal:type_name -> penstock.v1.JournalStatus
+	22, // 4: penstock.node.v1.InspectResponse.flows:type_name -> penstock.node.v1.InspectResponse.FlowsEntry
+	23, // 5: penstock.node.v1.InspectResponse.actors:type_name -> penstock.node.v1.InspectResponse.ActorsEntry
+	24, // 6: penstock.node.v1.InspectResponse.shelf:type_name -> penstock.node.v1.InspectResponse.ShelfEntry
+	25, // 7: penstock.node.v1.InspectResponse.reports:type_name -> penstock.node.v1.InspectResponse.ReportsEntry
+	26, // 8: penstock.node.v1.InspectResponse.warnings:type_name -> penstock.node.v1.InspectResponse.WarningsEntry
+	17, // 9: penstock.node.v1.InspectResponse.replica:type_name -> penstock.node.v1.Replica
+	32, // 10: penstock.node.v1.InspectResponse.software:type_name -> penstock.v1.NodeStatus
+	27, // 11: penstock.node.v1.Reports.by_source:type_name -> penstock.node.v1.Reports.BySourceEntry
+	33, // 12: penstock.node.v1.LookupResponse.objects:type_name -> penstock.v1.Object
+	34, // 13: penstock.node.v1.InspectResponse.FlowsEntry.value:type_name -> penstock.v1.FlowStatus
+	35, // 14: penstock.node.v1.InspectResponse.ActorsEntry.value:type_name -> penstock.v1.ObjectStatus
+	36, // 15: penstock.node.v1.InspectResponse.ShelfEntry.value:type_name -> penstock.node.v1.ShelfTally
+	18, // 16: penstock.node.v1.InspectResponse.ReportsEntry.value:type_name -> penstock.node.v1.Reports
+	19, // 17: penstock.node.v1.InspectResponse.WarningsEntry.value:type_name -> penstock.node.v1.Warnings
+	37, // 18: penstock.node.v1.Reports.BySourceEntry.value:type_name -> penstock.node.v1.Report
+	0,  // 19: penstock.node.v1.JoinService.Join:input_type -> penstock.node.v1.JoinRequest
+	2,  // 20: penstock.node.v1.MasterService.Announce:input_type -> penstock.node.v1.AnnounceRequest
+	6,  // 21: penstock.node.v1.MasterService.Register:input_type -> penstock.node.v1.RegisterRequest
+	8,  // 22: penstock.node.v1.MasterService.WatchModel:input_type -> penstock.node.v1.WatchModelRequest
+	9,  // 23: penstock.node.v1.MasterService.SetCustom:input_type -> penstock.node.v1.SetCustomRequest
+	3,  // 24: penstock.node.v1.MasterService.RecoverAdmin:input_type -> penstock.node.v1.RecoverAdminRequest
+	11, // 25: penstock.node.v1.PeerService.AwaitModel:input_type -> penstock.node.v1.AwaitModelRequest
+	13, // 26: penstock.node.v1.PeerService.Identify:input_type -> penstock.node.v1.IdentifyRequest
+	15, // 27: penstock.node.v1.PeerService.Inspect:input_type -> penstock.node.v1.InspectRequest
+	20, // 28: penstock.node.v1.PeerService.Lookup:input_type -> penstock.node.v1.LookupRequest
+	38, // 29: penstock.node.v1.PeerService.ListShelf:input_type -> penstock.node.v1.ListShelfRequest
+	39, // 30: penstock.node.v1.PeerService.ClearShelf:input_type -> penstock.node.v1.ClearShelfRequest
+	1,  // 31: penstock.node.v1.JoinService.Join:output_type -> penstock.node.v1.JoinResponse
+	5,  // 32: penstock.node.v1.MasterService.Announce:output_type -> penstock.node.v1.AnnounceResponse
+	7,  // 33: penstock.node.v1.MasterService.Register:output_type -> penstock.node.v1.RegisterResponse
+	28, // 34: penstock.node.v1.MasterService.WatchModel:output_type -> penstock.node.v1.Delta
+	10, // 35: penstock.node.v1.MasterService.SetCustom:output_type -> penstock.node.v1.SetCustomResponse
+	4,  // 36: penstock.node.v1.MasterService.RecoverAdmin:output_type -> penstock.node.v1.RecoverAdminResponse
+	12, // 37: penstock.node.v1.PeerService.AwaitModel:output_type -> penstock.node.v1.AwaitModelResponse
+	14, // 38: penstock.node.v1.PeerService.Identify:output_type -> penstock.node.v1.IdentifyResponse
+	16, // 39: penstock.node.v1.PeerService.Inspect:output_type -> penstock.node.v1.InspectResponse
+	21, // 40: penstock.node.v1.PeerService.Lookup:output_type -> penstock.node.v1.LookupResponse
+	40, // 41: penstock.node.v1.PeerService.ListShelf:output_type -> penstock.node.v1.ShelfEntry
+	41, // 42: penstock.node.v1.PeerService.ClearShelf:output_type -> penstock.node.v1.ClearShelfResponse
+	31, // [31:43] is the sub-list for method output_type
+	19, // [19:31] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_peer_proto_init() }

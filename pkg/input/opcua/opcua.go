@@ -1,0 +1,85 @@
+// Package opcua is the input that subscribes to an OPC UA server. It takes the secure
+// channel and the codec from gopcua, and keeps sessions and subscriptions itself: that library's
+// client acknowledges values before they are stored, and does not publish again after a reconnect.
+package opcua
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/gopcua/opcua/ua"
+
+	"penstock/pkg/input"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	"penstock/pkg/sink"
+)
+
+// Input is the actor of an OpcUaInput.
+type Input struct {
+	*input.Input
+	keys string
+}
+
+// New makes the actor. Keys is the folder for the client certificates that this host makes.
+func New(env input.Env, id uint64, keys string) *Input {
+	in := &Input{keys: keys}
+	in.Input = input.New(env, id, func(o *model.Object) (input.Source, error) { return in.source(o), nil })
+	return in
+}
+
+// allowLongArrays lifts the codec's limit of 65,535 elements, beyond which one array would end the connection.
+var allowLongArrays = sync.OnceFunc(func() { ua.MaxVariantArrayLength = maxMessageSize })
+
+func (in *Input) source(o *model.Object) *source {
+	allowLongArrays()
+	return &source{spec: o.Spec.(*kind.OpcUaInput), object: o, keys: in.keys, channelLifetime: time.Hour}
+}
+
+// source is one version of an input's settings.
+type source struct {
+	spec            *kind.OpcUaInput
+	object          *model.Object
+	keys            string
+	channelLifetime time.Duration
+
+	// silentSince is when a connection that was lost last brought anything, until the next has subscribed.
+	silentSince time.Time
+}
+
+// Probe implements input.Prober.
+func (s *source) Probe(ctx context.Context) []sink.Finding {
+	server := "opc ua " + s.spec.Endpoint
+	offered, err := s.discover(ctx)
+	if err != nil {
+		return []sink.Finding{{Subject: server, Err: err}}
+	}
+	door, err := s.choose(offered)
+	findings := []sink.Finding{{Subject: server, Err: err, Note: "it offers " + describeEndpoints(offered)}}
+	if err != nil {
+		return findings
+	}
+	if door.needsTrust() {
+		cert, err := s.checkServer(door.EndpointDescription)
+		if err != nil {
+			return append(findings, sink.Finding{Subject: "server certificate", Err: err})
+		}
+		findings = append(findings, sink.Finding{Subject: "server certificate", Note: "trusted: " + describeCertificate(cert)})
+	}
+	session, err := s.login(ctx, door)
+	findings = append(findings, sink.Finding{Subject: "session", Err: err, Note: door.String()})
+	if err != nil {
+		return findings
+	}
+	defer session.close()
+	variables, problems, err := session.plan(ctx, s.spec)
+	if err == nil {
+		err = session.findUnreadable(ctx, variables, problems)
+	}
+	if err == nil {
+		err = problems.err(cannotSubscribe)
+	}
+	return append(findings, sink.Finding{Subject: "nodes", Err: err, Note: fmt.Sprintf("variables to subscribe to: %d", len(variables))})
+}
