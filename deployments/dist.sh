@@ -8,7 +8,7 @@ export GOOS=${target%/*} GOARCH=${target#*/} CGO_ENABLED=1
 case $target in
 linux/amd64) compiler=x86_64-linux-gnu-gcc package=gcc debian=amd64 ;;
 linux/arm64) compiler=aarch64-linux-gnu-gcc package="gcc-aarch64-linux-gnu libc6-dev-arm64-cross" debian=arm64 ;;
-windows/amd64) compiler=x86_64-w64-mingw32-gcc package=gcc-mingw-w64-x86-64-win32 ;;
+windows/amd64) compiler=x86_64-w64-mingw32-gcc package=gcc-mingw-w64-x86-64-win32 linking="-extldflags '-static -lssp'" ;;
 linux/arm) export CGO_ENABLED=0 GOARM=7 && debian=armhf ;; # the Kafka client has no 32-bit build
 *) echo "no such target: $target" >&2 && exit 1 ;;
 esac
@@ -23,7 +23,7 @@ name=penstock_${version}_${GOOS}_$GOARCH
 tree=$work/$name
 mkdir -p "$out" "$tree"
 
-go build -trimpath -ldflags="-s -w -X penstock/pkg/release.version=$version" -o "$tree/bin/" ./cmd/...
+go build -trimpath -ldflags="-s -w ${linking-} -X penstock/pkg/release.version=$version" -o "$tree/bin/" ./cmd/...
 git ls-files -z README.md CHANGELOG.md docs 'examples/*.lua' deployments/multisite | xargs -0 cp --parents -t "$tree"
 
 # The licences of the libraries that the programs contain.

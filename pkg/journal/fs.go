@@ -71,6 +71,9 @@ func (d Dir) List() ([]string, error) {
 	return names, err
 }
 
+// Remove implements FS.
+func (d Dir) Remove(name string) error { return os.Remove(d.path(name)) }
+
 type diskFile struct{ *os.File }
 
 func (f diskFile) Size() (int64, error) { return f.Seek(0, io.SeekEnd) }

@@ -15,9 +15,6 @@ func (d Dir) open(name string, flags int) (*os.File, error) {
 // Rename implements FS.
 func (d Dir) Rename(from, to string) error { return os.Rename(d.path(from), d.path(to)) }
 
-// Remove implements FS.
-func (d Dir) Remove(name string) error { return os.Remove(d.path(name)) }
-
 // Sync implements FS.
 func (d Dir) Sync() error {
 	f, err := os.Open(string(d))

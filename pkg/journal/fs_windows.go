@@ -32,11 +32,6 @@ func (d Dir) Rename(from, to string) error {
 	return d.within(func(root *os.Root) error { return root.Rename(from, to) })
 }
 
-// Remove implements FS.
-func (d Dir) Remove(name string) error {
-	return d.within(func(root *os.Root) error { return root.Remove(name) })
-}
-
 // Sync implements FS. It takes the right to write, and a folder that denies that holds no change of ours.
 func (d Dir) Sync() error {
 	f, err := os.OpenFile(string(d), os.O_RDWR|windows.O_FILE_FLAG_BACKUP_SEMANTICS, 0)
