@@ -4,14 +4,18 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"iter"
 
 	"penstock/pkg/flow"
 	"penstock/pkg/vqt"
 )
 
+// ErrReopen, wrapped by a back end's Trouble, has it closed and opened again.
+var ErrReopen = errors.New("the archive must be opened again")
+
 // Backend is where an archive's points are kept. Package archivetest is its contract.
-// Write and Expire are called one at a time, and the others at any time before Close.
+// Writes come one at a time, and the other calls at any time before Close.
 type Backend interface {
 	// Write returns nil only once all of w is durable. It ignores each point whose saf_id is not above
 	// the greatest that it has stored of that source and epoch. After an error, or a crash, the points

@@ -59,25 +59,6 @@ func bare(b *vqt.Batch, i int) vqt.Point {
 	return vqt.Point{Value: b.Value(i), Quality: b.Qualities[i], Time: b.Times[i]}
 }
 
-// Add takes in the summary of points that come later.
-func (s *Summary) Add(later *Summary) {
-	if later.Count > 0 {
-		if s.Last = later.Last; s.Count == 0 {
-			s.First = later.First
-		}
-	}
-	if later.Numbers > 0 {
-		if s.Numbers == 0 || compare(later.Min.Value, s.Min.Value) < 0 {
-			s.Min = later.Min
-		}
-		if s.Numbers == 0 || compare(later.Max.Value, s.Max.Value) > 0 {
-			s.Max = later.Max
-		}
-	}
-	s.Count, s.Uncertain, s.Bad = s.Count+later.Count, s.Uncertain+later.Uncertain, s.Bad+later.Bad
-	s.Numbers, s.Sum = s.Numbers+later.Numbers, s.Sum+later.Sum
-}
-
 // Mean is that of the numbers, of which there must be one. Rounding never takes it outside their range.
 func (s *Summary) Mean() float64 {
 	if math.IsInf(s.Sum, 0) {

@@ -1,0 +1,146 @@
+package embedded
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sort"
+
+	"penstock/pkg/archive"
+	"penstock/pkg/journal"
+	"penstock/pkg/vqt"
+	pb "penstock/proto/penstock/node/v1"
+)
+
+func rangeOf(s *pb.Segment) archive.Range { return archive.Range{From: s.FromNs, To: s.ToNs} }
+
+// reader reads segments for one goroutine, and keeps only the last one open.
+type reader struct {
+	folder journal.FS
+	name   string
+	file   journal.File
+	codec  vqt.Codec
+}
+
+func (r *reader) close() {
+	if r.file != nil {
+		_ = r.file.Close() // nothing was written
+	}
+	r.name, r.file = "", nil
+}
+
+func (r *reader) read(s *pb.Segment, start, end int64) (content []byte, err error) {
+	if r.name != s.File.Name {
+		r.close()
+		if r.file, err = r.folder.Open(s.File.Name, os.O_RDONLY); err != nil {
+			return nil, err
+		}
+		r.name = s.File.Name
+	}
+	content = make([]byte, end-start)
+	if _, err = r.file.ReadAt(content, start); errors.Is(err, io.EOF) {
+		err = damaged(r.name)
+	}
+	return content, err
+}
+
+func (r *reader) readSealed(s *pb.Segment, start, end int64) ([]byte, error) {
+	sealed, err := r.read(s, start, end)
+	if err != nil {
+		return nil, err
+	}
+	if content, ok := unseal(sealed); ok {
+		return content, nil
+	}
+	return nil, damaged(s.File.Name)
+}
+
+func (r *reader) table(s *pb.Segment) (table, error) { return r.readSealed(s, s.Table, s.File.Size) }
+
+func (r *reader) page(entries []entry, s *pb.Segment, t table, i int) ([]entry, error) {
+	page, err := r.readSealed(s, t.row(i).start, t.row(i).end)
+	if err != nil {
+		return nil, err
+	}
+	entries, ok := parsePage(entries, page, t.row(i-1).end)
+	if !ok {
+		return nil, damaged(s.File.Name)
+	}
+	return entries, nil
+}
+
+// chunks appends those of a series that reach into a range. Their orders count up from a first.
+func (r *reader) chunks(chunks []archive.Chunk, s *pb.Segment, series uint64, within archive.Range, order uint64) ([]archive.Chunk, error) {
+	t, err := r.table(s)
+	if err != nil {
+		return nil, err
+	}
+	first := sort.Search(t.len(), func(i int) bool {
+		last := t.row(i)
+		return last.series > series || last.series == series && last.to >= within.From
+	})
+	var entries []entry
+	for i := first; i < t.len(); i++ {
+		if entries, err = r.page(entries[:0], s, t, i); err != nil {
+			return nil, err
+		}
+		for _, e := range entries {
+			if e.series > series || e.series == series && e.From > within.To {
+				return chunks, nil
+			}
+			if order++; e.series == series && e.To >= within.From {
+				chunks = append(chunks, archive.Chunk{Range: e.Range, Order: order, Summary: e.parseSummary(), Load: r.loader(s, e.offset, e.size)})
+			}
+		}
+	}
+	return chunks, nil
+}
+
+func (r *reader) loader(s *pb.Segment, offset, size int64) func(*vqt.Batch) error {
+	return func(into *vqt.Batch) error {
+		block, err := r.readSealed(s, offset, offset+size)
+		if err != nil {
+			return err
+		}
+		return r.codec.Decode(block, into)
+	}
+}
+
+// walker goes through all of a segment's chunks.
+type walker struct {
+	reader
+	segment *pb.Segment
+	pages   table
+	next    int     // page
+	entries []entry // the rest of the page; empty at the end
+	chunks  []byte  // theirs, sealed
+	order   uint64  // of the first of them
+}
+
+func (w *walker) start() (err error) {
+	if w.pages, err = w.table(w.segment); err != nil {
+		return err
+	}
+	return w.turn()
+}
+
+func (w *walker) turn() (err error) {
+	if len(w.entries) > 0 || w.next == w.pages.len() {
+		return nil
+	}
+	if w.entries, err = w.page(nil, w.segment, w.pages, w.next); err == nil {
+		w.chunks, err = w.read(w.segment, w.pages.row(w.next-1).end, w.pages.row(w.next).start)
+	}
+	w.next++
+	return err
+}
+
+// take gives the next chunk, sealed.
+func (w *walker) take() (e entry, sealed []byte, err error) {
+	e = w.entries[0]
+	sealed, w.chunks, w.entries, w.order = w.chunks[:e.size], w.chunks[e.size:], w.entries[1:], w.order+1
+	if _, ok := unseal(sealed); !ok {
+		return e, nil, damaged(w.segment.File.Name)
+	}
+	return e, sealed, w.turn()
+}

@@ -1,0 +1,168 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"penstock/pkg/vqt"
+)
+
+// pageSize is what a page's points may count before it ends, as Point.Size does.
+const pageSize = 2 << 20
+
+// History is one item's points in a back end.
+type History struct {
+	Backend Backend
+	// Series are the item's, in the order in which points that share a time are given.
+	Series []uint64
+}
+
+// Place is where a page starts: at a time, in one of the Series, past so many of its points of that time.
+type Place struct {
+	Time         int64
+	Series, Skip int
+}
+
+// entry is a point, and the index of its series.
+type entry struct {
+	vqt.Point
+	series int
+}
+
+var errEnough = errors.New("enough points")
+
+// Page gives up to limit points from a place on, up to and including a time. If there are more, it gives their place.
+func (h History) Page(ctx context.Context, from Place, to int64, limit int) (points []vqt.Point, next *Place, err error) {
+	var entries []entry
+	for i := range h.Series {
+		if entries, err = h.gather(ctx, entries, i, from, to, limit); err != nil {
+			return nil, nil, err
+		}
+	}
+	if len(h.Series) > 1 {
+		slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.Time, b.Time) })
+	}
+	place, size := from, 0
+	for _, e := range entries {
+		if e.Time != place.Time || e.series != place.Series {
+			place = Place{Time: e.Time, Series: e.series}
+		}
+		if size += e.Size(); full(len(points)+1, size, limit) {
+			return points, &place, nil
+		}
+		points = append(points, e.Point)
+		place.Skip++
+	}
+	return points, nil, nil
+}
+
+// full reports whether the last of some points is one too many for a page.
+func full(count, size, limit int) bool { return count > limit || count > 1 && size > pageSize }
+
+// gather adds a series' share of a page, and one point more.
+func (h History) gather(ctx context.Context, entries []entry, series int, from Place, to int64, limit int) ([]entry, error) {
+	skip, before, size := 0, len(entries), 0
+	if series < from.Series {
+		skip = math.MaxInt
+	} else if series == from.Series {
+		skip = from.Skip
+	}
+	err := h.scan(ctx, series, Range{from.Time, to}, func(run *vqt.Batch) error {
+		for i, at := range run.Times {
+			if at == from.Time && skip > 0 {
+				skip--
+				continue
+			}
+			p := bare(run, i)
+			if entries, size = append(entries, entry{p, series}), size+p.Size(); full(len(entries)-before, size, limit) {
+				return errEnough
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, errEnough) {
+		err = nil
+	}
+	return entries, err
+}
+
+// scan emits a series' points in order.
+func (h History) scan(ctx context.Context, series int, r Range, emit func(*vqt.Batch) error) error {
+	merger := Merger{Range: r, Emit: emit}
+	if err := h.each(ctx, series, r, merger.Add); err != nil {
+		return err
+	}
+	return merger.Finish()
+}
+
+func (h History) each(ctx context.Context, series int, r Range, visit func(Chunk) error) error {
+	if r.From > r.To {
+		return nil
+	}
+	for chunk, err := range h.Backend.Chunks(ctx, h.Series[series], r) {
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			err = visit(chunk)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// First gives the first point of a range, or nil.
+func (h History) First(ctx context.Context, r Range) (*vqt.Point, error) {
+	points, _, err := h.Page(ctx, Place{Time: r.From}, r.To, 1)
+	if len(points) == 0 {
+		return nil, err
+	}
+	return &points[0], nil
+}
+
+// Last gives the last point of a range, or nil. It looks ever further back, so its work grows with the gap and not with the history.
+func (h History) Last(ctx context.Context, r Range) (last *vqt.Point, err error) {
+	window, found := Range{r.To, r.To}, false
+	for reach := uint64(time.Minute); r.From <= r.To && !found; reach *= 16 {
+		if window.From = r.To - int64(reach); reach >= uint64(r.To-r.From) || reach > math.MaxUint64/16 {
+			window.From = r.From
+		}
+		var latest int64
+		if latest, found, err = h.latest(ctx, window); err != nil || !found && window.From == r.From {
+			return nil, err
+		} else if found {
+			window = Range{latest, latest}
+		}
+	}
+	for i := 0; found && i < len(h.Series) && err == nil; i++ {
+		err = h.scan(ctx, i, window, func(run *vqt.Batch) error {
+			last = new(bare(run, run.Len()-1))
+			return nil
+		})
+	}
+	return last, err
+}
+
+// latest gives the time of the last point of a range.
+func (h History) latest(ctx context.Context, r Range) (latest int64, found bool, err error) {
+	latest = math.MinInt64
+	var points vqt.Batch
+	for i := 0; i < len(h.Series) && err == nil; i++ {
+		err = h.each(ctx, i, r, func(c Chunk) error {
+			if c.To <= r.To {
+				latest, found = max(latest, c.To), true
+				return nil
+			}
+			points.Reset()
+			err := c.Load(&points)
+			if from, to := within(points.Times, r); from < to {
+				latest, found = max(latest, points.Times[to-1]), true
+			}
+			return err
+		})
+	}
+	return latest, found, err
+}
