@@ -14,6 +14,7 @@ import (
 type Decoding struct {
 	decoder *decode.Decoder
 	under   string
+	empty   bool
 	decoded decode.Points
 	// items has the feed's item for each of the decoded names.
 	items []uint64
@@ -25,8 +26,11 @@ func NewDecoding(settings kind.Decoding, from decode.Source) (*Decoding, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &Decoding{decoder: decoder, under: from.Path + "/"}, nil
+	return &Decoding{decoder: decoder, under: from.Path + "/", empty: settings.ValueType == kind.TypeString || settings.ValueType == kind.TypeBytes}, nil
 }
+
+// TakesEmpty reports whether a payload of no bytes is a value.
+func (d *Decoding) TakesEmpty() bool { return d.empty }
 
 // Decode implements Decoder.
 func (d *Decoding) Decode(ctx context.Context, m *Message, into *Points) error {

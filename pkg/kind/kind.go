@@ -29,6 +29,7 @@ const (
 	ArchiveKind        Name = "Archive"
 	SimulatorKind      Name = "Simulator"
 	OpcUaInputKind     Name = "OpcUaInput"
+	MQTTInputKind      Name = "MqttInput"
 	KafkaInputKind     Name = "KafkaInput"
 )
 
@@ -64,6 +65,7 @@ func All() []Declaration {
 		{ArchiveKind, new(Archive), "One of the master's two built-in stores. Points addressed to it stay queued in their journal."},
 		{SimulatorKind, new(Simulator), "A source of made-up measurements."},
 		{OpcUaInputKind, new(OpcUaInput), "A source that subscribes to the variables of an OPC UA server."},
+		{MQTTInputKind, new(MQTTInput), "A source that subscribes to topics of an MQTT broker."},
 		{KafkaInputKind, new(KafkaInput), "A source that reads a Kafka topic, and produces to it what is written to its items."},
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"penstock/pkg/buffer"
+	"penstock/pkg/input/mqtt"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/publisher"
@@ -80,6 +81,9 @@ func (c checker) check(o *model.Object) error {
 	}
 	if err != nil {
 		return &schema.Error{Property: property, Err: err}
+	}
+	if err := mqtt.Check(c.after, o, spec); err != nil {
+		return err
 	}
 	return publisher.Check(c.before, c.after, o, spec)
 }

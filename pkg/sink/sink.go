@@ -37,6 +37,9 @@ type Message struct {
 	Topic   string // empty means the configured topic
 	Key     []byte // nil means the configured key, or failing that Batch.Key
 	Headers []Header
+	// Retain and Properties are for MQTT. Properties are in version 5's wire form, without their length, and 3.1.1 drops them.
+	Retain     bool
+	Properties []byte
 }
 
 // Batch is a run of messages that must arrive in order.

@@ -101,7 +101,7 @@ func (c *inbound) subscribe(to *bytes.Buffer, s Subscription, id uint16) {
 		_ = (&packets3.SubscribePacket{FixedHeader: header, MessageID: id, Topics: []string{f.Topic}, Qoss: []byte{byte(f.QoS)}}).Write(to) // a buffer never fails
 		return
 	}
-	options := packets.SubOptions{Topic: f.Topic, QoS: byte(f.QoS), NoLocal: s.NoLocal && f.Unshared() == f.Topic}
+	options := packets.SubOptions{Topic: f.Topic, QoS: byte(f.QoS), RetainAsPublished: s.RetainAsPublished, NoLocal: s.NoLocal && f.Unshared() == f.Topic}
 	if !s.AlwaysRetained {
 		options.RetainHandling = 1 // only for a filter that is new to the session
 	}
@@ -274,13 +274,8 @@ func (c *inbound) delivery(p packet) (Delivery, error) {
 		if size <= 0 || length > uint64(len(rest)-size) {
 			return d, errMalformed
 		}
-		if end = size + int(length); length > 0 {
-			// A message whose properties the codec refuses still has its payload.
-			if d.Properties = new(packets.Properties); d.Properties.Unpack(bytes.NewBuffer(rest[:end]), packets.PUBLISH) != nil {
-				d.Properties = nil
-			}
-		}
-		rest = rest[end:]
+		end = size + int(length)
+		d.Properties, rest = rest[size:end], rest[end:]
 	}
 	if d.Payload, d.Size = rest, len(rest)+p.cut; d.Size > MaxDelivery {
 		d.Payload = bytes.Clone(rest[:min(len(rest), keptStart)])

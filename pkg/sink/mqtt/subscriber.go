@@ -36,6 +36,8 @@ type Subscription struct {
 	Window uint16
 	// AlwaysRetained asks for retained messages even where the session has the filter already.
 	AlwaysRetained bool
+	// RetainAsPublished sets Retained on every message that its publisher had retained.
+	RetainAsPublished bool
 	// NoLocal leaves out what a client with this id published.
 	NoLocal bool
 }
@@ -73,8 +75,8 @@ type Delivery struct {
 	// Repeated marks a retained message that a resumed session got for subscribing again, as it does under
 	// MQTT 3.1.1 and with AlwaysRetained. The session has had it before, unless its filter is new.
 	Repeated bool
-	// Properties is nil if there are none.
-	Properties *packets.Properties
+	// Properties are as in a sink.Message.
+	Properties []byte
 	// Ack is nil at QoS 0. Call it once the message is durable, in the order of delivery, from any goroutine.
 	// It never blocks, and does nothing after its connection has ended: the broker then sends the message again.
 	Ack func()

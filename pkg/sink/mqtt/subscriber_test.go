@@ -14,6 +14,9 @@ import (
 	"penstock/pkg/sink/mqtt"
 )
 
+// contentType is an MQTT 5 property.
+const contentType = "\x03\x00\x04text"
+
 // listener is one connection of a subscriber.
 type listener struct {
 	t          *testing.T
@@ -91,7 +94,7 @@ func publish(t *testing.T, s sink.Sink, topic string, payloads ...string) {
 	t.Helper()
 	var messages []sink.Message
 	for _, payload := range payloads {
-		messages = append(messages, sink.Message{Topic: topic, Payload: []byte(payload), Headers: []sink.Header{{Key: "k", Value: []byte("v")}}})
+		messages = append(messages, sink.Message{Topic: topic, Payload: []byte(payload), Properties: []byte(contentType)})
 	}
 	if err := s.Send(t.Context(), sink.Batch{Messages: messages}).Err; err != nil {
 		t.Fatal(err)
@@ -120,7 +123,7 @@ func TestSubscriber(t *testing.T) {
 				}
 				publish(t, out, topic, "1", "2", "3", "4")
 				got := l.expect("1", "2", "3")
-				if properties := got[0].Properties; got[0].Topic != topic || version == "5" && properties.User[0].Value != "v" {
+				if got[0].Topic != topic || version == "5" && string(got[0].Properties) != contentType {
 					t.Errorf("got %+v", got[0])
 				}
 				got[0].Ack()

@@ -33,6 +33,7 @@ type wire3 struct {
 type publication struct {
 	topic   string
 	payload []byte
+	retain  bool
 }
 
 func (d *dialer) connect3(ctx context.Context) (wire, error) {
@@ -74,7 +75,7 @@ func (w *wire3) feed() {
 	for {
 		select {
 		case p := <-w.queue:
-			w.tokens <- w.client.Publish(p.topic, w.qos, w.retain, p.payload)
+			w.tokens <- w.client.Publish(p.topic, w.qos, p.retain, p.payload)
 		case <-w.life.Done():
 			return
 		}
@@ -92,7 +93,7 @@ func (w *wire3) room(topic string, _ *sink.Message) int { return maxPacket - 4 -
 
 func (w *wire3) publish(topic string, m *sink.Message) error {
 	w.pending++
-	w.queue <- publication{topic, bytes.Clone(m.Payload)} // paho may read it after Send returns
+	w.queue <- publication{topic, bytes.Clone(m.Payload), w.retain || m.Retain} // paho may read it after Send returns
 	return nil
 }
 

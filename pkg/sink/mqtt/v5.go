@@ -2,6 +2,8 @@ package mqtt
 
 import (
 	"bufio"
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -25,8 +27,9 @@ type wire5 struct {
 	in        *bufio.Reader
 	qos       byte
 	retain    bool
-	quota     int // the broker's Receive Maximum
-	limit     int // the broker's Maximum Packet Size
+	noRetain  bool // the broker would hang up on a retained message
+	quota     int  // the broker's Receive Maximum
+	limit     int  // the broker's Maximum Packet Size
 	keepAlive time.Duration
 
 	outMu sync.Mutex // the pinger writes too
@@ -51,7 +54,7 @@ type outcome struct {
 func (w *wire5) window() int { return w.quota }
 
 func (w *wire5) room(topic string, m *sink.Message) int {
-	properties := 0
+	properties := len(m.Properties)
 	for _, h := range m.Headers {
 		properties += 5 + len(h.Key) + len(h.Value)
 	}
@@ -64,9 +67,15 @@ func (w *wire5) room(topic string, m *sink.Message) int {
 
 func (w *wire5) publish(topic string, m *sink.Message) error {
 	slot := w.next % maxWindow
-	p := packets.Publish{Topic: topic, Payload: m.Payload, QoS: w.qos, Retain: w.retain, PacketID: uint16(slot + 1)}
-	if len(m.Headers) > 0 {
+	p := packets.Publish{Topic: topic, Payload: m.Payload, QoS: w.qos, Retain: w.retain || m.Retain && !w.noRetain, PacketID: uint16(slot + 1)}
+	if len(m.Headers)+len(m.Properties) > 0 {
 		p.Properties = new(packets.Properties)
+	}
+	if len(m.Properties) > 0 {
+		if err := p.Properties.Unpack(bytes.NewBuffer(append(binary.AppendUvarint(nil, uint64(len(m.Properties))), m.Properties...)), packets.PUBLISH); err != nil {
+			return rejection("invalid properties: " + err.Error())
+		}
+		p.Properties.TopicAlias, p.Properties.SubscriptionIdentifier = nil, nil // they meant something on another connection
 	}
 	for _, h := range m.Headers {
 		user := packets.User{Key: h.Key, Value: string(h.Value)}

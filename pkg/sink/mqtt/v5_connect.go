@@ -104,7 +104,7 @@ func (w *wire5) accept(ack *packets.Connack) error {
 	if q := terms.MaximumQOS; q != nil && *q < w.qos {
 		return fmt.Errorf("the broker allows at most qos %d", *q)
 	}
-	if r := terms.RetainAvailable; r != nil && *r == 0 && w.retain {
+	if w.noRetain = terms.RetainAvailable != nil && *terms.RetainAvailable == 0; w.noRetain && w.retain {
 		return errors.New("the broker does not allow retain")
 	}
 	if n := terms.ReceiveMaximum; n != nil && *n > 0 && w.qos > 0 {
