@@ -97,7 +97,7 @@ func (p *pusher) take(req *pb.PushRequest) taken {
 	}
 	p.requests, p.points = p.requests+1, p.points+uint64(p.batch.Len())
 	receipt, err := p.stream.Send(push.Request{Points: &p.batch, Names: p.names.List, Under: req.Under, Origin: origin})
-	return taken{receipt, p.requests, p.points, err}
+	return taken{receipt, p.requests, p.points, blame(err)}
 }
 
 // origin keeps each user's and each component's sessions apart from the others'.

@@ -79,6 +79,7 @@ func NewServer(n *Node) *grpc.Server {
 		grpc.UnaryInterceptor(n.guardCall), grpc.StreamInterceptor(n.guardStream),
 	)
 	pb.RegisterPointServiceServer(server, &points{Node: n})
+	pb.RegisterSessionServiceServer(server, &sessions{Node: n})
 	pb.RegisterStatusServiceServer(server, &statuses{Node: n})
 	pb.RegisterCheckServiceServer(server, &checks{Node: n})
 	pb.RegisterOpcUaServiceServer(server, &opcUaInputs{Node: n})
@@ -109,6 +110,7 @@ func NewServer(n *Node) *grpc.Server {
 // addRoutes lists what programs call over HTTP.
 func (n *Node) addRoutes(mux *http.ServeMux) {
 	mux.Handle("GET /api/status", n.withLogin(n.serveStatus))
+	mux.Handle("POST /api/push", n.pushHandler())
 }
 
 // translate gives an error its gRPC code. Unavailable means that a later try may succeed.

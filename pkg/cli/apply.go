@@ -11,6 +11,7 @@ import (
 	"penstock/pkg/client"
 	"penstock/pkg/model"
 	"penstock/pkg/modelfile"
+	"penstock/pkg/pointfile"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -24,17 +25,22 @@ A property that the file leaves out of an object goes back to its default.
 Objects that the file leaves out stay as they are.
 
 An object with a revision, as export writes it, is refused if it would overwrite
-what others have changed since. Without one, apply says what it overwrites.`,
+what others have changed since. Without one, apply says what it overwrites.
+
+A .csv, .tsv, .txt or .xlsx file is a tag list, with one item in each row.`,
 		Args: arguments(0, 0),
 	}
 	files := cmd.Flags().StringArrayP("file", "f", nil, "the model `file`, or - for standard input; may be repeated")
 	_ = cmd.MarkFlagRequired("file") // fails only for an unknown flag
+	var tags modelfile.TagOptions
+	cmd.Flags().StringVar(&tags.Under, "under", "", "the `path` that a tag list's names start from, in place of "+model.MasterPath)
+	cmd.Flags().StringArrayVar(&tags.Sheets, "sheet", nil, pointfile.SheetUsage)
 	req := &penstockv1.ChangeRequest{}
 	cmd.Flags().BoolVar(&req.Overwrite, "overwrite", false, "apply objects even if others have changed them since their revision")
 	return a.changeCommand(cmd, req, func(*client.Client, []string) (all []*penstockv1.Edit, err error) {
 		first := map[string]*penstockv1.Edit{}
 		for _, name := range *files {
-			edits, err := readModel(cmd, name)
+			edits, err := readModel(cmd, name, tags)
 			if err != nil {
 				return nil, err
 			}
@@ -61,7 +67,7 @@ func whereabouts(name string) string {
 	return strings.ToValidUTF8(host+":"+name, "?")
 }
 
-func readModel(cmd *cobra.Command, name string) ([]*penstockv1.Edit, error) {
+func readModel(cmd *cobra.Command, name string, tags modelfile.TagOptions) ([]*penstockv1.Edit, error) {
 	if name == "-" {
 		return modelfile.Read(cmd.InOrStdin(), "standard input")
 	}
@@ -70,7 +76,7 @@ func readModel(cmd *cobra.Command, name string) ([]*penstockv1.Edit, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return modelfile.Read(file, name)
+	return modelfile.ReadAny(file, name, tags)
 }
 
 func (a *app) exportCommand() *cobra.Command {

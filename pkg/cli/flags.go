@@ -9,8 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-
-	"penstock/pkg/pointfile"
 )
 
 // BindEnvironment lets a variable stand in for each flag of a root command and
@@ -58,16 +56,4 @@ func (c choice[T]) Set(text string) error {
 	}
 	*c.value = T(text)
 	return nil
-}
-
-// addPointFileFlags adds the flags that say how to read a file of points.
-func addPointFileFlags(flags *pflag.FlagSet, o *pointfile.Options) {
-	flags.Func("timezone", "the `zone` of times that give none, such as UTC, Europe/Berlin or +01:00", func(name string) (err error) {
-		o.Zone, err = pointfile.ParseZone(name)
-		return err
-	})
-	flags.BoolVar(&o.InOrder, "in-order", false, "each item's rows are oldest first, which settles the hour that daylight saving repeats")
-	flags.Var(oneOf(&o.DateOrder, pointfile.DayFirst, pointfile.MonthFirst), "date-order", "how to read 01/02/2024")
-	flags.Var(oneOf(&o.Decimal, pointfile.Point, pointfile.Comma), "decimal", "the decimal mark in CSV")
-	flags.BoolVar(&o.MixedTypes, "mixed-types", false, "let an item in CSV have both numbers and text")
 }

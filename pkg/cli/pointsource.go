@@ -7,11 +7,11 @@ import (
 	"io"
 	"os"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"github.com/spf13/cobra"
 
 	"penstock/pkg/model"
 	"penstock/pkg/pointfile"
+	"penstock/pkg/resume"
 	"penstock/pkg/vqt"
 	"penstock/pkg/wire"
 )
@@ -21,53 +21,68 @@ const requestSize = 2 << 20
 
 // pointSource is a file or a pipe of points.
 type pointSource struct {
-	name   string
-	reader *pointfile.Reader
-	// file is nil for a pipe.
-	file *io.SectionReader
-	// total is how many points a file has, and -1 for a pipe.
-	total int
-	// names are a file's item names, and nil for a pipe.
-	names []string
-	// points is how many were read so far.
-	points int
+	name string
+	// opened is nil for standard input.
+	opened *os.File
+	// checked is nil for a pipe.
+	checked *pointfile.Summary
+	reader  *pointfile.Reader
 }
 
-// openPoints checks a file to its end. What is appended to it later is left out.
-func openPoints(name string, input io.Reader, options pointfile.Options) (*pointSource, error) {
-	file, total := regularFile(input), -1
-	var names []string
-	if file != nil {
-		summary, err := pointfile.Check(file, file.Size(), options)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+// openPoints opens a file, or standard input for "-". It checks a file to its end. What is appended to it later is left out.
+func openPoints(cmd *cobra.Command, name string, options pointfile.Options) (_ *pointSource, err error) {
+	s, input := &pointSource{name: "standard input"}, cmd.InOrStdin()
+	if name != "-" {
+		if s.opened, err = os.Open(name); err != nil {
+			return nil, err
 		}
-		input, options, total, names = file, summary.Options, summary.Points, summary.Names
+		s.name, input = name, s.opened
 	}
-	return &pointSource{name: name, reader: pointfile.NewReader(input, options), file: file, total: total, names: names}, nil
+	if file := regularFile(input); file != nil {
+		bar := newProgress(cmd, "checking", -1)
+		summary, err := pointfile.Check(file, file.Size(), options, func(points int) error {
+			bar.show(points)
+			return cmd.Context().Err()
+		})
+		if bar.end(); err != nil {
+			s.close()
+			return nil, fmt.Errorf("%s: %w", s.name, err)
+		}
+		input, options, s.checked = file, summary.Options, &summary
+	}
+	s.reader = pointfile.NewReader(input, options)
+	return s, nil
 }
 
-// each gives all points in batches that fit a request, with the names that
-// earlier batches did not have.
-func (s *pointSource) each(take func(batch *vqt.Batch, newNames []string) error) error {
+func (s *pointSource) close() {
+	if s.opened != nil {
+		s.opened.Close()
+	}
+}
+
+// each gives all points in parts that fit a request. A part's points are valid until the next.
+func (s *pointSource) each(take func(resume.Part) error) error {
+	defer s.reader.Close()
 	var batch vqt.Batch
-	for named := 0; ; batch.Reset() {
+	for points, named := 0, 0; ; batch.Reset() {
 		switch err := s.reader.Read(&batch); {
-		case errors.Is(err, io.EOF) && s.total >= 0 && s.points != s.total:
+		case errors.Is(err, io.EOF) && s.checked != nil && points != s.checked.Points:
 			return fmt.Errorf("%s changed while it was read", s.name)
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
-		s.points += batch.Len()
-		for rest := &batch; rest.Len() > 0; {
-			names := s.reader.Names()
-			n, needed := fitNames(rest.Items[:max(1, rest.Fit(rest.Len(), requestSize))], names, named)
-			if err := take(rest.Slice(0, n), names[named:needed]); err != nil {
+		points += batch.Len()
+		names, origins := s.reader.Names(), s.reader.Origins()
+		for from := 0; from < batch.Len(); {
+			rest := batch.Slice(from, batch.Len())
+			var n int
+			n, named = fitNames(rest.Items[:max(1, rest.Fit(vqt.MaxBlockPoints, requestSize))], names, named)
+			if err := take(resume.Part{Points: rest.Slice(0, n), Names: names[:named], Origins: origins.Slice(from, from+n)}); err != nil {
 				return err
 			}
-			rest, named = rest.Slice(n, rest.Len()), needed
+			from += n
 		}
 	}
 }
@@ -95,23 +110,6 @@ func checkNames(names []string, under string) (err error) {
 		_, err = model.Resolve(base, names[i])
 	}
 	return cmp.Or(err, wire.CheckNames(len(names), size))
-}
-
-// progress says how far a failed push got.
-func (s *pointSource) progress(accepted uint64, err error) string {
-	text := "accepted " + count(accepted, "point")
-	if s.total >= 0 {
-		text = fmt.Sprintf("accepted %d of %s", accepted, count(s.total, "point"))
-	}
-	if accepted > 0 && cutOff(err) {
-		text += ", and perhaps some later ones whose answer was lost"
-	}
-	return text
-}
-
-func cutOff(err error) bool {
-	code := status.Code(err)
-	return code == codes.Unavailable || code == codes.Canceled
 }
 
 // regularFile gives the unread part of a file that can be read twice, or nil.

@@ -84,7 +84,7 @@ func (s *site) storedEachRowOnce() {
 	}
 }
 
-func TestFailedPushResumes(t *testing.T) {
+func TestFailedPushSaysHowFarItGot(t *testing.T) {
 	s := newSite(t, func(s *site) {
 		s.node.Before = func(n int) error {
 			if n == 2 {
@@ -95,14 +95,7 @@ func TestFailedPushResumes(t *testing.T) {
 	})
 	file := s.file("count.csv", countingFile())
 	message := s.fails("push", file, "--retry-for", "0")
-	s.has(message, "ctl: the journal is full", fmt.Sprintf("accepted %d of 20000 points", len(s.node.Stored())))
-
-	_, session, _ := strings.Cut(strings.TrimSpace(message), "--resume ")
-	s.has(s.fails("push", file, "--resume", session, "--under", "other"), "the same file and flags")
-	s.has(s.fails("push", s.file("other.csv", "time,a\n1700000000,1\n"), "--resume", session), "the same file and flags")
-	s.has(s.fails("push", "-", "--resume", session), "needs a file")
-	s.ok("push", file, "--resume", session)
-	s.storedEachRowOnce()
+	s.has(message, "ctl: the journal is full", fmt.Sprintf("accepted %d of 20000 points", len(s.node.Stored())), "run it again")
 }
 
 func TestTailGivesWhatPushReads(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 
 	"penstock/pkg/modelfile"
 	"penstock/pkg/pointfile"
+	"penstock/pkg/resume"
 	"penstock/pkg/scripttest"
-	"penstock/pkg/vqt"
 )
 
 func (a *app) scriptCommand() *cobra.Command {
@@ -70,7 +70,7 @@ acknowledges. Points are offered again for as long as each call acknowledges som
 	})
 	flags.StringVar(&s.expect, "expect", "", "fail if the output differs from this `file`")
 	flags.BoolVar(&s.update, "update", false, "write the file of --expect")
-	addPointFileFlags(flags, &s.reading)
+	s.reading.AddFlags(flags)
 	return cmd
 }
 
@@ -93,7 +93,7 @@ func (s *scriptTest) run(cmd *cobra.Command, args []string) error {
 	if !utf8.ValidString(source) { // which no node would take
 		return fmt.Errorf("%s: the text is not UTF-8: save the file as UTF-8", args[0])
 	}
-	if err := errors.Join(s.readModel(), s.readPoints(cmd.InOrStdin())); err != nil {
+	if err := errors.Join(s.readModel(), s.readPoints(cmd)); err != nil {
 		return err
 	}
 	var transcript strings.Builder
@@ -122,32 +122,22 @@ func (s *scriptTest) readModel() error {
 		return err
 	}
 	defer file.Close()
-	s.Model, err = modelfile.Read(file, s.model)
+	s.Model, err = modelfile.ReadAny(file, s.model, modelfile.TagOptions{Under: s.Under})
 	return err
 }
 
-func (s *scriptTest) readPoints(input io.Reader) error {
-	name := s.points
-	switch name {
-	case "":
+func (s *scriptTest) readPoints(cmd *cobra.Command) error {
+	if s.points == "" {
 		return nil
-	case "-":
-		name = "standard input"
-	default:
-		file, err := os.Open(name)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		input = file
 	}
-	source, err := openPoints(name, input, s.reading)
+	source, err := openPoints(cmd, s.points, s.reading)
 	if err != nil {
 		return err
 	}
-	return source.each(func(batch *vqt.Batch, newNames []string) error {
-		s.Points.Extend(batch)
-		s.Names = append(s.Names, newNames...)
+	defer source.close()
+	return source.each(func(part resume.Part) error {
+		s.Points.Extend(part.Points)
+		s.Names = part.Names
 		return nil
 	})
 }

@@ -1,7 +1,8 @@
 // Package client pushes points to Penstock and reads them back.
 //
-// [Client.Push] suits a few points at a time. For a steady or a large flow, put
-// a [Writer] on a [Stream], which pipelines requests and rides out restarts.
+// [Client.Push] suits a few points at a time. For a steady or a large flow, use a
+// [Pusher], which batches, retries and rides out restarts by itself. It is a
+// [Writer] on a [Stream], which a program can use directly to choose its batches.
 package client
 
 import (

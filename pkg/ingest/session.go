@@ -17,7 +17,10 @@ type sessions struct {
 	clock  uint64
 }
 
-type session struct{ batch, used uint64 }
+type session struct {
+	batch, used uint64
+	ended       bool
+}
 
 func newSessions() sessions { return sessions{byName: map[string]session{}} }
 
@@ -25,7 +28,7 @@ func (s *sessions) batch(name string) uint64 { return s.byName[name].batch }
 
 func (s *sessions) set(name string, batch uint64) {
 	s.clock++
-	if s.byName[name] = (session{batch, s.clock}); len(s.byName) > keptSessions*5/4 {
+	if s.byName[name] = (session{batch: batch, used: s.clock}); len(s.byName) > keptSessions*5/4 {
 		for _, old := range s.list()[:len(s.byName)-keptSessions] {
 			delete(s.byName, old.Name)
 		}

@@ -114,6 +114,8 @@ func (in *Ingest) seen(origin Origin) (holder *group, seen bool) {
 func (in *Ingest) admit(origin Origin) (behind *group, err error) {
 	if in.stopped {
 		return nil, ErrStopped
+	} else if in.sessions.byName[origin.Session].ended {
+		return nil, model.Invalid("the session has been ended")
 	}
 	// A buffer may write to the journal that it reads, which then drains only if it can.
 	room, err := in.Journal.Room(len(origin.Via) > 0)
@@ -154,7 +156,7 @@ func (w *Writer) resolve(b *vqt.Batch, paths []string, via []uint64, sourced boo
 		if it == nil {
 			if it = fresh[paths[name]]; it == nil {
 				if it, err = c.resolve(paths[name]); err != nil {
-					return err
+					return &PointError{paths[name], b.At(i), err}
 				}
 			}
 			if w.byName[name] = it; it.id == 0 {
@@ -166,7 +168,7 @@ func (w *Writer) resolve(b *vqt.Batch, paths []string, via []uint64, sourced boo
 		}
 		if w.items[i] = it; it.declared != vqt.Null && it.declared != b.Types[i] {
 			if err := w.convert(b, i, it, via); err != nil {
-				return err
+				return &PointError{it.path, b.At(i), err}
 			}
 		}
 		if it.written != nil && it.written.refusal != nil && !sourced {

@@ -1,6 +1,7 @@
 package modelfile
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"penstock/pkg/model"
+	"penstock/pkg/pointfile"
 )
 
 var errTooLong = errors.New("the text is longer than its limit")
@@ -24,7 +26,11 @@ func readText(r io.Reader, name string, limit int64) ([]byte, error) {
 			return nil, errTooLong
 		}
 	}
-	limited := &io.LimitedReader{R: r, N: limit + 1}
+	content, err := pointfile.Unpack(bufio.NewReader(r))
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", name, err)
+	}
+	limited := &io.LimitedReader{R: content, N: limit + 1}
 	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", name, err)

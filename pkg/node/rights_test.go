@@ -170,6 +170,7 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		"PointService/PushStream":   {push, "root admin pusher owner"},
 		"PointService/Read":         {&api.ReadRequest{Path: line + "/flow"}, viewers + " owner"},
 		"PointService/Tail":         {&api.TailRequest{Path: line}, viewers},
+		"SessionService/EndSession": {&api.EndSessionRequest{Session: "old", Names: []string{line + "/flow"}}, "root admin pusher owner"},
 		"StatusService/Status":      {&api.StatusRequest{Path: line}, viewers + " own"},
 		"StatusService/Locate":      {&api.LocateRequest{Names: []string{line + "/flow"}}, "root admin pusher"},
 		"StatusService/WatchNodes":  {none, "root admin viewer pusher outside-admin outside-viewer outside-pusher"},

@@ -4,11 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"strings"
 )
 
-// maxCells bounds a row's memory, since an empty cell takes one byte in the file and 16 here.
-const maxCells = 1 << 20
+const (
+	separators = "\t;,|"
+	// maxCells bounds a row's memory, since an empty cell takes one byte in the file and 16 here.
+	maxCells = 1 << 20
+	// maxPreamble is how many lines of titles and notes may precede the header.
+	maxPreamble = 100
+)
 
 // split appends a row's cells, less the space around them, and stops one past maxCells. If the row
 // ends inside quotes, it also gives that cell's text. A quote that does not open a cell is plain text.
@@ -79,6 +85,52 @@ func (l *lines) cells(cells []string, row string, separator byte) (_ []string, w
 		return nil, "", fmt.Errorf("the row has more than %d cells, which is the limit", maxCells)
 	}
 	return cells, row, nil
+}
+
+// candidate is a row that may be the header, as one of the separators splits it.
+type candidate struct {
+	text      string
+	line      int
+	separator byte
+	cells     []string
+}
+
+// candidates gives the rows from line on, each with every separator, for as far as a header may be.
+func (l *lines) candidates(line string) iter.Seq2[candidate, error] {
+	return func(yield func(candidate, error) bool) {
+		for last := l.number + maxPreamble; l.number < last; {
+			c := candidate{text: line, line: l.number}
+			var err error
+			for _, c.separator = range l.separators() {
+				if c.cells, c.text, err = l.cells(nil, c.text, c.separator); !yield(c, err) || err != nil {
+					return
+				}
+			}
+			if line, err = l.next(); err != nil {
+				if !errors.Is(err, io.EOF) {
+					yield(c, err)
+				}
+				return
+			}
+		}
+	}
+}
+
+// record splits a row below a header of that many cells. It gives no cells for an empty row.
+func (l *lines) record(cells []string, row string, separator byte, width int) (_ []string, err error) {
+	if cells, _, err = l.cells(cells, row, separator); err != nil || allEmpty(cells) {
+		return cells[:0], err
+	}
+	for l.sheet != "" && len(cells) < width { // a sheet does not store empty cells
+		cells = append(cells, "")
+	}
+	switch {
+	case len(cells) >= width && allEmpty(cells[width:]):
+		return cells[:width], nil
+	case l.sheet != "":
+		return nil, fmt.Errorf("the row has %d cells and the header %d: head the further columns, or empty them", len(cells), width)
+	}
+	return nil, fmt.Errorf("the row has %d cells and the header %d: look for a missing cell, or a %q that needs quotes", len(cells), width, separator)
 }
 
 func allEmpty(cells []string) bool {

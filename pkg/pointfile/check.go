@@ -1,11 +1,16 @@
 package pointfile
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
 
 	"penstock/pkg/vqt"
 )
+
+// ErrTooLarge is the cause when Load reaches a limit.
+var ErrTooLarge = errors.New("the input passes the limit")
 
 // Summary describes a file that reads without fault.
 type Summary struct {
@@ -28,28 +33,67 @@ type contradiction struct{ error }
 
 // Check reads a whole file and keeps no points. It can read more than a Reader
 // alone: where 01/02/2024 comes first, a 13/02/2024 further down settles it.
-func Check(file io.ReaderAt, size int64, options Options) (Summary, error) {
-	summary, err := summarize(NewReader(io.NewSectionReader(file, 0, size), options))
+// Progress is told how many points are read, and may end the check with an error.
+func Check(file io.ReaderAt, size int64, options Options, progress func(points int) error) (Summary, error) {
+	return settle(options, func(options Options) (Summary, error) {
+		var batch vqt.Batch
+		return summarize(NewReader(io.NewSectionReader(file, 0, size), options), &batch, func(points int, _ Origins) error {
+			batch.Reset()
+			return progress(points)
+		})
+	})
+}
+
+// Loaded is all the points of a text.
+type Loaded struct {
+	Summary
+	Batch vqt.Batch
+	// Lines has each point's line.
+	Lines []int
+}
+
+// Load is Check for a text in memory, and keeps the points. It is for input that a node
+// takes from others, so it has limits: maxText counts the bytes once gzip is unpacked.
+func Load(file []byte, options Options, maxPoints, maxText int) (*Loaded, error) {
+	options.maxText = maxText
+	return settle(options, func(options Options) (_ *Loaded, err error) {
+		l := &Loaded{}
+		l.Summary, err = summarize(NewReader(bytes.NewReader(file), options), &l.Batch, func(points int, origins Origins) error {
+			if l.Lines = append(l.Lines, origins.Lines...); points > maxPoints {
+				return fmt.Errorf("%w of %d points", ErrTooLarge, maxPoints)
+			}
+			return nil
+		})
+		return l, err
+	})
+}
+
+// settle reads a file both ways where it is in doubt, and takes the one that nothing contradicts.
+func settle[T any](options Options, read func(Options) (T, error)) (T, error) {
+	result, err := read(options)
 	d, inDoubt := errors.AsType[doubt](err)
 	if !inDoubt {
-		return summary, err
+		return result, err
 	}
-	var summaries [2]Summary
+	var results [2]T
 	var errs [2]error
 	var ruledOut [2]bool
 	for i, choose := range d.choices {
 		chosen := options
 		choose(&chosen)
-		summaries[i], errs[i] = Check(file, size, chosen)
+		results[i], errs[i] = settle(chosen, read)
+		if _, placed := errors.AsType[*LineError](errs[i]); errs[i] != nil && !placed {
+			return result, errs[i]
+		}
 		_, ruledOut[i] = errors.AsType[contradiction](errs[i])
 	}
 	switch {
 	case !ruledOut[0] && !ruledOut[1]:
-		return Summary{}, err
+		return result, err
 	case !ruledOut[0] || ruledOut[1] && lineOf(errs[0]) > lineOf(errs[1]):
-		return summaries[0], errs[0]
+		return results[0], errs[0]
 	}
-	return summaries[1], errs[1]
+	return results[1], errs[1]
 }
 
 func lineOf(err error) int {
@@ -57,15 +101,21 @@ func lineOf(err error) int {
 	return placed.Line
 }
 
-func summarize(r *Reader) (Summary, error) {
-	var batch vqt.Batch
-	for points := 0; ; points += batch.Len() {
-		batch.Reset()
-		switch err := r.Read(&batch); {
-		case errors.Is(err, io.EOF) && r.row == nil:
+// summarize reads all into a batch, which took may empty after each read.
+func summarize(r *Reader, batch *vqt.Batch, took func(points int, origins Origins) error) (Summary, error) {
+	defer r.Close()
+	for s := (Summary{Options: r.options}); ; {
+		err := r.Read(batch)
+		if err == nil {
+			s.Points += len(r.origins.Lines)
+			err = took(s.Points, r.origins)
+		}
+		switch {
+		case errors.Is(err, io.EOF) && r.row == nil && s.Points == 0:
 			return Summary{}, errors.New("the file is empty")
 		case errors.Is(err, io.EOF):
-			return Summary{Points: points, Names: r.names, Notes: r.notes, Options: r.options}, nil
+			s.Names, s.Notes = r.names, r.notes
+			return s, nil
 		case err != nil:
 			return Summary{}, err
 		}

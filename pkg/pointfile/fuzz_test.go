@@ -61,7 +61,7 @@ func FuzzFile(f *testing.F) {
 		}
 		var summary pointfile.Summary
 		var checkErr error
-		alloctest.AtMost(t, 4<<20+4096*len(text), func() { summary, checkErr = pointfile.Check(strings.NewReader(text), int64(len(text)), options) })
+		alloctest.AtMost(t, 4<<20+4096*len(text), func() { summary, checkErr = pointfile.Check(strings.NewReader(text), int64(len(text)), options, goOn) })
 		if checkErr == nil {
 			options = summary.Options
 		}

@@ -3,20 +3,12 @@ package pointfile
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
 
 	"penstock/pkg/model"
-)
-
-const (
-	// separators are tried in this order, since a name often holds a comma.
-	separators = "\t;,|"
-	// maxPreamble is how many lines of titles and notes may precede the header.
-	maxPreamble = 100
 )
 
 // The headings of each column, as heading spells them. Of two in one header,
@@ -68,59 +60,47 @@ func column(header []string, headings string) int {
 	return -1
 }
 
-// findTable reads from line on to the header: the first row that names a time
-// column, or else the one above the first row that starts with a time.
-func (r *Reader) findTable(line string) (*table, error) {
+// findTable reads from line on to the header: the first row that names a time column, or else
+// the one above the first row that starts with a time. It gives that row, if so, and its line.
+func (r *Reader) findTable(line string) (row string, number int, err error) {
 	first := r.lines.number
-	// above is the latest line with text, and second the one right over it, if any.
-	var above, second string
-	var aboveNumber int
-	for r.lines.number < first+maxPreamble {
-		number := r.lines.number
-		if strings.HasPrefix(strings.TrimSpace(line), `{"`) {
-			return nil, atLine(first, errors.New("this is not a JSON object, as every line of JSON Lines must be"))
+	// above is the latest row with text, and second the one right over it, if any.
+	var latest, above, second candidate
+	for c, err := range r.lines.candidates(line) {
+		if err != nil {
+			return "", c.line, err
 		}
-		for _, separator := range []byte(separators) {
-			cells, whole, err := r.lines.cells(nil, line, separator)
-			if err != nil {
-				return nil, atLine(number, err)
-			}
-			header, _ := split(nil, above, separator)
-			if line = whole; len(cells) < 2 || isTitle(cells) && isTitle(header) {
-				continue
-			}
-			if at := column(cells, timeHeadings); at >= 0 && !isTitle(cells) && !slices.ContainsFunc(cells, isTime) {
-				return r.newTable(cells, separator, at, first, number)
-			}
-			if isDate(cells[0]) || isTime(cells[0]) && header[0] == "" {
-				if len(header) < 2 {
-					return nil, atLine(number, errors.New("this row has no header above it to name its columns"))
-				}
-				if rival, _ := split(nil, second, separator); len(rival) == len(header) && !isTitle(rival) {
-					return nil, atLine(aboveNumber, errTwoHeaders)
-				}
-				r.lines.unread(line)
-				return r.newTable(header, separator, 0, first, aboveNumber)
-			}
-		}
-		if strings.Trim(line, separators+" ") != "" {
-			if second = ""; aboveNumber == number-1 {
+		if c.line != latest.line && strings.Trim(latest.text, separators+" ") != "" {
+			if second = (candidate{}); above.line == latest.line-1 {
 				second = above
 			}
-			above, aboveNumber = line, number
+			above = latest
 		}
-		var err error
-		if line, err = r.lines.next(); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
+		if latest = c; r.lines.sheet == "" && strings.HasPrefix(strings.TrimSpace(c.text), `{"`) {
+			return "", first, errors.New("this is not a JSON object, as every line of JSON Lines must be")
+		}
+		header, _ := split(nil, above.text, c.separator)
+		if len(c.cells) < 2 || isTitle(c.cells) && isTitle(header) {
+			continue
+		}
+		if at := column(c.cells, timeHeadings); at >= 0 && !isTitle(c.cells) && !slices.ContainsFunc(c.cells, isTime) {
+			return "", c.line, r.startTable(c.cells, c.separator, at, first, c.line)
+		}
+		if isDate(c.cells[0]) || isTime(c.cells[0]) && header[0] == "" {
+			if len(header) < 2 {
+				return "", c.line, errors.New("this row has no header above it to name its columns")
+			}
+			if rival, _ := split(nil, second.text, c.separator); len(rival) == len(header) && !isTitle(rival) {
+				return "", above.line, errTwoHeaders
+			}
+			return c.text, c.line, r.startTable(header, c.separator, 0, first, above.line)
 		}
 	}
-	return nil, atLine(first, errNoTimeColumn)
+	return "", first, errNoTimeColumn
 }
 
-// newTable reads the header at line number, in a file whose text starts at line first.
-func (r *Reader) newTable(header []string, separator byte, timeColumn, first, number int) (*table, error) {
+// startTable reads the header at line number, in a file whose text starts at line first.
+func (r *Reader) startTable(header []string, separator byte, timeColumn, first, number int) error {
 	if number > first {
 		r.notes = append(r.notes, fmt.Sprintf("skipped the text above the header in line %d", number))
 	}
@@ -129,7 +109,7 @@ func (r *Reader) newTable(header []string, separator byte, timeColumn, first, nu
 	}
 	t := &table{
 		Reader: r, separator: separator, header: header,
-		numbers: numbers{decimal: r.options.Decimal, given: r.options.Decimal != "", semicolons: separator == ';'},
+		numbers: numbers{decimal: r.options.Decimal, given: r.options.Decimal != "", semicolons: separator == ';', stored: r.lines.sheet != ""},
 		time:    timeColumn, date: column(header, dateHeadings), item: -1, value: -1, quality: -1, valueType: -1,
 	}
 	if t.date == t.time {
@@ -143,9 +123,10 @@ func (r *Reader) newTable(header []string, separator byte, timeColumn, first, nu
 		layOut = t.layOutLong
 	}
 	if err := layOut(); err != nil {
-		return nil, atLine(number, err)
+		return r.lines.fault(number, err)
 	}
-	return t, nil
+	r.row = t.row
+	return nil
 }
 
 func (t *table) layOutLong() error {

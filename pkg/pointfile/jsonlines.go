@@ -63,6 +63,7 @@ func (r *Reader) jsonRow(line string, into *vqt.Batch) error {
 	if err != nil {
 		return err
 	}
+	r.untimed = !isGiven(m.time)
 	return r.add(into, p)
 }
 

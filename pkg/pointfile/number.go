@@ -100,12 +100,14 @@ type numbers struct {
 	given   bool
 	// semicolons separate the cells, as they do where the comma is the decimal mark.
 	semicolons bool
+	// stored says that the cells are a sheet's, which keeps its numbers with a point. The mark is then for its text cells.
+	stored bool
 }
 
 // plain respells a number with a decimal point and no thousands marks. Other
 // text comes back as it is.
 func (n *numbers) plain(cell string) (string, form, error) {
-	if f := formOf(cell); f == integer || f == float && n.decimal == Point {
+	if f := formOf(cell); f == integer || f == float && (n.decimal == Point || n.stored) {
 		return cell, f, nil
 	}
 	withPoint, withComma := respell(cell, ".", ","), respell(cell, ",", ".")

@@ -1,11 +1,10 @@
-// Package pointfile reads points from JSON Lines and CSV as people save them,
-// and writes a point's JSON form. Where a file can mean two things it does not
-// guess: the error names the line, and the ctl flag that settles it.
+// Package pointfile reads points from JSON Lines, CSV and workbooks as people save
+// them, and writes a point's JSON form. Where a file can mean two things it does
+// not guess: the error names the line, and the flag that settles it.
 package pointfile
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -22,135 +21,138 @@ const (
 	readBytes  = 1 << 20
 )
 
-// DateOrder says how to read a date such as 01/02/2024.
-type DateOrder string
-
-// The date orders.
-const (
-	DayFirst   DateOrder = "day-first"
-	MonthFirst DateOrder = "month-first"
-)
-
-// Decimal is the mark before a number's fraction in CSV.
-type Decimal string
-
-// The decimal marks.
-const (
-	Point Decimal = "point"
-	Comma Decimal = "comma"
-)
-
-// Options settle what a file leaves open. With the zero value, the file must
-// speak for itself.
-type Options struct {
-	// Zone is for times that give none.
-	Zone *time.Location
-	// InOrder says that each item's rows are oldest first, which tells apart
-	// the two passes of an hour that daylight saving repeats.
-	InOrder   bool
-	DateOrder DateOrder
-	Decimal   Decimal
-	// MixedTypes lets an item of a CSV file have both numbers and text.
-	MixedTypes bool
-	// Now gives the time of a point that has none. The default is time.Now.
-	Now func() time.Time
+// Origins says where the points of one Read are in their file.
+type Origins struct {
+	Sheet string
+	// Lines has each point's line.
+	Lines []int
+	// Untimed says of each point whether it took its time from Options.Now.
+	Untimed []bool
 }
 
-// LineError is a fault in a file, at a line that counts from 1.
-type LineError struct {
-	Line int
-	Err  error
+// Slice is a view for the points from up to to.
+func (o Origins) Slice(from, to int) Origins {
+	return Origins{o.Sheet, o.Lines[from:to], o.Untimed[from:to]}
 }
-
-func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
-
-func (e *LineError) Unwrap() error { return e.Err }
 
 // Reader reads one file. Its memory grows with the number of items, and not
 // with the number of points.
 type Reader struct {
 	options Options
-	lines   *lines
-	clock   clock
+	input   io.Reader
+	// document is nil before the first Read, and lines is the part of it in hand.
+	document *document
+	lines    *lines
+	clock    clock
 	// row appends the points of one line. It is nil until the format is known.
 	row   func(line string, into *vqt.Batch) error
 	names []string
 	index map[string]uint64
-	notes []string
+	// follows holds, for each item, the one that came after it last time. Files list
+	// their items in a fixed order, so it saves nearly every map look-up.
+	follows []uint64
+	last    uint64
+	notes   []string
+	origins Origins
+	// untimed says that the latest row had no time.
+	untimed bool
 	// size is the bytes of names and values that the current Read has taken.
 	size int
 	err  error
 }
 
-// NewReader makes a Reader, which tells the format from the content. The text
-// is UTF-8, or UTF-16 with a byte-order mark.
+// NewReader makes a Reader, which tells the format from the content, and must be closed.
+// Text is UTF-8, or UTF-16 with a byte-order mark. Any file may be packed with gzip.
 func NewReader(r io.Reader, options Options) *Reader {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	return &Reader{options: options, lines: newLines(r), clock: newClock(options), index: map[string]uint64{}}
+	return &Reader{options: options, input: r, index: map[string]uint64{}}
 }
+
+// Close removes a workbook's temporary files. It leaves the input open.
+func (r *Reader) Close() { r.document.close() }
 
 // Read appends up to some thousands of points, whose Items index Names. It does
 // not wait for more input once it has any. It gives points or an error, never
 // both: io.EOF at the end, and a [LineError] after all points of earlier lines.
 func (r *Reader) Read(into *vqt.Batch) error {
+	if r.document == nil && r.err == nil {
+		if r.document, r.err = open(r.input, r.options, hasPoints); r.err == nil {
+			r.notes = r.document.notes
+			r.nextPart()
+		}
+	}
 	start := into.Len()
-	r.size = 0
-	for r.err == nil && into.Len()-start < readPoints && r.size < readBytes {
-		if into.Len() > start && !r.lines.ready() {
-			break
+	for {
+		r.size, r.origins = 0, r.origins.Slice(0, 0)
+		if r.readLines(into); into.Len() > start {
+			r.origins.Sheet = r.lines.sheet
+			return nil
 		}
+		if errors.Is(r.err, io.EOF) && len(r.document.parts) > 0 {
+			r.nextPart()
+		} else if r.err != nil {
+			return r.err
+		}
+	}
+}
+
+// hasPoints reports whether a sheet has a table of points, even a faulty one.
+func hasPoints(l *lines) bool {
+	r := NewReader(nil, Options{})
+	r.document = &document{parts: []*lines{l}}
+	r.nextPart()
+	err := r.Read(new(vqt.Batch))
+	return r.row != nil || !errors.Is(err, io.EOF) && !errors.Is(err, errNoTimeColumn)
+}
+
+func (r *Reader) nextPart() {
+	r.lines, r.document.parts = r.document.parts[0], r.document.parts[1:]
+	r.clock, r.row, r.err = newClock(r.options), nil, nil
+}
+
+func (r *Reader) readLines(into *vqt.Batch) {
+	for start := into.Len(); r.err == nil && into.Len()-start < readPoints && r.size < readBytes; {
 		before := into.Len()
-		if r.err = r.readLine(into); r.err != nil {
-			*into = *into.Slice(0, before)
+		if before > start && !r.lines.source.ready() {
+			return
 		}
-	}
-	if into.Len() > start {
-		return nil
-	}
-	return r.err
-}
-
-func (r *Reader) readLine(into *vqt.Batch) error {
-	line, err := r.lines.next()
-	if err != nil || strings.TrimSpace(line) == "" {
-		return err
-	}
-	if r.row == nil {
-		return r.begin(line)
-	}
-	number := r.lines.number
-	if err := r.row(line, into); err != nil {
-		return atLine(number, err)
-	}
-	return nil
-}
-
-// begin picks the format, and leaves the lines at the first row.
-func (r *Reader) begin(line string) error {
-	switch text := strings.TrimSpace(line); {
-	case text[0] == '{':
-		r.lines.unread(line)
-		r.row = r.jsonRow
-	case text[0] == '[' && strings.HasPrefix(strings.TrimSpace(text[1:])+"{", "{"):
-		return atLine(r.lines.number, errors.New("this is a JSON array: write one object a line, as `jq -c '.[]'` does"))
-	default:
-		t, err := r.findTable(line)
+		line, err := r.lines.next()
+		if r.err = err; err != nil || strings.TrimSpace(line) == "" {
+			continue
+		}
+		number := r.lines.number
+		if r.row == nil {
+			line, number, err = r.begin(line)
+		}
+		if err == nil && line != "" {
+			err = r.row(line, into)
+		}
 		if err != nil {
-			return err
+			r.err, *into = r.lines.fault(number, err), *into.Slice(0, before)
 		}
-		r.row = t.row
+		for range into.Len() - before {
+			r.origins.Lines, r.origins.Untimed = append(r.origins.Lines, number), append(r.origins.Untimed, r.untimed)
+		}
 	}
-	return nil
 }
 
-func atLine(number int, err error) error {
-	if _, placed := errors.AsType[*LineError](err); placed {
-		return err
+// begin picks the format. It gives the first row and its line, if it had to read that far.
+func (r *Reader) begin(line string) (row string, number int, err error) {
+	switch text := strings.TrimSpace(line); {
+	case r.lines.sheet != "":
+	case text[0] == '{':
+		r.row = r.jsonRow
+		return line, r.lines.number, nil
+	case text[0] == '[' && strings.HasPrefix(strings.TrimSpace(text[1:])+"{", "{"):
+		return "", r.lines.number, errors.New("this is a JSON array: write one object a line, as `jq -c '.[]'` does")
 	}
-	return &LineError{number, err}
+	return r.findTable(line)
 }
+
+// Origins is for the latest Read, and valid until the next.
+func (r *Reader) Origins() Origins { return r.origins }
 
 // Names are the item paths so far, as the file gives them, in order of first
 // use. The list only grows.
@@ -161,6 +163,18 @@ func (r *Reader) Notes() []string { return r.notes }
 
 // item gives a path's index in Names.
 func (r *Reader) item(path string) (uint64, error) {
+	if len(r.names) == 0 || r.names[r.follows[r.last]] != path {
+		index, err := r.lookUp(path)
+		if err != nil {
+			return 0, err
+		}
+		r.follows[r.last] = index
+	}
+	r.last = r.follows[r.last]
+	return r.last, nil
+}
+
+func (r *Reader) lookUp(path string) (uint64, error) {
 	if index, known := r.index[path]; known {
 		return index, nil
 	}
@@ -176,9 +190,12 @@ func (r *Reader) item(path string) (uint64, error) {
 	index, known := r.index[name]
 	if !known {
 		index = uint64(len(r.names))
-		r.names, r.size = append(r.names, name), r.size+len(name)
+		r.names, r.follows, r.size = append(r.names, name), append(r.follows, index), r.size+len(name)
+		r.index[name] = index
 	}
-	r.index[path], r.index[name] = index, index
+	if path != name {
+		r.index[path] = index
+	}
 	return index, nil
 }
 

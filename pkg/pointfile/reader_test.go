@@ -25,6 +25,8 @@ func zone(t testing.TB, name string) *time.Location {
 	return location
 }
 
+func goOn(int) error { return nil }
+
 func readAll(r *pointfile.Reader) (*vqt.Batch, error) {
 	var batch vqt.Batch
 	for {
@@ -40,7 +42,7 @@ func readAll(r *pointfile.Reader) (*vqt.Batch, error) {
 // as "item time value quality", with the type if the JSON form would have it.
 func read(text string, options pointfile.Options) ([]string, error) {
 	options.Now = func() time.Time { return time.Unix(0, 0) }
-	summary, err := pointfile.Check(strings.NewReader(text), int64(len(text)), options)
+	summary, err := pointfile.Check(strings.NewReader(text), int64(len(text)), options, goOn)
 	if err != nil {
 		return nil, err
 	}
@@ -303,7 +305,7 @@ func BenchmarkRead(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				if _, err := pointfile.Check(strings.NewReader(text), int64(len(text)), options); err != nil {
+				if _, err := pointfile.Check(strings.NewReader(text), int64(len(text)), options, goOn); err != nil {
 					b.Fatal(err)
 				}
 			}

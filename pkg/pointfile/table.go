@@ -37,11 +37,8 @@ type firstCell struct {
 }
 
 func (t *table) row(line string, into *vqt.Batch) (err error) {
-	if t.cells, _, err = t.lines.cells(t.cells, line, t.separator); err != nil || allEmpty(t.cells) {
+	if t.cells, err = t.lines.record(t.cells, line, t.separator, len(t.header)); len(t.cells) == 0 {
 		return err
-	}
-	if n := len(t.header); len(t.cells) < n || !allEmpty(t.cells[n:]) {
-		return fmt.Errorf("the row has %d cells and the header %d: look for a missing cell, or a %q that needs quotes", len(t.cells), n, t.separator)
 	}
 	if t.series != nil {
 		return t.wideRow(into)

@@ -144,7 +144,7 @@ func (s *Stream) locate(req Request) (allOwn bool, err error) {
 	s.paths = append(s.paths, make([]string, len(req.Names)-len(s.paths))...)
 	s.owners = append(s.owners, make([]uint64, len(req.Names)-len(s.owners))...)
 	allOwn = true
-	for _, name := range req.Points.Items {
+	for i, name := range req.Points.Items {
 		if s.owners[name] == s.router.Self {
 			continue
 		}
@@ -154,7 +154,7 @@ func (s *Stream) locate(req Request) (allOwn bool, err error) {
 				err = s.allow(path, owner.ID)
 			}
 			if err != nil {
-				return false, err
+				return false, &ingest.PointError{Item: req.Names[name], Point: req.Points.At(i), Err: err}
 			}
 			s.paths[name], s.owners[name] = path, owner.ID
 		}
