@@ -126,6 +126,7 @@ func (f *file) value(m member, field schema.Field, edit *penstockv1.Edit, depth 
 		return nil, f.errorAt(m.line, "%s: YAML tags are not supported; put text that starts with ! in quotes", m.name)
 	case n.Kind == yaml.MappingNode:
 		members, err := f.members(n)
+		err = cmp.Or(err, f.respell(members, field))
 		values := make(map[string]any, len(members))
 		for i := 0; i < len(members) && err == nil; i++ {
 			c := members[i]
@@ -144,6 +145,8 @@ func (f *file) value(m member, field schema.Field, edit *penstockv1.Edit, depth 
 		return nil, nil
 	case strings.HasPrefix(m.name, "data_store_sets.") && strings.Contains(m.name, ".stores."):
 		return pathText(n), nil
+	case field.Choice(n.Value) != "":
+		return field.Choice(n.Value), nil
 	case n.Style != 0:
 		return n.Value, nil
 	}

@@ -1,6 +1,7 @@
 package modelfile
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,7 +28,7 @@ func (f *file) object(node *yaml.Node) error {
 	}
 	f.steps = 0
 	members, err := f.members(follow(node))
-	if err != nil {
+	if err := cmp.Or(err, f.respell(members, schema.Field{}, pathKey, kindKey, revisionKey, scriptFileKey)); err != nil {
 		return err
 	}
 	edit := &penstockv1.Edit{Operation: penstockv1.Operation_OPERATION_PUT, File: f.name}
@@ -108,6 +109,9 @@ func (f *file) properties(edit *penstockv1.Edit, members []member) (string, erro
 		return schema.None, nil
 	}
 	root, values := schema.Root(kind.Name(edit.Kind)), map[string]any{}
+	if err := f.respell(members, root); err != nil {
+		return "", err
+	}
 	for _, m := range members {
 		value, err := f.value(m, root.Member(m.name), edit, 0)
 		if err != nil {

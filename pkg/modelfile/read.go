@@ -124,7 +124,7 @@ func (f *file) document(root *yaml.Node) error {
 		switch {
 		case strings.HasPrefix(m.name, sparePrefix):
 			continue
-		case m.name != objectsKey:
+		case !strings.EqualFold(m.name, objectsKey):
 			return f.errorAt(m.line, "unknown key %.64q: objects are listed below %q, and a key that only holds anchors starts with %q",
 				m.name, objectsKey, sparePrefix)
 		case m.value.Kind != yaml.SequenceNode && !isNull(m.value):

@@ -88,6 +88,8 @@ func settle[T any](options Options, read func(Options) (T, error)) (T, error) {
 		_, ruledOut[i] = errors.AsType[contradiction](errs[i])
 	}
 	switch {
+	case errs[0] != nil && errs[1] != nil && errs[0].Error() == errs[1].Error(): // once that is mended, later rows may settle the doubt
+		return result, errs[0]
 	case !ruledOut[0] && !ruledOut[1]:
 		return result, err
 	case !ruledOut[0] || ruledOut[1] && lineOf(errs[0]) > lineOf(errs[1]):
