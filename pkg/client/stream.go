@@ -129,7 +129,7 @@ func (s *Stream) stamp(req *penstockv1.PushRequest, n uint64) *penstockv1.PushRe
 		return req
 	}
 	stamped := &penstockv1.PushRequest{
-		Points: req.GetPoints(), Columns: req.GetColumns(), Via: req.GetVia(),
+		Points: req.GetPoints(), Columns: req.GetColumns(), Via: req.GetVia(), Sourced: req.GetSourced(),
 		Under: req.GetUnder(), Session: req.GetSession(), Batch: req.GetBatch(),
 	}
 	if stamped.Under == "" {

@@ -72,7 +72,7 @@ func (c *clock) read(text string, item uint64) (int64, error) {
 // a repeated hour.
 func (c *clock) instants(text string) (first, second int64, err error) {
 	if unit, ok := epochUnit(text); ok {
-		first, err = parseEpoch(strings.Replace(text, ",", ".", 1), unit)
+		first, err = ParseEpoch(strings.Replace(text, ",", ".", 1), unit)
 		return first, first, err
 	}
 	t, ok := parseStamp(text)
@@ -161,8 +161,9 @@ func epochUnit(text string) (unit int, ok bool) {
 	return unit, rest == "" && unit >= 0 && unit <= 9 && unit%3 == 0
 }
 
-// parseEpoch shifts digits rather than multiplying, so that no float rounds them.
-func parseEpoch(text string, unit int) (int64, error) {
+// ParseEpoch gives the nanoseconds of a time since 1970, whose unit is 10^unit of them.
+// It shifts digits rather than multiplying, so that no float rounds them.
+func ParseEpoch(text string, unit int) (int64, error) {
 	if formOf(text) == notNumber {
 		return 0, unreadableTime(text)
 	}

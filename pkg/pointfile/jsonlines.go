@@ -78,7 +78,7 @@ func (r *Reader) jsonPoint(m members) (p vqt.Point, err error) {
 		return p, err
 	}
 	if isGiven(m.quality) {
-		if p.Quality, err = parseMember(m.quality, parseQuality); err != nil {
+		if p.Quality, err = parseMember(m.quality, ParseQuality); err != nil {
 			return p, err
 		}
 	}
@@ -97,7 +97,7 @@ func (r *Reader) jsonPoint(m members) (p vqt.Point, err error) {
 	case isString(m.time):
 		p.Time, err = parseMember(m.time, func(text string) (int64, error) { return r.clock.read(text, p.Item) })
 	default:
-		p.Time, err = parseEpoch(m.time, milliseconds)
+		p.Time, err = ParseEpoch(m.time, milliseconds)
 	}
 	return p, err
 }
@@ -125,7 +125,7 @@ func (r *Reader) jsonValue(text string, to vqt.Type) (vqt.Value, error) {
 	case text[0] == '{':
 		return vqt.Value{}, errors.New("a value cannot be an object: push each member as an item, or the object as a string")
 	case to == vqt.DateTime:
-		ns, err := parseEpoch(text, milliseconds)
+		ns, err := ParseEpoch(text, milliseconds)
 		return vqt.TimeValue(ns), err
 	case to != anyType:
 		return r.parseAs(text, to)

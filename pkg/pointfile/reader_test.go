@@ -157,6 +157,7 @@ func TestCells(t *testing.T) {
 		"3,,Float32":                "3.0 0 float32",
 		"aGk=,,bytes":               `"aGk=" 0 bytes`,
 		"2020-01-01,,datetime":      `"2020-01-01T00:00:00Z" 0 datetime`,
+		`"""=1""",,json:string`:     `"=1" 0`,
 		`"[1, 2]",,int16[]`:         "[1,2] 0 int16[]",
 		`"1,5",uncertain,float64`:   "1.5 40000000",
 		"\u22121.5,2147483648.0,  ": "-1.5 80000000",
@@ -218,6 +219,7 @@ func TestBadCSV(t *testing.T) {
 		{long + "a,2020-01-01,300,,int8", 2, "does not fit int8"},
 		{long + "a,2020-01-01,9007199254740993.0,,int64", 2, "exact"},
 		{long + "a,2020-01-01,18446744073709551616,,", 2, "64 bits"},
+		{long + `a,2020-01-01,"""",,json:string`, 2, "written as JSON"},
 		{long + "a,2020-01-01,1e999,,", 2, "too large"},
 	} {
 		expectError(t, c.text, utc, c.line, c.cause)

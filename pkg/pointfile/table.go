@@ -8,6 +8,9 @@ import (
 	"penstock/pkg/vqt"
 )
 
+// jsonPrefix starts the type of a cell that holds its value as JSON.
+const jsonPrefix = "json:"
+
 // table reads the rows of a CSV file.
 type table struct {
 	*Reader
@@ -105,7 +108,7 @@ func (t *table) addCell(into *vqt.Batch, p vqt.Point, cell string) (err error) {
 		return err
 	}
 	if quality := t.cell(t.quality); quality != "" {
-		if p.Quality, err = parseQuality(quality); err != nil {
+		if p.Quality, err = ParseQuality(quality); err != nil {
 			return err
 		}
 	} else if p.Value.Type == vqt.Null && cell != "" {
@@ -115,22 +118,32 @@ func (t *table) addCell(into *vqt.Batch, p vqt.Point, cell string) (err error) {
 }
 
 func (t *table) typed(cell, typeName string) (vqt.Value, error) {
+	typeName, asJSON := strings.CutPrefix(typeName, jsonPrefix)
 	to, err := vqt.ParseType(typeName)
 	switch {
 	case err != nil:
 		return vqt.Value{}, err
+	case asJSON:
+		return t.jsonCell(cell, to)
 	case to == vqt.String:
 		return vqt.StringValue(cell), nil
 	case cell == "" || isPlaceholder(cell):
 		return vqt.Value{}, nil
 	case to.IsArray():
-		return t.jsonValue(cell, to)
+		return t.jsonCell(cell, to)
 	case to.IsFloat() || to.IsSigned() || to.IsUnsigned():
 		if cell, _, err = t.numbers.plain(cell); err != nil {
 			return vqt.Value{}, err
 		}
 	}
 	return t.parseAs(cell, to)
+}
+
+func (t *table) jsonCell(cell string, to vqt.Type) (vqt.Value, error) {
+	if text, _ := token(cell); text != cell {
+		return vqt.Value{}, fmt.Errorf("%.60q is not of type %s, written as JSON", cell, to)
+	}
+	return t.jsonValue(cell, to)
 }
 
 // untyped gives a cell the type that its spelling shows.

@@ -42,7 +42,8 @@ func (r *Reader) parseAs(text string, to vqt.Type) (vqt.Value, error) {
 	return v.Convert(to)
 }
 
-func parseQuality(text string) (uint32, error) {
+// ParseQuality reads good, uncertain, bad, or an OPC UA status code.
+func ParseQuality(text string) (uint32, error) {
 	digits, base := strings.TrimSuffix(text, ".0"), 10
 	if len(text) > 2 && strings.EqualFold(text[:2], "0x") {
 		digits, base = text[2:], 16
