@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -26,6 +27,7 @@ const (
 func Commands(run *cobra.Command) []*cobra.Command {
 	install := &cobra.Command{Use: "install --data DIR", Short: "Install the node as a Windows service, and start it", Args: cobra.NoArgs, PreRunE: run.PreRunE}
 	install.Flags().AddFlagSet(run.Flags())
+	account := install.Flags().String("account", "", "run as this `account`, which needs no password (default one of the service's own)")
 	install.RunE = managing(install, func(manager *mgr.Mgr, name string) error {
 		data, err := filepath.Abs(run.Flag("data").Value.String())
 		if err != nil {
@@ -37,7 +39,7 @@ func Commands(run *cobra.Command) []*cobra.Command {
 				args = append(args, "--"+flag.Name+"="+flag.Value.String())
 			}
 		})
-		return create(manager, name, data, args)
+		return create(manager, name, cmp.Or(*account, `NT SERVICE\`+name), data, args)
 	})
 	uninstall := &cobra.Command{Use: "uninstall", Short: "Stop and remove the Windows service, and keep its data folder", Args: cobra.NoArgs}
 	uninstall.RunE = managing(uninstall, remove)
@@ -62,13 +64,11 @@ func managing(cmd *cobra.Command, work func(manager *mgr.Mgr, name string) error
 	}
 }
 
-// create gives the service an account of its own, which can write only to the data folder.
-func create(manager *mgr.Mgr, name, data string, args []string) error {
+func create(manager *mgr.Mgr, name, account, data string, args []string) error {
 	program, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	account := `NT SERVICE\` + name
 	s, err := manager.CreateService(name, program, mgr.Config{
 		Description: "Stores and forwards industrial time series.", StartType: mgr.StartAutomatic, ServiceStartName: account,
 	}, args...)
