@@ -109,6 +109,8 @@ func NewServer(n *Node) *grpc.Server {
 
 // addRoutes lists what programs call over HTTP.
 func (n *Node) addRoutes(mux *http.ServeMux) {
+	mux.HandleFunc("GET /readyz", n.serveReadiness)
+	mux.Handle("GET /metrics", n.withLogin(n.serveMetrics))
 	mux.Handle("GET /api/status", n.withLogin(n.serveStatus))
 	mux.Handle("POST /api/push", n.pushHandler())
 }

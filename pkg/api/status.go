@@ -23,8 +23,7 @@ func (s *statuses) Status(ctx context.Context, req *pb.StatusRequest) (*pb.Statu
 	if err != nil {
 		return nil, err
 	}
-	objects := slices.DeleteFunc(append(tree.Components(), tree.Actors()...), func(o *model.Object) bool { return !model.Within(o.Path, path) })
-	slices.SortFunc(objects, func(a, b *model.Object) int { return strings.Compare(a.Path, b.Path) })
+	objects := watchedWithin(tree, path)
 	switch {
 	case len(objects) == 0 && tree.Get(path) == nil:
 		return nil, tree.Missing(path)
@@ -33,14 +32,25 @@ func (s *statuses) Status(ctx context.Context, req *pb.StatusRequest) (*pb.Statu
 	case objects[0].Path == path && req.Path != "":
 		objects = objects[:1]
 	}
+	return &pb.StatusResponse{Objects: s.survey(ctx, tree, objects)}, nil
+}
+
+// watchedWithin lists the objects at and below a path that have a status, by path.
+func watchedWithin(tree *model.Tree, path string) []*model.Object {
+	objects := slices.DeleteFunc(append(tree.Components(), tree.Actors()...), func(o *model.Object) bool { return !model.Within(o.Path, path) })
+	slices.SortFunc(objects, func(a, b *model.Object) int { return strings.Compare(a.Path, b.Path) })
+	return objects
+}
+
+func (n *Node) survey(ctx context.Context, tree *model.Tree, objects []*model.Object) (found []*pb.ObjectStatus) {
 	if len(objects) == 1 {
-		return &pb.StatusResponse{Objects: []*pb.ObjectStatus{s.Surveyor.SurveyFor(ctx, tree, objects[0]).Of(objects[0])}}, nil
+		return []*pb.ObjectStatus{n.Surveyor.SurveyFor(ctx, tree, objects[0]).Of(objects[0])}
 	}
-	survey, answer := s.Surveyor.Survey(ctx, tree), &pb.StatusResponse{}
+	survey := n.Surveyor.Survey(ctx, tree)
 	for _, o := range objects {
-		answer.Objects = append(answer.Objects, survey.Of(o))
+		found = append(found, survey.Of(o))
 	}
-	return answer, nil
+	return found
 }
 
 func (s *statuses) WatchNodes(_ *pb.WatchNodesRequest, stream grpc.ServerStreamingServer[pb.WatchNodesResponse]) (err error) {

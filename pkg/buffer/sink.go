@@ -59,7 +59,7 @@ func (r watchedRegistry) ID(ctx context.Context, subject, schema string) (uint32
 // fromSink notes an error as one for which no point is to blame.
 func (h *handler) fromSink(err error) error {
 	h.sinkDown = h.sinkDown || err != nil
-	return err
+	return h.buffer.FromSink(err)
 }
 
 // pointOf gives the point that message i of a SEND counts as. It is known to stem from that

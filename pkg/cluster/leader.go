@@ -165,6 +165,11 @@ func (c *Cluster) promptHeartbeats() {
 	}
 }
 
+// Progress gives raft's term, and the last entry that it has handed to the model.
+func (c *Cluster) Progress() (term, applied uint64) {
+	return c.raft.CurrentTerm(), c.raft.AppliedIndex()
+}
+
 // Voters lists the members that count towards the quorum.
 func (c *Cluster) Voters() (voters []uint64) {
 	for _, server := range c.raft.GetConfiguration().Configuration().Servers {

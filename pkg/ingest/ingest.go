@@ -14,6 +14,7 @@ import (
 	"penstock/pkg/journal"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/timing"
 	"penstock/pkg/vqt"
 )
 
@@ -45,6 +46,8 @@ type Conversion func(vqt.Value, vqt.Type) (vqt.Value, error)
 type Ingest struct {
 	// Journal is for reading and acknowledging. Only the Ingest appends to it.
 	Journal *journal.Journal
+	// Syncs times each commit.
+	Syncs timing.Histogram
 
 	convertScripted Conversion
 	leastSize       int64
@@ -141,7 +144,9 @@ func (in *Ingest) commit(g *group) {
 	entry, err := g.encode(&in.codec)
 	if err == nil {
 		entry.Synced = func() { in.publish(g) }
+		start := time.Now()
 		err = in.Journal.Append(entry)
+		in.Syncs.Since(start)
 	}
 	if err == nil {
 		return

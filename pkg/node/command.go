@@ -25,9 +25,16 @@ import (
 func RunCommand(connector bool) *cobra.Command {
 	o := Options{Connector: connector}
 	var syncDelay time.Duration
+	var jsonLog, debugLog bool
 	cmd := &cobra.Command{Use: "run --data DIR", Short: "Run the node that a data folder holds, or join a system as a new one", Args: cobra.NoArgs}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+		logging := &slog.HandlerOptions{}
+		if debugLog {
+			logging.Level = slog.LevelDebug
+		}
+		if o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), logging)); jsonLog {
+			o.Log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), logging))
+		}
 		if syncDelay > 0 {
 			o.WrapFS = func(fs journal.FS) journal.FS { return slowFS{fs, syncDelay} }
 		}
@@ -44,10 +51,12 @@ func RunCommand(connector bool) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.Listen, "listen", "", "the `HOST:PORT` for links and the API (default "+defaultListen+", and on the master the address given to init)")
 	flags.StringVar(&o.Advertise, "advertise", "", "the `HOST:PORT` that others dial (default --listen)")
-	flags.StringVar(&o.HTTP, "http", "", "serve health and status at this `HOST:PORT`, with TLS unless it is loopback")
+	flags.StringVar(&o.HTTP, "http", "", "serve the console, metrics and health checks at this `HOST:PORT`, with TLS unless it is loopback")
 	flags.StringVar(&o.Join, "join", "", "a `token` from ctl token; needed on the first start, and to come back after being shut out")
 	flags.StringVar(&o.Parent, "parent", "", "dial the parent at this `HOST:PORT` in place of the one it advertises; several, with commas between, are tried in turn")
 	flags.Var((*sizeFlag)(&o.JournalSize), "journal-max-size", "raise journal.max_size to this size, for a site that cannot reach the master")
+	flags.BoolVar(&jsonLog, "log-json", false, "log a JSON object a line, in place of key=value pairs")
+	flags.BoolVar(&debugLog, "log-debug", false, "log the details too")
 	flags.DurationVar(&syncDelay, "sync-delay", 0, "lengthen each sync of the journal, to measure how a slow disk would do")
 	flags.Lookup("sync-delay").Hidden = true
 	return cmd

@@ -59,7 +59,8 @@ func (n *Node) newestTree() *model.Tree {
 
 func (n *Node) replica() *nodev1.Replica {
 	leader, _ := n.cluster.Leader()
-	return &nodev1.Replica{Version: n.cluster.Tree().Version(), Leader: leader, Voters: n.cluster.Voters()}
+	term, applied := n.cluster.Progress()
+	return &nodev1.Replica{Version: n.cluster.Tree().Version(), Leader: leader, Voters: n.cluster.Voters(), Term: term, AppliedIndex: applied}
 }
 
 // awaitRemoval ends a node that hears of its removal. It could deliver no point that it accepted, and clients would stay with it.

@@ -250,7 +250,7 @@ func (n *Node) assemble() (err error) {
 		Vanished: func(store uint64) *journalv1.Vanished { return n.model.Tree().ByID(n.id).Node.Vanished[store] },
 	})
 	n.links.Handle(n.source, n.receiver)
-	n.local.Journal, n.local.Source, n.local.Shelf = n.ingest.Journal, n.source, n.shelf
+	n.local.Journal, n.local.Syncs, n.local.Source, n.local.Shelf = n.ingest.Journal, &n.ingest.Syncs, n.source, n.shelf
 	face := n.api(n.stage)
 	if n.cluster != nil {
 		folder, err := attachment.OpenFolder(n.folder.Path(datafolder.AttachmentDir))

@@ -75,7 +75,7 @@ func (h *handler) settle(l *load, count int) (setAside int) {
 // sendAll goes on after a change of clusters, for which the rest must be encoded anew.
 func (h *handler) sendAll(ctx context.Context, l *load) (o flow.Outcome, err error) {
 	for range 3 { // there and back
-		if err = h.limits.Aim(ctx, h.outlet, l.items[o.Count:]); err == nil {
+		if err = h.FromSink(h.limits.Aim(ctx, h.outlet, l.items[o.Count:])); err == nil {
 			err = h.pipeline(ctx, l, &o)
 		}
 		if !errors.Is(err, sink.ErrClusterChanged) {
@@ -125,7 +125,7 @@ func (h *handler) landed(l *load, p *parcel, result sink.Result) (end int, err e
 	if err := h.setAside(l, p, p.PointsOf(result.Rejected)); err != nil {
 		return p.from + p.Done(result.Rejected[0].Index), err
 	}
-	return p.from + p.Done(result.Settled), result.Err
+	return p.from + p.Done(result.Settled), h.FromSink(result.Err)
 }
 
 func (h *handler) sendExactlyOnce(ctx context.Context, l *load) (flow.Outcome, error) {
@@ -148,7 +148,7 @@ func (h *handler) sendExactlyOnce(ctx context.Context, l *load) (flow.Outcome, e
 
 func (h *handler) commit(ctx context.Context, l *load, p *parcel, position sink.Position) error {
 	err := h.outlet.transactional.Commit(ctx, p.batch(), position, func(rejected []sink.Rejection) error { return h.setAside(l, p, p.PointsOf(rejected)) })
-	if err != nil {
+	if h.FromSink(err) != nil {
 		h.doubted(err)
 	}
 	return err

@@ -47,6 +47,7 @@ func (s *Survey) describeNode(node *model.Object, status *api.ObjectStatus) {
 		Version: own.GetVersion(), OldestProtocol: own.GetOldestProtocol(), NewestProtocol: own.GetNewestProtocol(),
 		Address: node.Node.Address, Role: role, Reachable: s.answered[node.ID], Number: uint32(node.Member),
 		Leader: s.answered[model.MasterID] && replica.GetLeader() == node.ID, Voter: slices.Contains(replica.GetVoters(), node.ID),
+		Journal: figures.GetJournal(), Term: figures.GetReplica().GetTerm(), AppliedIndex: figures.GetReplica().GetAppliedIndex(),
 	})
 	if figures.GetFailure() != "" {
 		status.State, status.LastError = actor.Bad, which+figures.Failure

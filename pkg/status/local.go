@@ -14,6 +14,7 @@ import (
 	"penstock/pkg/journal"
 	"penstock/pkg/link"
 	"penstock/pkg/release"
+	"penstock/pkg/timing"
 	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
 )
@@ -30,6 +31,7 @@ type Local struct {
 	// Name gives an object's path.
 	Name     func(id uint64) string
 	Journal  *journal.Journal
+	Syncs    *timing.Histogram
 	Source   *flow.Source
 	Receiver *flow.Receiver
 	Shelf    aside.Shelf
@@ -99,6 +101,7 @@ func (l *Local) journal() *api.JournalStatus {
 	usage, now := l.Journal.Usage(), l.sample()
 	status := &api.JournalStatus{
 		Bytes: uint64(usage.Bytes), MaxBytes: uint64(usage.MaxSize), Segments: uint64(usage.Segments), TrimmedBytes: uint64(usage.Trimmed),
+		Syncs: l.Syncs.Proto(),
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

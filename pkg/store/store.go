@@ -5,8 +5,10 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -20,6 +22,7 @@ import (
 	"penstock/pkg/push"
 	"penstock/pkg/schema"
 	"penstock/pkg/sink"
+	"penstock/pkg/timing"
 	api "penstock/proto/penstock/v1"
 )
 
@@ -41,6 +44,9 @@ type Connection interface {
 type Post struct {
 	Env
 	ID uint64
+
+	calls      timing.Histogram
+	sinkErrors atomic.Uint64
 
 	mu         sync.Mutex
 	written    *model.Object // of the latest Run, without the host's secrets
@@ -130,7 +136,7 @@ func (p *Post) Consume(ctx context.Context, w Work) {
 	c.Store, c.Host, c.Window = p.ID, p.Router.Self, flow.Window{Points: int64(limits.MaxItems), Size: int64(limits.MaxSize)}
 	c.MinPoints, c.MinSize, c.Latency = int64(limits.MinItems), int64(limits.MinSize), limits.Latency
 	c.CallPoints = max(limits.CallItems, limits.MinItems)
-	c.NewHandler = func() consume.Handler { return w.NewHandler(p.Shelf.Keeper(p.ID, w.MaxSetAside)) }
+	c.NewHandler = func() consume.Handler { return timed{w.NewHandler(p.Shelf.Keeper(p.ID, w.MaxSetAside)), &p.calls} }
 	c.Gone = func(source uint64) bool { return live.Tree().ByID(source) == nil }
 	c.Started = func(control consume.Control) {
 		p.setDesk(&aside.Desk{Control: control, Keeper: p.Shelf.Keeper(p.ID, w.MaxSetAside), Model: live, Sink: w.Sink, NewHandler: w.NewHandler})
@@ -140,6 +146,24 @@ func (p *Post) Consume(ctx context.Context, w Work) {
 	}
 	consume.Run(ctx, p.Receiver, c, p.health)
 	p.setDesk(nil)
+}
+
+type timed struct {
+	consume.Handler
+	calls *timing.Histogram
+}
+
+func (t timed) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, error) {
+	defer t.calls.Since(time.Now())
+	return t.Handler.Handle(ctx, d)
+}
+
+// FromSink counts a sink's error, if it is one, and gives it back.
+func (p *Post) FromSink(err error) error {
+	if err != nil && !errors.Is(err, context.Canceled) {
+		p.sinkErrors.Add(1)
+	}
+	return err
 }
 
 func (p *Post) setDesk(desk *aside.Desk) {
@@ -175,6 +199,7 @@ func (p *Post) Status() *api.ObjectStatus {
 	status := &api.ObjectStatus{
 		State: actor.Good, LastError: aside.Brief(report.LastError), ScriptErrorCount: report.Errors,
 		LastExecutionTime: timestamp(report.LastSuccess), ScriptErrorTime: timestamp(report.LastFailure),
+		Calls: p.calls.Proto(), SinkErrorCount: p.sinkErrors.Load(),
 	}
 	if trouble == nil && p.connection != nil {
 		trouble = p.connection.Trouble()

@@ -215,11 +215,15 @@ type NodeStatus struct {
 	Number uint32 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
 	Voter  bool   `protobuf:"varint,6,opt,name=voter,proto3" json:"voter,omitempty"`
 	// Its release, and the versions of the links' protocol that it speaks, as last heard.
-	Version        string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
-	OldestProtocol uint32 `protobuf:"varint,8,opt,name=oldest_protocol,json=oldestProtocol,proto3" json:"oldest_protocol,omitempty"`
-	NewestProtocol uint32 `protobuf:"varint,9,opt,name=newest_protocol,json=newestProtocol,proto3" json:"newest_protocol,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	Version        string         `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
+	OldestProtocol uint32         `protobuf:"varint,8,opt,name=oldest_protocol,json=oldestProtocol,proto3" json:"oldest_protocol,omitempty"`
+	NewestProtocol uint32         `protobuf:"varint,9,opt,name=newest_protocol,json=newestProtocol,proto3" json:"newest_protocol,omitempty"`
+	Journal        *JournalStatus `protobuf:"bytes,10,opt,name=journal,proto3" json:"journal,omitempty"`
+	// Raft's, for a node of the master.
+	Term          uint64 `protobuf:"varint,11,opt,name=term,proto3" json:"term,omitempty"`
+	AppliedIndex  uint64 `protobuf:"varint,12,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeStatus) Reset() {
@@ -315,6 +319,27 @@ func (x *NodeStatus) GetNewestProtocol() uint32 {
 	return 0
 }
 
+func (x *NodeStatus) GetJournal() *JournalStatus {
+	if x != nil {
+		return x.Journal
+	}
+	return nil
+}
+
+func (x *NodeStatus) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *NodeStatus) GetAppliedIndex() uint64 {
+	if x != nil {
+		return x.AppliedIndex
+	}
+	return 0
+}
+
 type JournalStatus struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Bytes    uint64                 `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
@@ -325,8 +350,10 @@ type JournalStatus struct {
 	// At the present rate; missing if that is never.
 	TimeUntilFull    *durationpb.Duration `protobuf:"bytes,5,opt,name=time_until_full,json=timeUntilFull,proto3" json:"time_until_full,omitempty"`
 	TimeUntilDrained *durationpb.Duration `protobuf:"bytes,6,opt,name=time_until_drained,json=timeUntilDrained,proto3" json:"time_until_drained,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Of writing and syncing accepted points.
+	Syncs         *Timing `protobuf:"bytes,7,opt,name=syncs,proto3" json:"syncs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JournalStatus) Reset() {
@@ -401,6 +428,83 @@ func (x *JournalStatus) GetTimeUntilDrained() *durationpb.Duration {
 	return nil
 }
 
+func (x *JournalStatus) GetSyncs() *Timing {
+	if x != nil {
+		return x.Syncs
+	}
+	return nil
+}
+
+// Timing is a histogram of durations, since the node started.
+type Timing struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Count   uint64                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Seconds float64                `protobuf:"fixed64,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// How many took at most each of the bounds, in seconds.
+	Bounds        []float64 `protobuf:"fixed64,3,rep,packed,name=bounds,proto3" json:"bounds,omitempty"`
+	Within        []uint64  `protobuf:"varint,4,rep,packed,name=within,proto3" json:"within,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Timing) Reset() {
+	*x = Timing{}
+	mi := &file_penstock_v1_status_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Timing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Timing) ProtoMessage() {}
+
+func (x *Timing) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_status_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Timing.ProtoReflect.Descriptor instead.
+func (*Timing) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Timing) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Timing) GetSeconds() float64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+func (x *Timing) GetBounds() []float64 {
+	if x != nil {
+		return x.Bounds
+	}
+	return nil
+}
+
+func (x *Timing) GetWithin() []uint64 {
+	if x != nil {
+		return x.Within
+	}
+	return nil
+}
+
 type ObjectStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -417,18 +521,21 @@ type ObjectStatus struct {
 	// Some figures are not current.
 	Stale bool `protobuf:"varint,10,opt,name=stale,proto3" json:"stale,omitempty"`
 	// Into a store, or out of a component.
-	Flows         []*FlowStatus  `protobuf:"bytes,11,rep,name=flows,proto3" json:"flows,omitempty"`
-	Nodes         []*NodeStatus  `protobuf:"bytes,12,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	Journal       *JournalStatus `protobuf:"bytes,13,opt,name=journal,proto3" json:"journal,omitempty"`
-	Input         *InputStatus   `protobuf:"bytes,20,opt,name=input,proto3" json:"input,omitempty"`
-	Broker        *BrokerStatus  `protobuf:"bytes,21,opt,name=broker,proto3" json:"broker,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Flows   []*FlowStatus  `protobuf:"bytes,11,rep,name=flows,proto3" json:"flows,omitempty"`
+	Nodes   []*NodeStatus  `protobuf:"bytes,12,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Journal *JournalStatus `protobuf:"bytes,13,opt,name=journal,proto3" json:"journal,omitempty"`
+	// Of a store, since it started on its host.
+	Calls          *Timing       `protobuf:"bytes,14,opt,name=calls,proto3" json:"calls,omitempty"`
+	SinkErrorCount uint64        `protobuf:"varint,15,opt,name=sink_error_count,json=sinkErrorCount,proto3" json:"sink_error_count,omitempty"`
+	Input          *InputStatus  `protobuf:"bytes,20,opt,name=input,proto3" json:"input,omitempty"`
+	Broker         *BrokerStatus `protobuf:"bytes,21,opt,name=broker,proto3" json:"broker,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ObjectStatus) Reset() {
 	*x = ObjectStatus{}
-	mi := &file_penstock_v1_status_proto_msgTypes[4]
+	mi := &file_penstock_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -440,7 +547,7 @@ func (x *ObjectStatus) String() string {
 func (*ObjectStatus) ProtoMessage() {}
 
 func (x *ObjectStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[4]
+	mi := &file_penstock_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -453,7 +560,7 @@ func (x *ObjectStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectStatus.ProtoReflect.Descriptor instead.
 func (*ObjectStatus) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ObjectStatus) GetPath() string {
@@ -547,6 +654,20 @@ func (x *ObjectStatus) GetJournal() *JournalStatus {
 	return nil
 }
 
+func (x *ObjectStatus) GetCalls() *Timing {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *ObjectStatus) GetSinkErrorCount() uint64 {
+	if x != nil {
+		return x.SinkErrorCount
+	}
+	return 0
+}
+
 func (x *ObjectStatus) GetInput() *InputStatus {
 	if x != nil {
 		return x.Input
@@ -578,7 +699,7 @@ type InputStatus struct {
 
 func (x *InputStatus) Reset() {
 	*x = InputStatus{}
-	mi := &file_penstock_v1_status_proto_msgTypes[5]
+	mi := &file_penstock_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +711,7 @@ func (x *InputStatus) String() string {
 func (*InputStatus) ProtoMessage() {}
 
 func (x *InputStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[5]
+	mi := &file_penstock_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +724,7 @@ func (x *InputStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputStatus.ProtoReflect.Descriptor instead.
 func (*InputStatus) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *InputStatus) GetConnected() bool {
@@ -670,7 +791,7 @@ type KafkaInputStatus struct {
 
 func (x *KafkaInputStatus) Reset() {
 	*x = KafkaInputStatus{}
-	mi := &file_penstock_v1_status_proto_msgTypes[6]
+	mi := &file_penstock_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +803,7 @@ func (x *KafkaInputStatus) String() string {
 func (*KafkaInputStatus) ProtoMessage() {}
 
 func (x *KafkaInputStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[6]
+	mi := &file_penstock_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +816,7 @@ func (x *KafkaInputStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KafkaInputStatus.ProtoReflect.Descriptor instead.
 func (*KafkaInputStatus) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *KafkaInputStatus) GetPartitions() []int32 {
@@ -735,7 +856,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[7]
+	mi := &file_penstock_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +868,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[7]
+	mi := &file_penstock_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +881,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StatusRequest) GetPath() string {
@@ -779,7 +900,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[8]
+	mi := &file_penstock_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -791,7 +912,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[8]
+	mi := &file_penstock_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -804,7 +925,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StatusResponse) GetObjects() []*ObjectStatus {
@@ -822,7 +943,7 @@ type WatchNodesRequest struct {
 
 func (x *WatchNodesRequest) Reset() {
 	*x = WatchNodesRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[9]
+	mi := &file_penstock_v1_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +955,7 @@ func (x *WatchNodesRequest) String() string {
 func (*WatchNodesRequest) ProtoMessage() {}
 
 func (x *WatchNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[9]
+	mi := &file_penstock_v1_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +968,7 @@ func (x *WatchNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchNodesRequest.ProtoReflect.Descriptor instead.
 func (*WatchNodesRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{9}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{10}
 }
 
 type WatchNodesResponse struct {
@@ -859,7 +980,7 @@ type WatchNodesResponse struct {
 
 func (x *WatchNodesResponse) Reset() {
 	*x = WatchNodesResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[10]
+	mi := &file_penstock_v1_status_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +992,7 @@ func (x *WatchNodesResponse) String() string {
 func (*WatchNodesResponse) ProtoMessage() {}
 
 func (x *WatchNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[10]
+	mi := &file_penstock_v1_status_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +1005,7 @@ func (x *WatchNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchNodesResponse.ProtoReflect.Descriptor instead.
 func (*WatchNodesResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{10}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WatchNodesResponse) GetAddresses() []string {
@@ -905,7 +1026,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[11]
+	mi := &file_penstock_v1_status_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +1038,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[11]
+	mi := &file_penstock_v1_status_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +1051,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{11}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LocateRequest) GetUnder() string {
@@ -956,7 +1077,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[12]
+	mi := &file_penstock_v1_status_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1089,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[12]
+	mi := &file_penstock_v1_status_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1102,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{12}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LocateResponse) GetAnyHere() bool {
@@ -1000,7 +1121,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[13]
+	mi := &file_penstock_v1_status_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1133,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[13]
+	mi := &file_penstock_v1_status_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1146,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{13}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LogsRequest) GetPath() string {
@@ -1047,7 +1168,7 @@ type LogLine struct {
 
 func (x *LogLine) Reset() {
 	*x = LogLine{}
-	mi := &file_penstock_v1_status_proto_msgTypes[14]
+	mi := &file_penstock_v1_status_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1180,7 @@ func (x *LogLine) String() string {
 func (*LogLine) ProtoMessage() {}
 
 func (x *LogLine) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[14]
+	mi := &file_penstock_v1_status_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1193,7 @@ func (x *LogLine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLine.ProtoReflect.Descriptor instead.
 func (*LogLine) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{14}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LogLine) GetTime() *timestamppb.Timestamp {
@@ -1105,7 +1226,7 @@ type LogsResponse struct {
 
 func (x *LogsResponse) Reset() {
 	*x = LogsResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[15]
+	mi := &file_penstock_v1_status_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1117,7 +1238,7 @@ func (x *LogsResponse) String() string {
 func (*LogsResponse) ProtoMessage() {}
 
 func (x *LogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[15]
+	mi := &file_penstock_v1_status_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1130,7 +1251,7 @@ func (x *LogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse.ProtoReflect.Descriptor instead.
 func (*LogsResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{15}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LogsResponse) GetLines() []*LogLine {
@@ -1152,7 +1273,7 @@ type ListAsideRequest struct {
 
 func (x *ListAsideRequest) Reset() {
 	*x = ListAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[16]
+	mi := &file_penstock_v1_status_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1285,7 @@ func (x *ListAsideRequest) String() string {
 func (*ListAsideRequest) ProtoMessage() {}
 
 func (x *ListAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[16]
+	mi := &file_penstock_v1_status_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1298,7 @@ func (x *ListAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAsideRequest.ProtoReflect.Descriptor instead.
 func (*ListAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{16}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListAsideRequest) GetPath() string {
@@ -1228,7 +1349,7 @@ type Aside struct {
 
 func (x *Aside) Reset() {
 	*x = Aside{}
-	mi := &file_penstock_v1_status_proto_msgTypes[17]
+	mi := &file_penstock_v1_status_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1361,7 @@ func (x *Aside) String() string {
 func (*Aside) ProtoMessage() {}
 
 func (x *Aside) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[17]
+	mi := &file_penstock_v1_status_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1374,7 @@ func (x *Aside) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aside.ProtoReflect.Descriptor instead.
 func (*Aside) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{17}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Aside) GetId() uint64 {
@@ -1357,7 +1478,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_penstock_v1_status_proto_msgTypes[18]
+	mi := &file_penstock_v1_status_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1369,7 +1490,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[18]
+	mi := &file_penstock_v1_status_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1382,7 +1503,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{18}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Header) GetKey() string {
@@ -1410,7 +1531,7 @@ type ReplayAsideRequest struct {
 
 func (x *ReplayAsideRequest) Reset() {
 	*x = ReplayAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[19]
+	mi := &file_penstock_v1_status_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1422,7 +1543,7 @@ func (x *ReplayAsideRequest) String() string {
 func (*ReplayAsideRequest) ProtoMessage() {}
 
 func (x *ReplayAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[19]
+	mi := &file_penstock_v1_status_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1435,7 +1556,7 @@ func (x *ReplayAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayAsideRequest.ProtoReflect.Descriptor instead.
 func (*ReplayAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{19}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReplayAsideRequest) GetPath() string {
@@ -1464,7 +1585,7 @@ type ReplayAsideResponse struct {
 
 func (x *ReplayAsideResponse) Reset() {
 	*x = ReplayAsideResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[20]
+	mi := &file_penstock_v1_status_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1476,7 +1597,7 @@ func (x *ReplayAsideResponse) String() string {
 func (*ReplayAsideResponse) ProtoMessage() {}
 
 func (x *ReplayAsideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[20]
+	mi := &file_penstock_v1_status_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1489,7 +1610,7 @@ func (x *ReplayAsideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayAsideResponse.ProtoReflect.Descriptor instead.
 func (*ReplayAsideResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{20}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReplayAsideResponse) GetReplayed() uint64 {
@@ -1523,7 +1644,7 @@ type ReplayFailure struct {
 
 func (x *ReplayFailure) Reset() {
 	*x = ReplayFailure{}
-	mi := &file_penstock_v1_status_proto_msgTypes[21]
+	mi := &file_penstock_v1_status_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1656,7 @@ func (x *ReplayFailure) String() string {
 func (*ReplayFailure) ProtoMessage() {}
 
 func (x *ReplayFailure) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[21]
+	mi := &file_penstock_v1_status_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1669,7 @@ func (x *ReplayFailure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayFailure.ProtoReflect.Descriptor instead.
 func (*ReplayFailure) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{21}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReplayFailure) GetId() uint64 {
@@ -1574,7 +1695,7 @@ type SkipPointRequest struct {
 
 func (x *SkipPointRequest) Reset() {
 	*x = SkipPointRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[22]
+	mi := &file_penstock_v1_status_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1707,7 @@ func (x *SkipPointRequest) String() string {
 func (*SkipPointRequest) ProtoMessage() {}
 
 func (x *SkipPointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[22]
+	mi := &file_penstock_v1_status_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1720,7 @@ func (x *SkipPointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipPointRequest.ProtoReflect.Descriptor instead.
 func (*SkipPointRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{22}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SkipPointRequest) GetPath() string {
@@ -1618,7 +1739,7 @@ type SkipPointResponse struct {
 
 func (x *SkipPointResponse) Reset() {
 	*x = SkipPointResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[23]
+	mi := &file_penstock_v1_status_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1630,7 +1751,7 @@ func (x *SkipPointResponse) String() string {
 func (*SkipPointResponse) ProtoMessage() {}
 
 func (x *SkipPointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[23]
+	mi := &file_penstock_v1_status_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1643,7 +1764,7 @@ func (x *SkipPointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipPointResponse.ProtoReflect.Descriptor instead.
 func (*SkipPointResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{23}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SkipPointResponse) GetEntry() *Aside {
@@ -1664,7 +1785,7 @@ type PurgeAsideRequest struct {
 
 func (x *PurgeAsideRequest) Reset() {
 	*x = PurgeAsideRequest{}
-	mi := &file_penstock_v1_status_proto_msgTypes[24]
+	mi := &file_penstock_v1_status_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1797,7 @@ func (x *PurgeAsideRequest) String() string {
 func (*PurgeAsideRequest) ProtoMessage() {}
 
 func (x *PurgeAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[24]
+	mi := &file_penstock_v1_status_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1810,7 @@ func (x *PurgeAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeAsideRequest.ProtoReflect.Descriptor instead.
 func (*PurgeAsideRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{24}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PurgeAsideRequest) GetPath() string {
@@ -1715,7 +1836,7 @@ type PurgeAsideResponse struct {
 
 func (x *PurgeAsideResponse) Reset() {
 	*x = PurgeAsideResponse{}
-	mi := &file_penstock_v1_status_proto_msgTypes[25]
+	mi := &file_penstock_v1_status_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1727,7 +1848,7 @@ func (x *PurgeAsideResponse) String() string {
 func (*PurgeAsideResponse) ProtoMessage() {}
 
 func (x *PurgeAsideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_status_proto_msgTypes[25]
+	mi := &file_penstock_v1_status_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1740,7 +1861,7 @@ func (x *PurgeAsideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeAsideResponse.ProtoReflect.Descriptor instead.
 func (*PurgeAsideResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_status_proto_rawDescGZIP(), []int{25}
+	return file_penstock_v1_status_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PurgeAsideResponse) GetPurged() uint64 {
@@ -1770,7 +1891,7 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x05stale\x18\x04 \x01(\bR\x05stale\x12/\n" +
 	"\x05as_of\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12?\n" +
 	"\roldest_queued\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\foldestQueued\x12+\n" +
-	"\x06ledger\x18\a \x01(\v2\x13.penstock.v1.LedgerR\x06ledger\"\x8a\x02\n" +
+	"\x06ledger\x18\a \x01(\v2\x13.penstock.v1.LedgerR\x06ledger\"\xf9\x02\n" +
 	"\n" +
 	"NodeStatus\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
@@ -1781,14 +1902,24 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x05voter\x18\x06 \x01(\bR\x05voter\x12\x18\n" +
 	"\aversion\x18\a \x01(\tR\aversion\x12'\n" +
 	"\x0foldest_protocol\x18\b \x01(\rR\x0eoldestProtocol\x12'\n" +
-	"\x0fnewest_protocol\x18\t \x01(\rR\x0enewestProtocol\"\x8f\x02\n" +
+	"\x0fnewest_protocol\x18\t \x01(\rR\x0enewestProtocol\x124\n" +
+	"\ajournal\x18\n" +
+	" \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\x12\x12\n" +
+	"\x04term\x18\v \x01(\x04R\x04term\x12#\n" +
+	"\rapplied_index\x18\f \x01(\x04R\fappliedIndex\"\xba\x02\n" +
 	"\rJournalStatus\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x04R\x05bytes\x12\x1b\n" +
 	"\tmax_bytes\x18\x02 \x01(\x04R\bmaxBytes\x12\x1a\n" +
 	"\bsegments\x18\x03 \x01(\x04R\bsegments\x12#\n" +
 	"\rtrimmed_bytes\x18\x04 \x01(\x04R\ftrimmedBytes\x12A\n" +
 	"\x0ftime_until_full\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\rtimeUntilFull\x12G\n" +
-	"\x12time_until_drained\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x10timeUntilDrained\"\x83\x05\n" +
+	"\x12time_until_drained\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x10timeUntilDrained\x12)\n" +
+	"\x05syncs\x18\a \x01(\v2\x13.penstock.v1.TimingR\x05syncs\"h\n" +
+	"\x06Timing\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x18\n" +
+	"\aseconds\x18\x02 \x01(\x01R\aseconds\x12\x16\n" +
+	"\x06bounds\x18\x03 \x03(\x01R\x06bounds\x12\x16\n" +
+	"\x06within\x18\x04 \x03(\x04R\x06within\"\xd8\x05\n" +
 	"\fObjectStatus\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -1804,7 +1935,9 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	" \x01(\bR\x05stale\x12-\n" +
 	"\x05flows\x18\v \x03(\v2\x17.penstock.v1.FlowStatusR\x05flows\x12-\n" +
 	"\x05nodes\x18\f \x03(\v2\x17.penstock.v1.NodeStatusR\x05nodes\x124\n" +
-	"\ajournal\x18\r \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\x12.\n" +
+	"\ajournal\x18\r \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\x12)\n" +
+	"\x05calls\x18\x0e \x01(\v2\x13.penstock.v1.TimingR\x05calls\x12(\n" +
+	"\x10sink_error_count\x18\x0f \x01(\x04R\x0esinkErrorCount\x12.\n" +
 	"\x05input\x18\x14 \x01(\v2\x18.penstock.v1.InputStatusR\x05input\x121\n" +
 	"\x06broker\x18\x15 \x01(\v2\x19.penstock.v1.BrokerStatusR\x06broker\"\xe7\x01\n" +
 	"\vInputStatus\x12\x1c\n" +
@@ -1910,81 +2043,85 @@ func file_penstock_v1_status_proto_rawDescGZIP() []byte {
 	return file_penstock_v1_status_proto_rawDescData
 }
 
-var file_penstock_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_penstock_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_penstock_v1_status_proto_goTypes = []any{
 	(*Ledger)(nil),                // 0: penstock.v1.Ledger
 	(*FlowStatus)(nil),            // 1: penstock.v1.FlowStatus
 	(*NodeStatus)(nil),            // 2: penstock.v1.NodeStatus
 	(*JournalStatus)(nil),         // 3: penstock.v1.JournalStatus
-	(*ObjectStatus)(nil),          // 4: penstock.v1.ObjectStatus
-	(*InputStatus)(nil),           // 5: penstock.v1.InputStatus
-	(*KafkaInputStatus)(nil),      // 6: penstock.v1.KafkaInputStatus
-	(*StatusRequest)(nil),         // 7: penstock.v1.StatusRequest
-	(*StatusResponse)(nil),        // 8: penstock.v1.StatusResponse
-	(*WatchNodesRequest)(nil),     // 9: penstock.v1.WatchNodesRequest
-	(*WatchNodesResponse)(nil),    // 10: penstock.v1.WatchNodesResponse
-	(*LocateRequest)(nil),         // 11: penstock.v1.LocateRequest
-	(*LocateResponse)(nil),        // 12: penstock.v1.LocateResponse
-	(*LogsRequest)(nil),           // 13: penstock.v1.LogsRequest
-	(*LogLine)(nil),               // 14: penstock.v1.LogLine
-	(*LogsResponse)(nil),          // 15: penstock.v1.LogsResponse
-	(*ListAsideRequest)(nil),      // 16: penstock.v1.ListAsideRequest
-	(*Aside)(nil),                 // 17: penstock.v1.Aside
-	(*Header)(nil),                // 18: penstock.v1.Header
-	(*ReplayAsideRequest)(nil),    // 19: penstock.v1.ReplayAsideRequest
-	(*ReplayAsideResponse)(nil),   // 20: penstock.v1.ReplayAsideResponse
-	(*ReplayFailure)(nil),         // 21: penstock.v1.ReplayFailure
-	(*SkipPointRequest)(nil),      // 22: penstock.v1.SkipPointRequest
-	(*SkipPointResponse)(nil),     // 23: penstock.v1.SkipPointResponse
-	(*PurgeAsideRequest)(nil),     // 24: penstock.v1.PurgeAsideRequest
-	(*PurgeAsideResponse)(nil),    // 25: penstock.v1.PurgeAsideResponse
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*BrokerStatus)(nil),          // 28: penstock.v1.BrokerStatus
+	(*Timing)(nil),                // 4: penstock.v1.Timing
+	(*ObjectStatus)(nil),          // 5: penstock.v1.ObjectStatus
+	(*InputStatus)(nil),           // 6: penstock.v1.InputStatus
+	(*KafkaInputStatus)(nil),      // 7: penstock.v1.KafkaInputStatus
+	(*StatusRequest)(nil),         // 8: penstock.v1.StatusRequest
+	(*StatusResponse)(nil),        // 9: penstock.v1.StatusResponse
+	(*WatchNodesRequest)(nil),     // 10: penstock.v1.WatchNodesRequest
+	(*WatchNodesResponse)(nil),    // 11: penstock.v1.WatchNodesResponse
+	(*LocateRequest)(nil),         // 12: penstock.v1.LocateRequest
+	(*LocateResponse)(nil),        // 13: penstock.v1.LocateResponse
+	(*LogsRequest)(nil),           // 14: penstock.v1.LogsRequest
+	(*LogLine)(nil),               // 15: penstock.v1.LogLine
+	(*LogsResponse)(nil),          // 16: penstock.v1.LogsResponse
+	(*ListAsideRequest)(nil),      // 17: penstock.v1.ListAsideRequest
+	(*Aside)(nil),                 // 18: penstock.v1.Aside
+	(*Header)(nil),                // 19: penstock.v1.Header
+	(*ReplayAsideRequest)(nil),    // 20: penstock.v1.ReplayAsideRequest
+	(*ReplayAsideResponse)(nil),   // 21: penstock.v1.ReplayAsideResponse
+	(*ReplayFailure)(nil),         // 22: penstock.v1.ReplayFailure
+	(*SkipPointRequest)(nil),      // 23: penstock.v1.SkipPointRequest
+	(*SkipPointResponse)(nil),     // 24: penstock.v1.SkipPointResponse
+	(*PurgeAsideRequest)(nil),     // 25: penstock.v1.PurgeAsideRequest
+	(*PurgeAsideResponse)(nil),    // 26: penstock.v1.PurgeAsideResponse
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*BrokerStatus)(nil),          // 29: penstock.v1.BrokerStatus
 }
 var file_penstock_v1_status_proto_depIdxs = []int32{
-	26, // 0: penstock.v1.FlowStatus.as_of:type_name -> google.protobuf.Timestamp
-	26, // 1: penstock.v1.FlowStatus.oldest_queued:type_name -> google.protobuf.Timestamp
+	27, // 0: penstock.v1.FlowStatus.as_of:type_name -> google.protobuf.Timestamp
+	27, // 1: penstock.v1.FlowStatus.oldest_queued:type_name -> google.protobuf.Timestamp
 	0,  // 2: penstock.v1.FlowStatus.ledger:type_name -> penstock.v1.Ledger
-	27, // 3: penstock.v1.JournalStatus.time_until_full:type_name -> google.protobuf.Duration
-	27, // 4: penstock.v1.JournalStatus.time_until_drained:type_name -> google.protobuf.Duration
-	26, // 5: penstock.v1.ObjectStatus.last_execution_time:type_name -> google.protobuf.Timestamp
-	26, // 6: penstock.v1.ObjectStatus.script_error_time:type_name -> google.protobuf.Timestamp
-	0,  // 7: penstock.v1.ObjectStatus.ledger:type_name -> penstock.v1.Ledger
-	1,  // 8: penstock.v1.ObjectStatus.flows:type_name -> penstock.v1.FlowStatus
-	2,  // 9: penstock.v1.ObjectStatus.nodes:type_name -> penstock.v1.NodeStatus
-	3,  // 10: penstock.v1.ObjectStatus.journal:type_name -> penstock.v1.JournalStatus
-	5,  // 11: penstock.v1.ObjectStatus.input:type_name -> penstock.v1.InputStatus
-	28, // 12: penstock.v1.ObjectStatus.broker:type_name -> penstock.v1.BrokerStatus
-	6,  // 13: penstock.v1.InputStatus.kafka:type_name -> penstock.v1.KafkaInputStatus
-	4,  // 14: penstock.v1.StatusResponse.objects:type_name -> penstock.v1.ObjectStatus
-	26, // 15: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
-	14, // 16: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
-	26, // 17: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
-	18, // 18: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
-	21, // 19: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
-	17, // 20: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
-	7,  // 21: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
-	13, // 22: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
-	16, // 23: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
-	19, // 24: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
-	24, // 25: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
-	22, // 26: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
-	9,  // 27: penstock.v1.StatusService.WatchNodes:input_type -> penstock.v1.WatchNodesRequest
-	11, // 28: penstock.v1.StatusService.Locate:input_type -> penstock.v1.LocateRequest
-	8,  // 29: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
-	15, // 30: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
-	17, // 31: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
-	20, // 32: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
-	25, // 33: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
-	23, // 34: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
-	10, // 35: penstock.v1.StatusService.WatchNodes:output_type -> penstock.v1.WatchNodesResponse
-	12, // 36: penstock.v1.StatusService.Locate:output_type -> penstock.v1.LocateResponse
-	29, // [29:37] is the sub-list for method output_type
-	21, // [21:29] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	3,  // 3: penstock.v1.NodeStatus.journal:type_name -> penstock.v1.JournalStatus
+	28, // 4: penstock.v1.JournalStatus.time_until_full:type_name -> google.protobuf.Duration
+	28, // 5: penstock.v1.JournalStatus.time_until_drained:type_name -> google.protobuf.Duration
+	4,  // 6: penstock.v1.JournalStatus.syncs:type_name -> penstock.v1.Timing
+	27, // 7: penstock.v1.ObjectStatus.last_execution_time:type_name -> google.protobuf.Timestamp
+	27, // 8: penstock.v1.ObjectStatus.script_error_time:type_name -> google.protobuf.Timestamp
+	0,  // 9: penstock.v1.ObjectStatus.ledger:type_name -> penstock.v1.Ledger
+	1,  // 10: penstock.v1.ObjectStatus.flows:type_name -> penstock.v1.FlowStatus
+	2,  // 11: penstock.v1.ObjectStatus.nodes:type_name -> penstock.v1.NodeStatus
+	3,  // 12: penstock.v1.ObjectStatus.journal:type_name -> penstock.v1.JournalStatus
+	4,  // 13: penstock.v1.ObjectStatus.calls:type_name -> penstock.v1.Timing
+	6,  // 14: penstock.v1.ObjectStatus.input:type_name -> penstock.v1.InputStatus
+	29, // 15: penstock.v1.ObjectStatus.broker:type_name -> penstock.v1.BrokerStatus
+	7,  // 16: penstock.v1.InputStatus.kafka:type_name -> penstock.v1.KafkaInputStatus
+	5,  // 17: penstock.v1.StatusResponse.objects:type_name -> penstock.v1.ObjectStatus
+	27, // 18: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
+	15, // 19: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
+	27, // 20: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
+	19, // 21: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
+	22, // 22: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
+	18, // 23: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
+	8,  // 24: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
+	14, // 25: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
+	17, // 26: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
+	20, // 27: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
+	25, // 28: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
+	23, // 29: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
+	10, // 30: penstock.v1.StatusService.WatchNodes:input_type -> penstock.v1.WatchNodesRequest
+	12, // 31: penstock.v1.StatusService.Locate:input_type -> penstock.v1.LocateRequest
+	9,  // 32: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
+	16, // 33: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
+	18, // 34: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
+	21, // 35: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
+	26, // 36: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
+	24, // 37: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
+	11, // 38: penstock.v1.StatusService.WatchNodes:output_type -> penstock.v1.WatchNodesResponse
+	13, // 39: penstock.v1.StatusService.Locate:output_type -> penstock.v1.LocateResponse
+	32, // [32:40] is the sub-list for method output_type
+	24, // [24:32] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_penstock_v1_status_proto_init() }
@@ -1993,14 +2130,14 @@ func file_penstock_v1_status_proto_init() {
 		return
 	}
 	file_penstock_v1_broker_status_proto_init()
-	file_penstock_v1_status_proto_msgTypes[6].OneofWrappers = []any{}
+	file_penstock_v1_status_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_v1_status_proto_rawDesc), len(file_penstock_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

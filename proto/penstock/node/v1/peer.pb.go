@@ -929,6 +929,8 @@ type Replica struct {
 	Version       uint64   `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	Leader        uint64   `protobuf:"varint,2,opt,name=leader,proto3" json:"leader,omitempty"`
 	Voters        []uint64 `protobuf:"varint,3,rep,packed,name=voters,proto3" json:"voters,omitempty"`
+	Term          uint64   `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
+	AppliedIndex  uint64   `protobuf:"varint,5,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -982,6 +984,20 @@ func (x *Replica) GetVoters() []uint64 {
 		return x.Voters
 	}
 	return nil
+}
+
+func (x *Replica) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *Replica) GetAppliedIndex() uint64 {
+	if x != nil {
+		return x.AppliedIndex
+	}
+	return 0
 }
 
 type Reports struct {
@@ -1289,11 +1305,13 @@ const file_penstock_node_v1_peer_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x19.penstock.node.v1.ReportsR\x05value:\x028\x01\x1aW\n" +
 	"\rWarningsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x120\n" +
-	"\x05value\x18\x02 \x01(\v2\x1a.penstock.node.v1.WarningsR\x05value:\x028\x01\"S\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.penstock.node.v1.WarningsR\x05value:\x028\x01\"\x8c\x01\n" +
 	"\aReplica\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\x04R\x06leader\x12\x16\n" +
-	"\x06voters\x18\x03 \x03(\x04R\x06voters\"\xa6\x01\n" +
+	"\x06voters\x18\x03 \x03(\x04R\x06voters\x12\x12\n" +
+	"\x04term\x18\x04 \x01(\x04R\x04term\x12#\n" +
+	"\rapplied_index\x18\x05 \x01(\x04R\fappliedIndex\"\xa6\x01\n" +
 	"\aReports\x12D\n" +
 	"\tby_source\x18\x01 \x03(\v2'.penstock.node.v1.Reports.BySourceEntryR\bbySource\x1aU\n" +
 	"\rBySourceEntry\x12\x10\n" +
