@@ -80,6 +80,7 @@ func workloads() []workload {
 			"12", "1 over a link with a round trip of 100 ms", standard, flood,
 			[]side{{name: "Penstock, 100 ms", pushes: longRun, start: distant.start}, ours(longRun, read)}, times(0.7),
 		},
+		kafkaInputWorkload(standard),
 		{
 			id: "15", title: "a million items on 200 connectors, 10 local cores and a master of 3 nodes",
 			sides:   []side{{name: "Penstock", shared: measureFleet}},

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"penstock/pkg/buffer"
+	kafkainput "penstock/pkg/input/kafka"
 	"penstock/pkg/input/mqtt"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
@@ -58,7 +59,7 @@ func check(before, after *model.Tree, edits []*api.Edit) error {
 			}
 		}
 	}
-	return nil
+	return kafkainput.CheckLoops(after)
 }
 
 // check names the property at fault in a *schema.Error.
@@ -83,6 +84,9 @@ func (c checker) check(o *model.Object) error {
 		return &schema.Error{Property: property, Err: err}
 	}
 	if err := mqtt.Check(c.after, o, spec); err != nil {
+		return err
+	}
+	if err := kafkainput.Check(c.after, o, spec); err != nil {
 		return err
 	}
 	return publisher.Check(c.before, c.after, o, spec)

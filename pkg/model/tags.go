@@ -39,7 +39,7 @@ func (t *Tree) TagsOf(o *Object) (tags Tags, ok bool) {
 		tags.Refusal = "one value makes no record of its value_type, " + spec.ValueType
 	case !scalar && (spec.Members != nil || spec.Format != kind.FormatAuto && spec.Format != kind.FormatMembers):
 		tags.Refusal = "one value makes no record of its format"
-	case tags.Keyed && slices.Contains([]string{kind.TypeBytes, kind.TypeJSON, kind.TypeAvro}, spec.KeyType):
+	case spec.KeyType == kind.TypeAvro || tags.Keyed && (spec.KeyType == kind.TypeBytes || spec.KeyType == kind.TypeJSON):
 		tags.Refusal = "an item's name makes no key of its key_type, " + spec.KeyType
 	}
 	owner := t.Owner(fixed)
@@ -51,7 +51,9 @@ func (t *Tree) itemOf(o *Object, spec *kind.KafkaInput) (path, placeholders stri
 	item := strings.ReplaceAll(cmp.Or(spec.Item, "{topic}"), "{topic}", Escape(spec.Topic))
 	if first := strings.IndexByte(item, '{'); first >= 0 {
 		cut := strings.LastIndexByte(item[:first], '/')
-		item, placeholders = item[:max(cut, 0)], item[cut+1:]
+		if item, placeholders = item[:max(cut, 0)], item[cut+1:]; cut == 0 {
+			return "/", placeholders
+		}
 	}
 	if item == "" || item == "." {
 		return o.Path, placeholders

@@ -11,6 +11,7 @@ import (
 	"penstock/pkg/datafolder"
 	"penstock/pkg/flow"
 	"penstock/pkg/input"
+	kafkainput "penstock/pkg/input/kafka"
 	"penstock/pkg/input/mqtt"
 	"penstock/pkg/input/opcua"
 	"penstock/pkg/input/simulator"
@@ -68,6 +69,8 @@ func (n *Node) cast(s *stage, o *model.Object) actor.Actor {
 		return publisher.New(env, o.ID)
 	case kind.MQTTInputKind:
 		return input.New(n.inputEnv(), o.ID, mqtt.Host{System: n.model.Tree().Authority().GetCertificate(), State: n.state}.Open)
+	case kind.KafkaInputKind:
+		return kafkainput.New(env, o.ID)
 	case kind.SimulatorKind:
 		return simulator.New(n.router, n.Log)
 	case kind.OpcUaInputKind:

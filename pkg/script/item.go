@@ -38,7 +38,7 @@ func (in *Instance) getValue(l *lua.LState) int {
 		return push(l, lua.LNil, lua.LNumber(vqt.Bad), lua.LNil)
 	}
 	ms, _ := splitTime(p.Time)
-	return push(l, toLua(in.vm, p.Value), in.vm.Uint(uint64(p.Quality)), in.vm.Int(ms))
+	return push(l, ToLua(in.vm, p.Value), in.vm.Uint(uint64(p.Quality)), in.vm.Int(ms))
 }
 
 func (in *Instance) setValue(l *lua.LState) int {

@@ -187,7 +187,7 @@ func (c *cursor) next(l *lua.LState) int {
 	}
 	l.Push(vm.Number(float64(c.id)))
 	l.Push(vm.Number(float64(points.Items[i])))
-	l.Push(toLua(vm, points.Value(i)))
+	l.Push(ToLua(vm, points.Value(i)))
 	l.Push(c.q)
 	l.Push(c.t)
 	l.Push(it.in.codes[points.Types[i]])

@@ -46,7 +46,8 @@ func fromMilliseconds(v lua.LValue, ns int64) (time int64, err error) {
 	return time, nil
 }
 
-func toLua(vm *lua53.State, v vqt.Value) lua.LValue {
+// ToLua gives a value as scripts see it.
+func ToLua(vm *lua53.State, v vqt.Value) lua.LValue {
 	switch t := v.Type; {
 	case t.IsFloat():
 		return vm.Number(v.Float())
@@ -72,7 +73,7 @@ func arrayToLua(vm *lua53.State, v vqt.Value) *lua.LTable {
 	}
 	list := vm.L.CreateTable(min(len(v.Data)/8, 1024), 0)
 	for element := range v.Elements() {
-		list.Append(toLua(vm, element))
+		list.Append(ToLua(vm, element))
 	}
 	return list
 }

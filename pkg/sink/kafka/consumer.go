@@ -55,9 +55,9 @@ func (c *Consumer) Close() {
 	<-c.drained
 }
 
-// Persist repeats a request in short tries, each with its timeout in milliseconds, until it is answered or ctx ends.
-func Persist(ctx context.Context, request func(timeout int) error) error {
-	return persist(ctx, func() error { return nil }, func(ctx context.Context) error { return request(timeLeft(ctx)) })
+// Persist repeats a request in short tries, each with its timeout in milliseconds, until it is answered, ctx ends, or fault gives a reason not to.
+func Persist(ctx context.Context, fault func() error, request func(timeout int) error) error {
+	return persist(ctx, fault, func(ctx context.Context) error { return request(timeLeft(ctx)) })
 }
 
 // CheckInput is Check for an input.
