@@ -77,9 +77,11 @@ func checkFilter(f client.Filter, earlier []route) error {
 	return nil
 }
 
+// checkItem refuses an item that no topic or tag id could bring within the input's reach.
 func checkItem(tree *model.Tree, o *model.Object, r route) error {
-	if root := decode.Root(r.decoding, o.Path); !model.Within(root, tree.Reach(o.Path)) && !model.Within(tree.Reach(o.Path), root) {
-		return &schema.Error{Property: "item", Err: fmt.Errorf("%s is outside %s, which this input may write to", root, tree.Reach(o.Path))}
+	root := decode.Root(r.decoding, o.Path)
+	if !tree.CanFill(o, root) && !model.Within(o.Path, root) {
+		return &schema.Error{Property: "item", Err: fmt.Errorf("%s is outside %s, which this input may write to", root, tree.Owner(o.Path).Path)}
 	}
 	return nil
 }
