@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	github.com/confluentinc/confluent-kafka-go/v2 v2.14.1
 	github.com/eclipse/paho.mqtt.golang v1.5.2
+	github.com/gopcua/opcua v0.8.0
 	github.com/nats-io/nats.go v1.56.0
 	github.com/twmb/avro v1.9.1
 	golang.org/x/sys v0.50.0

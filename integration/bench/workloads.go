@@ -91,6 +91,7 @@ func workloads() []workload {
 			{name: "NATS, packed, no sync", peer: true, pushes: 16_000, start: natsSetup{packed: true}.start},
 			{name: "NATS, packed, sync always", peer: true, pushes: 8000, start: natsSetup{packed: true, syncAlways: true}.start},
 		}, times(0)},
+		opcUaWorkload(standard),
 		{"1-slow", "1 on a slow disk", standard, flood, []side{slowDisk(8000), ours(8000, read)}, times(0.5)},
 		{"2-slow", "2 on a slow disk", single, flood, []side{slowDisk(500_000), ours(500_000, read)}, times(0.5)},
 		batched("1-few", "1 with 10 items", load{items: 10, perPush: 1000}, 6000, read),

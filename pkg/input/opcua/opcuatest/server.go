@@ -159,9 +159,13 @@ func (s *Server) read(req *ua.ReadRequest) *ua.ReadResponse {
 	answer := &ua.ReadResponse{}
 	for _, node := range req.NodesToRead {
 		v := &ua.DataValue{}
-		if node.NodeID.IntID() == id.Server_ServerCapabilities_MaxMonitoredItemsPerSubscription {
-			v = &ua.DataValue{EncodingMask: ua.DataValueValue, Value: ua.MustVariant(s.PerSubscription)}
+		switch node.NodeID.IntID() {
+		case id.Server_NamespaceArray:
+			v.Value = ua.MustVariant([]string{"http://opcfoundation.org/UA/", "urn:opcuatest"})
+		case id.Server_ServerCapabilities_MaxMonitoredItemsPerSubscription:
+			v.Value = ua.MustVariant(s.PerSubscription)
 		}
+		v.UpdateMask()
 		answer.Results = append(answer.Results, v)
 	}
 	return answer
