@@ -28,7 +28,7 @@ type OpcUa struct {
 // Change is a new value for the node with that string id, which is added if it is new.
 type Change struct {
 	Node   string
-	Value  any // a number or a string
+	Value  any // a number, a string, or nil for a matrix of 0 by 0
 	Status uint32
 }
 

@@ -140,7 +140,10 @@ class Plant:
         """Writes each order's value, and first adds its node if that is new."""
         for order in json.loads(await reader.readline() or "[]"):
             raw = order["Value"]
-            value = ua.Variant(raw if isinstance(raw, str) else float(raw))
+            if raw is None:
+                value = ua.Variant([], V.Double, Dimensions=[0, 0], is_array=True)
+            else:
+                value = ua.Variant(raw if isinstance(raw, str) else float(raw))
             node = ua.NodeId(order["Node"], NAMESPACE)
             if node not in self.server.iserver.aspace:
                 await self.add(order["Node"], value)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	grpcstatus "google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -149,7 +150,7 @@ func (in *Input) fail(trouble *string, err error) {
 	defer in.mu.Unlock()
 	if err == nil {
 		*trouble = ""
-	} else if text := aside.Brief(err.Error()); text != *trouble {
+	} else if text := aside.Brief(grpcstatus.Convert(err).Message()); text != *trouble {
 		*trouble, in.lastError = text, text
 		in.log().Warn("an input is held up", "error", text)
 	}

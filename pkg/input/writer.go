@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"penstock/pkg/ingest"
+	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/push"
 	"penstock/pkg/vqt"
@@ -109,7 +110,8 @@ func refused(err error) bool {
 func (w *writer) refresh(ctx context.Context, names []string) error {
 	if tree := w.router.Ingest.Tree(); tree != w.tree {
 		self := tree.ByID(w.id)
-		if self == nil || self.Removing || !tree.Enabled(self.Path) || tree.Owner(self.Path).Removing {
+		// A topic drains its stored messages before it goes.
+		if self == nil || self.Removing && self.Kind != kind.TopicKind || !tree.Enabled(self.Path) || tree.Owner(self.Path).Removing {
 			return errStopped
 		}
 		w.close()

@@ -131,7 +131,7 @@ func TestOpcUaTellsOfAllThatItDoesNotTake(t *testing.T) {
 	// On the core, it writes to the connector's items.
 	const remote = plant + "/Plc"
 	s.addOpcUa(remote, server, "security_policy=None", "deadband=0.5", "queue_size=5", "rescan_interval=100ms", `nodes=[
-		{"node": "nsu=urn:test:plant;s=Pump.Flow", "item": "`+line+`/flow"}, {"node": "ns=2;s=Pump.State"}, {"node": "ns=2;s=Later"},
+		{"node": "nsu=urn:test:plant;s=Pump.Flow", "item": "`+line+`/flow"}, {"node": "ns=2;s=Pump.State"}, {"node": "ns=2;s=Later", "sampling": {}},
 		{"node": "ns=2;i=1"}, {"node": "ns=2;i=2"}, {"node": "nsu=urn:other;i=1"}]`)
 	s.awaitInStatus(remote, "good", "cannot be subscribed to (3)", "s=Later (BadNodeIdUnknown)", "no such namespace", "its item Twin is that of ns=2;i=1")
 	s.refused("s=Later (BadNodeIdUnknown)", "check", remote)
@@ -166,6 +166,19 @@ func TestOpcUaTellsOfAllThatItDoesNotTake(t *testing.T) {
 	change("Pump.Flow", 1e6)
 	s.awaitInStatus(remote, "2 set aside")
 	s.contains(s.ctl("aside", "purge", remote), "purged 1")
+
+	// One value that the codec refuses spoils its whole message.
+	change("Later", nil)
+	s.awaitInStatus(remote, "good", "s=Later (BadDecodingError)")
+	change("Pump.Flow", 30)
+	s.awaitValue(line+"/flow", 30)
+	change("Later", 8)
+	s.awaitValue(remote+"/Later", 8)
+
+	s.ctl("set", remote, "queue_size=6")
+	await(s, "the gaps of the lost and the edited connection", 2, func() int {
+		return strings.Count(s.ctl("status", remote), "there was no connection to the server")
+	})
 }
 
 func TestOpcUaChecksBothCertificatesAndTheLogin(t *testing.T) {

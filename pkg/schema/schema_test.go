@@ -30,6 +30,9 @@ func least(k kind.Name) string {
 	if k == kind.KafkaInputKind {
 		return `{"bootstrap_servers":"b","topic":"t"}`
 	}
+	if k == kind.OpcUaInputKind {
+		return `{"endpoint":"opc.tcp://plc","deadband":0.5}`
+	}
 	if k == kind.ConnectionKind {
 		return `{"mqtt":{"broker":"b"}}`
 	}

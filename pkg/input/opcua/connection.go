@@ -45,8 +45,8 @@ func (c *connection) enlist(v *variable) *monitored {
 // Connect implements input.Source. A new connection starts from the current values, so the time between two is a gap.
 func (s *source) Connect(ctx context.Context, feed *input.Feed) error {
 	const lost = "there was no connection to the server"
-	if !s.silentSince.IsZero() {
-		feed.Gaps.Miss(feed.Log, s.silentSince, time.Now(), 0, lost)
+	if !s.in.silentSince.IsZero() {
+		feed.Gaps.Miss(feed.Log, s.in.silentSince, time.Now(), 0, lost)
 	}
 	session, err := s.connect(ctx)
 	if err != nil {
@@ -60,24 +60,25 @@ func (s *source) Connect(ctx context.Context, feed *input.Feed) error {
 	group.Go(func() error { return c.watch(live) })
 	group.Go(func() error { return r.run(live) })
 	group.Go(func() error {
-		sub := &subscriber{connection: c, byItem: map[string]*monitored{}, most: least(s.spec.MaxItemsPerSubscription, session.limits.perSubscription)}
+		sub := &subscriber{connection: c, wary: s.wary, byItem: map[string]*monitored{}, most: least(s.spec.MaxItemsPerSubscription, session.limits.perSubscription)}
 		if err := sub.scan(live); err != nil {
 			return err
 		}
-		if !s.silentSince.IsZero() {
-			feed.Gaps.Miss(feed.Log, s.silentSince, time.Now(), 0, lost)
+		if !s.in.silentSince.IsZero() {
+			feed.Gaps.Miss(feed.Log, s.in.silentSince, time.Now(), 0, lost)
 			feed.Gaps.Close()
 		}
 		connected = true
 		feed.Connected()
 		return repeat(live, s.spec.RescanInterval, sub.scan)
 	})
-	if err = group.Wait(); connected {
-		s.silentSince = r.heard
+	err = group.Wait()
+	if s.wary = s.wary || errors.Is(err, errGarbled); connected {
+		s.in.silentSince = r.heard
 	}
 	if connected && ctx.Err() == nil {
 		feed.Gaps.Close()
-		feed.Gaps.Miss(feed.Log, s.silentSince, time.Now(), 0, lost)
+		feed.Gaps.Miss(feed.Log, s.in.silentSince, time.Now(), 0, lost)
 		err = fmt.Errorf("lost the server: %w", err)
 	}
 	return err

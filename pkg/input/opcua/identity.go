@@ -46,13 +46,13 @@ func (s *source) identity() (identity, error) {
 	}
 	// Each input has its own, so that nobody who may create an input gets another's access.
 	name := fmt.Sprint(s.object.ID, ".pem")
-	both, err := loadOrCreate(s.keys, name, func() ([]byte, error) { return newIdentity(s.object) })
+	both, err := loadOrCreate(s.in.keys, name, func() ([]byte, error) { return newIdentity(s.object) })
 	var self identity
 	if err == nil {
 		self, err = parseIdentity(both, both)
 	}
 	if err != nil {
-		return self, fmt.Errorf("the client certificate in %s: %w", filepath.Join(s.keys, name), err)
+		return self, fmt.Errorf("the client certificate in %s: %w", filepath.Join(s.in.keys, name), err)
 	}
 	return self, nil
 }

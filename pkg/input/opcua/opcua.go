@@ -21,7 +21,12 @@ import (
 type Input struct {
 	*input.Input
 	keys string
+	// silentSince is when the last connection brought anything, or zero. It outlasts an edit, which leaves a gap too.
+	silentSince time.Time
 }
+
+// Rest implements actor.Actor. The time while an input is disabled is no gap.
+func (in *Input) Rest() { in.silentSince = time.Time{} }
 
 // New makes the actor. Keys is the folder for the client certificates that this host makes.
 func New(env input.Env, id uint64, keys string) *Input {
@@ -35,18 +40,17 @@ var allowLongArrays = sync.OnceFunc(func() { ua.MaxVariantArrayLength = maxMessa
 
 func (in *Input) source(o *model.Object) *source {
 	allowLongArrays()
-	return &source{spec: o.Spec.(*kind.OpcUaInput), object: o, keys: in.keys, channelLifetime: time.Hour}
+	return &source{spec: o.Spec.(*kind.OpcUaInput), object: o, in: in}
 }
 
 // source is one version of an input's settings.
 type source struct {
-	spec            *kind.OpcUaInput
-	object          *model.Object
-	keys            string
-	channelLifetime time.Duration
+	spec   *kind.OpcUaInput
+	object *model.Object
+	in     *Input
 
-	// silentSince is when a connection that was lost last brought anything, until the next has subscribed.
-	silentSince time.Time
+	// wary says that a message could not be decoded, so that variables are read before they are subscribed to.
+	wary bool
 }
 
 // Probe implements input.Prober.
@@ -76,7 +80,7 @@ func (s *source) Probe(ctx context.Context) []sink.Finding {
 	defer session.close()
 	variables, problems, err := session.plan(ctx, s.spec)
 	if err == nil {
-		err = session.findUnreadable(ctx, variables, problems)
+		err = session.findUnreadable(ctx, idsOf(variables), func(i int, code ua.StatusCode) { problems.add(variables[i].id, statusError{code}) })
 	}
 	if err == nil {
 		err = problems.err(cannotSubscribe)

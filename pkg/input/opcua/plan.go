@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/gopcua/opcua/ua"
@@ -170,24 +169,17 @@ func (p *planner) addSubtree(ctx context.Context, entry kind.OpcUaNode) error {
 	return err
 }
 
-func nodesOf(variables []*variable) []*node {
-	nodes := make([]*node, len(variables))
-	for i, v := range variables {
-		nodes[i] = v.node
-	}
-	return nodes
-}
-
-// findUnreadable foresees which variables a subscription would fail for, without loading the server with one.
-func (s *session) findUnreadable(ctx context.Context, variables []*variable, found *problems) error {
-	for part := range slices.Chunk(variables, perRequest) {
-		values, err := s.read(ctx, ua.AttributeIDValue, idsOf(nodesOf(part)))
+// findUnreadable reports the nodes that a subscription would fail for, or be broken by, without loading the server with one.
+func (s *session) findUnreadable(ctx context.Context, nodes []*ua.NodeID, found func(index int, code ua.StatusCode)) error {
+	for from := 0; from < len(nodes); from += perRequest {
+		values, err := s.read(ctx, ua.AttributeIDValue, nodes[from:min(from+perRequest, len(nodes))])
 		if err != nil {
 			return err
 		}
 		for i, v := range values {
-			if isOneOf(v.Status, ua.StatusBadNodeIDUnknown, ua.StatusBadNodeIDInvalid, ua.StatusBadAttributeIDInvalid, ua.StatusBadNotReadable, ua.StatusBadUserAccessDenied) {
-				found.add(part[i].id, statusError{v.Status})
+			if isOneOf(v.Status, ua.StatusBadNodeIDUnknown, ua.StatusBadNodeIDInvalid, ua.StatusBadAttributeIDInvalid,
+				ua.StatusBadNotReadable, ua.StatusBadUserAccessDenied, ua.StatusBadDecodingError) {
+				found(from+i, v.Status)
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package opcua
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -60,14 +61,15 @@ func least(limits ...int) (n int) {
 	return n
 }
 
-// inRequests gives a result for each operation. It halves its requests for a server that states no limit, or a wrong one.
+// inRequests gives a result for each operation. It halves its requests for a server that states no limit, or a wrong one,
+// and to single out an answer that cannot be decoded.
 func inRequests[Operation, Result any](all []Operation, limit int, send func([]Operation) ([]Result, error)) (results []Result, err error) {
 	for size := least(limit, perRequest); len(all) > 0; {
 		part := all[:min(size, len(all))]
 		answers, err := send(part)
 		switch {
-		case len(part) > 1 && isOneOf(err, ua.StatusBadTooManyOperations, ua.StatusBadRequestTooLarge, ua.StatusBadResponseTooLarge,
-			ua.StatusBadEncodingLimitsExceeded, ua.StatusBadNoContinuationPoints):
+		case len(part) > 1 && (errors.Is(err, errGarbled) ||
+			isOneOf(err, ua.StatusBadTooManyOperations, ua.StatusBadRequestTooLarge, ua.StatusBadResponseTooLarge, ua.StatusBadNoContinuationPoints)):
 			size = len(part) / 2
 		case err != nil:
 			return nil, err
@@ -91,7 +93,9 @@ func (s *session) read(ctx context.Context, which ua.AttributeID, nodes []*ua.No
 			req.NodesToRead = append(req.NodesToRead, attribute(node, which))
 		}
 		answer, err := call[*ua.ReadResponse](ctx, s, req, 0)
-		if err != nil {
+		if len(nodes) == 1 && errors.Is(err, errGarbled) {
+			return []*ua.DataValue{{Value: &ua.Variant{}, Status: ua.StatusBadDecodingError}}, nil
+		} else if err != nil {
 			return nil, fmt.Errorf("reading: %w", err)
 		}
 		return answer.Results, nil

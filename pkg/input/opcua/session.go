@@ -22,7 +22,8 @@ import (
 )
 
 const (
-	maxMessageSize = 16 << 20
+	maxMessageSize  = 16 << 20
+	channelLifetime = time.Hour
 	// closePatience is for the goodbye that frees the session on the server.
 	closePatience = time.Second
 )
@@ -31,8 +32,6 @@ const (
 type session struct {
 	conn    *uacp.Conn
 	channel *uasc.SecureChannel
-	// faults has the first failure on the channel that nobody has read, which may belong to no request.
-	faults  chan error
 	timeout time.Duration
 	token   *ua.NodeID
 	// lifetime is how long the server keeps the session without a request.
@@ -65,22 +64,31 @@ func (s *source) dial(ctx context.Context, config *uasc.Config) (*session, error
 	// The library would take the server's limits on what it receives for ours.
 	const leastChunk = 8192
 	limits.SendBufSize, limits.MaxChunkCount = min(limits.SendBufSize, max(greeted.ReceiveBufSize(), leastChunk)), maxMessageSize/leastChunk
-	ss := &session{faults: make(chan error, 1), timeout: s.spec.Timeout}
-	config.Lifetime, config.RequestTimeout = uint32(s.channelLifetime.Milliseconds()), s.spec.Timeout
+	ss, faults := &session{timeout: s.spec.Timeout}, make(chan error, 1)
+	config.Lifetime, config.RequestTimeout = uint32(channelLifetime.Milliseconds()), s.spec.Timeout
 	if ss.conn, err = uacp.NewConn(greeted.TCPConn, &limits); err == nil {
-		ss.channel, err = uasc.NewSecureChannel(s.spec.Endpoint, ss.conn, config, ss.faults)
+		ss.channel, err = uasc.NewSecureChannel(s.spec.Endpoint, ss.conn, config, faults)
 	}
 	if err == nil {
 		err = ss.channel.Open(ctx)
 	}
 	if err != nil {
+		// An answer that the library cannot verify reaches no request, which then times out.
+		if len(faults) > 0 {
+			if fault := <-faults; !errors.Is(fault, io.EOF) {
+				err = fault
+			}
+		}
 		return nil, fmt.Errorf("opening a channel: %w", explain(err))
 	}
 	keep()
 	return ss, nil
 }
 
-var errClosed = errors.New("the connection was closed")
+var (
+	errClosed  = errors.New("the connection was closed")
+	errGarbled = errors.New("an answer cannot be decoded")
+)
 
 // statusError is a status code, told by its name.
 type statusError struct{ ua.StatusCode }
@@ -110,10 +118,12 @@ func explain(err error) error {
 		return errClosed
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, ua.StatusBadTimeout):
 		return fmt.Errorf("the server did not answer in time (%w)", statusError{ua.StatusBadTimeout})
-	case errors.As(err, &code):
+	case errors.As(err, &code) && code != ua.StatusBadEncodingLimitsExceeded:
 		return statusError{code}
+	case err == nil, errors.Is(err, context.Canceled), errors.As(err, new(net.Error)):
+		return err
 	}
-	return err
+	return fmt.Errorf("%w: %w", errGarbled, err)
 }
 
 // call sends a request and waits for its answer, for extra more than the timeout.

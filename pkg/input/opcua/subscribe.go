@@ -43,6 +43,7 @@ type monitored struct {
 type subscriber struct {
 	*connection
 	byItem map[string]*monitored
+	wary   bool
 	// The subscription that is being filled, and how many variables it has, and may have.
 	current     uint32
 	count, most int
@@ -72,6 +73,15 @@ func (s *subscriber) scan(ctx context.Context) error {
 		}
 	}
 	s.feed.SetUnits(units)
+	if s.wary {
+		if err := s.findUnreadable(ctx, idsOf(pending), func(i int, code ua.StatusCode) {
+			s.refuse(pending[i], code, failed)
+			pending[i] = nil
+		}); err != nil {
+			return err
+		}
+		pending = slices.DeleteFunc(pending, func(m *monitored) bool { return m == nil })
+	}
 	if err := s.chooseFilters(ctx, pending); err != nil {
 		return err
 	}
@@ -95,11 +105,7 @@ func (s *subscriber) scan(ctx context.Context) error {
 // chooseFilters gives a deadband only to numbers, since a subtree may hold any type.
 func (s *subscriber) chooseFilters(ctx context.Context, all []*monitored) error {
 	all = slices.DeleteFunc(slices.Clone(all), func(m *monitored) bool { return m.sampling.Deadband == 0 })
-	nodes := make([]*ua.NodeID, len(all))
-	for i, m := range all {
-		nodes[i] = m.id
-	}
-	types, err := s.read(ctx, ua.AttributeIDDataType, nodes)
+	types, err := s.read(ctx, ua.AttributeIDDataType, idsOf(all))
 	for i, v := range types {
 		t := valueAs[*ua.NodeID](v)
 		all[i].filtered = t != nil && (t.Namespace() != 0 || isStandard(t, id.SByte, id.Byte, id.Int16, id.UInt16, id.Int32, id.UInt32,

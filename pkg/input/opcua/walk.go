@@ -29,10 +29,12 @@ type node struct {
 	failure error
 }
 
-func idsOf(nodes []*node) []*ua.NodeID {
+func (n *node) nodeID() *ua.NodeID { return n.id }
+
+func idsOf[N interface{ nodeID() *ua.NodeID }](nodes []N) []*ua.NodeID {
 	ids := make([]*ua.NodeID, len(nodes))
 	for i, n := range nodes {
-		ids[i] = n.id
+		ids[i] = n.nodeID()
 	}
 	return ids
 }
