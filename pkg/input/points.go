@@ -16,7 +16,7 @@ import (
 // ErrSkip is a Decoder's answer for a message that is left out on purpose.
 var ErrSkip = errors.New("the message is skipped")
 
-// ErrLater, wrapped, is a Decoder's answer when the fault is not the message's, as with a registry that is away.
+// ErrLater is wrapped in a Decoder's answer when the fault is not the message's, as with a registry that is away.
 var ErrLater = errors.New("cannot decode for now")
 
 // Message is what came from upstream. Its bytes must not change once it is taken.

@@ -235,8 +235,12 @@ func TestOpcUaFollowsTenThousandNodesThroughARestart(t *testing.T) {
 			syslib.setvalue(syslib.getselfpath() .. "/seen", state.sum .. " " .. state.bad)
 			iter:ack(last)
 		end`)
-	server := service.StartOpcUa(t, fmt.Sprint("--tags=", tags), "--per-subscription=3000", "--per-call=600")
-	s.addOpcUa(plc, server, "security_policy=None", `subtrees=[{"node": "ns=2;s=Tags", "item": "tags"}]`)
+	server := service.StartOpcUa(t, fmt.Sprint("--tags=", tags), "--per-subscription=3000", "--per-call=600", "--secure")
+	// With a deadband, a request takes several encrypted chunks.
+	s.addOpcUa(plc, server, fmt.Sprintf("server_fingerprint=%x", sha256.Sum256(server.Certificate(t))), "deadband=0.5",
+		`subtrees=[{"node": "ns=2;s=Tags", "item": "tags"}]`)
+	der, _, _ := s.run("certificate", plc, "--der")
+	server.Trust(t, der)
 	var changes []service.Change
 	for i := range tags {
 		changes = append(changes, service.Change{Node: fmt.Sprintf("Tags.G%d.T%d", i/100, i), Value: i + 1})

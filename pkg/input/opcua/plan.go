@@ -125,9 +125,9 @@ func (p *planner) name(ctx context.Context, nodes []*node) error {
 
 // root finds where a walk starts. Its failure is set if there is no such node.
 func (s *session) root(ctx context.Context, text string) (*node, error) {
-	id, err := s.resolve(text)
-	if err != nil {
-		return &node{failure: err}, nil //nolint:nilerr // the connection is sound
+	id, failure := s.resolve(text)
+	if id == nil {
+		return &node{failure: failure}, nil
 	}
 	class, err := s.read(ctx, ua.AttributeIDNodeClass, []*ua.NodeID{id})
 	if err != nil {

@@ -61,9 +61,9 @@ func (s *source) dial(ctx context.Context, config *uasc.Config) (*session, error
 	if err != nil {
 		return nil, fmt.Errorf("%s does not answer as an OPC UA server: %w", address.Host, cmp.Or(ctx.Err(), err))
 	}
-	// The library would take the server's limits on what it receives for ours.
-	const leastChunk = 8192
-	limits.SendBufSize, limits.MaxChunkCount = min(limits.SendBufSize, max(greeted.ReceiveBufSize(), leastChunk)), maxMessageSize/leastChunk
+	// The library would take the server's limits on what it receives for ours. And it leaves no room for padding when it fills an encrypted chunk.
+	const leastChunk, padding = 8192, 32
+	limits.SendBufSize, limits.MaxChunkCount = min(limits.SendBufSize, max(greeted.ReceiveBufSize(), leastChunk))-padding, maxMessageSize/leastChunk
 	ss, faults := &session{timeout: s.spec.Timeout}, make(chan error, 1)
 	config.Lifetime, config.RequestTimeout = uint32(channelLifetime.Milliseconds()), s.spec.Timeout
 	if ss.conn, err = uacp.NewConn(greeted.TCPConn, &limits); err == nil {
