@@ -83,7 +83,9 @@ func (n Name) IsStore() bool { return n.JoinsSets() || n == KafkaInputKind }
 func (n Name) JoinsSets() bool { return n == BufferKind || n == PublisherKind || n == ArchiveKind }
 
 // IsSource reports whether objects of the kind produce points.
-func (n Name) IsSource() bool { return n == SimulatorKind || n == BrokerKind || n.IsInput() }
+func (n Name) IsSource() bool {
+	return n == SimulatorKind || n == BrokerKind || n == TopicKind || n.IsInput()
+}
 
 // IsInput reports whether objects of the kind take points from another system.
 func (n Name) IsInput() bool { return strings.HasSuffix(string(n), "Input") }

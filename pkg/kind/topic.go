@@ -29,12 +29,15 @@ const SameTopic = "{topic}"
 // MaxTopicName is the longest name of an MQTT topic, in bytes.
 const MaxTopicName = 65500
 
+const maxForwards = 256
+
 // maxTableName bounds the names of a topic's table, database and owner, and of a transform's fields.
 const maxTableName = 64
 
 // Topic holds the settings of one of a broker's MQTT topics, or of all that match a filter.
 type Topic struct {
 	Common
+	Intake
 	MQTTTopic string `json:"mqtt_topic" required:"true" doc:"Name of the MQTT topic, or a filter with + or # for all that match."`
 
 	RetentionPolicy string `json:"retention_policy" default:"auto_purge" enum:"auto_purge,never_purge,do_not_persist" doc:"Keeps messages for the retention period, for ever, or only until they are delivered; do_not_persist erases those that are stored."`
@@ -52,6 +55,8 @@ type Topic struct {
 	ForwardToExternalBrokers  []ExternalForward `json:"forward_to_external_brokers" doc:"Other brokers that get each message, in order, and after an outage too."`
 	SubscribeToExternalBroker *ExternalSource   `json:"subscribe_to_external_broker" doc:"Another broker whose messages on this topic arrive here as if they were published here."`
 
+	Items *Decoding `json:"items" doc:"Makes points of each message, as an input does."`
+
 	Transform          string `json:"transform" doc:"Path of a Transform, from the broker down, that gives each message its fields."`
 	OutputPayloadField string `json:"output_payload_field" default:"source_payload" doc:"Field that is delivered as the payload; a message that lacks it is delivered as it arrived."`
 
@@ -61,6 +66,17 @@ type Topic struct {
 	OwnerName           string         `json:"owner_name" doc:"A label for the table's owner. It grants nothing."`
 	Threads             int            `json:"threads" default:"1" min:"1" max:"2147483647" doc:"Has no effect: all topics share one writer and its syncs."`
 	Metadata            map[string]any `json:"metadata" doc:"Your own data about the topic."`
+}
+
+// OwnScheme and the path of a Broker are the address that a sink has when it names that Broker as its connection.
+const OwnScheme = "penstock:"
+
+// OwnBroker gives the path of the Broker that a connected sink sends to, if it does.
+func (s *Sink) OwnBroker() (path string, ok bool) {
+	if s == nil || s.MQTT == nil {
+		return "", false
+	}
+	return strings.CutPrefix(s.MQTT.Broker, OwnScheme)
 }
 
 // ExternalForward sends a topic's messages to another broker.
@@ -104,6 +120,27 @@ func (t *Topic) Replay() int {
 // IsFilter reports whether the object stands for many topics.
 func (t *Topic) IsFilter() bool { return strings.ContainsAny(t.MQTTTopic, "+#") }
 
+// Active reports whether anything runs for the topic, beside storing and delivering.
+func (t *Topic) Active() bool {
+	return len(t.ForwardToTopics)+len(t.ForwardToExternalBrokers) > 0 || t.SubscribeToExternalBroker != nil || t.Items != nil || t.Transform != ""
+}
+
+// ReferencesOf gives all of a spec's references to Connections. Only a topic has more than ReferenceOf gives.
+func ReferencesOf(spec Spec) (all []Reference) {
+	if r := ReferenceOf(spec); r.Path != "" {
+		all = append(all, r)
+	}
+	if t, ok := spec.(*Topic); ok {
+		for i, f := range t.ForwardToExternalBrokers {
+			all = append(all, Reference{fmt.Sprint("forward_to_external_brokers.", i), f.Connection, "mqtt"})
+		}
+		if source := t.SubscribeToExternalBroker; source != nil {
+			all = append(all, Reference{"subscribe_to_external_broker", source.Connection, "mqtt"})
+		}
+	}
+	return all
+}
+
 // Table gives TableName, or its default.
 func (t *Topic) Table() string {
 	name := "mqtt_msg_" + strings.Map(func(r rune) rune {
@@ -136,8 +173,10 @@ func (t Topic) Validate() error {
 		return fmt.Errorf("table_name, database_name, owner_name and output_payload_field may have %d bytes at most", maxTableName)
 	case strings.ContainsFunc(t.TableName, func(r rune) bool { return r < ' ' || r > '~' }), strings.IndexAny(t.TableName, "0123456789") == 0:
 		return errors.New("table_name must be printable ASCII, and may not start with a digit")
-	case t.RetentionPolicy == DoNotPersist && t.Transform != "":
-		return errors.New("a transform needs stored messages, and retention_policy is do_not_persist")
+	case t.RetentionPolicy == DoNotPersist && (t.Transform != "" || t.Items != nil):
+		return errors.New("transform and items need stored messages, and retention_policy is do_not_persist")
+	case max(len(t.ForwardToTopics), len(t.ForwardToExternalBrokers)) > maxForwards:
+		return fmt.Errorf("a topic may have %d forwards of each kind at most", maxForwards)
 	}
 	return nil
 }

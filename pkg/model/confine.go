@@ -55,7 +55,7 @@ func (d *draft) editWithin(edit *penstockv1.Edit) (*Object, error) {
 	if d.undoing { // the secrets come from the log, and the author need not know them
 		given = schema.Redact(o.Kind, given)
 	}
-	if err := cmp.Or(d.checkNewStores(old, o), d.checkLending(old, o), schema.CheckBorrowing(o.Kind, old.Properties, given, o.Properties)); err != nil {
+	if err := cmp.Or(d.checkNewStores(old, o), d.checkLending(old, o), d.checkTopicRights(old, o), schema.CheckBorrowing(o.Kind, old.Properties, given, o.Properties)); err != nil {
 		return nil, refusal{ErrDenied, err}
 	}
 	for _, steered := range d.steered(old, o) {
@@ -90,6 +90,11 @@ func steers(old, o *Object) bool {
 	}
 	if now, ok := o.Spec.(*kind.Publisher); ok { // when it publishes tells of the tags that it follows
 		if was, ok := old.Spec.(*kind.Publisher); now.EnableTag+now.TriggerTag() != "" && (!ok || was.EnableTag != now.EnableTag || was.TriggerTag() != now.TriggerTag()) {
+			return true
+		}
+	}
+	if now, ok := o.Spec.(*kind.Topic); ok && now.Items != nil {
+		if was, ok := old.Spec.(*kind.Topic); !ok || !reflect.DeepEqual(was.Items, now.Items) {
 			return true
 		}
 	}

@@ -25,7 +25,7 @@ func (t *Tree) Connected(o *Object) (*Object, error) {
 		return nil, t.missingConnection(r, "")
 	}
 	whole, err := *o, error(nil)
-	if whole.Properties, err = schema.Connect(o.Properties, r, connection.Properties); err == nil {
+	if whole.Properties, err = schema.Connect(o.Properties, r, connection.offered()); err == nil {
 		whole.Spec, err = schema.Decode(o.Kind, whole.Properties)
 	}
 	return &whole, err
@@ -33,11 +33,13 @@ func (t *Tree) Connected(o *Object) (*Object, error) {
 
 // UsersOf lists the objects that use the connection at a path.
 func (t *Tree) UsersOf(connection string) []*Object {
-	return t.sharedWhere(func(o *Object) bool { return o.Connection() == connection })
+	return t.sharedWhere(func(o *Object) bool {
+		return slices.ContainsFunc(kind.ReferencesOf(o.Spec), func(r kind.Reference) bool { return r.Path == connection })
+	})
 }
 
 func (t *Tree) connection(r kind.Reference) *Object {
-	if o := t.shared.get(r.Path); o != nil && o.Path == r.Path && o.Kind == kind.ConnectionKind && o.Spec.(*kind.Connection).Protocol() == r.Protocol {
+	if o := t.shared.get(r.Path); o != nil && o.Path == r.Path && o.serves(r) {
 		return o
 	}
 	return nil
@@ -53,7 +55,7 @@ func (t *Tree) missingConnection(r kind.Reference, under string) error {
 	}
 	var paths []string
 	for o := range t.shared.within("/") {
-		if c, ok := o.Spec.(*kind.Connection); ok && c.Protocol() == r.Protocol && !o.Removing && Within(o.Path, under) {
+		if o.serves(r) && !o.Removing && Within(o.Path, under) {
 			paths = append(paths, o.Path)
 		}
 	}
@@ -65,15 +67,14 @@ func (t *Tree) missingConnection(r kind.Reference, under string) error {
 
 // checkConnections refuses a draft in which an object has no connection, or could outlast it. It blames an edit if it can.
 func (d *draft) checkConnections(writes []written) error {
-	for o := range d.shared.within("/") {
-		r := kind.ReferenceOf(o.Spec)
+	for o, r := range d.references("/") {
 		connection := d.connection(r)
-		if r.Path == "" || connection != nil && (!connection.Removing || Within(o.Path, d.removalOf(connection).Path)) {
+		if connection != nil && (!connection.Removing || Within(o.Path, d.removalOf(connection).Path)) {
 			continue
 		}
 		// The fault is the object's if its reference is new, and otherwise that of what happened to the connection.
 		culprit, err := o, d.missingConnection(r, d.under)
-		if old := d.before.ByID(o.ID); old != nil && kind.ReferenceOf(old.Spec) == r {
+		if old := d.before.ByID(o.ID); old != nil && slices.Contains(kind.ReferencesOf(old.Spec), r) {
 			culprit, err = d.Get(r.Path), Invalid("%s is in use by %s for %s: give that another connection first, or remove it and let it drain", r.Path, d.visible(o), r.Protocol)
 		} else if connection != nil {
 			err = inProperty(r.Property(), Invalid("%s is being removed", r.Path))
@@ -98,8 +99,12 @@ func (d *draft) visible(o *Object) string {
 
 // redirect replaces the path in every reference to a connection.
 func (d *draft) redirect(moved func(path string) string) error {
-	for _, o := range d.sharedWhere(func(o *Object) bool { return moved(o.Connection()) != o.Connection() }) {
-		properties, err := schema.Redirect(o.Properties, kind.ReferenceOf(o.Spec), moved(o.Connection()))
+	for user, r := range d.references("/") {
+		if moved(r.Path) == r.Path {
+			continue
+		}
+		o := d.ByID(user.ID) // an earlier reference may have changed it
+		properties, err := schema.Redirect(o.Properties, r, moved(r.Path))
 		if err == nil {
 			_, err = d.update(o, o.Kind, properties)
 		}
@@ -140,9 +145,9 @@ func (d *draft) steered(old, o *Object) (objects []*Object) {
 // connectionsOf gives the paths of the connections that a component's own objects use.
 func (t *Tree) connectionsOf(component string) map[string]bool {
 	used := map[string]bool{}
-	for o := range t.shared.within(component) {
-		if path := o.Connection(); path != "" && t.Owner(o.Path).Path == component {
-			used[path] = true
+	for o, r := range t.references(component) {
+		if t.Owner(o.Path).Path == component {
+			used[r.Path] = true
 		}
 	}
 	return used

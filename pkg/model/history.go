@@ -1,6 +1,10 @@
 package model
 
-import "slices"
+import (
+	"slices"
+
+	"penstock/pkg/kind"
+)
 
 // A tree remembers its latest revisions, within these limits. Whoever is further
 // behind gets a whole slice.
@@ -27,8 +31,8 @@ func (d *draft) touch(o *Object) {
 		for path := o.Path; path != "/"; path = Dir(path) {
 			r.wide = append(r.wide, path)
 		}
-		if path := o.Connection(); path != "" { // its secrets come and go with its users
-			r.wide = append(r.wide, path)
+		for _, used := range kind.ReferencesOf(o.Spec) { // its secrets come and go with its users
+			r.wide = append(r.wide, used.Path)
 		}
 	case d.shared.anyWithin(o.Path):
 		r.wide = append(r.wide, o.Path)

@@ -150,6 +150,9 @@ func (o *Object) Public() *penstockv1.Object {
 
 // shared reports whether every component's slice holds the object.
 func (o *Object) shared() bool {
+	if topic, ok := o.Spec.(*kind.Topic); ok { // there may be thousands that hold only settings
+		return topic.Active() || o.Removing
+	}
 	return o.Kind.IsComponent() || o.Kind.IsStore() || o.Kind.IsSource() || o.Kind == kind.ConnectionKind
 }
 

@@ -3,6 +3,7 @@ package schema
 import (
 	"cmp"
 	"maps"
+	"strconv"
 	"strings"
 
 	"penstock/pkg/kind"
@@ -26,13 +27,24 @@ func Redirect(properties string, r kind.Reference, path string) (string, error) 
 
 func editSection(properties, name string, edit func(section map[string]any)) (string, error) {
 	values, err := parse(properties)
-	section := values
+	var at any = values
 	for key := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '.' }) {
-		section, _ = section[key].(map[string]any)
+		at = memberOf(at, key)
 	}
+	section, _ := at.(map[string]any)
 	if section == nil {
 		return "", cmp.Or(err, errorAt(name, "it is not set"))
 	}
 	edit(section)
 	return format(values), nil
+}
+
+// memberOf gives a member of a section or an element of a list, or nil.
+func memberOf(holder any, key string) any {
+	list, _ := holder.([]any)
+	if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(list) {
+		return list[i]
+	}
+	section, _ := holder.(map[string]any)
+	return section[key]
 }

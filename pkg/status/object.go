@@ -140,5 +140,5 @@ func (s *Survey) Undrained(path string, current map[uint64]bool) string {
 			}
 		}
 	}
-	return s.unshelved(path)
+	return cmp.Or(s.unforwarded(path, current), s.unshelved(path))
 }

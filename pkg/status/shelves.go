@@ -38,7 +38,7 @@ func (s *Survey) unexplained(store uint64) (points uint64) {
 
 // Shelves gives the components that hold a store's entries, its host last, and those out of reach that may.
 func (s *Survey) Shelves(store *model.Object) (holders, missing []*model.Object) {
-	host, unexplained := s.tree.Owner(store.Path), s.unexplained(store.ID) > 0
+	host, unexplained := s.tree.Host(store), s.unexplained(store.ID) > 0
 	others := slices.DeleteFunc(slices.Clone(s.nodes), func(c *model.Object) bool { return c.ComponentID() == host.ID })
 	for _, c := range append(others, s.tree.NodesOf(host)...) {
 		switch holds := s.entries(c.ID, store.ID) > 0; {

@@ -525,12 +525,14 @@ type ObjectStatus struct {
 	Nodes   []*NodeStatus  `protobuf:"bytes,12,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	Journal *JournalStatus `protobuf:"bytes,13,opt,name=journal,proto3" json:"journal,omitempty"`
 	// Of a store, since it started on its host.
-	Calls          *Timing       `protobuf:"bytes,14,opt,name=calls,proto3" json:"calls,omitempty"`
-	SinkErrorCount uint64        `protobuf:"varint,15,opt,name=sink_error_count,json=sinkErrorCount,proto3" json:"sink_error_count,omitempty"`
-	Input          *InputStatus  `protobuf:"bytes,20,opt,name=input,proto3" json:"input,omitempty"`
-	Broker         *BrokerStatus `protobuf:"bytes,21,opt,name=broker,proto3" json:"broker,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	Calls          *Timing `protobuf:"bytes,14,opt,name=calls,proto3" json:"calls,omitempty"`
+	SinkErrorCount uint64  `protobuf:"varint,15,opt,name=sink_error_count,json=sinkErrorCount,proto3" json:"sink_error_count,omitempty"`
+	// Of a Topic.
+	Routes        []*TopicRoute `protobuf:"bytes,40,rep,name=routes,proto3" json:"routes,omitempty"`
+	Input         *InputStatus  `protobuf:"bytes,20,opt,name=input,proto3" json:"input,omitempty"`
+	Broker        *BrokerStatus `protobuf:"bytes,21,opt,name=broker,proto3" json:"broker,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ObjectStatus) Reset() {
@@ -666,6 +668,13 @@ func (x *ObjectStatus) GetSinkErrorCount() uint64 {
 		return x.SinkErrorCount
 	}
 	return 0
+}
+
+func (x *ObjectStatus) GetRoutes() []*TopicRoute {
+	if x != nil {
+		return x.Routes
+	}
+	return nil
 }
 
 func (x *ObjectStatus) GetInput() *InputStatus {
@@ -1875,7 +1884,7 @@ var File_penstock_v1_status_proto protoreflect.FileDescriptor
 
 const file_penstock_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x18penstock/v1/status.proto\x12\vpenstock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fpenstock/v1/broker_status.proto\"\xad\x01\n" +
+	"\x18penstock/v1/status.proto\x12\vpenstock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fpenstock/v1/broker_status.proto\x1a\x17penstock/v1/topic.proto\"\xad\x01\n" +
 	"\x06Ledger\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\x04R\baccepted\x12\x1c\n" +
 	"\tdelivered\x18\x02 \x01(\x04R\tdelivered\x12\x16\n" +
@@ -1919,7 +1928,7 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x18\n" +
 	"\aseconds\x18\x02 \x01(\x01R\aseconds\x12\x16\n" +
 	"\x06bounds\x18\x03 \x03(\x01R\x06bounds\x12\x16\n" +
-	"\x06within\x18\x04 \x03(\x04R\x06within\"\xd8\x05\n" +
+	"\x06within\x18\x04 \x03(\x04R\x06within\"\x89\x06\n" +
 	"\fObjectStatus\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -1937,7 +1946,8 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x05nodes\x18\f \x03(\v2\x17.penstock.v1.NodeStatusR\x05nodes\x124\n" +
 	"\ajournal\x18\r \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\x12)\n" +
 	"\x05calls\x18\x0e \x01(\v2\x13.penstock.v1.TimingR\x05calls\x12(\n" +
-	"\x10sink_error_count\x18\x0f \x01(\x04R\x0esinkErrorCount\x12.\n" +
+	"\x10sink_error_count\x18\x0f \x01(\x04R\x0esinkErrorCount\x12/\n" +
+	"\x06routes\x18( \x03(\v2\x17.penstock.v1.TopicRouteR\x06routes\x12.\n" +
 	"\x05input\x18\x14 \x01(\v2\x18.penstock.v1.InputStatusR\x05input\x121\n" +
 	"\x06broker\x18\x15 \x01(\v2\x19.penstock.v1.BrokerStatusR\x06broker\"\xe7\x01\n" +
 	"\vInputStatus\x12\x1c\n" +
@@ -2074,7 +2084,8 @@ var file_penstock_v1_status_proto_goTypes = []any{
 	(*PurgeAsideResponse)(nil),    // 26: penstock.v1.PurgeAsideResponse
 	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(*BrokerStatus)(nil),          // 29: penstock.v1.BrokerStatus
+	(*TopicRoute)(nil),            // 29: penstock.v1.TopicRoute
+	(*BrokerStatus)(nil),          // 30: penstock.v1.BrokerStatus
 }
 var file_penstock_v1_status_proto_depIdxs = []int32{
 	27, // 0: penstock.v1.FlowStatus.as_of:type_name -> google.protobuf.Timestamp
@@ -2091,37 +2102,38 @@ var file_penstock_v1_status_proto_depIdxs = []int32{
 	2,  // 11: penstock.v1.ObjectStatus.nodes:type_name -> penstock.v1.NodeStatus
 	3,  // 12: penstock.v1.ObjectStatus.journal:type_name -> penstock.v1.JournalStatus
 	4,  // 13: penstock.v1.ObjectStatus.calls:type_name -> penstock.v1.Timing
-	6,  // 14: penstock.v1.ObjectStatus.input:type_name -> penstock.v1.InputStatus
-	29, // 15: penstock.v1.ObjectStatus.broker:type_name -> penstock.v1.BrokerStatus
-	7,  // 16: penstock.v1.InputStatus.kafka:type_name -> penstock.v1.KafkaInputStatus
-	5,  // 17: penstock.v1.StatusResponse.objects:type_name -> penstock.v1.ObjectStatus
-	27, // 18: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
-	15, // 19: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
-	27, // 20: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
-	19, // 21: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
-	22, // 22: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
-	18, // 23: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
-	8,  // 24: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
-	14, // 25: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
-	17, // 26: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
-	20, // 27: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
-	25, // 28: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
-	23, // 29: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
-	10, // 30: penstock.v1.StatusService.WatchNodes:input_type -> penstock.v1.WatchNodesRequest
-	12, // 31: penstock.v1.StatusService.Locate:input_type -> penstock.v1.LocateRequest
-	9,  // 32: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
-	16, // 33: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
-	18, // 34: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
-	21, // 35: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
-	26, // 36: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
-	24, // 37: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
-	11, // 38: penstock.v1.StatusService.WatchNodes:output_type -> penstock.v1.WatchNodesResponse
-	13, // 39: penstock.v1.StatusService.Locate:output_type -> penstock.v1.LocateResponse
-	32, // [32:40] is the sub-list for method output_type
-	24, // [24:32] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	29, // 14: penstock.v1.ObjectStatus.routes:type_name -> penstock.v1.TopicRoute
+	6,  // 15: penstock.v1.ObjectStatus.input:type_name -> penstock.v1.InputStatus
+	30, // 16: penstock.v1.ObjectStatus.broker:type_name -> penstock.v1.BrokerStatus
+	7,  // 17: penstock.v1.InputStatus.kafka:type_name -> penstock.v1.KafkaInputStatus
+	5,  // 18: penstock.v1.StatusResponse.objects:type_name -> penstock.v1.ObjectStatus
+	27, // 19: penstock.v1.LogLine.time:type_name -> google.protobuf.Timestamp
+	15, // 20: penstock.v1.LogsResponse.lines:type_name -> penstock.v1.LogLine
+	27, // 21: penstock.v1.Aside.time:type_name -> google.protobuf.Timestamp
+	19, // 22: penstock.v1.Aside.headers:type_name -> penstock.v1.Header
+	22, // 23: penstock.v1.ReplayAsideResponse.failures:type_name -> penstock.v1.ReplayFailure
+	18, // 24: penstock.v1.SkipPointResponse.entry:type_name -> penstock.v1.Aside
+	8,  // 25: penstock.v1.StatusService.Status:input_type -> penstock.v1.StatusRequest
+	14, // 26: penstock.v1.StatusService.Logs:input_type -> penstock.v1.LogsRequest
+	17, // 27: penstock.v1.StatusService.ListAside:input_type -> penstock.v1.ListAsideRequest
+	20, // 28: penstock.v1.StatusService.ReplayAside:input_type -> penstock.v1.ReplayAsideRequest
+	25, // 29: penstock.v1.StatusService.PurgeAside:input_type -> penstock.v1.PurgeAsideRequest
+	23, // 30: penstock.v1.StatusService.SkipPoint:input_type -> penstock.v1.SkipPointRequest
+	10, // 31: penstock.v1.StatusService.WatchNodes:input_type -> penstock.v1.WatchNodesRequest
+	12, // 32: penstock.v1.StatusService.Locate:input_type -> penstock.v1.LocateRequest
+	9,  // 33: penstock.v1.StatusService.Status:output_type -> penstock.v1.StatusResponse
+	16, // 34: penstock.v1.StatusService.Logs:output_type -> penstock.v1.LogsResponse
+	18, // 35: penstock.v1.StatusService.ListAside:output_type -> penstock.v1.Aside
+	21, // 36: penstock.v1.StatusService.ReplayAside:output_type -> penstock.v1.ReplayAsideResponse
+	26, // 37: penstock.v1.StatusService.PurgeAside:output_type -> penstock.v1.PurgeAsideResponse
+	24, // 38: penstock.v1.StatusService.SkipPoint:output_type -> penstock.v1.SkipPointResponse
+	11, // 39: penstock.v1.StatusService.WatchNodes:output_type -> penstock.v1.WatchNodesResponse
+	13, // 40: penstock.v1.StatusService.Locate:output_type -> penstock.v1.LocateResponse
+	33, // [33:41] is the sub-list for method output_type
+	25, // [25:33] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_penstock_v1_status_proto_init() }
@@ -2130,6 +2142,7 @@ func file_penstock_v1_status_proto_init() {
 		return
 	}
 	file_penstock_v1_broker_status_proto_init()
+	file_penstock_v1_topic_proto_init()
 	file_penstock_v1_status_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

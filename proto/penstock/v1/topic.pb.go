@@ -225,9 +225,7 @@ type TopicRoute struct {
 	// The messages that it has yet to pass on.
 	Queued uint64 `protobuf:"varint,2,opt,name=queued,proto3" json:"queued,omitempty"`
 	// Why it waits, if it does.
-	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	// The messages that it has set aside.
-	SetAside      uint64 `protobuf:"varint,4,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -281,13 +279,6 @@ func (x *TopicRoute) GetError() string {
 		return x.Error
 	}
 	return ""
-}
-
-func (x *TopicRoute) GetSetAside() uint64 {
-	if x != nil {
-		return x.SetAside
-	}
-	return 0
 }
 
 type ReadTopicRequest struct {
@@ -610,9 +601,10 @@ func (*MessageField_Text) isMessageField_Value() {}
 func (*MessageField_Json) isMessageField_Value() {}
 
 type PurgeTopicRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Broker        string                 `protobuf:"bytes,1,opt,name=broker,proto3" json:"broker,omitempty"`
-	Topic         string                 `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Broker string                 `protobuf:"bytes,1,opt,name=broker,proto3" json:"broker,omitempty"`
+	// A name, or a filter.
+	Topic         string `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -722,13 +714,12 @@ const file_penstock_v1_topic_proto_rawDesc = "" +
 	"\flast_message\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\vlastMessage\x12\x1a\n" +
 	"\bmessages\x18\x05 \x01(\x04R\bmessages\x12 \n" +
 	"\vsubscribers\x18\x06 \x03(\tR\vsubscribers\x12/\n" +
-	"\x06routes\x18\a \x03(\v2\x17.penstock.v1.TopicRouteR\x06routes\"k\n" +
+	"\x06routes\x18\a \x03(\v2\x17.penstock.v1.TopicRouteR\x06routes\"N\n" +
 	"\n" +
 	"TopicRoute\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06queued\x18\x02 \x01(\x04R\x06queued\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error\x12\x1b\n" +
-	"\tset_aside\x18\x04 \x01(\x04R\bsetAside\"j\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"j\n" +
 	"\x10ReadTopicRequest\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\tR\x06broker\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x14\n" +
