@@ -102,8 +102,8 @@ func (s *statuses) store(ctx context.Context, right access.Right, path string) (
 		return nil, nil, tree.Missing(path)
 	case !o.Kind.IsStore() && !o.Kind.IsSource():
 		return nil, nil, model.Invalid("%s is not a store or source: its kind is %s", path, o.Kind)
-	case tree.Owner(path).ID != s.Local.Self:
-		return o, pb.NewStatusServiceClient(s.Conn(tree.Owner(path).ID)), nil
+	case tree.Host(o).ID != s.Local.Self:
+		return o, pb.NewStatusServiceClient(s.Conn(tree.Host(o).ID)), nil
 	default:
 		return o, nil, nil
 	}

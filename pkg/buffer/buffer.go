@@ -65,7 +65,7 @@ func (b *Buffer) Run(ctx context.Context, object *model.Object) {
 		if err != nil || !spec.Sink.HasBroker() {
 			return nil, err
 		}
-		outlet, err = store.OpenOutlet(spec.Sink, log)
+		outlet, err = store.OpenOutlet(spec.Sink, b.Router, log)
 		return outlet, err
 	}
 	processing := spec.Processing

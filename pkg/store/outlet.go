@@ -6,6 +6,7 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/payload"
 	"penstock/pkg/payload/registry"
+	"penstock/pkg/push"
 	"penstock/pkg/sink"
 )
 
@@ -45,10 +46,10 @@ type Outlet struct {
 }
 
 // OpenOutlet takes a sink that names a broker.
-func OpenOutlet(spec *kind.Sink, log *slog.Logger) (o *Outlet, err error) {
+func OpenOutlet(spec *kind.Sink, router *push.Router, log *slog.Logger) (o *Outlet, err error) {
 	o = &Outlet{}
 	if o.Registries, err = OpenRegistries(spec); err == nil {
-		o.Sink, err = OpenSink(spec, log)
+		o.Sink, err = OpenSinkFrom(router, spec, log)
 	}
 	return o, err
 }

@@ -20,6 +20,9 @@ func CheckSink(spec kind.Spec) (property string, err error) {
 		return "", nil
 	case s.Kafka != nil:
 		return property + "kafka", kafka.Check(*s.Kafka)
+	case isOwn(s):
+		_, err = mqtt.Topic(*s.MQTT)
+		return property + "mqtt", err
 	default:
 		return property + "mqtt", mqtt.Check(*s.MQTT)
 	}
