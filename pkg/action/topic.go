@@ -1,0 +1,193 @@
+package action
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	"penstock/pkg/schema"
+	pb "penstock/proto/penstock/v1"
+)
+
+func (c *call) topicService() pb.TopicServiceClient {
+	return pb.NewTopicServiceClient(c.node.Conn(c.tree.Host(c.broker).ID))
+}
+
+// known lists the topics that match a filter, which may be empty.
+func (c *call) known(ctx context.Context, filter string) (list []*pb.TopicInfo, err error) {
+	answers, err := all(c.topicService().ListTopics(ctx, &pb.ListTopicsRequest{Broker: c.broker.Path, Filter: filter}))
+	for _, answer := range answers {
+		list = append(list, answer.Topics...)
+	}
+	return list, err
+}
+
+// info gives nil for a topic that is neither configured nor published to.
+func (c *call) info(ctx context.Context, name string) (*pb.TopicInfo, error) {
+	list, err := c.known(ctx, name)
+	if i := slices.IndexFunc(list, func(t *pb.TopicInfo) bool { return t.Name == name }); i >= 0 {
+		return list[i], nil
+	}
+	return nil, err
+}
+
+func topicNamed(objects []*model.Object, name string) *model.Object {
+	for _, o := range objects {
+		if spec, ok := o.Spec.(*kind.Topic); ok && spec.MQTTTopic == name {
+			return o
+		}
+	}
+	return nil
+}
+
+func (c *call) topicName() string {
+	name := c.params.required("topic")
+	if err := kind.CheckFilter(name); err != nil {
+		c.params.fail("topic", "%v", err)
+	}
+	return name
+}
+
+func (c *call) configureTopic(ctx context.Context) error {
+	name, intent := c.topicName(), c.intent()
+	patch := c.settings(name)
+	if err := c.params.done(); err != nil {
+		return err
+	}
+	objects, err := c.objects(ctx)
+	if err != nil {
+		return err
+	}
+	o := topicNamed(objects, name)
+	var published *pb.TopicInfo
+	if o == nil && intent != "upsert" {
+		published, err = c.info(ctx, name)
+	}
+	if err = cmp.Or(err, checkIntent(intent, "topic", name, o != nil || published != nil)); err != nil {
+		return err
+	}
+	if o != nil && o.Removing { // which this calls off
+		return c.change(ctx, edit(pb.Operation_OPERATION_PUT, kind.TopicKind, o.Path, patch))
+	} else if o != nil {
+		return c.update(ctx, o.Path, patch)
+	}
+	path := c.topicPath(name, objects)
+	for property, value := range map[string]string{"database_name": c.session.database, "owner_name": c.session.owner} {
+		if value != "" && patch[property] == nil {
+			patch[property] = value
+		}
+	}
+	err = c.change(ctx, edit(pb.Operation_OPERATION_CREATE, kind.TopicKind, path, patch))
+	if status.Code(err) == codes.AlreadyExists && intent != "insert" { // another request has just created it
+		return c.update(ctx, path, patch)
+	}
+	return err
+}
+
+func (c *call) update(ctx context.Context, path string, patch properties) error {
+	var edits []*pb.Edit
+	if _, given := patch["metadata"]; given { // which a patch alone would merge
+		edits = append(edits, edit(pb.Operation_OPERATION_SET, "", path, properties{"metadata": nil}))
+	}
+	return c.change(ctx, append(edits, edit(pb.Operation_OPERATION_SET, "", path, patch))...)
+}
+
+func (c *call) listTopics(ctx context.Context) error {
+	list, err := c.known(ctx, "")
+	if err != nil {
+		return err
+	}
+	names := make([]string, len(list))
+	for i, t := range list {
+		names[i] = t.Name
+	}
+	return c.page(names)
+}
+
+// describeTopics describes all if it is given none.
+func (c *call) describeTopics(ctx context.Context) error {
+	names, filter := c.params.texts("topics"), ""
+	if len(names) == 1 {
+		filter = names[0]
+	}
+	if err := c.params.done(); err != nil {
+		return err
+	}
+	list, err := c.known(ctx, filter)
+	objects, objectsErr := c.objects(ctx)
+	defaults, defaultsErr := schema.Decode(kind.TopicKind, `{"mqtt_topic":"t","downgrade_qos":true}`) // as plain MQTT has it
+	if err = cmp.Or(err, objectsErr, defaultsErr); err != nil {
+		return err
+	}
+	infos, specs, every := map[string]*pb.TopicInfo{}, map[string]kind.Spec{}, len(names) == 0
+	for _, t := range list {
+		if infos[t.Name] = t; every {
+			names = append(names, t.Name)
+		}
+	}
+	for _, o := range objects {
+		specs[o.Path] = o.Spec
+	}
+	data, described := []map[string]any{}, map[string]bool{}
+	for _, name := range names {
+		t := infos[name]
+		if t == nil {
+			return missingTopic(name)
+		} else if described[name] { // or a short request could ask for a huge answer
+			continue
+		}
+		described[name] = true
+		spec, ok := specs[t.Object].(*kind.Topic)
+		if !ok {
+			spec = defaults.(*kind.Topic)
+		}
+		own := *spec
+		own.MQTTTopic = name
+		data = append(data, map[string]any{
+			"name": name, "creationTime": timeOf(t.Created), "lastMessageTime": timeOf(t.LastMessage), "messageCount": t.Messages,
+			"subscriberList": append([]string{}, t.Subscribers...), "persistence": c.persistence(own),
+		})
+	}
+	c.Result["data"] = data
+	return nil
+}
+
+func timeOf(t *timestamppb.Timestamp) *time.Time {
+	if t == nil {
+		return nil
+	}
+	return new(t.AsTime())
+}
+
+func missingTopic(name string) error {
+	return model.Refuse(model.ErrNotFound, "there is no topic %.200q", name)
+}
+
+func (c *call) deleteTopic(ctx context.Context) error {
+	name, preserve := c.topicName(), c.params.choice("preserve", "data", "table", "nothing")
+	if err := c.params.done(); err != nil {
+		return err
+	}
+	objects, err := c.objects(ctx)
+	if err != nil {
+		return err
+	}
+	if o := topicNamed(objects, name); o != nil {
+		gone := removal(o.Path)
+		gone.Force = preserve != "data"
+		err = c.change(ctx, gone)
+	} else if published, infoErr := c.info(ctx, name); published == nil {
+		err = cmp.Or(infoErr, missingTopic(name))
+	}
+	if err == nil && preserve != "data" {
+		_, err = c.topicService().PurgeTopic(ctx, &pb.PurgeTopicRequest{Broker: c.broker.Path, Topic: name})
+	}
+	return err
+}
