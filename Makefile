@@ -1,5 +1,5 @@
-# Building and testing need Go and a C compiler. Linting also needs shellcheck
-# and luacheck; the Go tools are pinned in tools/ and built on first use.
+# Building and testing need Go and a C compiler. Linting also needs shellcheck,
+# luacheck and Node.js; the Go tools are pinned in tools/ and built on first use.
 
 TOOLS := $(CURDIR)/bin/tools
 BUF   := $(TOOLS)/buf
@@ -92,6 +92,7 @@ lint-scripts:
 	shellcheck .ci/run $$(git ls-files '*.sh' 'deployments/debian/p*')
 	luacheck --quiet examples integration/witness
 	integration/python/lint.sh
+	pkg/console/_lint/lint.sh
 
 # Leaving out debug information shortens the link.
 $(BUF): tools/buf/go.mod tools/buf/go.sum

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"penstock/pkg/access"
+	"penstock/pkg/console"
 	pb "penstock/proto/penstock/v1"
 )
 
@@ -18,6 +19,8 @@ func NewHandler(n *Node) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	n.addRoutes(mux)
+	mux.Handle(console.Prefix, console.New(n.Conn(n.Local.Self), n.Now))
+	mux.Handle("GET /{$}", http.RedirectHandler(console.Prefix, http.StatusFound))
 	// Browsers send a basic login with other sites' requests too.
 	return http.NewCrossOriginProtection().Handler(mux)
 }

@@ -84,6 +84,7 @@ func NewServer(n *Node) *grpc.Server {
 	pb.RegisterCheckServiceServer(server, &checks{Node: n})
 	pb.RegisterOpcUaServiceServer(server, &opcUaInputs{Node: n})
 	pb.RegisterPublisherServiceServer(server, &publishers{Node: n})
+	pb.RegisterConsoleServiceServer(server, &consoles{Node: n})
 	nodev1.RegisterSourceServiceServer(server, &sources{Node: n})
 	nodev1.RegisterPeerServiceServer(server, &peers{Node: n})
 	if n.Master != nil {

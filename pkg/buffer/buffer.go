@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 
 	"penstock/pkg/actor"
 	"penstock/pkg/aside"
@@ -22,6 +23,9 @@ type Buffer struct {
 	logs  logRing
 	waits waits
 	spec  *kind.Buffer // of the latest Run
+
+	recent sample
+	trying sync.Mutex // held for a trial run
 }
 
 // New makes the buffer with that id.

@@ -50,6 +50,7 @@ func newHandler(b *Buffer, self *model.Object, program *script.Program, broker *
 func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, error) {
 	h.prepare(d)
 	err := h.instance.Call(ctx, &h.call)
+	h.buffer.recent.keep(d, h.instance.Reached(), err != nil)
 	unwritten, unshelved := h.awaitWrites(ctx), h.syncShelf()
 	lost := errors.Join(unwritten, unshelved)
 	outside := h.sinkDown || h.values.cutOff || h.objects.cutOff || unshelved != nil || ctx.Err() != nil

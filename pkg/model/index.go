@@ -54,9 +54,13 @@ func (x pathIndex) anyWithin(path string) bool {
 
 // children yields the objects directly below path, in an index that holds all ancestors.
 func (x pathIndex) children(path string) iter.Seq[*Object] {
+	return x.childrenFrom(path, pathKey(path)+"\x00")
+}
+
+func (x pathIndex) childrenFrom(path, firstKey string) iter.Seq[*Object] {
 	return func(yield func(*Object) bool) {
 		prefix := pathKey(path)
-		for from := prefix + "\x00"; ; {
+		for from := firstKey; ; {
 			var child *Object
 			x.tree.Ascend(from, func(key string, o *Object) bool {
 				if strings.HasPrefix(key, prefix) {

@@ -186,6 +186,10 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		"OpcUaService/Browse":            {&api.BrowseRequest{Path: store}, editors},
 		"OpcUaService/ClientCertificate": {&api.ClientCertificateRequest{Path: store}, editors},
 
+		"ConsoleService/Introduce": {none, viewers + " outside-admin outside-viewer"},
+		"ConsoleService/Explore":   {&api.ExploreRequest{Path: line}, viewers},
+		"ConsoleService/TryScript": {&api.TryScriptRequest{Path: store}, editors},
+
 		"ModelService/List":            {&api.ListRequest{Path: line}, viewers},
 		"ModelService/ListChanges":     {&api.LogRequest{Path: line}, viewers},
 		"ModelService/Change":          {&api.ChangeRequest{Edits: []*api.Edit{{Operation: api.Operation_OPERATION_SET, Path: line}}}, editors},

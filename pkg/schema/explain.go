@@ -30,15 +30,19 @@ func Explain(k kind.Name) []Property {
 func (f *field) explain(list []Property, section string) []Property {
 	for _, c := range f.fields {
 		name := join(section, c.name)
-		list = append(list, Property{
-			Name: name, Type: c.typeName(), Default: c.defaultText(), Min: c.min, Max: c.max,
-			Enum: c.enum, Required: c.required, Secret: c.secret, Doc: c.doc,
-		})
+		list = append(list, c.property(name, c.typeName()))
 		if list = c.explain(list, name); c.form == formList {
 			list = c.elem.explain(list, name+"[]")
 		}
 	}
 	return list
+}
+
+func (f *field) property(name, typeName string) Property {
+	return Property{
+		Name: name, Type: typeName, Default: f.defaultText(), Min: f.min, Max: f.max,
+		Enum: f.enum, Required: f.required, Secret: f.secret, Doc: f.doc,
+	}
 }
 
 func (f *field) typeName() string {
