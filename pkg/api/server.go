@@ -19,6 +19,7 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 
 	"penstock/pkg/access"
+	"penstock/pkg/archive/mirror"
 	"penstock/pkg/aside"
 	"penstock/pkg/attachment"
 	"penstock/pkg/client"
@@ -50,9 +51,10 @@ type Node struct {
 	Surveyor *status.Surveyor
 	// Master is set on the server that the master's leader runs for its term. All others pass its calls on.
 	Master *master.Master
-	// Member and Attachments are set on a node of the master.
+	// Member, Attachments and Copies are set on a node of the master.
 	Member      Member
 	Attachments *attachment.Replica
+	Copies      *mirror.Copies
 	Keyring     *identity.Keyring
 	// Now is the time of a point that has none, and that by which tokens expire.
 	Now func() time.Time
@@ -87,6 +89,7 @@ func NewServer(n *Node) *grpc.Server {
 	pb.RegisterConsoleServiceServer(server, &consoles{Node: n})
 	nodev1.RegisterSourceServiceServer(server, &sources{Node: n})
 	nodev1.RegisterPeerServiceServer(server, &peers{Node: n})
+	n.registerHistory(server)
 	if n.Master != nil {
 		pb.RegisterModelServiceServer(server, &models{Node: n, ModelServiceServer: n.Master})
 		pb.RegisterClusterServiceServer(server, n.Master)

@@ -91,8 +91,8 @@ type aggregation struct {
 // It loads only the chunks that reach across an interval's end, or that have no summary.
 func (h History) Aggregate(ctx context.Context, r Range, grid Grid) ([]*Interval, error) {
 	a := aggregation{Range: r, grid: grid, intervals: map[int64]*Interval{}}
-	for i := range h.Series {
-		if err := h.each(ctx, i, r, func(c Chunk) error { return a.addChunk(c, rank{i, c.Order}) }); err != nil {
+	for i, series := range h.Series {
+		if err := h.each(ctx, series, r, func(c Chunk) error { return a.addChunk(c, rank{i, c.Order}) }); err != nil {
 			return nil, err
 		}
 	}

@@ -22,7 +22,7 @@ type Backend interface {
 	// come again, perhaps cut into other writes and to another node, and must still be stored once.
 	// It may keep w's strings, but none of its slices.
 	Write(ctx context.Context, w *Write) error
-	// Names gives, in any order, all the names of the listed items, and of each item that has a name with that path.
+	// Names gives, in any order, the names that have that path, or one of those items.
 	Names(ctx context.Context, path string, items []uint64) ([]Name, error)
 	// Chunks yields the chunks of a series that reach into a range, by ascending From. They may overlap.
 	// Together they hold once each point of the range whose Write has returned.
@@ -42,7 +42,7 @@ type Write struct {
 	// Points has each point's series in place of its item.
 	Points *vqt.Batch
 	// Names must be durable no later than the points, and are stored even if all of those are ignored.
-	// Each is merged into the stored name of its series, as Name.Update does.
+	// Each replaces the stored name of its series.
 	Names []Name
 }
 
@@ -68,16 +68,6 @@ type Name struct {
 	// Series is above 0 and below 2^63. Item, a prp_id, is the same in every name of a series.
 	Series, Item uint64
 	Path         string
-	// Since is when the archive first heard of the series, in nanoseconds since 1970.
-	Since int64
-	// Former says that the id has turned out to be another item's.
-	Former bool
-}
-
-// Update gives the name once a later one of its series is merged in: the later Path, the first Since, and Former if either is.
-func (n Name) Update(later Name) Name {
-	n.Path, n.Former = later.Path, n.Former || later.Former
-	return n
 }
 
 // Range is a stretch of time in nanoseconds since 1970. It includes both ends.

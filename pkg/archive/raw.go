@@ -11,26 +11,28 @@ import (
 	"penstock/pkg/vqt"
 )
 
-// pageSize is what a page's points may count before it ends, as Point.Size does.
+// pageSize is what a page's points may count, as Point.Size does. They then fit in the 4 MiB that gRPC clients take by default.
 const pageSize = 2 << 20
 
 // History is one item's points in a back end.
 type History struct {
 	Backend Backend
-	// Series are the item's, in the order in which points that share a time are given.
+	// Series are the item's, descending, which is the order in which points that share a time are given.
+	// Those from before the model listed the item come first that way.
 	Series []uint64
 }
 
-// Place is where a page starts: at a time, in one of the Series, past so many of its points of that time.
+// Place is where a page starts: at a time, and unless Series is 0, past so many of that one's points of that time.
 type Place struct {
-	Time         int64
-	Series, Skip int
+	Time   int64
+	Series uint64
+	Skip   int
 }
 
-// entry is a point, and the index of its series.
+// entry is a point, and its series.
 type entry struct {
 	vqt.Point
-	series int
+	series uint64
 }
 
 var errEnough = errors.New("enough points")
@@ -38,8 +40,8 @@ var errEnough = errors.New("enough points")
 // Page gives up to limit points from a place on, up to and including a time. If there are more, it gives their place.
 func (h History) Page(ctx context.Context, from Place, to int64, limit int) (points []vqt.Point, next *Place, err error) {
 	var entries []entry
-	for i := range h.Series {
-		if entries, err = h.gather(ctx, entries, i, from, to, limit); err != nil {
+	for _, series := range h.Series {
+		if entries, err = h.gather(ctx, entries, series, from, to, limit); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -64,9 +66,9 @@ func (h History) Page(ctx context.Context, from Place, to int64, limit int) (poi
 func full(count, size, limit int) bool { return count > limit || count > 1 && size > pageSize }
 
 // gather adds a series' share of a page, and one point more.
-func (h History) gather(ctx context.Context, entries []entry, series int, from Place, to int64, limit int) ([]entry, error) {
+func (h History) gather(ctx context.Context, entries []entry, series uint64, from Place, to int64, limit int) ([]entry, error) {
 	skip, before, size := 0, len(entries), 0
-	if series < from.Series {
+	if series > from.Series && from.Series != 0 {
 		skip = math.MaxInt
 	} else if series == from.Series {
 		skip = from.Skip
@@ -91,7 +93,7 @@ func (h History) gather(ctx context.Context, entries []entry, series int, from P
 }
 
 // scan emits a series' points in order.
-func (h History) scan(ctx context.Context, series int, r Range, emit func(*vqt.Batch) error) error {
+func (h History) scan(ctx context.Context, series uint64, r Range, emit func(*vqt.Batch) error) error {
 	merger := Merger{Range: r, Emit: emit}
 	if err := h.each(ctx, series, r, merger.Add); err != nil {
 		return err
@@ -99,11 +101,11 @@ func (h History) scan(ctx context.Context, series int, r Range, emit func(*vqt.B
 	return merger.Finish()
 }
 
-func (h History) each(ctx context.Context, series int, r Range, visit func(Chunk) error) error {
+func (h History) each(ctx context.Context, series uint64, r Range, visit func(Chunk) error) error {
 	if r.From > r.To {
 		return nil
 	}
-	for chunk, err := range h.Backend.Chunks(ctx, h.Series[series], r) {
+	for chunk, err := range h.Backend.Chunks(ctx, series, r) {
 		if err = cmp.Or(err, ctx.Err()); err == nil {
 			err = visit(chunk)
 		}
@@ -138,7 +140,7 @@ func (h History) Last(ctx context.Context, r Range) (last *vqt.Point, err error)
 		}
 	}
 	for i := 0; found && i < len(h.Series) && err == nil; i++ {
-		err = h.scan(ctx, i, window, func(run *vqt.Batch) error {
+		err = h.scan(ctx, h.Series[i], window, func(run *vqt.Batch) error {
 			last = new(bare(run, run.Len()-1))
 			return nil
 		})
@@ -151,7 +153,7 @@ func (h History) latest(ctx context.Context, r Range) (latest int64, found bool,
 	latest = math.MinInt64
 	var points vqt.Batch
 	for i := 0; i < len(h.Series) && err == nil; i++ {
-		err = h.each(ctx, i, r, func(c Chunk) error {
+		err = h.each(ctx, h.Series[i], r, func(c Chunk) error {
 			if c.To <= r.To {
 				latest, found = max(latest, c.To), true
 				return nil

@@ -46,8 +46,8 @@ func NewCommand() *cobra.Command {
 	}
 	section("Model", a.applyCommand(), a.getCommand(), a.treeCommand(), a.exportCommand(), a.explainCommand(),
 		a.createCommand(), a.setCommand(), a.moveCommand(), a.removeCommand(), a.enableCommand(), a.disableCommand(), a.attachCommand())
-	section("History", a.logCommand(), a.undoCommand(), a.backupCommand(), RestoreCommand())
-	section("Points", a.pushCommand(), a.readCommand(), a.tailCommand())
+	section("Changes", a.logCommand(), a.undoCommand(), a.backupCommand(), RestoreCommand())
+	section("Points", a.pushCommand(), a.readCommand(), a.tailCommand(), a.historyCommand())
 	section("Health", a.statusCommand(), a.checkCommand(), a.logsCommand(), a.asideCommand(), a.clusterCommand(), a.journalCommand(), a.benchCommand())
 	section("Access", a.tokenCommand(), a.replaceCommand(), a.userCommand(), a.trustCommand(), a.caCommand())
 	section("Publishers", a.previewCommand(), a.schemaCommand())

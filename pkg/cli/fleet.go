@@ -36,7 +36,7 @@ func severity(o *penstockv1.ObjectStatus) int {
 	switch {
 	case o.State == actor.Bad:
 		return failing
-	case o.State == actor.Offline && o.Kind != string(kind.ArchiveKind): // which warns if anything waits for it
+	case o.State == actor.Offline:
 		return offline
 	case len(o.Warnings) > 0 || fillsSoon(o.Journal):
 		return warned

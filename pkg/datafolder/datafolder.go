@@ -26,6 +26,7 @@ const (
 	AsideDir      = "aside"
 	RaftDir       = "raft"
 	AttachmentDir = "attachments"
+	ArchiveDir    = "archives"
 	OpcUaDir      = "opcua"
 
 	selfFile = "node.json"

@@ -62,7 +62,7 @@ func All() []Declaration {
 		{TransformKind, new(Transform), "Steps that give messages further fields, for the topics of the Broker above it."},
 		{BufferKind, new(Buffer), "A store that hands points to a Lua script, which acknowledges them."},
 		{PublisherKind, new(Publisher), "A store that sends points to Kafka or MQTT in a known format, with no script."},
-		{ArchiveKind, new(Archive), "One of the master's two built-in stores. Points addressed to it stay queued in their journal."},
+		{ArchiveKind, new(Archive), "A store that keeps history. The master has two from the start, Production and Test."},
 		{SimulatorKind, new(Simulator), "A source of made-up measurements."},
 		{OpcUaInputKind, new(OpcUaInput), "A source that subscribes to the variables of an OPC UA server."},
 		{MQTTInputKind, new(MQTTInput), "A source that subscribes to topics of an MQTT broker."},

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"penstock/pkg/access"
+	"penstock/pkg/archive/mirror"
 	"penstock/pkg/attachment"
 	"penstock/pkg/cluster"
 	"penstock/pkg/identity"
@@ -33,6 +34,7 @@ type Master struct {
 
 	Cluster     *cluster.Cluster
 	Attachments *attachment.Replica
+	Copies      *mirror.Copies
 	Surveyor    *status.Surveyor
 	// HandOverTo stops the master's objects and makes a member the leader, without waiting.
 	HandOverTo func(member uint64)

@@ -20,7 +20,7 @@ func (m *Master) KeepMembers(ctx context.Context) error {
 	for {
 		changed, tree := m.Cluster.Changed(), m.Cluster.Tree()
 		settled, err := m.Cluster.Reconcile(func(member uint64) bool {
-			return m.Surveyor.Replica(ctx, member).GetVersion() >= tree.Version() && m.Attachments.CaughtUp(ctx, member)
+			return m.Surveyor.Replica(ctx, member).GetVersion() >= tree.Version() && m.Attachments.CaughtUp(ctx, member) && m.Copies.CaughtUp(ctx, member)
 		})
 		if err != nil && ctx.Err() == nil {
 			m.Log.Warn("cannot change the master's nodes yet", "error", err)
@@ -106,6 +106,9 @@ func (m *Master) RemoveNode(ctx context.Context, req *api.RemoveNodeRequest) (*a
 	}
 	if err := m.Attachments.Gather(ctx); err != nil && !req.Force {
 		return nil, model.Invalid("%w. %s may have the only copy; with --force it goes all the same", err, name)
+	}
+	if !req.Force && !m.Copies.Spare(ctx, member.ID) {
+		return nil, model.Invalid("too few of the other nodes have caught up with an archive, as its `ctl status` shows; with --force %s goes all the same", name)
 	}
 	vanished, notes := survey.WriteOff(member)
 	if survey.Holding(member) == "" {

@@ -169,8 +169,6 @@ func checkKind(old *Object, k kind.Name) error {
 	switch {
 	case old == nil && k == kind.CoreKind:
 		return Invalid("%s is the only Core: use LocalCore", MasterPath)
-	case old == nil && k == kind.ArchiveKind:
-		return Invalid("archives cannot be created: there are only %s and %s; use a Buffer", ProductionPath, TestPath)
 	case old == nil || old.Kind == k:
 		return nil
 	case old.Kind == kind.FolderKind && old.Path != SystemPath && (k == kind.ItemKind || k == kind.DataStoreGroupKind):

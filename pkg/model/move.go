@@ -43,7 +43,7 @@ func (d *draft) move(root *Object, to string) error {
 	d.deleteAll(objects)
 	for _, old := range objects {
 		o := *old
-		o.Version = d.version
+		o.Version, o.formerPaths = d.version, old.leaving()
 		if o.Path, err = Clean(moved(old.Path)); err != nil {
 			return err
 		}
@@ -71,6 +71,8 @@ func (d *draft) checkNewOwner(objects []*Object, from, to *Object) error {
 		case d.Owner(Dir(o.Path)) != from: // its own component moves with it
 		case o.Kind == kind.ItemKind:
 			return Invalid("item %s cannot move from %s to %s, because its points are ordered by its owner's journal: create a new item there", o.Path, from.Path, to.Path)
+		case o.Kind == kind.ArchiveKind && o.Spec.(*kind.Archive).Embedded():
+			return Invalid("the archive %s cannot move from %s to %s, because its points are on its host's disk: create a new archive there", o.Path, from.Path, to.Path)
 		case o.Joined():
 			return Invalid("%s has joined, and its node dials %s, so it cannot move to %s: remove it and create it there", o.Path, from.Path, to.Path)
 		case o.Node != nil && !to.Kind.IsCore():

@@ -31,6 +31,8 @@ type Object struct {
 	Removing bool
 	// Aliases are further ids, of an item that was created in two places.
 	Aliases []uint64
+	// formerPaths are hashes of where it was before it was moved.
+	formerPaths []uint32
 	// ConfinedTo, if set, is this path or one above it, and all that scripts at and below the object may reach.
 	ConfinedTo string
 	// Node is nil unless the object is a component.
@@ -167,7 +169,7 @@ func (o *Object) sets() []kind.DataStoreSet {
 func (o *Object) Proto() *nodev1.Object {
 	p := &nodev1.Object{
 		Id: o.ID, Path: o.Path, Kind: string(o.Kind), Properties: o.Properties,
-		Version: o.Version, Removing: o.Removing, Aliases: o.Aliases, ConfinedTo: o.ConfinedTo,
+		Version: o.Version, Removing: o.Removing, Aliases: o.Aliases, FormerPaths: o.formerPaths, ConfinedTo: o.ConfinedTo,
 	}
 	if o.Node != nil {
 		p.Node = o.Node.proto()

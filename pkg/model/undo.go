@@ -303,9 +303,9 @@ func (u undoing) revive(o *Object, was *nodev1.Object) *Object {
 	case o.Kind.IsComponent():
 		u.note("%s comes back with a new id and no node: its former node stays revoked, so join one from an empty folder with `ctl token`; "+
 			"`ctl journal dump` recovers the points of the former", o.Path)
-	case len(was.Aliases) > 0:
+	case len(was.Aliases)+len(was.FormerPaths) > 0:
 		aliased := *o
-		aliased.Aliases = was.Aliases
+		aliased.Aliases, aliased.formerPaths = was.Aliases, was.FormerPaths
 		u.put(&aliased)
 		return &aliased
 	}

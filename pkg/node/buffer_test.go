@@ -293,13 +293,6 @@ func TestASimulatorMakesItsScans(t *testing.T) {
 	expect(s, "the last value", s.value(line+"/Sim/tag3"), "10")
 }
 
-func TestPointsForTheArchivesStayQueued(t *testing.T) {
-	s := newSite(t, count)
-	s.ctl("set", line, "archive=production")
-	s.push(line, 1, 4)
-	expect(s, "the ledger", s.status(master+"/Production").Ledger, ledger{Accepted: 4, Queued: 4})
-}
-
 func TestABufferThatWritesItsOwnItemsDrainsWhileItIsRemoved(t *testing.T) {
 	s := newSite(t, count)
 	going := plant + "/Going"

@@ -20,6 +20,7 @@ import (
 
 	"penstock/pkg/access"
 	"penstock/pkg/api"
+	"penstock/pkg/archive/mirror"
 	"penstock/pkg/aside"
 	"penstock/pkg/attachment"
 	"penstock/pkg/cluster"
@@ -82,6 +83,7 @@ type Node struct {
 	cache       *modelcache.Cache // elsewhere
 	keyring     *identity.Keyring
 	attachments *attachment.Replica // on the master
+	copies      *mirror.Copies      // on the master
 
 	// model is set before a version takes effect, unless it changes nothing here, and applied after.
 	model, applied *model.Live
@@ -258,7 +260,8 @@ func (n *Node) assemble() (err error) {
 			return err
 		}
 		n.attachments = &attachment.Replica{Folder: folder, Self: n.id, Tree: n.newestTree, Conn: n.calls.To, Log: n.Log}
-		face.Member, face.Attachments = member{n}, n.attachments
+		n.copies = n.newCopies()
+		face.Member, face.Attachments, face.Copies = member{n}, n.attachments, n.copies
 		n.calls.Expect(link.Expected{Component: model.MasterID, Patience: electionPatience, Absence: status.NoLeader})
 		n.cluster.Connect(n.dialRaft)
 	}

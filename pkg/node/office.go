@@ -44,7 +44,7 @@ func (n *Node) newOffice(term context.Context) (*office, error) {
 	}
 	o := &office{stage: s, term: term, handovers: make(chan uint64, 1)}
 	o.master = &master.Master{
-		Cluster: n.cluster, Attachments: n.attachments, Surveyor: n.surveyor, Now: n.Now, Log: n.Log,
+		Cluster: n.cluster, Attachments: n.attachments, Copies: n.copies, Surveyor: n.surveyor, Now: n.Now, Log: n.Log,
 		HandOverTo: func(member uint64) {
 			select {
 			case o.handovers <- member:

@@ -190,6 +190,15 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		"ConsoleService/Explore":   {&api.ExploreRequest{Path: line}, viewers},
 		"ConsoleService/TryScript": {&api.TryScriptRequest{Path: store}, editors},
 
+		"HistoryService/Raw":       {&api.RawRequest{Span: &api.Span{Path: line + "/flow"}}, viewers + " own"},
+		"HistoryService/Aggregate": {&api.AggregateRequest{Span: &api.Span{Path: line + "/flow"}}, viewers + " own"},
+		"CatalogService/Locate":    {&nodev1.LocateRequest{Path: line + "/flow"}, viewers + " own"},
+		"MirrorService/Promise":    {none, ""},
+		"MirrorService/Stock":      {none, ""},
+		"MirrorService/ReadPiece":  {none, ""},
+		"MirrorService/WritePiece": {none, ""},
+		"MirrorService/Adopt":      {none, ""},
+
 		"ModelService/List":            {&api.ListRequest{Path: line}, viewers},
 		"ModelService/ListChanges":     {&api.LogRequest{Path: line}, viewers},
 		"ModelService/Change":          {&api.ChangeRequest{Edits: []*api.Edit{{Operation: api.Operation_OPERATION_SET, Path: line}}}, editors},

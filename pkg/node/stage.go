@@ -7,6 +7,7 @@ import (
 
 	"penstock/pkg/actor"
 	"penstock/pkg/api"
+	"penstock/pkg/archive"
 	"penstock/pkg/buffer"
 	"penstock/pkg/datafolder"
 	"penstock/pkg/flow"
@@ -65,6 +66,8 @@ func (n *Node) cast(s *stage, o *model.Object) actor.Actor {
 	switch o.Kind {
 	case kind.BufferKind:
 		return buffer.New(env, o.ID)
+	case kind.ArchiveKind:
+		return archive.New(env, o.ID, n.openArchive, n.Now)
 	case kind.PublisherKind:
 		return publisher.New(env, o.ID)
 	case kind.MQTTInputKind:

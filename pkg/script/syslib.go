@@ -23,6 +23,8 @@ func (in *Instance) openSyslib() {
 		"setvalue": in.setValue,
 		"set":      in.setValue,
 
+		"getrawhistory": in.getRawHistory,
+
 		"getobject":        in.getObject,
 		"getself":          in.getSelf,
 		"getselfpath":      in.getSelfPath,

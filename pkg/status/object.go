@@ -77,11 +77,7 @@ func (s *Survey) describeStore(store *model.Object, status *api.ObjectStatus) {
 			warn(status, "at the present rate the journal of %s is full %s", source.Path, humanize.RelTime(now, now.Add(full.AsDuration()), "from now", ""))
 		}
 	}
-	if sumFlows(status); store.Kind == kind.ArchiveKind {
-		if status.State = actor.Offline; status.Ledger.GetQueued() > 0 {
-			warn(status, "archives do not store points yet, so these stay queued in their journals")
-		}
-	}
+	sumFlows(status)
 }
 
 // sum adds up flows. Unknown figures are never shown as zero: if none is known, neither is the total.

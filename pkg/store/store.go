@@ -1,4 +1,4 @@
-// Package store is what buffers and publishers share on their host: the sink, the
+// Package store is what buffers, publishers and archives share on their host: the sink, the
 // record of errors, and the desk for what they set aside.
 package store
 

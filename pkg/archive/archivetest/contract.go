@@ -216,17 +216,17 @@ func (s *subject) named(path string, items []uint64, want ...archive.Name) {
 }
 
 func namesAreKept(s *subject) {
-	a, early, b := archive.Name{Series: 1, Item: 1, Path: "/a", Since: 5}, archive.Name{Series: 2, Item: 1, Path: "/$b.é", Since: 4, Former: true}, archive.Name{Series: 3, Item: 3, Path: "/b", Since: 6}
+	a, early, b := archive.Name{Series: 1, Item: 1, Path: "/a"}, archive.Name{Series: 2, Item: 1, Path: "/$b.é"}, archive.Name{Series: 3, Item: 3, Path: "/b"}
 	w := s.journal.Add(point(1, 1))
 	w.Names = []archive.Name{a, early, b}
 	s.write(w)
 	w = s.journal.Write(0, 1)
-	w.Names = []archive.Name{{Series: 1, Item: 1, Path: "/c", Since: 9}, {Series: 2, Item: 1, Path: early.Path, Since: 9}}
+	w.Names = []archive.Name{{Series: 1, Item: 1, Path: "/c"}, {Series: 2, Item: 1, Path: early.Path}}
 	s.write(w)
 	a.Path = "/c"
 	for range 2 {
 		s.named("/a", nil)
-		s.named("/c", nil, a, early)
+		s.named("/c", nil, a)
 		s.named(early.Path, []uint64{1}, a, early)
 		s.named("/b", []uint64{1, 8}, a, early, b)
 		s.reopen()
@@ -234,7 +234,7 @@ func namesAreKept(s *subject) {
 }
 
 func expiryLeavesLaterPoints(s *subject) {
-	name := archive.Name{Series: 1, Item: 1, Path: "/a", Since: 1}
+	name := archive.Name{Series: 1, Item: 1, Path: "/a"}
 	for start := int64(0); start < 3000; start += 1000 {
 		w := s.journal.Add(Plant(s.random, 2, 2000, start)...)
 		w.Names = []archive.Name{name}

@@ -27,7 +27,7 @@ func (c *catalog) index(name archive.Name) int {
 func (c *catalog) news(names []archive.Name) []archive.Name {
 	return slices.DeleteFunc(slices.Clone(names), func(name archive.Name) bool {
 		i := c.index(name)
-		return i >= 0 && c.byItem[name.Item][i].Update(name) == c.byItem[name.Item][i]
+		return i >= 0 && c.byItem[name.Item][i] == name
 	})
 }
 
@@ -36,7 +36,7 @@ func (c *catalog) add(name archive.Name) {
 		c.byItem[name.Item] = append(c.byItem[name.Item], name)
 	} else {
 		old := c.byItem[name.Item][i]
-		c.byItem[name.Item][i] = old.Update(name)
+		c.byItem[name.Item][i] = name
 		at := slices.Index(c.byPath[old.Path], name.Item)
 		if c.byPath[old.Path] = slices.Delete(c.byPath[old.Path], at, at+1); len(c.byPath[old.Path]) == 0 {
 			delete(c.byPath, old.Path)
@@ -49,7 +49,7 @@ func (c *catalog) find(path string, items []uint64) (names []archive.Name) {
 	for _, item := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(items, c.byPath[path])))) {
 		names = append(names, c.byItem[item]...)
 	}
-	return names
+	return slices.DeleteFunc(names, func(n archive.Name) bool { return n.Path != path && !slices.Contains(items, n.Item) })
 }
 
 // save writes the names of some items to a new file.
@@ -60,8 +60,12 @@ func (c *catalog) save(folder journal.FS, items []uint64) (*pb.ArchiveFile, erro
 		return nil, err
 	}
 	for some := range slices.Chunk(items, itemsInRecord) {
+		var names []archive.Name
+		for _, item := range some {
+			names = append(names, c.byItem[item]...)
+		}
 		record := &pb.ArchiveRecord{}
-		if record.Names, err = packNames(c.find("", some)); err == nil {
+		if record.Names, err = packNames(names); err == nil {
 			err = f.append(record)
 		}
 		if err != nil {
@@ -75,11 +79,7 @@ func packNames(names []archive.Name) ([]byte, error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
-	list := &pb.SeriesNames{}
-	for _, n := range names {
-		list.Names = append(list.Names, &pb.SeriesName{Series: n.Series, Item: n.Item, Path: n.Path, SinceNs: n.Since, Former: n.Former})
-	}
-	plain, err := proto.Marshal(list)
+	plain, err := proto.Marshal(&pb.SeriesNames{Names: archive.Protos(names)})
 	return s2.EncodeBetter(nil, plain), err
 }
 
@@ -93,7 +93,7 @@ func unpackNames(packed []byte) (names []archive.Name, err error) {
 		err = proto.Unmarshal(plain, list)
 	}
 	for _, n := range list.Names {
-		names = append(names, archive.Name{Series: n.Series, Item: n.Item, Path: n.Path, Since: n.SinceNs, Former: n.Former})
+		names = append(names, archive.Name{Series: n.Series, Item: n.Item, Path: n.Path})
 	}
 	return names, err
 }

@@ -423,8 +423,6 @@ type SeriesName struct {
 	Series        uint64                 `protobuf:"varint,1,opt,name=series,proto3" json:"series,omitempty"`
 	Item          uint64                 `protobuf:"varint,2,opt,name=item,proto3" json:"item,omitempty"`
 	Path          string                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
-	SinceNs       int64                  `protobuf:"fixed64,4,opt,name=since_ns,json=sinceNs,proto3" json:"since_ns,omitempty"`
-	Former        bool                   `protobuf:"varint,5,opt,name=former,proto3" json:"former,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -478,20 +476,6 @@ func (x *SeriesName) GetPath() string {
 		return x.Path
 	}
 	return ""
-}
-
-func (x *SeriesName) GetSinceNs() int64 {
-	if x != nil {
-		return x.SinceNs
-	}
-	return 0
-}
-
-func (x *SeriesName) GetFormer() bool {
-	if x != nil {
-		return x.Former
-	}
-	return false
 }
 
 // Holding is all that one copy of an archive has.
@@ -951,10 +935,9 @@ func (*AdoptResponse) Descriptor() ([]byte, []int) {
 }
 
 type LocateRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// Further prp_ids to look for.
-	Items         []uint64 `protobuf:"varint,2,rep,packed,name=items,proto3" json:"items,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Names         []*SeriesName          `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -996,9 +979,9 @@ func (x *LocateRequest) GetPath() string {
 	return ""
 }
 
-func (x *LocateRequest) GetItems() []uint64 {
+func (x *LocateRequest) GetNames() []*SeriesName {
 	if x != nil {
-		return x.Items
+		return x.Names
 	}
 	return nil
 }
@@ -1007,8 +990,8 @@ type LocateResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The prp_ids of the item at the path, aliases too.
 	Ids []uint64 `protobuf:"varint,1,rep,packed,name=ids,proto3" json:"ids,omitempty"`
-	// The present path of each of those and of the items asked for, if the model has it.
-	Paths map[uint64]string `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Those of the names' series that are part of the path's history.
+	Series []uint64 `protobuf:"varint,2,rep,packed,name=series,proto3" json:"series,omitempty"`
 	// The name of the path's data store set, and the stores in it.
 	Set    string   `protobuf:"bytes,3,opt,name=set,proto3" json:"set,omitempty"`
 	Stores []uint64 `protobuf:"varint,4,rep,packed,name=stores,proto3" json:"stores,omitempty"`
@@ -1055,9 +1038,9 @@ func (x *LocateResponse) GetIds() []uint64 {
 	return nil
 }
 
-func (x *LocateResponse) GetPaths() map[uint64]string {
+func (x *LocateResponse) GetSeries() []uint64 {
 	if x != nil {
-		return x.Paths
+		return x.Series
 	}
 	return nil
 }
@@ -1115,14 +1098,12 @@ const file_penstock_node_v1_archive_proto_rawDesc = "" +
 	"\x06blocks\x18\x02 \x03(\fR\x06blocks\x12\x14\n" +
 	"\x05names\x18\x03 \x01(\fR\x05names\"A\n" +
 	"\vSeriesNames\x122\n" +
-	"\x05names\x18\x01 \x03(\v2\x1c.penstock.node.v1.SeriesNameR\x05names\"\x7f\n" +
+	"\x05names\x18\x01 \x03(\v2\x1c.penstock.node.v1.SeriesNameR\x05names\"L\n" +
 	"\n" +
 	"SeriesName\x12\x16\n" +
 	"\x06series\x18\x01 \x01(\x04R\x06series\x12\x12\n" +
 	"\x04item\x18\x02 \x01(\x04R\x04item\x12\x12\n" +
-	"\x04path\x18\x03 \x01(\tR\x04path\x12\x19\n" +
-	"\bsince_ns\x18\x04 \x01(\x10R\asinceNs\x12\x16\n" +
-	"\x06former\x18\x05 \x01(\bR\x06former\"\\\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\"\\\n" +
 	"\aHolding\x126\n" +
 	"\bmanifest\x18\x01 \x01(\v2\x1a.penstock.node.v1.ManifestR\bmanifest\x12\x19\n" +
 	"\blog_size\x18\x02 \x01(\x03R\alogSize\":\n" +
@@ -1147,20 +1128,16 @@ const file_penstock_node_v1_archive_proto_rawDesc = "" +
 	"\fAdoptRequest\x120\n" +
 	"\x06ballot\x18\x01 \x01(\v2\x18.penstock.node.v1.BallotR\x06ballot\x123\n" +
 	"\aholding\x18\x02 \x01(\v2\x19.penstock.node.v1.HoldingR\aholding\"\x0f\n" +
-	"\rAdoptResponse\"9\n" +
+	"\rAdoptResponse\"W\n" +
 	"\rLocateRequest\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
-	"\x05items\x18\x02 \x03(\x04R\x05items\"\xe3\x01\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x122\n" +
+	"\x05names\x18\x02 \x03(\v2\x1c.penstock.node.v1.SeriesNameR\x05names\"~\n" +
 	"\x0eLocateResponse\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12A\n" +
-	"\x05paths\x18\x02 \x03(\v2+.penstock.node.v1.LocateResponse.PathsEntryR\x05paths\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12\x16\n" +
+	"\x06series\x18\x02 \x03(\x04R\x06series\x12\x10\n" +
 	"\x03set\x18\x03 \x01(\tR\x03set\x12\x16\n" +
 	"\x06stores\x18\x04 \x03(\x04R\x06stores\x12\x18\n" +
-	"\aabsence\x18\x05 \x01(\tR\aabsence\x1a8\n" +
-	"\n" +
-	"PathsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x012\x83\x03\n" +
+	"\aabsence\x18\x05 \x01(\tR\aabsence2\x83\x03\n" +
 	"\rMirrorService\x12F\n" +
 	"\aPromise\x12\x18.penstock.node.v1.Ballot\x1a!.penstock.node.v1.PromiseResponse\x12H\n" +
 	"\x05Stock\x12\x1e.penstock.node.v1.StockRequest\x1a\x1f.penstock.node.v1.StockResponse\x12E\n" +
@@ -1183,7 +1160,7 @@ func file_penstock_node_v1_archive_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_archive_proto_rawDescData
 }
 
-var file_penstock_node_v1_archive_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_penstock_node_v1_archive_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_penstock_node_v1_archive_proto_goTypes = []any{
 	(*Manifest)(nil),           // 0: penstock.node.v1.Manifest
 	(*ArchiveFile)(nil),        // 1: penstock.node.v1.ArchiveFile
@@ -1203,7 +1180,6 @@ var file_penstock_node_v1_archive_proto_goTypes = []any{
 	(*AdoptResponse)(nil),      // 15: penstock.node.v1.AdoptResponse
 	(*LocateRequest)(nil),      // 16: penstock.node.v1.LocateRequest
 	(*LocateResponse)(nil),     // 17: penstock.node.v1.LocateResponse
-	nil,                        // 18: penstock.node.v1.LocateResponse.PathsEntry
 }
 var file_penstock_node_v1_archive_proto_depIdxs = []int32{
 	2,  // 0: penstock.node.v1.Manifest.segments:type_name -> penstock.node.v1.Segment
@@ -1221,7 +1197,7 @@ var file_penstock_node_v1_archive_proto_depIdxs = []int32{
 	1,  // 12: penstock.node.v1.FilePiece.file:type_name -> penstock.node.v1.ArchiveFile
 	8,  // 13: penstock.node.v1.AdoptRequest.ballot:type_name -> penstock.node.v1.Ballot
 	7,  // 14: penstock.node.v1.AdoptRequest.holding:type_name -> penstock.node.v1.Holding
-	18, // 15: penstock.node.v1.LocateResponse.paths:type_name -> penstock.node.v1.LocateResponse.PathsEntry
+	6,  // 15: penstock.node.v1.LocateRequest.names:type_name -> penstock.node.v1.SeriesName
 	8,  // 16: penstock.node.v1.MirrorService.Promise:input_type -> penstock.node.v1.Ballot
 	10, // 17: penstock.node.v1.MirrorService.Stock:input_type -> penstock.node.v1.StockRequest
 	12, // 18: penstock.node.v1.MirrorService.ReadPiece:input_type -> penstock.node.v1.FilePiece
@@ -1252,7 +1228,7 @@ func file_penstock_node_v1_archive_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_archive_proto_rawDesc), len(file_penstock_node_v1_archive_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

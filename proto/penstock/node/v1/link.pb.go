@@ -969,7 +969,7 @@ type Item struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	PrpId uint64                 `protobuf:"varint,1,opt,name=prp_id,json=prpId,proto3" json:"prp_id,omitempty"`
 	Path  string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	// As in penstock.v1.Object.
+	// As in penstock.v1.Object, and empty if the model lacks the item.
 	Properties string `protobuf:"bytes,3,opt,name=properties,proto3" json:"properties,omitempty"`
 	// Those of the item and the objects above it, outermost first.
 	Levels []*Level `protobuf:"bytes,4,rep,name=levels,proto3" json:"levels,omitempty"`

@@ -1976,8 +1976,9 @@ type Object struct {
 	Removing   bool                   `protobuf:"varint,6,opt,name=removing,proto3" json:"removing,omitempty"`
 	Aliases    []uint64               `protobuf:"varint,7,rep,packed,name=aliases,proto3" json:"aliases,omitempty"`
 	// For components.
-	Node          *Node  `protobuf:"bytes,8,opt,name=node,proto3" json:"node,omitempty"`
-	ConfinedTo    string `protobuf:"bytes,9,opt,name=confined_to,json=confinedTo,proto3" json:"confined_to,omitempty"`
+	Node          *Node    `protobuf:"bytes,8,opt,name=node,proto3" json:"node,omitempty"`
+	ConfinedTo    string   `protobuf:"bytes,9,opt,name=confined_to,json=confinedTo,proto3" json:"confined_to,omitempty"`
+	FormerPaths   []uint32 `protobuf:"fixed32,10,rep,packed,name=former_paths,json=formerPaths,proto3" json:"former_paths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2073,6 +2074,13 @@ func (x *Object) GetConfinedTo() string {
 		return x.ConfinedTo
 	}
 	return ""
+}
+
+func (x *Object) GetFormerPaths() []uint32 {
+	if x != nil {
+		return x.FormerPaths
+	}
+	return nil
 }
 
 type Node struct {
@@ -2384,7 +2392,7 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\x04gaps\x18\x05 \x03(\v2\x15.penstock.node.v1.GapR\x04gaps\"-\n" +
 	"\x03Gap\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x10\n" +
-	"\x03end\x18\x02 \x01(\x04R\x03end\"\xfd\x01\n" +
+	"\x03end\x18\x02 \x01(\x04R\x03end\"\xa0\x02\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -2397,7 +2405,9 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\aaliases\x18\a \x03(\x04R\aaliases\x12*\n" +
 	"\x04node\x18\b \x01(\v2\x16.penstock.node.v1.NodeR\x04node\x12\x1f\n" +
 	"\vconfined_to\x18\t \x01(\tR\n" +
-	"confinedTo\"\xa6\x04\n" +
+	"confinedTo\x12!\n" +
+	"\fformer_paths\x18\n" +
+	" \x03(\aR\vformerPaths\"\xa6\x04\n" +
 	"\x04Node\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1b\n" +
 	"\tnext_item\x18\x02 \x01(\x04R\bnextItem\x12\x1b\n" +

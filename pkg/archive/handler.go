@@ -1,0 +1,67 @@
+package archive
+
+import (
+	"context"
+	"errors"
+
+	"penstock/pkg/flow"
+)
+
+// handler writes each delivery to the back end, with series in place of items.
+type handler struct {
+	backend Backend
+	reopen  func()
+
+	items numbering
+	named []namedItem // by an item's number
+	call  uint64
+	keys  []uint64
+}
+
+// namedItem is what the back end was last told of an item, and in which call that was last checked.
+type namedItem struct {
+	series, call uint64
+	path         string
+}
+
+// Handle implements consume.Handler.
+func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, error) {
+	if d.Points.Len() == 0 {
+		h.checkBackend()
+		return flow.Outcome{}, nil
+	}
+	points := *d.Points
+	w := &Write{Source: d.Source, Epoch: d.Epoch, Runs: d.Runs, Points: &points}
+	h.call, h.keys = h.call+1, h.keys[:0]
+	for _, id := range d.Points.Items {
+		number := h.items.of(id)
+		if int(number) == len(h.named) {
+			h.named = append(h.named, namedItem{})
+		}
+		item := &h.named[number]
+		if item.call != h.call {
+			name := nameOf(id, d.Items[id])
+			if name.Series != item.series || name.Path != item.path {
+				w.Names = append(w.Names, name)
+			}
+			*item = namedItem{name.Series, h.call, name.Path}
+		}
+		h.keys = append(h.keys, item.series)
+	}
+	points.Items = h.keys
+	if err := h.backend.Write(ctx, w); err != nil {
+		clear(h.named)
+		h.checkBackend()
+		return flow.Outcome{}, err
+	}
+	return flow.Outcome{Count: points.Len()}, nil
+}
+
+func (h *handler) checkBackend() {
+	if errors.Is(h.backend.Trouble(), ErrReopen) {
+		h.reopen()
+	}
+}
+
+// Close implements consume.Handler.
+func (h *handler) Close() {}

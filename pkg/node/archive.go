@@ -1,0 +1,61 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"penstock/pkg/archive"
+	"penstock/pkg/archive/embedded"
+	"penstock/pkg/archive/mirror"
+	"penstock/pkg/datafolder"
+	"penstock/pkg/journal"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	nodev1 "penstock/proto/penstock/node/v1"
+)
+
+// openArchive implements archive.Open.
+func (n *Node) openArchive(ctx context.Context, o *model.Object) (archive.Backend, error) {
+	spec, budget := o.Spec.(*kind.Archive), n.model.Tree().ByID(n.id).Component().MemoryBudget
+	options := embedded.Options{Memory: int64(budget) / 2, Floor: int64(spec.MinFreeSpace), Log: n.Log.With("archive", o.Path)}
+	if n.copies != nil {
+		return n.copies.Open(ctx, o.ID, options)
+	}
+	folder, err := n.archiveFolder(o.ID)
+	if err != nil {
+		return nil, err
+	}
+	return embedded.Open(folder, options)
+}
+
+func (n *Node) archiveFolder(id uint64) (journal.FS, error) {
+	all, err := journal.MakeDir(n.folder.Path(datafolder.ArchiveDir))
+	if err != nil {
+		return nil, err
+	}
+	return journal.MakeDir(filepath.Join(string(all), strconv.FormatUint(id, 10)))
+}
+
+// newCopies makes the archives' copies on a node of the master.
+func (n *Node) newCopies() *mirror.Copies {
+	return &mirror.Copies{
+		Self: n.id, Folder: n.archiveFolder, Log: n.Log,
+		Floor: func(id uint64) int64 {
+			if o := n.newestTree().ByID(id); o != nil && o.Kind == kind.ArchiveKind {
+				return int64(o.Spec.(*kind.Archive).MinFreeSpace)
+			}
+			return 0
+		},
+		Members: func() (members []mirror.Member) {
+			voters := n.cluster.Voters()
+			for _, m := range n.newestTree().Members() {
+				members = append(members, mirror.Member{ID: m.ID, Name: fmt.Sprint("node ", m.Member), Voter: slices.Contains(voters, m.ID)})
+			}
+			return members
+		},
+		Peer: func(id uint64) nodev1.MirrorServiceClient { return nodev1.NewMirrorServiceClient(n.calls.To(id)) },
+	}
+}
