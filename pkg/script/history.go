@@ -83,7 +83,7 @@ func (in *Instance) resultSet(l *lua.LState, points []vqt.Point) *lua.LFunction 
 	rows := l.CreateTable(end, 0)
 	for i, p := range points {
 		ms, ns := splitTime(p.Time)
-		for j, v := range [fields]lua.LValue{in.vm.Int(ms), toLua(in.vm, p.Value), in.vm.Uint(uint64(p.Quality)), in.vm.Int(ns)} {
+		for j, v := range [fields]lua.LValue{in.vm.Int(ms), ToLua(in.vm, p.Value), in.vm.Uint(uint64(p.Quality)), in.vm.Int(ns)} {
 			rows.RawSetInt(fields*i+j+1, v)
 		}
 	}
