@@ -47,6 +47,7 @@ func TestKafkaInputsShareAGroupAcrossHosts(t *testing.T) {
 	t.Parallel()
 	for name, protocol := range map[string]string{
 		"eager": quickSession, "cooperative": quickSession + ", partition.assignment.strategy: cooperative-sticky",
+		"assigned by the broker": "group.protocol: consumer",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -76,6 +77,9 @@ func TestKafkaInputsShareAGroupAcrossHosts(t *testing.T) {
 				t.Errorf("rebalances and a clean stop repeated %d points", repeats)
 			}
 
+			if !strings.Contains(protocol, quickSession) { // the broker would wait 45 s for a killed member
+				return
+			}
 			more()
 			in.connector.Kill()
 			more()
@@ -136,6 +140,23 @@ func TestKafkaInputWaitsOutAFullJournal(t *testing.T) {
 	t.Logf("%d points were repeated", in.repeats(count))
 }
 
+func TestKafkaInputReportsRecordsDeletedWhileItWaits(t *testing.T) {
+	t.Parallel()
+	const count, path = 90_000, corePath + "/In"
+	in := startIntake(t, 1)
+	in.set(corePath, "journal.max_size=256KiB")
+	in.must(in.Ctl("disable", seenPath))
+	in.joinCore()
+	in.numbered(0, count, 1)
+	in.add(path, "item: v, value_type: string")
+	in.awaitInput(path, "the full journal", func(s intakeStatus) bool { return strings.Contains(s.LastError, "full") })
+	in.kafka.DeleteRecords(in.topic, count-1)
+	in.must(in.Ctl("enable", seenPath))
+	in.awaitInput(path, "each record to be read or missed", func(s intakeStatus) bool {
+		return s.Input.Accepted+s.Input.Kafka.Missed == count && s.warns("were deleted") && s.State == "good"
+	})
+}
+
 // It stops the cluster, so it runs alone.
 func TestKafkaInputMarksItsItemsWhileTheClusterIsAway(t *testing.T) {
 	in := startIntake(t, 1)
@@ -149,4 +170,6 @@ func TestKafkaInputMarksItsItemsWhileTheClusterIsAway(t *testing.T) {
 	in.send("2")
 	in.wantSeen("v=1", "v=bad", "v=2")
 	in.awaitInput(inputPath, "the connection", func(s intakeStatus) bool { return s.State == "good" && s.lags(0) })
+	in.kafka.Kill()
+	in.stop(in.Master) // promptly, although it cannot leave its group
 }

@@ -3,11 +3,14 @@
 package integration_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"penstock/integration/service"
 	"penstock/integration/site"
@@ -164,7 +167,79 @@ func TestKafkaInputProducesWrites(t *testing.T) {
 	in.set(inputPath, "value_type=int")
 	in.must(in.Ctl("aside", "replay", inputPath))
 	wantRecords(append(records, "pump=\x00\x01\x11\x70")...)
+
+	// A removal waits for the last write.
+	in.set(inputPath, "write_only=false", "value_type=string", "item=/System/Core/Tags/{key}")
+	in.kafka.DenyWrites(in.topic)
+	must(t, in.push("Tags/valve", "1"))
 	in.must(in.Ctl("rm", inputPath))
+	in.awaitInput(inputPath, "the removal", func(s intakeStatus) bool { return s.warns("being removed") && !s.Input.Connected })
+	in.kafka.AllowWrites(in.topic)
+	waitFor(t, "the input to go", func() error {
+		if _, err := in.Ctl("get", inputPath); err == nil {
+			return errors.New("it is still there")
+		}
+		return nil
+	})
+	if records := in.kafka.Consume(in.topic); string(records[len(records)-1].Key) != "valve" {
+		t.Errorf("the topic has %v", records)
+	}
+}
+
+func TestKafkaInputReadsBothClusters(t *testing.T) {
+	t.Parallel()
+	in := startIntake(t, 1)
+	second, err := ck.NewMockCluster(1)
+	must(t, err)
+	t.Cleanup(second.Close)
+	must(t, second.CreateTopic(in.topic, 1, 1))
+	in.add(inputPath, fmt.Sprintf("item: v, partitions: [0], failover: {bootstrap_servers: %q}", second.BootstrapServers()))
+	in.send("1")
+	in.wantSeen("v=1")
+	other := *in.kafka
+	other.Address = second.BootstrapServers()
+	other.NewProducer(in.topic, "").Send(recordsOf("2")...)
+	in.wantSeen("v=1", "v=2")
+
+	must(t, second.SetBrokerDown(1))
+	in.awaitInput(inputPath, "the warning", func(s intakeStatus) bool { return s.State == "good" && s.warns(other.Address) })
+	in.send("3")
+	in.wantSeen("v=1", "v=2", "v=3")
+}
+
+func TestKafkaInputWaitsForItsTopicAndTakesLargeRecords(t *testing.T) {
+	t.Parallel()
+	in := startIntake(t, 1)
+	in.topic += "-later"
+	in.add(inputPath, "item: v, value_type: bytes, consumer_properties: {sasl.oauthbearer.assertion.private.key.passphrase: hush}")
+	in.awaitInput(inputPath, "the fault", func(s intakeStatus) bool { return s.State == "bad" && strings.Contains(s.LastError, "does not exist") })
+	if shown := in.must(in.Ctl("get", inputPath)); strings.Contains(shown, "hush") {
+		t.Errorf("a secret shows:\n%s", shown)
+	}
+	in.kafka.CreateTopic(in.topic, 1, "max.message.bytes=20000000")
+	in.kafka.NewProducer(in.topic, "").Send(
+		service.Record{Value: make([]byte, 3<<20)}, service.Record{Value: make([]byte, 9<<20)}, service.Record{Value: []byte{}})
+	in.awaitInput(inputPath, "the records", func(s intakeStatus) bool {
+		return s.State == "good" && s.Input.Accepted == 2 && s.Input.SetAside == 1 && s.Input.Kafka.Tombstones == 0
+	})
+}
+
+// The items are another component's, and a script writes to one of them.
+func TestKafkaInputTellsScriptsWritesFromItsOwn(t *testing.T) {
+	t.Parallel()
+	in := startIntake(t, 1)
+	in.joinCore()
+	in.set(corePath, "archive=seen")
+	in.add(inputPath, "item: "+corePath+"/setpoint")
+	in.send("1")
+	in.wantSeen("setpoint=1")
+	must(t, in.Apply(fmt.Sprintf(`objects: [{path: %s/Writer, kind: Buffer, limits: {latency: 50ms},
+  script: "if not done then syslib.setvalue('%[1]s/setpoint', 2.5) done = true end"}]`, corePath)))
+	in.awaitCommitted(2)
+	in.wantSeen("setpoint=1", "setpoint=2.5")
+	if records := in.kafka.Consume(in.topic); len(records) != 2 || string(records[1].Value) != "2.5" {
+		t.Errorf("the topic has %v", records)
+	}
 }
 
 func TestKafkaInputReadsWhatAPublisherWrites(t *testing.T) {

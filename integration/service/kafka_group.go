@@ -19,7 +19,10 @@ type Producer struct {
 // NewProducer makes one that lasts until the test ends. With a transactional id, it sends only between Begin and End.
 func (k *Kafka) NewProducer(topic, transactionalID string) *Producer {
 	k.tb.Helper()
-	conf := ck.ConfigMap{"bootstrap.servers": k.Address, "log_level": 0, "enable.idempotence": true, "go.produce.channel.size": 0, "go.events.channel.size": 1000}
+	conf := ck.ConfigMap{
+		"bootstrap.servers": k.Address, "log_level": 0, "enable.idempotence": true, "message.max.bytes": 20_000_000,
+		"go.produce.channel.size": 0, "go.events.channel.size": 1000,
+	}
 	if transactionalID != "" {
 		conf["transactional.id"] = transactionalID
 	}

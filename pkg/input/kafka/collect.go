@@ -96,6 +96,12 @@ func (c *collector) add(ctx context.Context, r *record) error {
 	if c.keyed {
 		id = collectionKey{r.from, string(r.Key)}
 	}
+	// A reader that failed while the taker was held up has released nothing.
+	if in := c.open[id]; in != nil && in.holds[0].of.isGone() {
+		if err := c.release(ctx); err != nil {
+			return err
+		}
+	}
 	text, in := c.text(r), c.open[id]
 	met := c.meets(ctx, r, text, in)
 	if in != nil && c.Return == kind.ReturnAll && len(in.result.Payload)+len(c.Delimiter)+len(text) > vqt.MaxValueSize {
