@@ -78,7 +78,11 @@ func (g *Gaps) Close() {
 	if ended == nil {
 		return
 	}
-	ended.log.Warn("a gap has closed", "from", ended.from, "to", ended.to, "points", ended.points, "cause", ended.cause)
+	var points any = ended.points
+	if ended.points == 0 {
+		points = "unknown"
+	}
+	ended.log.Warn("a gap has closed", "from", ended.from, "to", ended.to, "points", points, "cause", ended.cause)
 	if g.open, g.closed = nil, append(g.closed, *ended); len(g.closed) > keptGaps {
 		oldest := g.closed[0]
 		g.earlier.extend(oldest.from, oldest.to, oldest.points)

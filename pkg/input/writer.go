@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"penstock/pkg/ingest"
-	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/push"
 	"penstock/pkg/vqt"
@@ -110,8 +109,8 @@ func refused(err error) bool {
 func (w *writer) refresh(ctx context.Context, names []string) error {
 	if tree := w.router.Ingest.Tree(); tree != w.tree {
 		self := tree.ByID(w.id)
-		// A topic drains its stored messages before it goes.
-		if self == nil || self.Removing && self.Kind != kind.TopicKind || !tree.Enabled(self.Path) || tree.Owner(self.Path).Removing {
+		// One that is being removed may still drain, or replay what it set aside.
+		if self == nil || !tree.Enabled(self.Path) || tree.Owner(self.Path).Removing {
 			return errStopped
 		}
 		w.close()

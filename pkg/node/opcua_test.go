@@ -179,6 +179,14 @@ func TestOpcUaTellsOfAllThatItDoesNotTake(t *testing.T) {
 	await(s, "the gaps of the lost and the edited connection", 2, func() int {
 		return strings.Count(s.ctl("status", remote), "there was no connection to the server")
 	})
+
+	change("Pump.Flow", 1e5)
+	s.awaitInStatus(remote, "entries are set aside (2)") // the other is the value that a new session began with
+	s.ctl("rm", remote)
+	s.awaitInStatus(remote, "it is being removed")
+	s.ctl("set", line+"/flow", "type=int32")
+	s.contains(s.ctl("aside", "replay", remote), "replayed 2")
+	await(s, "the input being there", false, func() bool { _, _, ok := s.run("get", remote); return ok })
 }
 
 func TestOpcUaChecksBothCertificatesAndTheLogin(t *testing.T) {
