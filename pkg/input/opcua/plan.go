@@ -144,7 +144,7 @@ func (p *planner) addSubtree(ctx context.Context, entry kind.OpcUaNode) error {
 		return err
 	} else if root.failure != nil {
 		p.problems.add(entry.Node, root.failure)
-		return nil
+		return nil //nolint:nilerr // one subtree that is missing does not hold up the rest
 	}
 	if root.path = entry.Item; root.path == "" && root.variable {
 		if err := p.name(ctx, []*node{root}); err != nil {
