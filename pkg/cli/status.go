@@ -101,6 +101,7 @@ func printDetails(w io.Writer, o *penstockv1.ObjectStatus) {
 		}
 		t.row("Kafka:", fmt.Sprintf("partitions %v, lag %s, %s, %d missed", k.Partitions, lag, count(k.Tombstones, "tombstone"), k.Missed))
 	}
+	printBroker(t, o.Broker)
 	if o.ScriptErrorCount > 0 {
 		t.row("Script errors:", fmt.Sprintf("%d, the latest at %s", o.ScriptErrorCount, timeText(o.ScriptErrorTime)))
 	}

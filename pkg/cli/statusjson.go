@@ -26,6 +26,7 @@ type objectStatus struct {
 	Nodes             []nodeStatus   `json:"nodes"`
 	Journal           *journalStatus `json:"journal"`
 	Input             *inputStatus   `json:"input"`
+	Broker            *brokerStatus  `json:"broker,omitempty"`
 }
 
 type inputStatus struct {
@@ -101,7 +102,7 @@ func statusOf(o *penstockv1.ObjectStatus) objectStatus {
 		Flows: mapped(o.Flows, func(f *penstockv1.FlowStatus) flowStatus {
 			return flowStatus{f.Source, f.Store, f.Connected, f.Stale, timeOf(f.AsOf), timeOf(f.OldestQueued), ledgerOf(f.Ledger)}
 		}),
-		Nodes: mapped(o.Nodes, nodeOf),
+		Nodes: mapped(o.Nodes, nodeOf), Broker: brokerOf(o.Broker),
 	}
 	if i := o.Input; i != nil {
 		s.Input = &inputStatus{i.Connected, i.Received, i.Accepted, i.Skipped, i.SetAside, i.Points, nil}

@@ -24,6 +24,7 @@ const (
 	StateFile     = "node.db"
 	JournalDir    = "journal"
 	AsideDir      = "aside"
+	BrokerDir     = "brokers"
 	RaftDir       = "raft"
 	AttachmentDir = "attachments"
 	ArchiveDir    = "archives"

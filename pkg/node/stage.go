@@ -8,6 +8,7 @@ import (
 	"penstock/pkg/actor"
 	"penstock/pkg/api"
 	"penstock/pkg/archive"
+	"penstock/pkg/broker"
 	"penstock/pkg/buffer"
 	"penstock/pkg/datafolder"
 	"penstock/pkg/flow"
@@ -74,6 +75,8 @@ func (n *Node) cast(s *stage, o *model.Object) actor.Actor {
 		return input.New(n.inputEnv(), o.ID, mqtt.Host{System: n.model.Tree().Authority().GetCertificate(), State: n.state}.Open)
 	case kind.KafkaInputKind:
 		return kafkainput.New(env, o.ID)
+	case kind.BrokerKind:
+		return broker.New(n.brokerEnv(), o.ID)
 	case kind.SimulatorKind:
 		return simulator.New(n.router, n.Log)
 	case kind.OpcUaInputKind:

@@ -460,13 +460,12 @@ func (x *Consumer) GetAcked() uint64 {
 type Session struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty if anonymous.
-	User          string          `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
-	Subscriptions []*Subscription `protobuf:"bytes,2,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	User string `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
 	// How long it outlasts a connection; 2^32 - 1 is for ever.
-	ExpirySeconds uint32 `protobuf:"varint,3,opt,name=expiry_seconds,json=expirySeconds,proto3" json:"expiry_seconds,omitempty"`
+	ExpirySeconds uint32 `protobuf:"varint,2,opt,name=expiry_seconds,json=expirySeconds,proto3" json:"expiry_seconds,omitempty"`
 	// When the client went away; 0 while it is connected.
-	LeftNs        int64 `protobuf:"fixed64,4,opt,name=left_ns,json=leftNs,proto3" json:"left_ns,omitempty"`
-	Will          *Will `protobuf:"bytes,5,opt,name=will,proto3" json:"will,omitempty"`
+	LeftNs        int64 `protobuf:"fixed64,3,opt,name=left_ns,json=leftNs,proto3" json:"left_ns,omitempty"`
+	Will          *Will `protobuf:"bytes,4,opt,name=will,proto3" json:"will,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -506,13 +505,6 @@ func (x *Session) GetUser() string {
 		return x.User
 	}
 	return ""
-}
-
-func (x *Session) GetSubscriptions() []*Subscription {
-	if x != nil {
-		return x.Subscriptions
-	}
-	return nil
 }
 
 func (x *Session) GetExpirySeconds() uint32 {
@@ -921,13 +913,12 @@ const file_penstock_broker_v1_broker_proto_rawDesc = "" +
 	"\x06filter\x18\x01 \x01(\tR\x06filter\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x1a\n" +
 	"\baccepted\x18\x03 \x01(\x04R\baccepted\x12\x14\n" +
-	"\x05acked\x18\x04 \x01(\x04R\x05acked\"\xd3\x01\n" +
+	"\x05acked\x18\x04 \x01(\x04R\x05acked\"\x8b\x01\n" +
 	"\aSession\x12\x12\n" +
-	"\x04user\x18\x01 \x01(\tR\x04user\x12F\n" +
-	"\rsubscriptions\x18\x02 \x03(\v2 .penstock.broker.v1.SubscriptionR\rsubscriptions\x12%\n" +
-	"\x0eexpiry_seconds\x18\x03 \x01(\rR\rexpirySeconds\x12\x17\n" +
-	"\aleft_ns\x18\x04 \x01(\x10R\x06leftNs\x12,\n" +
-	"\x04will\x18\x05 \x01(\v2\x18.penstock.broker.v1.WillR\x04will\"\xb7\x01\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12%\n" +
+	"\x0eexpiry_seconds\x18\x02 \x01(\rR\rexpirySeconds\x12\x17\n" +
+	"\aleft_ns\x18\x03 \x01(\x10R\x06leftNs\x12,\n" +
+	"\x04will\x18\x04 \x01(\v2\x18.penstock.broker.v1.WillR\x04will\"\xb7\x01\n" +
 	"\fSubscription\x12\x16\n" +
 	"\x06filter\x18\x01 \x01(\tR\x06filter\x12\x10\n" +
 	"\x03qos\x18\x02 \x01(\rR\x03qos\x12\x12\n" +
@@ -996,14 +987,13 @@ var file_penstock_broker_v1_broker_proto_depIdxs = []int32{
 	11, // 2: penstock.broker.v1.Note.waste:type_name -> penstock.broker.v1.Note.WasteEntry
 	2,  // 3: penstock.broker.v1.Note.topics:type_name -> penstock.broker.v1.Topic
 	1,  // 4: penstock.broker.v1.Note.totals:type_name -> penstock.broker.v1.Totals
-	6,  // 5: penstock.broker.v1.Session.subscriptions:type_name -> penstock.broker.v1.Subscription
-	7,  // 6: penstock.broker.v1.Session.will:type_name -> penstock.broker.v1.Will
-	9,  // 7: penstock.broker.v1.Progress.lanes:type_name -> penstock.broker.v1.Lane
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	7,  // 5: penstock.broker.v1.Session.will:type_name -> penstock.broker.v1.Will
+	9,  // 6: penstock.broker.v1.Progress.lanes:type_name -> penstock.broker.v1.Lane
+	7,  // [7:7] is the sub-list for method output_type
+	7,  // [7:7] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_penstock_broker_v1_broker_proto_init() }

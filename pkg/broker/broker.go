@@ -1,0 +1,236 @@
+// Package broker is an MQTT broker whose messages and sessions are in a journal of its own.
+package broker
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"penstock/pkg/access"
+	"penstock/pkg/broker/session"
+	"penstock/pkg/broker/topiclog"
+	"penstock/pkg/journal"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	nodev1 "penstock/proto/penstock/node/v1"
+	api "penstock/proto/penstock/v1"
+)
+
+// retryDelay spaces the tries at a journal or a port that failed.
+const retryDelay = time.Second
+
+// Env is what a node gives its brokers.
+type Env struct {
+	Model *model.Live
+	// Folder gives the folder of a broker's journal, and makes it if it is missing.
+	Folder func(id uint64) (journal.FS, error)
+	// Certificate gives the node's own.
+	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	// Tenant, unless nil, is called each time that the log opens, before any client is served.
+	Tenant func(*Broker, *topiclog.Log) Tenant
+	Now    func() time.Time
+	Log    *slog.Logger
+}
+
+// Tenant works on a broker's log beside its clients.
+type Tenant interface {
+	// Apply is called with versions of the model, one at a time, and before any client's message is accepted under a later one.
+	Apply(*model.Tree)
+	// Report adds to the broker's status.
+	Report(*api.ObjectStatus)
+	// Stop ends its work and waits. The log is still running.
+	Stop()
+}
+
+// Broker is the actor.
+type Broker struct {
+	env     Env
+	id      uint64
+	running atomic.Pointer[run]
+	failure atomic.Pointer[error] // why it is not running
+}
+
+// New makes the actor for an object.
+func New(env Env, id uint64) *Broker { return &Broker{env: env, id: id} }
+
+// run is a broker from the opening of its log to the closing.
+type run struct {
+	*Broker
+	spec      *kind.Broker
+	log       *slog.Logger
+	topics    *topiclog.Log
+	server    *session.Server
+	tenant    Tenant // or nil
+	listeners []*listener
+
+	applying sync.Mutex
+	applied  atomic.Pointer[model.Tree]
+	policy   atomic.Pointer[policy]
+}
+
+// Run serves until ctx ends. After a failure of its disk it starts again from what that holds.
+func (b *Broker) Run(ctx context.Context, object *model.Object) {
+	log := b.env.Log.With("broker", object.Path)
+	b.failure.Store(nil)
+	for ctx.Err() == nil {
+		r := &run{Broker: b, spec: object.Spec.(*kind.Broker), log: log}
+		if err := r.work(ctx); err != nil {
+			if last := b.failure.Swap(&err); last == nil || (*last).Error() != err.Error() {
+				log.Error("the broker failed, and will start again", "error", err)
+			}
+		}
+		pause(ctx, retryDelay)
+	}
+}
+
+func pause(ctx context.Context, delay time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(delay):
+	}
+}
+
+func (r *run) work(ctx context.Context) error {
+	tree := r.env.Model.Tree()
+	if tree.ByID(r.id) == nil {
+		return nil
+	}
+	r.policy.Store(newPolicy(tree, tree.ByID(r.id), nil))
+	folder, err := r.env.Folder(r.id)
+	if err == nil {
+		r.topics, err = topiclog.Open(topiclog.Options{
+			FS: folder, MaxSize: int64(r.spec.Journal.MaxSize), DropOldest: r.spec.Journal.WhenFull == kind.DropOldest, MaxTopics: r.spec.MaxTopics,
+			Retention: func(topic string) topiclog.Retention { return r.policy.Load().retention(topic) }, Now: r.env.Now, Log: r.log,
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("opening the broker's journal: %w", err)
+	}
+	// The log outlasts the clients, so that their last progress is saved.
+	ctx, fail := context.WithCancel(ctx)
+	defer fail()
+	storing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	stored := make(chan error, 1)
+	go func() {
+		defer fail()
+		stored <- r.topics.Run(storing)
+	}()
+	err = r.serve(ctx)
+	stop()
+	if failure := <-stored; failure != nil {
+		_ = r.topics.Close() // which would only repeat it
+		return failure
+	}
+	return errors.Join(err, r.topics.Close())
+}
+
+func (r *run) serve(ctx context.Context) (err error) {
+	r.server, err = session.NewServer(session.Options{
+		Topics: r.topics, Policy: func() session.Policy { return r.policy.Load() }, Refresh: r.refresh,
+		MaxPacket: int(r.spec.MaxPacketSize), MaxSessions: r.spec.MaxSessions, MaxExpiry: r.spec.MaxSessionExpiry, Log: r.log,
+	})
+	if err != nil {
+		return err
+	}
+	if r.env.Tenant != nil {
+		r.tenant = r.env.Tenant(r.Broker, r.topics)
+		defer r.tenant.Stop()
+	}
+	r.server.Tick(ctx)
+	var working sync.WaitGroup
+	defer working.Wait()
+	r.listeners = listenersOf(r.spec)
+	for _, l := range r.listeners {
+		l.open(r)
+		working.Go(func() { l.keepServing(ctx, r) })
+	}
+	r.failure.Store(nil)
+	r.running.Store(r)
+	defer r.running.Store(nil)
+	working.Go(func() { r.server.Run(ctx) })
+	for ; err == nil; _, err = r.env.Model.Await(ctx, r.applied.Load().Version()+1) {
+		r.refresh()
+	}
+	return nil
+}
+
+// refresh puts the model's latest version into effect, unless it is. Clients do so too, so that no message slips past a change.
+func (r *run) refresh() {
+	if r.applied.Load() == r.env.Model.Tree() {
+		return
+	}
+	r.applying.Lock()
+	defer r.applying.Unlock()
+	tree := r.env.Model.Tree()
+	if r.applied.Load() == tree {
+		return
+	}
+	if object := tree.ByID(r.id); object != nil {
+		if r.tenant != nil {
+			r.tenant.Apply(tree)
+		}
+		last := r.policy.Load()
+		if next := newPolicy(tree, object, last); next != last {
+			r.policy.Store(next)
+			r.topics.Review()
+		}
+	}
+	r.applied.Store(tree)
+}
+
+// Rest implements actor.Actor. The journal stays on disk.
+func (b *Broker) Rest() {}
+
+// ID is that of the broker's object.
+func (b *Broker) ID() uint64 { return b.id }
+
+// current gives nil while the broker is not running.
+func (b *Broker) current() *run {
+	r := b.running.Load()
+	if r != nil {
+		r.refresh()
+	}
+	return r
+}
+
+// Log gives the broker's messages, or nil while it is not running.
+func (b *Broker) Log() *topiclog.Log {
+	if r := b.current(); r != nil {
+		return r.topics
+	}
+	return nil
+}
+
+// Tenant gives nil while the broker is not running.
+func (b *Broker) Tenant() Tenant {
+	if r := b.current(); r != nil {
+		return r.tenant
+	}
+	return nil
+}
+
+// Subscribers lists the ids of the clients whose subscriptions cover a topic.
+func (b *Broker) Subscribers(topic string) []string {
+	if r := b.running.Load(); r != nil {
+		return r.server.Subscribers(topic)
+	}
+	return nil
+}
+
+// May reports whether a user may publish to a topic, which is access.Push, or receive it. Nobody may while the broker is not running.
+func (b *Broker) May(user *nodev1.User, right access.Right, topic string) bool {
+	r := b.current()
+	if r == nil {
+		return false
+	}
+	rights := r.policy.Load().rights(user)
+	if right == access.Push {
+		return rights.Publish.Has(topic)
+	}
+	return rights.Subscribe.Has(topic)
+}

@@ -1,0 +1,145 @@
+// Package session is the MQTT protocol of a broker: connections, and the sessions that outlast them.
+//
+// A session is some subscriptions and a position in a topiclog.Log. Nothing is queued for it.
+// Whatever a packet promises is in the log before that packet is sent.
+package session
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"penstock/pkg/broker/topiclog"
+)
+
+// tickDelay spaces the looks at timers, and the saves of QoS 1 progress, which a crash thus repeats at most.
+const tickDelay = 250 * time.Millisecond
+
+// Options configure a server.
+type Options struct {
+	Topics *topiclog.Log
+	// Policy gives the present one, at once.
+	Policy func() Policy
+	// Refresh, unless nil, is called with no lock held before a client's packets are looked at. It may replace the policy.
+	Refresh                func()
+	MaxPacket, MaxSessions int
+	// MaxExpiry, unless 0, bounds how long a session outlasts its connection.
+	MaxExpiry time.Duration
+	Log       *slog.Logger
+}
+
+// Server holds the sessions. Locks are taken in the order: the log's Steady, Server.mu, session.mu.
+type Server struct {
+	Options
+	buffers       sync.Pool
+	sent, refused atomic.Uint64
+	logging       *rate.Limiter
+	trouble       atomic.Pointer[Trouble]
+
+	mu       sync.Mutex
+	sessions map[string]*session
+}
+
+// Trouble is something that went wrong with a client.
+type Trouble struct {
+	Text string
+	Time time.Time
+}
+
+// NewServer takes up the sessions in a log, which need not run yet.
+func NewServer(o Options) (*Server, error) {
+	if o.Refresh == nil {
+		o.Refresh = func() {}
+	}
+	v := &Server{Options: o, sessions: map[string]*session{}, logging: rate.NewLimiter(1, 20)}
+	v.buffers.New = func() any { return new([]byte) }
+	if err := v.load(); err != nil {
+		return nil, fmt.Errorf("reading the sessions: %w", err)
+	}
+	return v, nil
+}
+
+// Run keeps the sessions' timers until ctx ends.
+func (v *Server) Run(ctx context.Context) {
+	for tick := time.Tick(tickDelay); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			v.Tick(ctx)
+		}
+	}
+}
+
+// Tick does what is due: wills, ends of sessions and of logins, resends and saves.
+// A first one before any client is served publishes the wills of those that the last stop cut off.
+func (v *Server) Tick(ctx context.Context) {
+	v.Refresh()
+	now := v.Topics.Now()
+	for _, s := range v.all() {
+		if s.tick(now) {
+			v.wind(ctx, s, nil)
+		}
+	}
+}
+
+func (v *Server) all() []*session {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.Collect(maps.Values(v.sessions))
+}
+
+// report keeps a client's trouble for the status, and logs it unless there is a flood.
+func (v *Server) report(format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if v.trouble.Store(&Trouble{text, v.Topics.Now()}); v.logging.Allow() {
+		v.Log.Warn(text)
+	}
+}
+
+// Figures describe a server.
+type Figures struct {
+	Clients, Sessions, Subscriptions uint64
+	// Sent counts messages, and Refused connections.
+	Sent, Refused uint64
+	// Lost has, by client id, the messages that were purged before it had them.
+	Lost map[string]uint64
+	// Trouble is the latest, or nil.
+	Trouble *Trouble
+}
+
+// Figures gives the present ones.
+func (v *Server) Figures() Figures {
+	f := Figures{Sent: v.sent.Load(), Refused: v.refused.Load(), Lost: map[string]uint64{}, Trouble: v.trouble.Load()}
+	for _, s := range v.all() {
+		s.mu.Lock()
+		if f.Sessions, f.Subscriptions = f.Sessions+1, f.Subscriptions+uint64(len(s.subscriptions)); s.conn != nil {
+			f.Clients++
+		}
+		if s.lost > 0 {
+			f.Lost[s.id] = s.lost
+		}
+		s.mu.Unlock()
+	}
+	return f
+}
+
+// Subscribers lists the ids of the clients whose subscriptions cover a topic, those that are away too.
+func (v *Server) Subscribers(topic string) (ids []string) {
+	for _, s := range v.all() {
+		s.mu.Lock()
+		if len(s.matching(nil, topic)) > 0 {
+			ids = append(ids, s.id)
+		}
+		s.mu.Unlock()
+	}
+	slices.Sort(ids)
+	return ids
+}
