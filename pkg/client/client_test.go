@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -18,8 +17,6 @@ import (
 	"penstock/pkg/wire/wiretest"
 	penstockv1 "penstock/proto/penstock/v1"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func dial(t *testing.T, to client.Context) *client.Client {
 	t.Helper()

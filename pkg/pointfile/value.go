@@ -4,8 +4,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math"
-	"strconv"
-	"strings"
 
 	"penstock/pkg/vqt"
 )
@@ -40,25 +38,4 @@ func (r *Reader) parseAs(text string, to vqt.Type) (vqt.Value, error) {
 		return v, fmt.Errorf("%.60s is too large to be exact: write the %s with digits alone", text, to)
 	}
 	return v.Convert(to)
-}
-
-// ParseQuality reads good, uncertain, bad, or an OPC UA status code.
-func ParseQuality(text string) (uint32, error) {
-	digits, base := strings.TrimSuffix(text, ".0"), 10
-	if len(text) > 2 && strings.EqualFold(text[:2], "0x") {
-		digits, base = text[2:], 16
-	}
-	switch {
-	case strings.EqualFold(text, "good"):
-		return vqt.Good, nil
-	case strings.EqualFold(text, "uncertain"):
-		return vqt.Uncertain, nil
-	case strings.EqualFold(text, "bad"):
-		return vqt.Bad, nil
-	}
-	code, err := strconv.ParseUint(digits, base, 32)
-	if err != nil {
-		return 0, fmt.Errorf("the quality %.60q is not good, uncertain, bad or a 32-bit OPC UA status code", text)
-	}
-	return uint32(code), nil
 }
