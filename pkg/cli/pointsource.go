@@ -48,9 +48,10 @@ func openPoints(cmd *cobra.Command, name string, options pointfile.Options) (_ *
 			s.close()
 			return nil, fmt.Errorf("%s: %w", s.name, err)
 		}
-		input, options, s.checked = file, summary.Options, &summary
+		s.checked, s.reader = &summary, summary.Reader(file)
+	} else {
+		s.reader = pointfile.NewReader(input, options)
 	}
-	s.reader = pointfile.NewReader(input, options)
 	return s, nil
 }
 

@@ -33,11 +33,26 @@ func split(cells []string, row string, separator byte) (_ []string, open string)
 		}
 		end := strings.IndexByte(row, separator)
 		if end < 0 {
-			return append(cells, quoted+strings.TrimSpace(row)), ""
+			end = len(row)
 		}
-		cells, row = append(cells, quoted+strings.TrimSpace(row[:end])), row[end+1:]
+		cell := trim(row[:end])
+		if quoted != "" {
+			cell = quoted + cell
+		}
+		if cells = append(cells, cell); end == len(row) {
+			break
+		}
+		row = row[end+1:]
 	}
 	return cells, ""
+}
+
+// trim is strings.TrimSpace, with no call for the usual text that starts and ends in visible ASCII.
+func trim(s string) string {
+	if s != "" && s[0]-'!' < 0x5f && s[len(s)-1]-'!' < 0x5f {
+		return s
+	}
+	return strings.TrimSpace(s)
 }
 
 // closingQuote searches from the second byte on.

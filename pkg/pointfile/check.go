@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"sync"
 
 	"penstock/pkg/vqt"
 )
@@ -20,6 +22,16 @@ type Summary struct {
 	// Options are those given, and what only later rows settled. A Reader
 	// needs them to read the file.
 	Options Options
+	kept    *kept
+}
+
+// Reader gives the points of the file that was checked. It may be called once.
+func (s Summary) Reader(file io.Reader) *Reader {
+	r := NewReader(file, s.Options)
+	if s.kept != nil && !s.kept.gaveUp {
+		r.kept, r.names, r.notes = s.kept, s.Names, s.Notes
+	}
+	return r
 }
 
 // doubt is a value that reads two ways, and the choice of options for each.
@@ -31,16 +43,27 @@ type doubt struct {
 // contradiction is a value that rules out the date order or decimal mark in use.
 type contradiction struct{ error }
 
-// Check reads a whole file and keeps no points. It can read more than a Reader
+// Check reads a whole file in bounded memory. It can read more than a Reader
 // alone: where 01/02/2024 comes first, a 13/02/2024 further down settles it.
 // Progress is told how many points are read, and may end the check with an error.
 func Check(file io.ReaderAt, size int64, options Options, progress func(points int) error) (Summary, error) {
 	return settle(options, func(options Options) (Summary, error) {
-		var batch vqt.Batch
-		return summarize(NewReader(io.NewSectionReader(file, 0, size), options), &batch, func(points int, _ Origins) error {
+		var batch, spare vqt.Batch
+		var k kept
+		var keeping sync.WaitGroup // one batch is compressed while the next is read
+		defer keeping.Wait()
+		summary, err := summarize(NewReader(io.NewSectionReader(file, 0, size), options), &batch, func(points int, origins Origins) error {
+			keeping.Wait()
+			batch, spare = spare, batch
 			batch.Reset()
+			origins.Lines, origins.Untimed = slices.Clone(origins.Lines), slices.Clone(origins.Untimed)
+			keeping.Go(func() { k.add(&spare, origins) })
 			return progress(points)
 		})
+		if err == nil {
+			summary.kept = &k
+		}
+		return summary, err
 	})
 }
 
@@ -57,8 +80,9 @@ type Loaded struct {
 func Load(file []byte, options Options, maxPoints, maxText int) (*Loaded, error) {
 	options.maxText = maxText
 	return settle(options, func(options Options) (_ *Loaded, err error) {
-		l := &Loaded{}
-		l.Summary, err = summarize(NewReader(bytes.NewReader(file), options), &l.Batch, func(points int, origins Origins) error {
+		l, r := &Loaded{}, NewReader(bytes.NewReader(file), options)
+		r.expect(min(bytes.Count(file, []byte("\n"))+1, readPoints), &l.Batch)
+		l.Summary, err = summarize(r, &l.Batch, func(points int, origins Origins) error {
 			if l.Lines = append(l.Lines, origins.Lines...); points > maxPoints {
 				return fmt.Errorf("%w of %d points", ErrTooLarge, maxPoints)
 			}
@@ -66,6 +90,14 @@ func Load(file []byte, options Options, maxPoints, maxText int) (*Loaded, error)
 		})
 		return l, err
 	})
+}
+
+// expect makes room for a scan, in which each row has an item of its own.
+func (r *Reader) expect(rows int, b *vqt.Batch) {
+	r.index, r.names, r.follows = make(map[string]uint64, rows), make([]string, 0, rows), make([]uint64, 0, rows)
+	r.origins.Lines, r.origins.Untimed = make([]int, 0, rows), make([]bool, 0, rows)
+	b.Items, b.Times, b.Qualities = make([]uint64, 0, rows), make([]int64, 0, rows), make([]uint32, 0, rows)
+	b.Types, b.Bits = make([]vqt.Type, 0, rows), make([]uint64, 0, rows)
 }
 
 // settle reads a file both ways where it is in doubt, and takes the one that nothing contradicts.

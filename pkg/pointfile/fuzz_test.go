@@ -106,7 +106,7 @@ func FuzzCellsAgreeWithEncodingCSV(f *testing.F) {
 
 // FuzzNumber checks that a number is taken exactly or not at all, in both formats.
 func FuzzNumber(f *testing.F) {
-	for _, seed := range []string{"0", "-0.0", "1e308", "1e999", "4.9e-324", "18446744073709551615", "-9223372036854775809", "9007199254740993", "0.1"} {
+	for _, seed := range []string{"0", "-0.0", "1e308", "1e999", "4.9e-324", "18446744073709551615", "-9223372036854775809", "9007199254740993", "0.1", "-0.300000000000001", "99999999999999.9"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, number string) {

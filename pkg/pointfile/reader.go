@@ -40,6 +40,8 @@ func (o Origins) Slice(from, to int) Origins {
 type Reader struct {
 	options Options
 	input   io.Reader
+	// kept, if set, stands in for the input.
+	kept *kept
 	// document is nil before the first Read, and lines is the part of it in hand.
 	document *document
 	lines    *lines
@@ -77,6 +79,9 @@ func (r *Reader) Close() { r.document.close() }
 // not wait for more input once it has any. It gives points or an error, never
 // both: io.EOF at the end, and a [LineError] after all points of earlier lines.
 func (r *Reader) Read(into *vqt.Batch) error {
+	if r.kept != nil {
+		return r.kept.next(into, &r.origins)
+	}
 	if r.document == nil && r.err == nil {
 		if r.document, r.err = open(r.input, r.options, hasPoints); r.err == nil {
 			r.notes = r.document.notes
@@ -119,7 +124,7 @@ func (r *Reader) readLines(into *vqt.Batch) {
 			return
 		}
 		line, err := r.lines.next()
-		if r.err = err; err != nil || strings.TrimSpace(line) == "" {
+		if r.err = err; err != nil || trim(line) == "" {
 			continue
 		}
 		number := r.lines.number

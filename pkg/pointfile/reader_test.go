@@ -51,8 +51,15 @@ func read(text string, options pointfile.Options) ([]string, error) {
 	if err != nil || batch.Len() != summary.Points {
 		return nil, errors.Join(fmt.Errorf("checked %d points, but read %d", summary.Points, batch.Len()), err)
 	}
+	again, err := readAll(summary.Reader(strings.NewReader(text)))
+	if err != nil || again.Len() != batch.Len() {
+		return nil, errors.Join(fmt.Errorf("read %d points, but %d after the check", batch.Len(), again.Len()), err)
+	}
 	var points []string
 	for i := range batch.Len() {
+		if again.At(i) != batch.At(i) {
+			return nil, fmt.Errorf("read %v, but %v after the check", batch.At(i), again.At(i))
+		}
 		p := batch.At(i)
 		point := fmt.Sprintf("%s %s %s %x", r.Names()[p.Item], vqt.AppendTime(nil, p.Time), vqt.AppendJSON(nil, p.Value), p.Quality)
 		if strings.Contains(string(pointfile.AppendJSON(nil, "", p)), `,"type":`) {
@@ -243,6 +250,16 @@ func TestNotes(t *testing.T) {
 	}
 	if want := []string{"skipped the text above the header in line 2", `ignored column 4 ("unit")`}; !slices.Equal(r.Notes(), want) {
 		t.Errorf("got %q", r.Notes())
+	}
+}
+
+func TestOriginsHaveEachPointsLine(t *testing.T) {
+	const text = "Title\ntime,a,b\n2020-01-01,1,\"x\ny\"\n\n2020-01-02,2,\n2020-01-03,3,\n2020-01-04,4,z\n"
+	summary, err := pointfile.Check(strings.NewReader(text), int64(len(text)), utc, goOn)
+	for _, r := range []*pointfile.Reader{pointfile.NewReader(strings.NewReader(text), utc), summary.Reader(nil)} {
+		if err := errors.Join(err, r.Read(new(vqt.Batch))); err != nil || !slices.Equal(r.Origins().Lines, []int{3, 3, 6, 7, 8, 8}) {
+			t.Errorf("got %v, %v", r.Origins(), err)
+		}
 	}
 }
 
