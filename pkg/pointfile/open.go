@@ -40,10 +40,15 @@ func open(r io.Reader, o Options, hasTable func(*lines) bool) (*document, error)
 		return openWorkbook(content, o.Sheets, hasTable)
 	case len(o.Sheets) > 0:
 		return nil, errors.New("this is no workbook, so it has no sheets: leave out --sheet")
-	case o.maxText > 0:
-		return &document{parts: []*lines{{source: newText(raw, &bounded{content, o.maxText, o.maxText})}}}, nil
 	}
-	return &document{parts: []*lines{{source: newText(raw, content)}}}, nil
+	if _, whole := r.(interface{ Size() int64 }); whole {
+		raw = nil
+	}
+	var text io.Reader = content
+	if o.maxText > 0 {
+		text = &bounded{content, o.maxText, o.maxText}
+	}
+	return &document{parts: []*lines{{source: newText(text, raw)}}}, nil
 }
 
 func (d *document) close() {

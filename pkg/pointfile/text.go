@@ -25,7 +25,8 @@ var (
 // text splits text at LF, CRLF and CR. Unlike bufio.Scanner, it can tell
 // whether a line is to be had without waiting, and allocates for many at once.
 type text struct {
-	raw     *bufio.Reader
+	// pipe is the buffer of an input that may have to be waited for, or nil.
+	pipe    *bufio.Reader
 	decoded io.Reader
 	// whole holds complete lines, each ending in LF; partial is what follows them.
 	whole   string
@@ -36,13 +37,12 @@ type text struct {
 	err     error
 }
 
-// newText takes its bytes from content, which is raw or what raw unpacks to.
-func newText(raw *bufio.Reader, content io.Reader) *text {
-	return &text{raw: raw, decoded: transform.NewReader(content, unicode.BOMOverride(transform.Nop))}
+func newText(content io.Reader, pipe *bufio.Reader) *text {
+	return &text{pipe: pipe, decoded: transform.NewReader(content, unicode.BOMOverride(transform.Nop))}
 }
 
 func (t *text) ready() bool {
-	for t.whole == "" && t.err == nil && t.raw.Buffered() > 0 {
+	for t.whole == "" && t.err == nil && (t.pipe == nil || t.pipe.Buffered() > 0) {
 		t.fill()
 	}
 	return t.whole != ""
