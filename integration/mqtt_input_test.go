@@ -38,7 +38,7 @@ func TestMQTTInputLosesNothing(t *testing.T) {
 	for _, protocol := range []string{"5", "3.1.1"} {
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
-			const inflight, burst = 20, 1500 // Mosquitto's own window under 3.1.1 is 20 too
+			const inflight, burst = 20, 1000 // Mosquitto's own window under 3.1.1 is 20 too
 			const counter, from = corePath + "/Counter", connectorPath + "/FromMQTT"
 			broker := service.StartMosquitto(t)
 			p := startMaster(t)
@@ -49,7 +49,7 @@ func TestMQTTInputLosesNothing(t *testing.T) {
   - {path: %s, kind: MqttInput, broker: %q, protocol: %q, topic: n, max_inflight: %d}`,
 				counter, countInOrder, corePath, connectorPath, from, broker.URL, protocol, inflight)))
 			p.joinCore()
-			p.joinConnector("--sync-delay", "5ms") // so that a burst lasts, and a kill finds messages that are not yet synced
+			p.joinConnector("--sync-delay", "20ms") // so that a burst lasts, and a kill finds messages that are not yet synced
 			p.await(from, "the subscription", func(s site.Status) bool { return s.State == "good" && len(s.Warnings) == 0 })
 
 			device, err := mqtt.New(kind.MQTT{

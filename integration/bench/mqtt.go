@@ -53,7 +53,16 @@ func (f *format) startPaho(j *job) (_ pipe, err error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &pahoPipe{reader: reader{box, f}, client: paho.NewClient(paho.NewClientOptions().AddBroker(box.broker.URL))}
+	p, err := f.dialPaho(j, box.broker.URL)
+	if err != nil {
+		return nil, err
+	}
+	p.destination = box
+	return p, nil
+}
+
+func (f *format) dialPaho(j *job, broker string) (_ *pahoPipe, err error) {
+	p := &pahoPipe{reader: reader{format: f}, client: paho.NewClient(paho.NewClientOptions().AddBroker(broker))}
 	if p.pushes, err = f.messages(j); err != nil {
 		return nil, err
 	}

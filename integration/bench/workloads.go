@@ -103,6 +103,7 @@ func workloads() []workload {
 			"json", "a script encodes each point as JSON for Kafka", standard, flood,
 			append([]side{ours(500, plant{script: "json", kafka: true})}, scripted.producers()...), times(0),
 		},
+		mqttInputWorkload(standard),
 		{
 			"setvalue", "a script writes each point to another item", standard, flood,
 			[]side{ours(2000, plant{script: "setvalue", copies: true})}, nil,
