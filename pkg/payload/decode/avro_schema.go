@@ -136,7 +136,7 @@ func (t *avroType) field(f field) *avroType {
 				return found
 			}
 		}
-	} else if i := slices.IndexFunc(t.Fields, func(other avro.SchemaField) bool { return other.Name == f[0] }); i >= 0 {
+	} else if i := slices.IndexFunc(t.Fields, func(other avro.SchemaField) bool { return other.Name == f[0] }); i >= 0 && i < len(t.members) {
 		return t.members[i].field(f[1:])
 	}
 	return nil

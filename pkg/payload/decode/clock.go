@@ -11,6 +11,7 @@ import (
 
 	"penstock/pkg/payload"
 	"penstock/pkg/payload/dotnet"
+	"penstock/pkg/pointfile"
 	"penstock/pkg/vqt"
 )
 
@@ -150,20 +151,12 @@ func inZone(wall time.Time, zone *time.Location, near time.Time) (best time.Time
 // quality reads a boolean, a status code or a word.
 func quality(v vqt.Value) (uint32, error) {
 	switch {
-	case v == vqt.BoolValue(true):
+	case v.Type == vqt.Bool && v.Bits != 0:
 		return vqt.Good, nil
-	case v == vqt.BoolValue(false):
+	case v.Type == vqt.Bool:
 		return vqt.Bad, nil
 	case v.Type.IsSigned() && v.Bits <= math.MaxUint32:
 		return uint32(v.Bits), nil
 	}
-	text := strings.ToLower(string(spell(nil, v)))
-	if code, known := map[string]uint32{"good": vqt.Good, "uncertain": vqt.Uncertain, "bad": vqt.Bad}[text]; known {
-		return code, nil
-	}
-	code, err := strconv.ParseUint(text, 10, 32)
-	if err != nil {
-		return 0, fmt.Errorf("the quality %.60q is not good, uncertain, bad or a 32-bit OPC UA status code", text)
-	}
-	return uint32(code), nil
+	return pointfile.ParseQuality(string(spell(nil, v)))
 }

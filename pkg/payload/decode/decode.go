@@ -52,6 +52,7 @@ type Decoder struct {
 	members       *members
 	values, isa95 *layout
 	kura          *kura
+	verbatim      *verbatim // nil where it could not apply
 
 	// The message being read.
 	key, value tree
@@ -74,15 +75,22 @@ func (d *Decoder) Decode(ctx context.Context, m Message, into *Points) error {
 			return fmt.Errorf("the key: %w", err)
 		}
 	}
-	if err := d.read(ctx, &d.value, d.settings.ValueType, m.Value); err != nil {
-		return err
-	}
 	if err := d.startPath(m.Topic); err != nil {
 		return err
 	}
 	d.now, d.into, d.room = m.Time, into, d.settings.MaxPoints
 	before := into.mark()
-	err := d.formatOfMessage().emit(d)
+	if d.verbatim != nil {
+		if d.verbatim.read(d, borrow(m.Value)) {
+			return nil
+		}
+		into.revert(before)
+		d.room = d.settings.MaxPoints
+	}
+	err := d.read(ctx, &d.value, d.settings.ValueType, m.Value)
+	if err == nil {
+		err = d.formatOfMessage().emit(d)
+	}
 	if err != nil {
 		into.revert(before)
 	}

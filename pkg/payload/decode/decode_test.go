@@ -136,6 +136,7 @@ func TestJSONMembersBecomeItems(t *testing.T) {
 		"\ufeff {} ":                                     "",
 		// These only resemble a publisher's formats.
 		`{"values":[{"id":"a","value":1,"unit":"bar"}]}`: `t/values/0/id="a" string; t/values/0/value=1 int64; t/values/0/unit="bar" string`,
+		`{"values":[{"id":"a","value":{"b":1}}]}`:        `t/values/0/id="a" string; t/values/0/value/b=1 int64`,
 		`{"sentOn":1,"metrics":{},"x":2}`:                "t/sentOn=1 int64; t/x=2 int64",
 
 		`{"a":"b","..":1}`: `!".."`, `{"a":1,"\u0000":1}`: "!control character", `{"a":1,}`: "!byte 8", `{"a":01}`: "!not valid JSON", `{"a":1}{}`: "!the end",

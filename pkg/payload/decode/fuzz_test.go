@@ -58,3 +58,23 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+// FuzzVerbatim checks the short cut for a publisher's JSON against the general way, which a leading space forces.
+func FuzzVerbatim(f *testing.F) {
+	for _, rest := range []string{
+		`1.5,"quality":true,"timestamp":"2024-01-02T03:04:05.678Z"}]}`, `"NaN","quality":null,"timestamp":1704164645}]}`,
+		`"x\n","quality":64,"timestamp":1704164645},{"id":"b/c","value":null,"quality":"bad","timestamp":1704164645678}]}`,
+		`1,"quality":true,"timestamp":1704164645},{"id":"/\u0061","value":[2],"quality":true,"timestamp":1704164645}]}`,
+	} {
+		f.Add(`{"values":[{"id":"/a/b","value":` + rest)
+	}
+	d := decoder(`{"max_points":3,"strip_prefix":"/a"}`, nil)
+	f.Fuzz(func(t *testing.T, message string) {
+		if !strings.HasPrefix(message, "{") {
+			return
+		}
+		if short, general := outcome(d, "t", nil, message), outcome(d, "t", nil, " "+message); short != general && (!strings.HasPrefix(short, "!") || !strings.HasPrefix(general, "!")) {
+			t.Fatalf("got %s, want %s", short, general)
+		}
+	})
+}

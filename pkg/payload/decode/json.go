@@ -153,21 +153,22 @@ func unescape(quoted string) (text string, err error) {
 
 // literal reads the number or word that a text starts with. Its length is 0 if there is none.
 func literal(text string) (v vqt.Value, length int) {
-	if v, length = number(text); length > 0 {
-		return v, length
+	switch {
+	case text != "" && text[0]-'0' <= 9:
+	case strings.HasPrefix(text, "true"):
+		return vqt.BoolValue(true), len("true")
+	case strings.HasPrefix(text, "false"):
+		return vqt.BoolValue(false), len("false")
+	case strings.HasPrefix(text, "null"):
+		return vqt.Value{}, len("null")
+	case strings.HasPrefix(text, "NaN"):
+		return vqt.FloatValue(math.NaN()), len("NaN")
+	case strings.HasPrefix(text, "Infinity"):
+		return vqt.FloatValue(math.Inf(1)), len("Infinity")
+	case strings.HasPrefix(text, "-Infinity"):
+		return vqt.FloatValue(math.Inf(-1)), len("-Infinity")
 	}
-	for _, word := range [...]struct {
-		text  string
-		value vqt.Value
-	}{
-		{"true", vqt.BoolValue(true)}, {"false", vqt.BoolValue(false)}, {"null", vqt.Value{}},
-		{"NaN", vqt.FloatValue(math.NaN())}, {"Infinity", vqt.FloatValue(math.Inf(1))}, {"-Infinity", vqt.FloatValue(math.Inf(-1))},
-	} {
-		if strings.HasPrefix(text, word.text) {
-			return word.value, len(word.text)
-		}
-	}
-	return vqt.Value{}, 0
+	return number(text)
 }
 
 // number reads JSON's numbers. One that no type holds stays text, and so keeps its digits.

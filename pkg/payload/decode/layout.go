@@ -135,7 +135,7 @@ func (l *layout) fits(t *tree) bool {
 				return false
 			}
 		}
-		if needed != 2 {
+		if needed != 2 || t.is(t.find(record, l.value), object) {
 			return false
 		}
 	}

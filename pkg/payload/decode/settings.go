@@ -116,10 +116,11 @@ func (d *Decoder) useFormats() error {
 		return err
 	}
 	d.isa95 = isa95Layout()
-	if s.ValueType == kind.TypeAuto || s.ValueType == kind.TypeAvro {
-		if err := d.addPublished(kind.Payload{Format: kind.FormatJSON, JSON: s.JSON}, kind.Payload{Format: kind.FormatISA95}); err != nil {
-			return err
-		}
+	if err := d.addPublished(kind.Payload{Format: kind.FormatJSON, JSON: s.JSON}, kind.Payload{Format: kind.FormatISA95}); err != nil {
+		return err
+	}
+	if (s.ValueType == kind.TypeAuto || s.ValueType == kind.TypeJSON) && (chosen == kind.FormatAuto || chosen == kind.FormatJSON) {
+		d.verbatim = newVerbatim(d.values)
 	}
 	var own *avroType
 	if s.Avro != nil {

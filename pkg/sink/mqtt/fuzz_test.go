@@ -47,3 +47,26 @@ func FuzzAnswers(f *testing.F) {
 		}
 	})
 }
+
+// FuzzDeliveries checks that a broker's bytes cost a subscriber bounded memory, and are acknowledged only when it says so.
+func FuzzDeliveries(f *testing.F) {
+	for _, seed := range []string{
+		"\x30\x05\x00\x01t\x00x", "\x32\x09\x00\x01t\x00\x07\x02\x01\x01x", "\x90\x04\x00\x01\x00\x87", "\x62\x02\x00\x01", "\xe0\x01\x8e", "\x30\xff\xff\xff\x7f",
+	} {
+		f.Add([]byte(seed), true)
+	}
+	f.Fuzz(func(t *testing.T, data []byte, v5 bool) {
+		c := &inbound{in: bufio.NewReader(bytes.NewReader(data)), v5: v5, grants: make([]Grant, 1), awaited: map[uint16]bool{1: true}}
+		for err := error(nil); err == nil; c.out.Reset() {
+			var p packet
+			alloctest.AtMost(t, MaxDelivery+1<<20, func() {
+				if p, err = c.readPacket(); err == nil {
+					err = c.handle(p, Subscription{Filters: []Filter{{Topic: "t"}}}, &trialHandler{done: func() {}})
+				}
+			})
+			if p.typ != packets.PUBREL && c.out.Len() > 0 {
+				t.Fatalf("a packet of type %d was answered with %x", p.typ, c.out.Bytes())
+			}
+		}
+	})
+}

@@ -14,6 +14,11 @@ import (
 
 // Probe connects and logs in, publishes nothing, and explains a failure.
 func Probe(ctx context.Context, cfg kind.MQTT) []sink.Finding {
+	return probe(ctx, cfg, ", under which a broker may drop a refused message without saying so", "; the right to publish shows only on the first message")
+}
+
+// probe adds a remark to its note, by the version that it connected with.
+func probe(ctx context.Context, cfg kind.MQTT, remark3, remark5 string) []sink.Finding {
 	if err := Check(cfg); err != nil {
 		return []sink.Finding{{Subject: "mqtt", Err: err}}
 	}
@@ -24,15 +29,15 @@ func Probe(ctx context.Context, cfg kind.MQTT) []sink.Finding {
 	// The configured id would push a running sink off the broker, so it is used
 	// only if the broker, as some do, ties the login to it.
 	d.cfg.ClientID, d.cfg.CleanSession = randomID(), true
-	note, err := d.visit(ctx)
+	note, err := d.visit(ctx, remark3, remark5)
 	if errors.Is(err, errLogin) && cfg.ClientID != "" {
 		d.cfg = cfg
-		note, err = d.visit(ctx)
+		note, err = d.visit(ctx, remark3, remark5)
 	}
 	return []sink.Finding{{Subject: "mqtt " + broker.address, Note: note, Err: err}}
 }
 
-func (d *dialer) visit(ctx context.Context) (note string, err error) {
+func (d *dialer) visit(ctx context.Context, remark3, remark5 string) (note string, err error) {
 	conf, err := d.loadTLS()
 	if err != nil {
 		return "", err
@@ -50,7 +55,7 @@ func (d *dialer) visit(ctx context.Context) (note string, err error) {
 	}
 	defer w.close()
 	if _, ok := w.(*wire3); ok {
-		return "connected with MQTT 3.1.1, under which a broker may drop a refused message without saying so", nil
+		return "connected with MQTT 3.1.1" + remark3, nil
 	}
-	return "connected with MQTT 5; the right to publish shows only on the first message", nil
+	return "connected with MQTT 5" + remark5, nil
 }

@@ -181,18 +181,17 @@ func (s *Subscriber) connect3(ctx context.Context) (*inbound, error) {
 
 // ProbeSubscription connects and subscribes in a session of its own, so that it takes no message from a running subscriber.
 func ProbeSubscription(ctx context.Context, s Subscription) []sink.Finding {
-	findings := Probe(ctx, kind.MQTT{MQTTConnection: s.MQTTConnection, CleanSession: true})
+	findings := probe(ctx, kind.MQTT{MQTTConnection: s.MQTTConnection, CleanSession: true}, "", "")
 	if findings[0].Err != nil {
 		return findings
 	}
-	findings[0].Note, _, _ = strings.Cut(strings.Replace(findings[0].Note, ",", ";", 1), ";") // the rest is about publishing
 	trial := Subscription{MQTTConnection: s.MQTTConnection, Window: 1}
 	for _, f := range s.Filters {
 		trial.Filters = append(trial.Filters, Filter{f.Unshared(), f.QoS})
 	}
 	ctx, cancel := context.WithTimeout(ctx, reach.Patience)
 	defer cancel()
-	subscriber, _ := NewSubscriber(trial) // Probe has checked it
+	subscriber, _ := NewSubscriber(trial) // probe has checked it
 	h := &trialHandler{done: cancel}
 	if err := subscriber.Receive(ctx, h); h.grants == nil {
 		return append(findings, sink.Finding{Subject: "subscriptions", Err: fmt.Errorf("the broker did not answer: %w", err)})
