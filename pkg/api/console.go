@@ -137,7 +137,7 @@ func (s *consoles) TryScript(ctx context.Context, req *pb.TryScriptRequest) (*pb
 	}
 	tree := s.Model.Tree()
 	if elsewhere != nil {
-		return pb.NewConsoleServiceClient(s.Conn(tree.Owner(store.Path).ID)).TryScript(access.OnBehalf(ctx), req)
+		return pb.NewConsoleServiceClient(s.Conn(tree.Host(store).ID)).TryScript(access.OnBehalf(ctx), req)
 	}
 	caller, err := access.User(ctx, tree)
 	if err != nil {

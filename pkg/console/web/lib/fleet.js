@@ -3,6 +3,7 @@
 import {call, poll, refusedAs} from './api.js';
 
 const pause = 2000;
+const patience = 20e3;
 const rateSpan = 15e3;
 const pastLength = 300;
 
@@ -74,7 +75,8 @@ export class Fleet {
 
   /** @param {AbortSignal} signal */
   async refresh(signal) {
-    const {objects} = await call('StatusService/Status', {}, signal).catch((error) => {
+    const {objects} = await call('StatusService/Status', {}, AbortSignal.any([signal, AbortSignal.timeout(patience)])).catch((error) => {
+      if (error.name === 'TimeoutError') throw new Error('the node does not answer in time');
       if (refusedAs(error, 'InvalidArgument')) return {objects: []}; // nothing in the user's subtree has a status
       throw error;
     });

@@ -15,6 +15,9 @@ export function roughly(n) {
   return Number(n) >= 1e5 ? compact.format(Number(n)) : grouped.format(Number(Number(n).toFixed(Number(n) < 10 ? 1 : 0)));
 }
 
+/** Rounds a mean to seven digits, but keeps all before the point and two after. @param {number} n */
+export const rounded = (n) => String(Number(Math.abs(n) < 1e5 ? n.toPrecision(7) : n.toFixed(2)));
+
 /**
  * @param {number | string} n
  * @param {string} one
@@ -35,7 +38,8 @@ export function duration(seconds) {
   if (s < 1) return '<1 s';
   if (s < 120) return `${Math.floor(s)} s`;
   if (s < 2 * 3600) return `${Math.floor(s / 60)} min`;
-  return s < 2 * 86400 ? `${Math.floor(s / 3600)} h` : `${count(Math.floor(s / 86400))} d`;
+  if (s < 2 * 86400) return `${Math.floor(s / 3600)} h`;
+  return s < 730 * 86400 ? `${Math.floor(s / 86400)} d` : `${Math.floor(s / 86400 / 365)} y`;
 }
 
 /**

@@ -64,8 +64,8 @@ export function typeText(p) {
 
 /** What a chart can draw of a point, or null. @param {Point | undefined} p */
 export function plotted(p) {
-  const n = Number(p?.double_value ?? p?.int_value ?? p?.uint_value ?? p?.bool_value);
-  return Number.isFinite(n) && p?.type !== 'TYPE_DATETIME' ? n : null;
+  const n = p && /^(u?int\d+|float\d+|bool)$/.test(typeText(p)) ? Number(p.bool_value ?? valueText(p)) : NaN;
+  return Number.isFinite(n) ? n : null;
 }
 
 /** The top two bits of an OPC UA status code. @param {number} quality */

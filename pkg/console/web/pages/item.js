@@ -2,7 +2,7 @@
 
 import {call, poll, refusedAs} from '../lib/api.js';
 import {fill, h, patch} from '../lib/dom.js';
-import {count, duration, moment} from '../lib/format.js';
+import {count, duration, moment, rounded} from '../lib/format.js';
 import {address} from '../lib/paths.js';
 import {millisecondsOf, plotted, qualityText, severity, typeText, valueText} from '../lib/values.js';
 import {chart} from '../parts/chart.js';
@@ -74,14 +74,15 @@ function trendOf(tab) {
       plot.show(trend.intervals.map((i) => ({
         time: millisecondsOf(i.first?.time_ns ?? i.start_ns), min: plotted(i.min), max: plotted(i.max), mean: Number.isFinite(i.mean) ? Number(i.mean) : null,
       })), from, to);
+      plot.element.hidden = whole.intervals.some((all) => all.first && !all.min); // such as text
       patch(summary, sumUp(whole.intervals[0]), h('span', {}, 'from ', objectLink(tab, trend.archive)));
       fill(note);
-      if (afresh) raw.show(span);
+      raw.show(span, afresh);
     } catch (error) {
       if (signal.aborted) return;
       unarchived = refusedAs(error, 'FailedPrecondition');
       dueAt = unarchived ? Infinity : Date.now() + 5000;
-      plot.show([], from, to);
+      plot.element.hidden = !unarchived;
       fill(summary);
       fill(note, unarchived ? notice('info', `This shows one value a second since you opened the page: ${messageOf(error)}`) : failure(error));
       element.classList.toggle('unarchived', unarchived);
@@ -90,7 +91,7 @@ function trendOf(tab) {
 
   const element = h('div', 'stack', card('Trend', [choices, h('span', 'bounds', bounds[0], '–', bounds[1])], note, plot.element, summary), raw.element);
   load(true);
-  poll(tab.signal, 500, async () => Date.now() >= dueAt && load(!raw.shown()), () => {});
+  poll(tab.signal, 500, async () => Date.now() >= dueAt && load(false), () => {});
   return {
     element,
     /**
@@ -110,5 +111,5 @@ function sumUp(all) {
   if (!all) return h('span', {}, 'No points in this range');
   const figure = (/** @type {string} */ label, /** @type {Child} */ value) => h('span', {}, `${label} `, h('b', {}, value));
   return [figure('Points', count(Number(all.count) + Number(all.bad))), all.bad !== '0' && figure('Not usable', count(all.bad)),
-    all.min && all.max && [figure('Min', valueText(all.min)), figure('Mean', String(Number(Number(all.mean).toPrecision(7)))), figure('Max', valueText(all.max))]];
+    all.min && all.max && [figure('Min', valueText(all.min)), figure('Mean', rounded(Number(all.mean))), figure('Max', valueText(all.max))]];
 }

@@ -42,7 +42,7 @@ function tiles(page) {
     tile('Components', [count(components.filter((o) => o.state === 'good').length), h('small', {}, ` of ${count(components.length)} good`)], unwell.join(', ')),
     tile('Delivering', perSecond(all.outRate), sparkline(past.map((p) => p.outRate))),
     tile('Backlog', [backlog(all), h('small', {}, ' points')], sparkline(past.map((p) => p.queued)), isBehind(all) ? 'warn' : ''),
-    tile('Oldest point', duration(all.age), oldest ? ['waits for ', objectLink(page, oldest.store)] : 'nothing waits', isBehind(all) ? 'warn' : ''),
+    tile('Oldest point', duration(all.age), oldest ? ['for ', objectLink(page, oldest.store)] : 'nothing waits', isBehind(all) ? 'warn' : ''),
     tile('First journal full', untilFull(fullest?.journal), fullest?.journal?.time_until_full ? objectLink(page, fullest.path) : 'at the present rate',
       fillsSoon(fullest?.journal) ? 'warn' : ''),
   ];

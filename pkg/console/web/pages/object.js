@@ -27,7 +27,7 @@ const tabs = [
   {name: 'script', title: 'Script', has: (t) => t.kind.name === 'Buffer', draw: scriptTab},
   {name: 'messages', title: 'Messages', has: (t) => t.kind.name === 'Publisher', draw: messagesTab},
   {name: 'contents', title: 'Contents', has: (t) => t.entry.has_children, draw: contentsTab},
-  {name: 'aside', title: 'Set aside', has: (t) => /^(Buffer|Publisher|Broker|.*Input)$/.test(t.kind.name), draw: asideTab},
+  {name: 'aside', title: 'Set aside', has: (t) => /^(Buffer|Publisher|Broker|Topic|.*Input)$/.test(t.kind.name), draw: asideTab},
   {name: 'sets', title: 'Data store sets', has: (t) => hasSets(t.kind), draw: (t) => setsCard(t, t.object)},
   {name: 'properties', title: 'Properties', has: () => true, draw: propertiesTab},
   {name: 'changes', title: 'Changes', has: () => true, draw: (t) => changeLog(t, t.object.path)},

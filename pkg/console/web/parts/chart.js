@@ -1,7 +1,7 @@
 // A line with a band from its minimum to its maximum, drawn by uPlot.
 
 import {h} from '../lib/dom.js';
-import {moment} from '../lib/format.js';
+import {moment, rounded} from '../lib/format.js';
 import uPlot from '../uplot/uPlot.esm.js';
 
 const height = 340;
@@ -30,16 +30,20 @@ export function chart(signal, zoom) {
     return getComputedStyle(probe).color;
   };
   const axis = {stroke: colour('muted'), font: `12px ${getComputedStyle(document.body).fontFamily}`, grid: {stroke: colour('grid'), width: 1}, ticks: {show: false}};
-  const value = (/** @type {uPlot} */ _, /** @type {number | null} */ n) => n == null ? '–' : String(Number(n.toPrecision(7)));
-  const edge = {stroke: colour('band'), width: 0.5, points: {show: false}, value};
+  /** @type {uPlot.Series} */
+  const edge = {stroke: colour('band'), width: 0.5, points: {show: false}, value: (_, n) => n ?? '–'};
+  /** @type {uPlot.Series} */
+  const middle = {stroke: colour('accent'), width: 1.5, points: {fill: colour('accent'), filter: dots}, value: (_, n) => n == null ? '–' : rounded(n)};
   let span = /** @type {[number, number]} */ ([0, 1]);
   const plot = new uPlot({
     width: 600, height, ms: 1,
     scales: {x: {range: () => span}},
-    axes: [{...axis, space: 90, values: (_, ticks, __, ___, step) => ticks.map((t) => tickLabel(t, step))}, {...axis, size: 68, values: (_, ticks) => ticks.map((n) => value(_, n))}],
+    axes: [
+      {...axis, space: 90, values: (_, ticks, __, ___, step) => ticks.map((t) => tickLabel(t, step))},
+      {...axis, values: (_, ticks) => ticks.map((n) => String(Number(n.toPrecision(14)))), size: (_, labels) => 24 + 7.5 * Math.max(3, ...(labels ?? []).map((l) => l.length))}],
     series: [
       {label: 'Time', value: (_, t) => t == null ? '–' : moment(t, {milliseconds: true})},
-      {label: 'Min', ...edge}, {label: 'Mean', stroke: colour('accent'), width: 1.5, value}, {label: 'Max', ...edge}],
+      {label: 'Min', ...edge}, {label: 'Mean', ...middle}, {label: 'Max', ...edge}],
     bands: [{series: [3, 1], fill: colour('band')}],
     cursor: {y: false, drag: {setScale: false, dist: 6}, bind: {dblclick: () => null}},
     hooks: {setSelect: [({select: {left, width}}) => {
@@ -68,6 +72,17 @@ export function chart(signal, zoom) {
       plot.setData([all.map((s) => s.time), all.map((s) => s.min), all.map((s) => s.mean), all.map((s) => s.max)]);
     },
   };
+}
+
+/**
+ * Where there is no room to mark every point, marks those that no line reaches.
+ * @param {uPlot} plot
+ * @param {number} series
+ * @param {boolean} roomy
+ */
+function dots({data}, series, roomy) {
+  const values = [...data[series]];
+  return roomy ? null : values.flatMap((value, i) => value != null && values[i - 1] == null && values[i + 1] == null ? i : []);
 }
 
 /**

@@ -49,13 +49,14 @@ export class Draft {
     try {
       const sent = settle(this.#inputs, this.values);
       report('Saved.', await edit(this.#object, 'SET', {properties: JSON.stringify(mergePatch(parse(this.#object.properties), sent))}));
-      const stored = await getObject(this.#object.path);
+      const stored = await getObject(this.#object.path, this.#page.signal);
       if (Draft.#differ(stored, sent)) return this.#page.reload(); // it has others' changes too, or secrets that are hidden now
-      this.#object = stored;
+      Object.assign(this.#object, stored); // the page's other controls need the new revision too
       fill(this.#outcome);
       this.changed();
       this.onsave('');
     } catch (error) {
+      if (this.#page.signal.aborted) throw error; // the user has left, and must hear of it still
       const text = messageOf(error).replace(', or use --overwrite', '');
       fill(this.#outcome, notice('bad', refusedAs(error, 'Aborted') && 'Nothing was saved. ', text));
       this.onsave(text);

@@ -20,7 +20,7 @@ const storeGap = 10;
  */
 
 /**
- * Sorts all that the fleet knows into sites and stores.
+ * Sorts all that the fleet knows into sites and stores. A broker stands for its topics, while they are well.
  * @param {Page} page
  */
 function arrange({fleet, session}) {
@@ -28,7 +28,7 @@ function arrange({fleet, session}) {
   const sites = new Map();
   /** @type {Stop[]} */
   const stores = [];
-  const known = [...fleet.objects.values()].sort((a, b) => byPath(a.path, b.path));
+  const known = [...fleet.objects.values()].filter((o) => o.kind !== 'Topic' || o.state === 'bad').sort((a, b) => byPath(a.path, b.path));
   for (const status of known) {
     const stop = {path: status.path, status}, site = lineage(status.path).map((path) => sites.get(path)).findLast(Boolean);
     if (classOf(session, status.kind) === 'store') stores.push(stop);
@@ -101,7 +101,8 @@ export function network(page) {
     const toggle = members.length > 0 ? h('button', {'class': 'toggle', 'aria-label': nameOf(head.path), 'aria-expanded': String(unfolded), onclick}, icon('chevron')) : h('span', 'toggle');
     const indent = (/** @type {Stop} */ stop) => h('span', members.some((m) => m !== stop && lineage(stop.path).includes(m.path)) ? 'indent deep' : 'indent');
     return h('div', 'card site', row(head, unfolded ? [head] : [head, ...members], toggle),
-      unfolded ? members.map((member) => row(member, [member], indent(member))) : members.length > 0 && h('div', 'lights', members.map(lamp)));
+      unfolded ? members.map((member) => row(member, [member], indent(member))) : members.length > 0 && h('div', 'lights',
+        members.filter(({status}) => status?.state === 'bad' || classOf(page.session, status?.kind ?? '') === 'component').map(lamp)));
   }
 
   /** Stands for a member of a folded site. @param {Stop} stop */
@@ -153,19 +154,20 @@ export function network(page) {
       [free, needed] = [y + height + storeGap, needed - height - storeGap];
     }
     right.style.minHeight = `${free}px`;
+    const isPointedAt = (/** @type {{from: string, to: string}} */ link) => link.from === pointedAt || link.to === pointedAt, singled = links.some(isPointedAt);
     const urgency = (/** @type {{flows: Flow[]}} */ link) => Number(isBehind(total(link.flows))); // which draws a wire over the others
-    patch(wires, links.sort((a, b) => urgency(a) - urgency(b)).map((link) => wire(link, ends.get(link.to))));
+    patch(wires, links.sort((a, b) => urgency(a) - urgency(b)).map((link) => wire(link, ends.get(link.to), singled && !isPointedAt(link))));
   }
 
   /**
    * @param {{from: string, to: string, flows: Flow[], y: number}} link
    * @param {number} end
+   * @param {boolean} dim
    */
-  function wire({from, to, flows, y}, end) {
+  function wire({from, to, flows, y}, end, dim) {
     const figures = total(flows), width = wires.clientWidth, rate = figures.outRate ?? 0;
     const classes = Object.entries({
-      moving: rate > 0, behind: isBehind(figures), bad: page.fleet.objects.get(to)?.state === 'bad', broken: !flows.some((f) => f.connected),
-      dim: pointedAt && pointedAt !== from && pointedAt !== to,
+      moving: rate > 0, behind: isBehind(figures), bad: page.fleet.objects.get(to)?.state === 'bad', broken: !flows.some((f) => f.connected), dim,
     }).flatMap(([name, holds]) => holds ? name : []);
     return svg('g', classes.join(' '),
       svg('title', {}, `${shortPath(from)} → ${shortPath(to)}: ${roughly(figures.outRate)}/s, ${roughly(figures.queued)} queued, oldest ${duration(figures.age)}`),

@@ -21,24 +21,31 @@ export const pointCells = (p) => [
 export function rawPoints(page) {
   const body = h('div');
   /** @type {Span | undefined} */
-  let span;
+  let listed;
+  /** @type {Span} */
+  let latest;
 
   /** @param {Point[]} earlier */
   async function load(earlier, next = '') {
-    const asked = span, answer = await call('HistoryService/Raw', {span, limit: rowsAtOnce, page: next}, page.signal), points = [...earlier, ...answer.points];
-    if (asked !== span) return;
+    const span = listed, answer = await call('HistoryService/Raw', {span, limit: rowsAtOnce, page: next}, page.signal), points = [...earlier, ...answer.points];
+    if (span !== listed) return;
     fill(body, points.length === 0 ? nothing('No points in this range.') : table(['Time', '#Value', 'Type', 'Quality'], points.map(pointCells)),
       answer.next_page && button('Show more', () => load(points, answer.next_page), 'quiet more'));
   }
 
-  const element = card('Points', button('Export CSV', () => span && exportPoints(page, span)), body);
+  const element = card('Points, oldest first', button('Export CSV', () => exportPoints(page, latest)), body);
   element.hidden = true;
   return {
     element,
-    shown: () => span !== undefined,
-    /** @param {Span} wanted */
-    show(wanted) {
-      [span, element.hidden] = [wanted, false];
+    /**
+     * The export follows a range that moves with the clock. The table stays still, to be read.
+     * @param {Span} span
+     * @param {boolean} afresh
+     */
+    show(span, afresh) {
+      latest = span;
+      if (listed && !afresh) return;
+      [listed, element.hidden] = [span, false];
       load([]).catch((error) => fill(body, failure(error)));
     },
   };

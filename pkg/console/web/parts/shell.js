@@ -49,6 +49,7 @@ export function shell(session, lasting, logOut) {
     const page = {session, admin, fleet, unsaved, query: new URLSearchParams(search), signal: AbortSignal.any([lasting, visit.signal]), reload};
     document.title = `${title} · Penstock`;
     frame.classList.remove('browsing');
+    document.querySelector('dialog')?.close();
     main.ariaBusy = 'true';
     fill(links, [...pages].map(([key, p]) => p.listed && h('a', {'href': address(key), 'aria-current': key === name && 'page'}, p.title)),
       admin && h('a', {'href': address('create'), 'aria-current': name === 'create' && 'page'}, '+ New'));
