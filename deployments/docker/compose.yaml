@@ -14,8 +14,8 @@ services:
   master:
     <<: *node
     build: {context: ../.., dockerfile: deployments/docker/Dockerfile}
-    environment: {PENSTOCK_ADVERTISE: "master:7420", PENSTOCK_HTTP: "0.0.0.0:7480"}
-    ports: ["127.0.0.1:7420:7420", "127.0.0.1:7480:7480"]
+    environment: {PENSTOCK_ADVERTISE: "master:7420", PENSTOCK_HTTP: "0.0.0.0:8420"}
+    ports: ["127.0.0.1:7420:7420", "127.0.0.1:8420:8420"]
     volumes: ["master:/data"]
   plant:
     <<: *node

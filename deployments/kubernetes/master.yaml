@@ -9,7 +9,7 @@ spec:
   selector: {app: penstock-master}
   ports:
     - {name: grpc, port: 7420}
-    - {name: https, port: 7480}
+    - {name: https, port: 8420}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -45,10 +45,10 @@ spec:
           command: [sh, -c, 'PENSTOCK_JOIN=`cat "/tokens/$POD" 2>/dev/null` exec core run --advertise "$POD.penstock-master:7420"']
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            - {name: PENSTOCK_HTTP, value: "0.0.0.0:7480"}
+            - {name: PENSTOCK_HTTP, value: "0.0.0.0:8420"}
           ports:
             - {name: grpc, containerPort: 7420}
-            - {name: https, containerPort: 7480}
+            - {name: https, containerPort: 8420}
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
           resources: {requests: {cpu: 500m, memory: 512Mi}}
