@@ -3,13 +3,24 @@
 # user's cache, where package integration/service looks for them.
 set -euo pipefail
 
-kafka_version=4.4.0 # also in service/kafka.go
+kafka_version=4.4.0    # also in service/kafka.go
+mongodb_version=8.0.23 # also in service/mongodb.go
 
 case "$(uname)" in
 Darwin) cache="$HOME/Library/Caches/penstock" ;;
 *) cache="${XDG_CACHE_HOME:-$HOME/.cache}/penstock" ;;
 esac
 kafka="$cache/kafka-$kafka_version"
+mongodb="$cache/mongodb-$mongodb_version"
+
+if "$mongodb/bin/mongod" --version >/dev/null 2>&1; then
+	echo "MongoDB $mongodb_version is in $mongodb"
+elif command -v micromamba >/dev/null; then
+	rm -rf "$mongodb"
+	micromamba create --quiet --yes --prefix "$mongodb" --override-channels --channel conda-forge "mongodb=$mongodb_version"
+else
+	echo "fetching MongoDB needs micromamba, so its tests will skip" >&2
+fi
 
 if [[ -d $kafka ]]; then
 	echo "Kafka $kafka_version is in $kafka"

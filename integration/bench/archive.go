@@ -34,6 +34,7 @@ func archiveWorkloads(standard load, nats ...side) []workload {
 	return []workload{
 		{"14-archive", "ingest into an embedded archive on the local core", standard, flood, append([]side{onSite(5000)}, nats...), fast},
 		{"14-production", "the same into the master's archive", standard, flood, append([]side{onMaster}, nats...), fast},
+		mongoWorkload(standard),
 		{"archive-size", "bytes a point in an embedded archive", standard, stored, []side{onSite(8000)}, []target{{Figure: archiveBytes, AtMost: 1.5}}},
 		{"archive-many", "the same with 100,000 items", load{items: 100_000, perPush: 1000}, stored, []side{onSite(9000)}, []target{{Figure: archiveBytes}}},
 		{id: "trend", title: "a year of one of 100 items, among 100M points, in 1,000 intervals", sides: trendOf(100), targets: instant},

@@ -11,11 +11,12 @@ type Archive struct {
 	Store
 	Retention    time.Duration `json:"retention" default:"0s" min:"0s" doc:"Age at which points are deleted, by their own time, such as 8760h for a year; 0s keeps everything."`
 	MinFreeSpace Size          `json:"min_free_space" default:"1GiB" doc:"Free space on the host's disk below which the embedded back end takes no points, so that they wait in their journals."`
+	MongoDB      *MongoDB      `json:"mongodb" doc:"Keep the points in MongoDB, and not on the host's disk. Those stored so far stay where they are, and are no longer shown."`
 	Limits       Limits        `json:"limits" doc:"When points are written and how many wait for it, counted per source."`
 }
 
 // Embedded reports whether the points are kept in the host's data folder.
-func (a Archive) Embedded() bool { return true }
+func (a Archive) Embedded() bool { return a.MongoDB == nil }
 
 // Validate refuses a retention that is more likely a slip of the unit than a wish.
 func (a Archive) Validate() error {

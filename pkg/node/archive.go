@@ -10,6 +10,7 @@ import (
 	"penstock/pkg/archive"
 	"penstock/pkg/archive/embedded"
 	"penstock/pkg/archive/mirror"
+	"penstock/pkg/archive/mongodb"
 	"penstock/pkg/datafolder"
 	"penstock/pkg/journal"
 	"penstock/pkg/kind"
@@ -20,6 +21,9 @@ import (
 // openArchive implements archive.Open.
 func (n *Node) openArchive(ctx context.Context, o *model.Object) (archive.Backend, error) {
 	spec, budget := o.Spec.(*kind.Archive), n.model.Tree().ByID(n.id).Component().MemoryBudget
+	if !spec.Embedded() {
+		return mongodb.Open(ctx, *spec.MongoDB)
+	}
 	options := embedded.Options{Memory: int64(budget) / 2, Floor: int64(spec.MinFreeSpace), Log: n.Log.With("archive", o.Path)}
 	if n.copies != nil {
 		return n.copies.Open(ctx, o.ID, options)
