@@ -3,6 +3,7 @@ package action
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"penstock/pkg/broker/filter"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/schema"
@@ -79,6 +81,9 @@ func (c *call) configureTopic(ctx context.Context) error {
 		return c.update(ctx, o.Path, patch)
 	}
 	path := c.topicPath(name, objects)
+	if err := inherit(patch, objects, name); err != nil {
+		return err
+	}
 	for property, value := range map[string]string{"database_name": c.session.database, "owner_name": c.session.owner} {
 		if value != "" && patch[property] == nil {
 			patch[property] = value
@@ -88,6 +93,27 @@ func (c *call) configureTopic(ctx context.Context) error {
 	if status.Code(err) == codes.AlreadyExists && intent != "insert" { // another request has just created it
 		return c.update(ctx, path, patch)
 	}
+	return err
+}
+
+// inherit gives a new object the settings that its topic has had from a filter, since what a request leaves out keeps its value.
+func inherit(patch properties, objects []*model.Object, name string) error {
+	i := slices.IndexFunc(objects, func(o *model.Object) bool {
+		spec, ok := o.Spec.(*kind.Topic)
+		return ok && filter.CheckName(name) == nil && filter.Match(spec.MQTTTopic, name)
+	})
+	if i < 0 {
+		return nil
+	}
+	var held map[string]json.RawMessage
+	err := json.Unmarshal([]byte(objects[i].Properties), &held)
+	keep := func(property string) {
+		if _, given := patch[property]; !given && held[property] != nil && property != "table_name" {
+			patch[property] = held[property]
+		}
+	}
+	keep("transform")
+	eachPlain(func(_ string, p schema.Property) { keep(p.Name) })
 	return err
 }
 

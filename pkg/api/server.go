@@ -87,6 +87,8 @@ func NewServer(n *Node) *grpc.Server {
 	pb.RegisterOpcUaServiceServer(server, &opcUaInputs{Node: n})
 	pb.RegisterPublisherServiceServer(server, &publishers{Node: n})
 	pb.RegisterConsoleServiceServer(server, &consoles{Node: n})
+	pb.RegisterTopicServiceServer(server, &topics{Node: n})
+	nodev1.RegisterPublishServiceServer(server, &topics{Node: n})
 	nodev1.RegisterSourceServiceServer(server, &sources{Node: n})
 	nodev1.RegisterPeerServiceServer(server, &peers{Node: n})
 	n.registerHistory(server)
@@ -115,6 +117,7 @@ func NewServer(n *Node) *grpc.Server {
 func (n *Node) addRoutes(mux *http.ServeMux) {
 	mux.HandleFunc("GET /readyz", n.serveReadiness)
 	mux.Handle("GET /metrics", n.withLogin(n.serveMetrics))
+	mux.Handle("POST /api", n.actions())
 	mux.Handle("GET /api/status", n.withLogin(n.serveStatus))
 	mux.Handle("POST /api/push", n.pushHandler())
 }

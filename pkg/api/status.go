@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"penstock/pkg/access"
+	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	pb "penstock/proto/penstock/v1"
 )
@@ -25,6 +26,8 @@ func (s *statuses) Status(ctx context.Context, req *pb.StatusRequest) (*pb.Statu
 	}
 	objects := watchedWithin(tree, path)
 	switch {
+	case len(objects) == 0 && tree.Get(path) != nil && tree.Get(path).Kind == kind.TopicKind: // nothing runs for it
+		objects = append(objects, tree.Get(path))
 	case len(objects) == 0 && tree.Get(path) == nil:
 		return nil, tree.Missing(path)
 	case len(objects) == 0:

@@ -52,6 +52,7 @@ func NewCommand() *cobra.Command {
 	section("Access", a.tokenCommand(), a.replaceCommand(), a.userCommand(), a.trustCommand(), a.caCommand())
 	section("Publishers", a.previewCommand(), a.schemaCommand())
 	section("OPC UA", a.browseCommand(), a.certificateCommand())
+	section("Brokers", a.topicCommand())
 	section("Scripts", a.scriptCommand())
 	BindEnvironment(root)
 	return root

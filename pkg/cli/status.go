@@ -127,7 +127,7 @@ func printDetails(w io.Writer, o *penstockv1.ObjectStatus) {
 	if t.flush(); facts.Len() > 0 {
 		fmt.Fprint(w, "\n", facts.String())
 	}
-	if len(o.Flows) > 0 {
+	if printRoutes(w, o.Routes); len(o.Flows) > 0 {
 		fmt.Fprintln(w)
 		printFlows(w, o.Flows)
 	}

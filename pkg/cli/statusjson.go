@@ -25,6 +25,7 @@ type objectStatus struct {
 	Flows             []flowStatus   `json:"flows"`
 	Nodes             []nodeStatus   `json:"nodes"`
 	Journal           *journalStatus `json:"journal"`
+	Routes            []topicRoute   `json:"routes,omitempty"`
 	Input             *inputStatus   `json:"input"`
 	Broker            *brokerStatus  `json:"broker,omitempty"`
 }
@@ -98,7 +99,7 @@ func statusOf(o *penstockv1.ObjectStatus) objectStatus {
 		Path: o.Path, Kind: o.Kind, State: o.State, Stale: o.Stale,
 		LastError: o.LastError, Warnings: append([]string{}, o.Warnings...), ScriptErrorCount: o.ScriptErrorCount,
 		LastExecutionTime: timeOf(o.LastExecutionTime), ScriptErrorTime: timeOf(o.ScriptErrorTime),
-		Ledger: ledgerOf(o.Ledger),
+		Ledger: ledgerOf(o.Ledger), Routes: routesOf(o.Routes),
 		Flows: mapped(o.Flows, func(f *penstockv1.FlowStatus) flowStatus {
 			return flowStatus{f.Source, f.Store, f.Connected, f.Stale, timeOf(f.AsOf), timeOf(f.OldestQueued), ledgerOf(f.Ledger)}
 		}),

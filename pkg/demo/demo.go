@@ -1,5 +1,5 @@
 // Package demo runs a whole site on one machine: a simulated plant, a connector,
-// a local core with a Lua buffer, and a master.
+// a local core with a Lua buffer and an MQTT broker, and a master.
 package demo
 
 import (
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -34,7 +35,11 @@ func Command() *cobra.Command {
 		}
 		defer func() { err = errors.Join(err, s.stop(), os.RemoveAll(s.dir)) }()
 		ctx, out := cmd.Context(), cmd.OutOrStdout()
-		if err := s.start(ctx); err != nil {
+		usual := usualPort
+		if period > 0 { // a trial may run beside anything
+			usual = anyPort
+		}
+		if err := s.start(ctx, usual); err != nil {
 			return err
 		}
 		s.introduce(out)
@@ -48,9 +53,16 @@ func Command() *cobra.Command {
 
 func (s *site) introduce(out io.Writer) {
 	ctl := filepath.Join(filepath.Dir(os.Args[0]), "ctl")
+	host, port, _ := net.SplitHostPort(s.mqtt)
 	fmt.Fprintf(out, `A master, a local core and a connector are running, linked by mutual TLS. A simulator on the
-connector makes 1,000 points a second, and a Lua buffer on the local core keeps each item's peak.
-The model is %[1]s, and http://%[2]s/healthz is the master's health check.
+connector makes 1,000 points a second. On the local core, a Lua buffer keeps each item's peak,
+and a publisher sends every point to an MQTT broker. The model is %[1]s.
+
+The console is at http://%[2]s/console/#token=%[8]s
+
+Any MQTT client can watch the data, with no login:
+
+  mosquitto_sub -h %[9]s -p %[10]s -v -t plant/tag001    # or -t 'plant/#' for all
 
 Try these in another terminal; Ctrl-C here stops it all.
 
@@ -59,10 +71,11 @@ Try these in another terminal; Ctrl-C here stops it all.
   %[4]s tree
   %[4]s tail %[5]s/tag001
   %[4]s read %[6]s/Highest/tag001
+  %[4]s topic read %[11]s plant/tag001
   %[4]s disable %[7]s    # points queue in the connector's journal
   %[4]s enable %[7]s     # and all arrive
 
-`, filepath.Join(s.dir, "plant.yaml"), s.http, s.context(), ctl, pumps, localCore, peaks)
+`, filepath.Join(s.dir, "plant.yaml"), s.http, s.context(), ctl, pumps, localCore, peaks, s.token, host, port, broker)
 }
 
 // show prints a point and the ledger now and then, until ctx ends or the period, if there is one, is over.
@@ -107,19 +120,28 @@ func (s *site) query(ctx context.Context, into any, args ...string) error {
 	return json.Unmarshal([]byte(text), into)
 }
 
-// drain stops the plant, and waits until every accepted point is delivered.
+// drain stops the plant, and waits until every accepted point has reached the buffer and the broker.
 func (s *site) drain(ctx context.Context, out io.Writer) error {
-	var status storeStatus
+	var buffer, publisher storeStatus
+	var stored uint64
 	await := func(done func() bool) (err error) {
-		for deadline := time.Now().Add(drainLimit); err == nil && time.Now().Before(deadline); time.Sleep(pollDelay) {
-			if err = s.query(ctx, &status, "status", peaks); done() {
+		for deadline := time.Now().Add(drainLimit); time.Now().Before(deadline); time.Sleep(pollDelay) {
+			var topics []struct{ Messages uint64 }
+			err = errors.Join(s.query(ctx, &buffer, "status", peaks), s.query(ctx, &publisher, "status", toBroker), s.query(ctx, &topics, "topic", "list", broker))
+			stored = 0
+			for _, t := range topics {
+				stored += t.Messages
+			}
+			if err == nil && done() {
 				break
 			}
 		}
 		return err
 	}
-	started := func() bool { return status.Ledger.Accepted > 0 } // or a very short demo would prove nothing
-	balanced := func() bool { return started() && status.Ledger.Delivered == status.Ledger.Accepted }
+	started := func() bool { return buffer.Ledger.Accepted > 0 } // or a very short demo would prove nothing
+	balanced := func() bool {
+		return started() && buffer.Ledger.Delivered == buffer.Ledger.Accepted && publisher.Ledger == buffer.Ledger
+	}
 	if err := await(started); err != nil {
 		return err
 	}
@@ -129,13 +151,13 @@ func (s *site) drain(ctx context.Context, out io.Writer) error {
 	if err := await(balanced); err != nil {
 		return err
 	}
-	ledger, err := s.ctl(ctx, "status", peaks)
+	ledger, err := s.ctl(ctx, "status", toBroker)
 	if err != nil {
 		return err
 	}
 	if fmt.Fprintf(out, "\n%s\n", ledger); !balanced() {
 		return errors.New("the ledger does not balance")
 	}
-	_, err = fmt.Fprintf(out, "The ledger balances: all %d accepted points were delivered.\n", status.Ledger.Accepted)
+	_, err = fmt.Fprintf(out, "The ledger balances: all %d accepted points were delivered, and the broker holds %d messages.\n", buffer.Ledger.Accepted, stored)
 	return err
 }

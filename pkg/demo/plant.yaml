@@ -4,7 +4,7 @@ objects:
     archive: none
     data_store_sets:
       - name: cloud
-        stores: [/System/Core/Plant1/Peaks]
+        stores: [/System/Core/Plant1/Peaks, /System/Core/Plant1/ToBroker]
   - path: /System/Core/Plant1/Line3
     kind: Connector
     archive: cloud
@@ -28,3 +28,20 @@ objects:
       if last then
         iter:ack(last)
       end
+  - path: /System/Core/Plant1/ToBroker
+    kind: Publisher
+    description: Sends each point as JSON, to a topic for its item.
+    batched: false
+    sink:
+      mqtt: {connection: /System/Core/Plant1/Broker, topic: "plant/{name}"}
+  - path: /System/Core/Plant1/Broker
+    kind: Broker
+    listen: 127.0.0.1:1883
+    allow_anonymous: true
+    journal: {max_size: 1GiB}
+  - path: /System/Core/Plant1/Broker/Plant
+    kind: Topic
+    mqtt_topic: plant/+
+    source_payload_format: json
+    retention_period: 10
+    retention_unit: minute

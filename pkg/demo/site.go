@@ -26,27 +26,52 @@ const (
 	connector = localCore + "/Line3"
 	pumps     = connector + "/Pumps"
 	peaks     = localCore + "/Peaks"
+	toBroker  = localCore + "/ToBroker"
+	broker    = localCore + "/Broker"
 )
 
-const anyPort = "127.0.0.1:0"
+const (
+	anyPort = "127.0.0.1:0"
+	// usualPort is the broker's in plant.yaml, where MQTT clients look by default.
+	usualPort = "127.0.0.1:1883"
+)
 
 // site is three nodes in this process, linked over loopback as they would be over a network.
 type site struct {
-	dir   string
-	log   *slog.Logger
-	http  string
+	dir  string
+	log  *slog.Logger
+	http string
+	mqtt string
+	// token is that of the console's user.
+	token string
 	stops []func() error
 }
 
 func (s *site) context() string { return filepath.Join(s.dir, "master", node.AdminFile) }
 
-func (s *site) start(ctx context.Context) error {
-	probe, err := net.Listen("tcp", anyPort)
+// freeAddress gives the first on which nothing listens.
+func freeAddress(wishes ...string) (_ string, err error) {
+	for _, wish := range wishes {
+		var probe net.Listener
+		if probe, err = net.Listen("tcp", wish); err == nil {
+			return probe.Addr().String(), probe.Close()
+		}
+	}
+	return "", err
+}
+
+// start gives the broker another port than the one wished for, if that is taken.
+func (s *site) start(ctx context.Context, mqtt string) error {
+	address, err := freeAddress(anyPort)
+	if err == nil {
+		s.mqtt, err = freeAddress(mqtt, anyPort)
+	}
 	if err != nil {
 		return err
 	}
+	objects := bytes.Replace(plant, []byte(usualPort), []byte(s.mqtt), 1)
 	file, data := filepath.Join(s.dir, "plant.yaml"), filepath.Dir(s.context())
-	if err := errors.Join(probe.Close(), node.Found(data, probe.Addr().String()), os.WriteFile(file, plant, 0o600)); err != nil {
+	if err := errors.Join(node.Found(data, address), os.WriteFile(file, objects, 0o600)); err != nil {
 		return err
 	}
 	master, err := s.run(ctx, node.Options{Data: data, HTTP: anyPort})
@@ -66,7 +91,9 @@ func (s *site) start(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	token, err := s.ctl(ctx, "user", "add", "demo", "--role", "admin")
+	s.token = strings.TrimSpace(token)
+	return err
 }
 
 func (s *site) run(ctx context.Context, o node.Options) (*node.Node, error) {

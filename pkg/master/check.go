@@ -13,6 +13,7 @@ import (
 	"penstock/pkg/publisher"
 	"penstock/pkg/schema"
 	"penstock/pkg/store"
+	"penstock/pkg/topic"
 	api "penstock/proto/penstock/v1"
 )
 
@@ -51,6 +52,9 @@ func check(before, after *model.Tree, edits []*api.Edit) error {
 		if err := c.check(e.object); err != nil {
 			return model.Locate(e.edit, "", err)
 		}
+	}
+	if err := topic.Check(before, after, edits); err != nil {
+		return err
 	}
 	for _, e := range connections {
 		for _, user := range after.UsersOf(e.object.Path) {

@@ -181,6 +181,10 @@ func TestEveryCallAdmitsOnlyThoseWithTheRight(t *testing.T) {
 		"StatusService/SkipPoint":   {&api.SkipPointRequest{Path: store}, editors},
 		"CheckService/Check":        {&api.CheckRequest{Path: store}, editors},
 		"PublisherService/Preview":  {&api.PreviewRequest{Path: line + "/Out", Item: line + "/flow"}, viewers},
+		"TopicService/ListTopics":   {&api.ListTopicsRequest{Broker: store}, viewers},
+		"TopicService/ReadTopic":    {&api.ReadTopicRequest{Broker: store}, viewers},
+		"TopicService/PurgeTopic":   {&api.PurgeTopicRequest{Broker: store}, editors},
+		"PublishService/Publish":    {&nodev1.PublishRequest{Broker: store}, ""}, // only the hosts of a broker's stores
 		"PublisherService/Schema":   {&api.SchemaRequest{Path: line + "/Out"}, viewers},
 
 		"OpcUaService/Browse":            {&api.BrowseRequest{Path: store}, editors},

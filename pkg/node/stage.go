@@ -23,6 +23,7 @@ import (
 	"penstock/pkg/publisher"
 	"penstock/pkg/status"
 	"penstock/pkg/store"
+	"penstock/pkg/topic"
 )
 
 // stage is an address in the tree of links, with the stores and sources that run there and the server that answers there.
@@ -32,6 +33,7 @@ type stage struct {
 	links    *link.Router
 	receiver *flow.Receiver
 	troupe   *actor.Troupe
+	topics   *topic.Stage
 	local    *status.Local
 	server   *grpc.Server
 
@@ -44,7 +46,7 @@ func (n *Node) newStage(term context.Context, id uint64) (*stage, error) {
 	if err != nil {
 		return nil, n.damagedState(err)
 	}
-	s := &stage{id: id, links: link.NewRouter(id)}
+	s := &stage{id: id, links: link.NewRouter(id), topics: topic.NewStage(n.inputEnv)}
 	s.receiver = flow.NewReceiver(s.links, receipts)
 	s.troupe = actor.NewTroupe(term, id, func(o *model.Object) actor.Actor { return n.cast(s, o) })
 	s.local = &status.Local{Self: id, Name: n.name, Receiver: s.receiver, Troupe: s.troupe}
@@ -76,7 +78,11 @@ func (n *Node) cast(s *stage, o *model.Object) actor.Actor {
 	case kind.KafkaInputKind:
 		return kafkainput.New(env, o.ID)
 	case kind.BrokerKind:
-		return broker.New(n.brokerEnv(), o.ID)
+		env := n.brokerEnv()
+		env.Tenant = s.topics.Tenant
+		return broker.New(env, o.ID)
+	case kind.TopicKind:
+		return s.topics.Topic(o.ID)
 	case kind.SimulatorKind:
 		return simulator.New(n.router, n.Log)
 	case kind.OpcUaInputKind:

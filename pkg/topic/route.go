@@ -1,0 +1,143 @@
+package topic
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"penstock/pkg/aside"
+	"penstock/pkg/broker/topiclog"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+	pb "penstock/proto/penstock/v1"
+)
+
+// route is a forward, a subscription or a feed of items, with one set of settings.
+type route struct {
+	tenant *Tenant
+	topic  *Topic
+	object *model.Object
+	name   string
+	// key names its consumer, and starts with its class.
+	key, class string
+	// work goes on until ctx ends or something fails. It is then called again.
+	work func(*route, context.Context) error
+
+	connection *model.Object
+	target     string
+	qos        int
+	decoding   *kind.Decoding
+	inbound    bool // it writes to the log, and so has no consumer
+	paused     bool
+	held       string // why it cannot run
+
+	consumer *topiclog.Consumer
+	// last is how many messages it has to pass on before its topic may go, if that is being removed.
+	last   uint64
+	stop   context.CancelCauseFunc
+	done   chan struct{}
+	looped atomic.Uint64
+
+	mu      sync.Mutex
+	trouble func() error
+}
+
+func digest(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
+
+func (r *route) spec() *kind.Topic { return r.object.Spec.(*kind.Topic) }
+
+// settings is all that a running route depends on.
+func (r *route) settings() []any {
+	all := []any{r.object.Path, r.object.Removing, r.spec().MQTTTopic, r.spec().MaxSetAside, r.name, r.target, r.qos, r.decoding, r.paused, r.held}
+	if r.connection != nil {
+		all = append(all, r.connection.Spec.(*kind.Connection).MQTT)
+	}
+	return all
+}
+
+// start gives old, which may be nil, if that can go on. Otherwise it runs r once old has stopped.
+func (t *Tenant) start(r, old *route) *route {
+	if old != nil && reflect.DeepEqual(old.settings(), r.settings()) {
+		return old
+	}
+	if !r.inbound {
+		var err error
+		if r.consumer, err = t.log.Consumer(r.key, r.spec().MQTTTopic); err != nil {
+			r.held = err.Error()
+		} else {
+			r.last, _ = r.consumer.Ledger()
+		}
+	}
+	var ctx context.Context
+	ctx, r.stop = context.WithCancelCause(t.life)
+	if r.done = make(chan struct{}); old != nil {
+		old.stop(nil)
+	}
+	t.workers.Go(func() {
+		defer close(r.done)
+		if old != nil {
+			<-old.done
+		}
+		if !r.paused && r.held == "" {
+			r.run(ctx)
+		}
+		if <-ctx.Done(); r.inbound && errors.Is(context.Cause(ctx), errRetired) {
+			r.retire()
+		}
+	})
+	return r
+}
+
+func (r *route) run(ctx context.Context) {
+	pauses := backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.2, Multiplier: 2, MaxInterval: 3 * time.Second}
+	for logged := ""; ctx.Err() == nil; {
+		if r.consumer != nil {
+			r.consumer.Rewind()
+		}
+		err := r.work(r, ctx)
+		if ctx.Err() != nil || errors.Is(err, topiclog.ErrRemoved) {
+			return
+		}
+		if r.watch(func() error { return err }); err.Error() != logged {
+			logged = err.Error()
+			r.tenant.stage.env().Log.Warn("a topic is held up", "topic", r.object.Path, "route", r.name, "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pauses.NextBackOff()):
+		}
+	}
+}
+
+// watch sets what tells why the route waits. Nil says that all is well.
+func (r *route) watch(trouble func() error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.trouble = trouble
+}
+
+func (r *route) show() *pb.TopicRoute {
+	shown := &pb.TopicRoute{Name: aside.Brief(r.name), Error: r.held}
+	if r.consumer != nil {
+		accepted, acked := r.consumer.Ledger()
+		if r.object.Removing { // or steady traffic would keep it for ever
+			accepted = max(r.last, acked)
+		}
+		shown.Queued = accepted - acked
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.trouble != nil {
+		if err := r.trouble(); err != nil {
+			shown.Error = aside.Brief(err.Error())
+		}
+	}
+	return shown
+}
