@@ -89,7 +89,7 @@ func TestKafkasStockTypes(t *testing.T) {
 		"string": {"12": `t="12" string`, "": `t="" string`, "\xff": "!UTF-8"},
 		"bytes":  {"\xff": `t="/w==" bytes`},
 		"number": {
-			" 21\n": "t=21.0 float64", "+.5": "t=0.5 float64", "nan": `t="NaN" float64`, "9007199254740993": "t=9007199254740993 int64",
+			"\t21\n": "t=21.0 float64", "+.5": "t=0.5 float64", "nan": `t="NaN" float64`, "9007199254740993": "t=9007199254740993 int64",
 			"0x10": "!not a number", "1,5": "!not a number", "1e999": "!not a number", "99999999999999999999": "!64 bits",
 		},
 		"auto": {
@@ -133,7 +133,7 @@ func TestJSONMembersBecomeItems(t *testing.T) {
 		`[1,"x",null,{"a":[true]}]`:                      `t/0=1 int64; t/1="x" string; t/2=null null; t/3/a=[true] bool[]`,
 		`[9007199254740993,0.5]`:                         "t/0=9007199254740993 int64; t/1=0.5 float64",
 		`{"a":NaN,"b":"NaN"}`:                            `t/a="NaN" float64; t/b="NaN" string`,
-		"\ufeff {} ":                                     "",
+		"\ufeff {}\n":                                    "",
 		// These only resemble a publisher's formats.
 		`{"values":[{"id":"a","value":1,"unit":"bar"}]}`: `t/values/0/id="a" string; t/values/0/value=1 int64; t/values/0/unit="bar" string`,
 		`{"values":[{"id":"a","value":{"b":1}}]}`:        `t/values/0/id="a" string; t/values/0/value/b=1 int64`,

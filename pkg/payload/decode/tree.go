@@ -69,7 +69,10 @@ func (t *tree) close(i int) { t.nodes[i].end = int32(len(t.nodes)) }
 
 func (t *tree) children(i int) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for child := i + 1; child < int(t.nodes[i].end) && yield(child); child = int(t.nodes[child].end) {
+		for child := i + 1; child < int(t.nodes[i].end); child = int(t.nodes[child].end) {
+			if !yield(child) {
+				return
+			}
 		}
 	}
 }
