@@ -54,6 +54,7 @@ func NewCommand() *cobra.Command {
 	section("OPC UA", a.browseCommand(), a.certificateCommand())
 	section("Brokers", a.topicCommand())
 	section("Scripts", a.scriptCommand())
+	a.addCompletion(root)
 	BindEnvironment(root)
 	return root
 }
