@@ -27,6 +27,9 @@ func (s *Survey) Of(o *model.Object) *api.ObjectStatus {
 		s.describeComponent(o, status)
 	case o.Kind.IsStore():
 		s.describeStore(o, status)
+		if o.Kind.IsInput() && status.Ledger.GetAccepted() == 0 { // it counts only writes, and zeros would pass for what was read
+			status.Ledger, status.Flows = nil, nil
+		}
 	case o.Kind.IsSource():
 		s.describeShelves(o, status)
 	}

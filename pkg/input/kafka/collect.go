@@ -167,8 +167,9 @@ func (c *collector) put(in *collection, r *record, text []byte) {
 		if in.count > 1 {
 			joined = append(joined, c.Delimiter...)
 		}
+		joined = append(joined, text...)
 		in.result = r.Message
-		in.result.Payload = append(joined, text...)
+		in.result.Payload = joined
 	case c.Return == kind.ReturnLast || in.count == 1:
 		in.result = r.Message
 	}

@@ -86,7 +86,7 @@ func (t *taker) handle(ctx context.Context, r *record) (err error) {
 		t.feed.Then(r.drained)
 		return err
 	case ctx.Err() != nil || r.from.isGone():
-		return nil
+		return ctx.Err()
 	case r.passed:
 	case r.Payload == nil:
 		t.skipped++

@@ -24,9 +24,13 @@ const (
 
 // watch keeps asking the cluster, to know the lag also while fetching is paused, and to notice its loss.
 func (r *reader) watch(ctx context.Context) {
+	var last error
 	for again := true; again; again = store.Wait(ctx, watchDelay) {
-		if err := r.findTopic(ctx); err != nil {
+		err := r.findTopic(ctx)
+		if err != nil && !sameCode(err, last) {
 			r.report(err)
+		}
+		if last = err; err != nil {
 			continue
 		}
 		if r.found.Store(true); r.joined.Load() {
@@ -34,6 +38,13 @@ func (r *reader) watch(ctx context.Context) {
 		}
 		r.measure(ctx)
 	}
+}
+
+// sameCode keeps an outage from filling the log, since the client's texts hold changing figures.
+func sameCode(a, b error) bool {
+	first, ok := errors.AsType[ck.Error](a)
+	second, _ := errors.AsType[ck.Error](b)
+	return ok && first.Code() == second.Code()
 }
 
 // patience gives the client's error once a question has waited out the silence.

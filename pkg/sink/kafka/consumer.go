@@ -76,7 +76,7 @@ func CheckInput(in *kind.KafkaInput) error {
 
 // ProbeInput is Probe for an input that reads. It joins no group and commits nothing.
 func ProbeInput(ctx context.Context, in *kind.KafkaInput, group string) []sink.Finding {
-	return probeAll(ctx, *in.Sink().Kafka, func(ctx context.Context, c *client, from cluster) (string, error) {
+	return probeAll(ctx, *in.Sink().Kafka, func(ctx context.Context, c *client, _ cluster) (string, error) {
 		ctx, cancel := context.WithTimeout(ctx, reach.Patience)
 		defer cancel()
 		answer, err := c.metadata(ctx, &in.Topic)
