@@ -125,7 +125,8 @@ func TestKafkaInputWaitsOutAFullJournal(t *testing.T) {
 	in.numbered(0, count, 4)
 	in.add(full, "item: v, value_type: string")
 	status := in.awaitInput(full, "the full journal", func(s intakeStatus) bool {
-		return s.State == "bad" && strings.Contains(s.LastError, "full") && s.lags(count-s.Input.Accepted)
+		lag := s.Input.Kafka.Lag
+		return s.State == "bad" && strings.Contains(s.LastError, "full") && lag != nil && *lag >= count-s.Input.Accepted
 	})
 	if committed := in.kafka.Committed(in.topic); committed > int64(status.Input.Accepted) {
 		t.Errorf("%d records are committed, and %d journaled", committed, status.Input.Accepted)
