@@ -33,7 +33,11 @@ func Probe(ctx context.Context, spec *kind.Sink) []sink.Finding {
 	if spec.MQTT != nil {
 		return mqtt.Probe(ctx, *spec.MQTT)
 	}
-	findings := kafka.Probe(ctx, *spec.Kafka)
+	return append(kafka.Probe(ctx, *spec.Kafka), ProbeRegistries(ctx, spec)...)
+}
+
+// ProbeRegistries tries the schema registries of a sink, if it has any.
+func ProbeRegistries(ctx context.Context, spec *kind.Sink) (findings []sink.Finding) {
 	registries, err := OpenRegistries(spec)
 	if err != nil {
 		return append(findings, sink.Finding{Subject: "schema registry", Err: err})

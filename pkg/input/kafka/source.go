@@ -121,10 +121,7 @@ func (s *source) Probe(ctx context.Context) []sink.Finding {
 	if s.spec.WriteOnly {
 		return store.Probe(ctx, s.spec.Sink())
 	}
-	findings := sinkkafka.ProbeInput(ctx, s.spec, s.group)
-	for i, subject := range []string{"schema registry", "schema registry (failover)"}[:len(s.registries)] {
-		findings = append(findings, sink.Finding{Subject: subject, Err: s.registries[s.clusters()[i]].Probe(ctx), Note: "it answers, and takes the login"})
-	}
+	findings := append(sinkkafka.ProbeInput(ctx, s.spec, s.group), store.ProbeRegistries(ctx, s.spec.Sink())...)
 	if email := s.spec.TombstoneEmail; email != nil {
 		findings = append(findings, sink.Finding{Subject: "smtp " + email.Server, Err: sendMail(ctx, email), Note: "connected, and sent nothing"})
 	}
