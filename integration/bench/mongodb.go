@@ -8,7 +8,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	mongooptions "go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"penstock/integration/service"
 	"penstock/pkg/archive"
@@ -80,7 +80,7 @@ func measureDriver(j *job) (figures, error) {
 	start := time.Now()
 	for _, s := range steps {
 		if len(s.buckets) > 0 {
-			if _, err = buckets.InsertMany(ctx, s.buckets, options.InsertMany().SetOrdered(false)); err == nil {
+			if _, err = buckets.InsertMany(ctx, s.buckets, mongooptions.InsertMany().SetOrdered(false)); err == nil {
 				_, err = log.DeleteMany(ctx, bson.M{})
 			}
 		}
