@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	api "penstock/proto/penstock/v1"
 )
 
@@ -98,20 +100,26 @@ func (p *archivePipe) received() (t tally, err error) {
 		ms    int64
 	}
 	items, scans := make([][]reading, p.job.items), 0
+	var readers errgroup.Group
+	readers.SetLimit(32) // or 100,000 round trips take minutes
 	for i, name := range p.job.names() {
-		for req := (&api.RawRequest{Span: &api.Span{Path: name}}); ; {
-			page, err := p.history.Raw(p.ctx, req)
-			if err != nil {
-				return t, err
+		readers.Go(func() error {
+			for req := (&api.RawRequest{Span: &api.Span{Path: name}}); ; {
+				page, err := p.history.Raw(p.ctx, req)
+				for _, point := range page.GetPoints() {
+					items[i] = append(items[i], reading{point.GetDoubleValue(), point.GetTimeNs() / 1e6})
+				}
+				if req.Page = page.GetNextPage(); req.Page == "" {
+					return err
+				}
 			}
-			for _, point := range page.Points {
-				items[i] = append(items[i], reading{point.GetDoubleValue(), point.GetTimeNs() / 1e6})
-			}
-			if req.Page = page.NextPage; req.Page == "" {
-				break
-			}
-		}
-		scans = max(scans, len(items[i]))
+		})
+	}
+	if err := readers.Wait(); err != nil {
+		return t, err
+	}
+	for _, readings := range items {
+		scans = max(scans, len(readings))
 	}
 	for scan := range scans {
 		for _, readings := range items {

@@ -20,11 +20,11 @@ import (
 
 // openArchive implements archive.Open.
 func (n *Node) openArchive(ctx context.Context, o *model.Object) (archive.Backend, error) {
-	spec, budget := o.Spec.(*kind.Archive), n.model.Tree().ByID(n.id).Component().MemoryBudget
+	spec := o.Spec.(*kind.Archive)
 	if !spec.Embedded() {
 		return mongodb.Open(ctx, *spec.MongoDB)
 	}
-	options := embedded.Options{Memory: int64(budget) / 2, Floor: int64(spec.MinFreeSpace), Log: n.Log.With("archive", o.Path)}
+	options := embedded.Options{Memory: archive.MemoryShare(n.model, n.router.Self), Floor: int64(spec.MinFreeSpace), Log: n.Log.With("archive", o.Path)}
 	if n.copies != nil {
 		return n.copies.Open(ctx, o.ID, options)
 	}

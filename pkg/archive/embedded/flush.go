@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"penstock/pkg/archive"
+	"penstock/pkg/vqt"
 	pb "penstock/proto/penstock/node/v1"
 )
 
@@ -53,7 +54,9 @@ func (s *Store) flush() error {
 	m.Log, m.Marks = log.name, s.marks.list()
 	if err = log.Sync(); err == nil {
 		err = s.commit(m, func() {
-			s.head.Reset()
+			if s.head.Reset(); int64(cap(s.head.Items)*pointMemory) > 2*s.Memory() { // its share has shrunk
+				s.head = vqt.Batch{}
+			}
 			s.headRange, s.headSize, s.logSize = noRange(), 0, 0
 		})
 	}

@@ -23,10 +23,13 @@ import (
 	pb "penstock/proto/penstock/node/v1"
 )
 
+// What a point and a string count against the head's memory, with what a flush needs.
+const pointMemory, stringMemory = 32, 16
+
 // Options are a store's settings.
 type Options struct {
-	// Memory bounds the head, and with it the log that a start must read.
-	Memory int64
+	// Memory gives the present bound on the head, and with it on the log that a start must read.
+	Memory func() int64
 	// Floor is the free space below which it takes no points.
 	Floor int64
 	// Ballot goes into each manifest.
@@ -126,7 +129,6 @@ func (s *Store) restore(record *pb.ArchiveRecord) error {
 
 // absorb puts a record into effect. It needs both writing and mu held.
 func (s *Store) absorb(mark *pb.Mark, names []archive.Name, points *vqt.Batch) {
-	const pointMemory, stringMemory = 32, 16 // with what a flush needs
 	if mark != nil {
 		s.marks.set(mark)
 	}
@@ -156,7 +158,7 @@ func (s *Store) Write(_ context.Context, w *archive.Write) (err error) {
 	if err := CheckFloor(s.folder, s.Floor); err != nil {
 		return err
 	}
-	if s.log == nil || max(s.headSize, s.logSize) >= s.Memory {
+	if s.log == nil || max(s.headSize, s.logSize) >= s.Memory() {
 		if err := s.flush(); err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ import (
 )
 
 func options(memory int64) Options {
-	return Options{Memory: memory, Log: slog.New(slog.DiscardHandler)}
+	return Options{Memory: func() int64 { return memory }, Log: slog.New(slog.DiscardHandler)}
 }
 
 func TestContract(t *testing.T) {

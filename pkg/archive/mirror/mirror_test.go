@@ -119,7 +119,7 @@ func (w wire) Invoke(ctx context.Context, method string, args, reply any, _ ...g
 }
 
 func (m *master) open(id uint64) (*mirror.Archive, error) {
-	return m.copies[id].Open(m.t.Context(), archiveID, embedded.Options{Memory: m.memory, Log: slog.New(slog.DiscardHandler)})
+	return m.copies[id].Open(m.t.Context(), archiveID, embedded.Options{Memory: func() int64 { return m.memory }, Log: slog.New(slog.DiscardHandler)})
 }
 
 func (m *master) lead(id uint64) *mirror.Archive {
