@@ -98,6 +98,7 @@ function Sink:SETLOGCALLBACK(callback) end
 ---@field get fun(spec: penstock.Spec): penstock.Value, integer, integer?
 ---@field setvalue fun(spec: penstock.Spec, v: any, q?: integer, t?: number, d?: integer, ns?: integer): true
 ---@field set fun(spec: penstock.Spec, v: any, q?: integer, t?: number, d?: integer, ns?: integer): true
+---@field getrawhistory fun(spec: penstock.Spec, bounds: boolean, from: number, to: number, max?: integer): (fun(): fun(): integer, penstock.Value, integer, integer), boolean
 ---@field getobject fun(spec: penstock.Spec): penstock.Object?
 ---@field getself fun(): penstock.Object
 ---@field getselfpath fun(): string

@@ -80,7 +80,11 @@ func (s *pointSource) each(take func(resume.Part) error) error {
 			rest := batch.Slice(from, batch.Len())
 			var n int
 			n, named = fitNames(rest.Items[:max(1, rest.Fit(vqt.MaxBlockPoints, requestSize))], names, named)
-			if err := take(resume.Part{Points: rest.Slice(0, n), Names: names[:named], Origins: origins.Slice(from, from+n)}); err != nil {
+			part := resume.Part{Points: rest.Slice(0, n), Names: names[:named], Origins: origins.Slice(from, from+n)}
+			if n == batch.Len() {
+				part.Block = s.reader.Block()
+			}
+			if err := take(part); err != nil {
 				return err
 			}
 			from += n

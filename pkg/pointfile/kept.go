@@ -13,7 +13,9 @@ const maxKept = 32 << 20
 
 // kept holds what Check has read, compressed, which spares most files a second parse. It gives up on the rest.
 type kept struct {
-	reads  []keptRead
+	reads []keptRead
+	// latest is the block that next gave last.
+	latest vqt.Block
 	size   int
 	gaveUp bool
 	codec  vqt.Codec
@@ -50,6 +52,7 @@ func (k *kept) next(into *vqt.Batch, origins *Origins) error {
 		return io.EOF
 	}
 	read := k.reads[0]
+	k.latest = read.points
 	k.reads[0], k.reads = keptRead{}, k.reads[1:]
 	origins.Sheet, origins.Lines = read.sheet, origins.Lines[:0]
 	for line, rest := 0, read.lines; len(rest) > 0; {

@@ -159,6 +159,14 @@ func (r *Reader) begin(line string) (row string, number int, err error) {
 // Origins is for the latest Read, and valid until the next.
 func (r *Reader) Origins() Origins { return r.origins }
 
+// Block gives the points of the latest Read in encoded form, if the Reader has that, or else nil.
+func (r *Reader) Block() vqt.Block {
+	if r.kept == nil {
+		return nil
+	}
+	return r.kept.latest
+}
+
 // Names are the item paths so far, as the file gives them, in order of first
 // use. The list only grows.
 func (r *Reader) Names() []string { return r.names }

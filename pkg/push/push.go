@@ -23,6 +23,8 @@ type Router struct {
 	Model      *model.Live
 	Ingest     *ingest.Ingest
 	Conn       func(component uint64) grpc.ClientConnInterface
+
+	located located
 }
 
 // Request is points, and how to read their names.
@@ -149,7 +151,7 @@ func (s *Stream) locate(req Request) (allOwn bool, err error) {
 			continue
 		}
 		if s.owners[name] == 0 {
-			path, owner, err := s.router.Locate(s.tree, s.under, req.Names[name])
+			path, owner, err := s.router.recall(s.tree, s.under, req.Names[name])
 			if err == nil && s.allow != nil {
 				err = s.allow(path, owner.ID)
 			}

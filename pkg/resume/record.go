@@ -33,6 +33,8 @@ type Part struct {
 	Points *vqt.Batch
 	Names  []string
 	pointfile.Origins
+	// Block, if set, is Points encoded, all with times of their own.
+	Block vqt.Block
 }
 
 // times gives the points' times as a record has them.
@@ -125,7 +127,10 @@ func (r *Record) Add(p Part, batch, answered uint64) {
 	const overhead = 64
 	points := *p.Points
 	points.Times = p.times()
-	e := entry{batch, answered, p.Names[r.named:], r.codec.Encode(&points), extentOf(points.Items, points.Times)}
+	if p.Block == nil {
+		p.Block = r.codec.Encode(&points)
+	}
+	e := entry{batch, answered, p.Names[r.named:], p.Block, extentOf(points.Items, points.Times)}
 	r.named, r.size, r.err = len(p.Names), r.size+len(e.Points)+overhead, r.encoder.Encode(e)
 }
 

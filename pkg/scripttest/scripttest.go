@@ -75,15 +75,7 @@ func Run(ctx context.Context, text string, options Options, transcript io.Writer
 		return Summary{}, err
 	}
 	r := run{Options: options, program: program, host: host, config: host.Config()}
-	defer r.stop()
-	for _, s := range sources {
-		if err = r.drain(ctx, s); err != nil {
-			host.line("failed: %s", readable(err.Error()))
-			err = Failure{err}
-			break
-		}
-	}
-	return host.summary, cmp.Or(host.Flush(), err)
+	return r.drainAll(ctx, sources)
 }
 
 // Config gives what an instance needs to run on the host.
