@@ -123,7 +123,7 @@ func (u *upload) run(cmd *cobra.Command) (pushed, error) {
 	case err = <-read:
 	case <-u.stream.Done():
 		if u.source.checked != nil {
-			<-read // so that a workbook's temporary files are removed
+			err = <-read // so that a workbook's temporary files are removed
 		}
 	}
 	streamErr := u.stream.Close()

@@ -172,7 +172,7 @@ func readRecord(path string) (entries []entry, err error) {
 	for decoder := gob.NewDecoder(bufio.NewReader(file)); ; {
 		var e entry
 		if decoder.Decode(&e) != nil {
-			return entries, nil //nolint:nilerr // A request whose entry is lost is pushed again.
+			return entries, nil // a request whose entry is lost is pushed again
 		}
 		entries = append(entries, e)
 	}
