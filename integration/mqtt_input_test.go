@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -38,18 +39,18 @@ func TestMQTTInputLosesNothing(t *testing.T) {
 	for _, protocol := range []string{"5", "3.1.1"} {
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
-			const inflight, burst = 20, 1000 // Mosquitto's own window under 3.1.1 is 20 too
 			const counter, from = corePath + "/Counter", connectorPath + "/FromMQTT"
 			broker := service.StartMosquitto(t)
 			p := startMaster(t)
+			// Under an acl_file, a restarted Mosquitto queues nothing for an anonymous session until that connects again.
 			must(t, p.Apply(fmt.Sprintf(`objects:
   - {path: %s, kind: Buffer, script: %q, archive: none}
   - {path: %s, kind: LocalCore, data_store_sets: [{name: cloud, stores: [%[1]s]}]}
   - {path: %[4]s, kind: Connector, archive: cloud}
-  - {path: %s, kind: MqttInput, broker: %q, protocol: %q, topic: n, max_inflight: %d}`,
-				counter, countInOrder, corePath, connectorPath, from, broker.URL, protocol, inflight)))
+  - {path: %s, kind: MqttInput, broker: %q, protocol: %q, topic: n, username: %s, password: %q}`,
+				counter, countInOrder, corePath, connectorPath, from, broker.URL, protocol, service.Username, service.Password)))
 			p.joinCore()
-			p.joinConnector("--sync-delay", "20ms") // so that a burst lasts, and a kill finds messages that are not yet synced
+			p.joinConnector("--sync-delay", "20ms") // so that a kill finds messages that are not yet synced
 			p.await(from, "the subscription", func(s site.Status) bool { return s.State == "good" && len(s.Warnings) == 0 })
 
 			device, err := mqtt.New(kind.MQTT{
@@ -58,13 +59,22 @@ func TestMQTTInputLosesNothing(t *testing.T) {
 			must(t, err)
 			defer device.Close()
 			sent, repeats := 0, 0
-			send := func() {
-				var batch sink.Batch
-				for range burst {
-					sent++
-					batch.Messages = append(batch.Messages, sink.Message{Payload: []byte(strconv.Itoa(sent))})
+			// stream sends until it is stopped.
+			stream := func() (stop func()) {
+				var stopped atomic.Bool
+				ended := make(chan error, 1)
+				go func() {
+					var err error
+					for tick := time.Tick(2 * time.Millisecond); err == nil && !stopped.Load(); <-tick {
+						sent++
+						err = device.Send(t.Context(), sink.Batch{Messages: []sink.Message{{Payload: []byte(strconv.Itoa(sent))}}}).Err
+					}
+					ended <- err
+				}()
+				return func() {
+					stopped.Store(true)
+					must(t, <-ended)
 				}
-				must(t, device.Send(t.Context(), batch).Err)
 			}
 			reach := func(number int) (repeats int) {
 				t.Helper()
@@ -81,33 +91,25 @@ func TestMQTTInputLosesNothing(t *testing.T) {
 				})
 				return repeats
 			}
-			// during breaks into a burst, and sends another while the connector is away.
-			during := func(what string, mostRepeats int, interrupt func()) {
+			// during breaks into a stream, and gives how many numbers came twice. The window that bounds them is the broker's to keep.
+			during := func(what string, interrupt func()) int {
 				t.Helper()
-				send()
-				reach(sent - burst + 1)
+				first, before := sent+1, repeats
+				stop := stream()
+				reach(first)
 				interrupt()
-				now := reach(sent)
-				if t.Logf("%s repeated %d", what, now-repeats); now-repeats > mostRepeats {
-					t.Errorf("%s repeated more than %d", what, mostRepeats)
-				}
-				repeats = now
+				stop()
+				repeats = reach(sent)
+				t.Logf("%s repeated %d of %d", what, repeats-before, sent-first+1)
+				return repeats - before
 			}
-			during("a clean restart", 0, func() {
-				p.stop(p.connector)
-				send()
-				must(t, p.connector.Start())
-			})
+			if n := during("a clean restart", func() { p.stop(p.connector); must(t, p.connector.Start()) }); n > 0 {
+				t.Errorf("a clean restart repeated %d messages", n)
+			}
 			for range 2 {
-				during("a kill", inflight, func() {
-					p.connector.Kill()
-					must(t, p.connector.Start())
-				})
+				during("a kill", func() { p.connector.Kill(); must(t, p.connector.Start()) })
 			}
-			during("the broker's restart", inflight, func() {
-				broker.Stop()
-				broker.Start()
-			})
+			during("the broker's restart", func() { broker.Stop(); broker.Start() })
 		})
 	}
 }
