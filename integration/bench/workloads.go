@@ -61,7 +61,7 @@ func workloads() []workload {
 			"5", "a script formats each point for Kafka", standard, flood,
 			append([]side{ours(700, plant{script: "format", kafka: true})}, scripted.producers()...), times(0.35),
 		},
-	}, publisherWorkloads(standard, noSync(1200), syncAlways(1200)), archiveWorkloads(standard, noSync(1200), syncAlways(1200)), clientWorkloads(standard, noSync(1200), syncAlways(1200)), []workload{
+	}, publisherWorkloads(standard, noSync(1200), syncAlways(1200)), brokerWorkloads(single), archiveWorkloads(standard, noSync(1200), syncAlways(1200)), clientWorkloads(standard, noSync(1200), syncAlways(1200)), []workload{
 		{
 			"9", "bytes a point, live", standard, method{measure: size},
 			[]side{ours(1500, plant{script: "read", proxied: true})},

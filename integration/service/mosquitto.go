@@ -1,13 +1,11 @@
 package service
 
 import (
-	"cmp"
 	"crypto/rand"
 	"crypto/sha512"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,11 +31,7 @@ type Mosquitto struct {
 // lines of mosquitto.conf, such as "max_packet_size 1000".
 func StartMosquitto(tb testing.TB, settings ...string) *Mosquitto {
 	tb.Helper()
-	onPath, _ := exec.LookPath("mosquitto")
-	program, err := exec.LookPath(cmp.Or(onPath, "/usr/sbin/mosquitto")) // a user's PATH often lacks sbin
-	if err != nil {
-		missing(tb, "Mosquitto", "install it (Debian: mosquitto)")
-	}
+	program := MosquittoProgram(tb, "mosquitto")
 	open, secure := FreePort(tb), FreePort(tb)
 	m := &Mosquitto{
 		URL: "tcp://" + loopback(open), SecureURL: "tls://" + loopback(secure), Certificate: NewCertificate(tb),
