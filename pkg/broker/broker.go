@@ -14,6 +14,7 @@ import (
 	"penstock/pkg/access"
 	"penstock/pkg/broker/session"
 	"penstock/pkg/broker/topiclog"
+	"penstock/pkg/datafolder"
 	"penstock/pkg/journal"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
@@ -183,8 +184,10 @@ func (r *run) refresh() {
 	r.applied.Store(tree)
 }
 
-// Rest implements actor.Actor. The journal stays on disk.
-func (b *Broker) Rest() {}
+// Rest implements actor.Actor. The journal stays, since an undo of the change may want it.
+func (b *Broker) Rest() {
+	b.env.Log.Info("a broker no longer runs here, and its journal stays in the data folder", "folder", fmt.Sprintf("%s/%d", datafolder.BrokerDir, b.id))
+}
 
 // ID is that of the broker's object.
 func (b *Broker) ID() uint64 { return b.id }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -79,7 +80,10 @@ func (r *run) serverTLS() (*tls.Config, error) {
 	// Files are read for each handshake, so that a renewed certificate needs no restart.
 	config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certs.Identity(r.spec.TLS.Identity()) }
 	_, err := config.GetCertificate(nil)
-	return config, err
+	if err != nil {
+		return nil, fmt.Errorf("the broker's certificate: %w", cmp.Or(errors.Unwrap(err), err)) // certs speaks of a client's
+	}
+	return config, nil
 }
 
 // keepServing returns once ctx and all its connections have ended.

@@ -27,7 +27,7 @@ const (
 	// farewellTime is for the last packets of a connection that has ended.
 	farewellTime = time.Second
 	// maxWindow bounds the messages that a subscriber may have unacknowledged, whatever it asks for.
-	maxWindow = 4096
+	maxWindow = 1024
 	// protocolSize is the largest packet that MQTT can frame.
 	protocolSize = 1<<28 + 4
 )
@@ -60,6 +60,8 @@ type conn struct {
 	rights *Rights
 	out    outbox
 	timed  bool // whether any packet has a retry
+	// advanced is when the client last answered in order. While it does, it is slow rather than deaf, and repeats would bury it.
+	advanced time.Time
 
 	in inbox
 }
@@ -297,7 +299,7 @@ func (c *conn) retry(now time.Time) {
 		return
 	}
 	for i := range s.flights.list {
-		if f := &s.flights.list[i]; f.retry.due(now) {
+		if f := &s.flights.list[i]; f.retry.due(now) && now.Sub(c.advanced) >= f.retry.every {
 			s.flights.setWaiting(f, true)
 			s.watch.Wake()
 		}

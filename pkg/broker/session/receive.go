@@ -233,6 +233,9 @@ func (c *conn) acknowledge(now time.Time) (released bool) {
 	for _, ack := range c.in.acks {
 		i, taken := s.flights.find(ack.ID), ack.Type == v5.PUBREC && ack.Code < packet.Unspecified
 		release := packet.Ack{Type: v5.PUBREL, ID: ack.ID}
+		if i == 0 || i > 0 && taken && s.flights.list[i-1].has(flightReleased) {
+			c.advanced = now
+		}
 		if i < 0 || s.flights.list[i].has(flightExact) == (ack.Type == v5.PUBACK) {
 			release.Code = packet.IDNotFound
 		} else if f := &s.flights.list[i]; taken {

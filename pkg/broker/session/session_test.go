@@ -255,6 +255,18 @@ func TestOnlyOldClientsGetPacketsAgain(t *testing.T) {
 	})
 }
 
+func TestASlowClientGetsNoRepeats(t *testing.T) {
+	with(t, func(r *rig) {
+		c := r.passing("c", 4).subscribe("retry", 1)
+		r.publish("retry", "1", "2", "3")
+		for id := range uint16(3) {
+			time.Sleep(4 * time.Second)
+			c.send(&v5.Puback{PacketID: id + 1})
+		}
+		c.got("retry=1#1 retry=2#2 retry=3#3")
+	})
+}
+
 func TestQoSIsRaisedOnlyByRule(t *testing.T) {
 	inBoth(t, func(r *rig, version byte) {
 		c := r.passing("c", version).subscribe("#", 2)
