@@ -144,8 +144,8 @@ func (s *consoles) TryScript(ctx context.Context, req *pb.TryScriptRequest) (*pb
 		return nil, err
 	}
 	buffer, ok := s.Local.Troupe.All()[store.ID].(scripted)
-	if !ok {
-		return nil, grpcstatus.Errorf(codes.Unavailable, "%s has not started on its host yet", store.Path)
+	if !ok { // it has not run yet
+		buffer = s.Local.Troupe.Understudy(store).(scripted)
 	}
 	return buffer.Try(ctx, req.Script, caller.User.Under)
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -24,7 +25,8 @@ const (
 	// publicAPI is the only protobuf package that the bridge reaches.
 	publicAPI protoreflect.FullName = "penstock.v1"
 	// maxRequest has room for the largest properties, escaped twice.
-	maxRequest = 4 << 20
+	maxRequest  = 4 << 20
+	requestTime = time.Minute
 )
 
 // line is one line of an answer: any number have a message, and the last has the code, which is OK unless the call failed.
@@ -55,6 +57,7 @@ func answering(serve func(call) error) http.Handler {
 }
 
 func (c call) body(limit int64) ([]byte, error) {
+	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(requestTime)) // the server lifts it at the body's end
 	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, limit))
 	if err != nil {
 		return nil, status.Errorf(codes.InvalidArgument, "cannot read the request, which may take %d bytes: %v", limit, err)

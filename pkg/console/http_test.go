@@ -213,6 +213,9 @@ end`
 		t.Errorf("the transcript has %d bytes", len(got.Transcript))
 	}
 
+	s.ctl("create", "Buffer", master+"/Unstarted", "enabled=false")
+	s.contains(admin.post("call/ConsoleService/TryScript", `{"path": "`+master+`/Unstarted", "script": "print(6 * 7)"}`), `"transcript":"42\n"`)
+
 	// The point that the script fails on lies deep in its call.
 	var points []string
 	for i := range 500 {
@@ -222,6 +225,7 @@ end`
 	const failing = `for _, _, v in (...)() do assert(v ~= 300, "too much") end`
 	s.ctl("set", buffer, "script="+failing)
 	s.awaitCtl("too much", "status", buffer)
+	s.ctl("disable", buffer)
 	if got := try(admin, failing); !strings.Contains(got.Error, "too much") || len(got.Points) != 100 || got.Points[99].GetIntValue() != 300 {
 		t.Errorf("got %q on %d points", got.Error, len(got.Points))
 	}

@@ -291,7 +291,7 @@ func TestAnItemShowsItsValueAndYesterdaysTrend(t *testing.T) {
 	b.sees("since you opened the page")
 
 	for cell, want := range map[string]string{
-		"-1.5e-7": "-1.5e-7", "-Infinity": `"'-Infinity"`, "+1": `"'+1"`, "@a": `"'@a"`, " =1": `"' =1"`, "\t=1": "\"'\t'=1\"", "a;=1": `"a;'=1"`, "a\n-b": "\"a\n'-b\"",
+		"-1.5e-7": "-1.5e-7", "-Infinity": `"'-Infinity"`, "+1": `"'+1"`, "@a": `"'@a"`, "  =1": `"'  =1"`, "\t=1": "\"'\t'=1\"", "a;=1": `"a;'=1"`, "a\n-b": "\"a\n'-b\"",
 		`a",=1`: `"a"",=1"`, "a-b": "a-b",
 	} {
 		if got := b.eval(`return (await import('./lib/csv.js')).csv([[a]])`, cell); got != want+"\r\n" {
@@ -332,4 +332,23 @@ func TestALargeTreeIsPagedAndSearched(t *testing.T) {
 	if rows := b.eval(`return document.querySelectorAll('.tree a').length < 220`); rows != "true" {
 		t.Error("the tree has more rows than were opened")
 	}
+}
+
+func TestABrokersTopicsShow(t *testing.T) {
+	s := newSite(t, ackAll)
+	const broker, topic = line + "/Broker", "plant/<b>1"
+	address := service.FreeAddress(t)
+	s.ctl("create", "Broker", broker, "listen="+address, "allow_anonymous=true")
+	s.ctl("create", "Topic", broker+"/Spare", "mqtt_topic=spare")
+	s.ctl("set", buffer, "sink.mqtt.broker=tcp://"+address, "sink.mqtt.topic="+topic,
+		`script=local iter, sink = ... for saf_id, _, v in iter() do assert(sink:SEND("<i>" .. v)) iter:ack(saf_id) end`)
+	s.push(`{"item": "flow", "value": 42}`)
+	b := s.browse(s.admin)
+	b.openObject(broker, "")
+	b.seesIn("table", topic, "Spare")
+	b.click("Messages")
+	b.seesIn("dialog", "<i>42")
+	b.click("Close")
+	b.set("Topic filter", "other/#")
+	b.sees("no such topics")
 }

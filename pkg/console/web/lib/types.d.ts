@@ -28,7 +28,7 @@ interface Difference { action: string; path: string; kind: string; old_path: str
 interface LogEntry { id: string; time: string; user: string; node: string; action: string; undoes: string; path: string; count: string; partial: boolean }
 interface TopicInfo {
   name: string; object: string; last_message?: string; messages: string; subscribers: string[];
-  routes: {name: string; queued: string; error: string; set_aside: string}[];
+  routes: {name: string; queued: string; error: string}[];
 }
 interface StoredMessage {
   id: string; time: string; topic: string; qos: number; retain: boolean; payload: string; error: string;

@@ -36,7 +36,7 @@ function row(tab, topic) {
   return [
     h('code', 'name', topic.name), count(topic.messages), h('time', {}, moment(topic.last_message)), h('span', {title: topic.subscribers.join('\n')}, count(topic.subscribers.length)),
     topic.routes.map((r) => h('div', {}, r.name, r.queued !== '0' && h('span', 'behind', ` · ${count(r.queued)} queued`),
-      r.set_aside !== '0' && h('span', 'behind', ` · ${count(r.set_aside)} set aside`), r.error && h('div', 'lost', r.error))),
+      r.error && h('div', 'lost', r.error))),
     topic.object ? objectLink(tab, topic.object, nameOf(topic.object)) : h('span', 'muted', 'defaults'),
     topic.messages !== '0' && !/[+#]/.test(topic.name) && button('Messages', () => showMessages(tab, topic.name), 'quiet')];
 }
