@@ -352,3 +352,36 @@ func TestABrokersTopicsShow(t *testing.T) {
 	b.set("Topic filter", "other/#")
 	b.sees("no such topics")
 }
+
+func TestAnAdminsActions(t *testing.T) {
+	s := newSite(t, `local iter = ... for saf_id, _, v in iter() do assert(v > 0, "negative") iter:ack(saf_id) end`)
+	s.ctl("create", "Connector", master+"/Spare")
+	s.ctl("create", "Connection", line+"/Cloud", "mqtt.broker=tcp://"+service.FreeAddress(t))
+	s.push(`{"item": "flow", "value": -1}`)
+	s.awaitCtl("negative", "status", buffer)
+	b := s.browse(s.admin)
+	b.openObject(buffer, "aside")
+	b.click("Skip the failing point")
+	b.seesIn("table", "flow", "negative")
+	b.set("Choose", true)
+	b.click("Replay 1")
+	b.sees("1 failed again")
+	b.click("Purge all")
+	b.click("Purge")
+	b.sees("Purged 1 entry")
+	b.openObject(buffer, "status")
+	b.seesIn(".lost", "1")
+
+	b.click("Disable")
+	b.act("dialog button", "Disable", "e.click()", nil)
+	b.seesIn("h1", "disabled")
+	b.click("Enable")
+	b.seesIn("h1", "good")
+
+	b.openObject(line+"/Cloud", "")
+	b.click("Check connection")
+	b.seesIn("dialog", "refused")
+	b.openObject(master+"/Spare", "")
+	b.click("Join token")
+	b.seesIn("dialog", "connector run --data DIR --join ")
+}
