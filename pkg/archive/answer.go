@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math"
+	"time"
 
 	"penstock/pkg/model"
 	"penstock/pkg/vqt"
@@ -186,6 +187,10 @@ func (q *query) fit(ctx context.Context, span *api.Span, intervals uint64) (grid
 	}
 	if q.From <= q.To {
 		grid.Length = int64(min(uint64(q.To-grid.Origin)/intervals, math.MaxInt64-1) + 1)
+	}
+	// A length that the data has set is as good when it is round.
+	if second := int64(time.Second); (span.FromNs == nil || span.ToNs == nil) && grid.Length > time.Minute.Nanoseconds() && grid.Length < math.MaxInt64-second {
+		grid.Length += second - 1 - (grid.Length-1)%second
 	}
 	return grid, nil
 }

@@ -38,7 +38,7 @@ func (a *app) historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history PATH",
 		Short: "Show an item's archived points, or their figures for each interval",
-		Long: "A time is spelled as in a file for push, such as 2026-03-01T08:00:00Z or epoch milliseconds, or else as now, or as -90m for that long ago.\n" +
+		Long: "A time is spelled as in a file for push, such as 2026-03-01T08:00:00Z or epoch milliseconds, or else as now, or as 90m or 30d for that long ago.\n" +
 			"With neither --from nor --to, it shows all that the archive has. Push reads the points' CSV back.",
 		Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -66,7 +66,10 @@ func (a *app) historyCommand() *cobra.Command {
 		return err
 	})
 	flags.StringVar(&f.archive, "archive", "", "read the archive at this `path`, in place of the nearest in the item's set")
-	flags.DurationVar(&f.interval, "interval", 0, "show min, max, mean, first, last and count for each interval of this length")
+	flags.Func("interval", "show min, max, mean, first, last and count for each interval of this `length`, such as 15m or 1d", func(text string) (err error) {
+		f.interval, err = parsePeriod(text)
+		return err
+	})
 	flags.Uint32Var(&f.intervals, "intervals", 0, "the same, for this many intervals")
 	flags.UintVarP(&f.limit, "count", "n", 0, "stop after this many points")
 	flags.BoolVar(&f.bounds, "bounds", false, "add the points just before and after the span")
@@ -78,14 +81,14 @@ func (a *app) historyCommand() *cobra.Command {
 
 func (f *historyFlags) span(path string, now time.Time) (*penstockv1.Span, error) {
 	parse := func(flag, text string) (*int64, error) {
-		ago, notAgo := time.ParseDuration(text)
+		ago, notAgo := parsePeriod(strings.TrimPrefix(text, "-"))
 		switch {
 		case text == "":
 			return nil, nil
-		case text == "now", notAgo == nil && strings.HasPrefix(text, "-"):
-			return new(now.Add(ago).UnixNano()), nil
 		case text == "0":
 			return new(int64(0)), nil
+		case text == "now", notAgo == nil:
+			return new(now.Add(-ago).UnixNano()), nil
 		}
 		ns, err := pointfile.ParseTime(text, f.zone)
 		if err != nil {

@@ -55,11 +55,17 @@ func (e *expiry) set(text string) error {
 
 const timeForms = "give a period such as 30d or 12h, a date such as 2030-01-31, or a time such as 2030-01-31T08:00:00Z"
 
+// parsePeriod reads a duration, or a number of days.
+func parsePeriod(text string) (time.Duration, error) {
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+		return time.Duration(days) * 24 * time.Hour, nil
+	}
+	return time.ParseDuration(text)
+}
+
 // parseTime reads a time, or a period from now in a direction. It gives nil for any other text.
 func parseTime(text string, direction int) *timestamppb.Timestamp {
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		return timestamppb.New(time.Now().UTC().AddDate(0, 0, direction*int(days)))
-	} else if period, err := time.ParseDuration(text); err == nil {
+	if period, err := parsePeriod(text); err == nil {
 		return timestamppb.New(time.Now().Add(time.Duration(direction) * period))
 	}
 	for _, layout := range []string{time.DateOnly, time.RFC3339} {

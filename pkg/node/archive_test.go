@@ -83,6 +83,8 @@ level,2026-03-01T08:03:00Z,NaN,good,float64
 2026-03-01T08:02:00Z,1,,,,manual,manual,0,0
 2026-03-01T08:03:00Z,0,,,,,,0,1
 `)
+	s.contains(s.ctl("history", item, "--intervals=2"), "\n2026-03-01T08:01:30Z  1 ")
+	s.contains(s.ctl("history", item, "--interval=1d", "--from=36500d", "-o", "json"), `"count": 4`)
 	s.contains(s.ctl("history", item, "--intervals=1", "-o", "yaml"), "count: 4\n  min: -4\n  max: 2.5\n  mean: 0.0\n  first: -4\n  last: manual")
 
 	s.refused("the nearest is "+item, "history", line+"/levle")

@@ -103,7 +103,7 @@ func (a *Archive) feed(ctx context.Context, member uint64, f *follower) {
 	const lookOver = 5 * time.Second
 	t := transfer{a.ballot, a.copies, a.copies.Peer(member)}
 	var had *pb.Holding
-	for ctx.Err() == nil {
+	for pause := retryDelay; ctx.Err() == nil; {
 		h, changed, release := a.Pin()
 		err := errors.New("the leader cannot write to its own copy")
 		if h.Manifest.Ballot == a.ballot.Number {
@@ -113,7 +113,9 @@ func (a *Archive) feed(ctx context.Context, member uint64, f *follower) {
 		release()
 		wait := lookOver
 		if had = h; err != nil {
-			had, changed, wait = nil, nil, retryDelay
+			had, changed, wait, pause = nil, nil, pause, min(2*pause, time.Second)
+		} else {
+			pause = retryDelay
 		}
 		if status.Code(err) == codes.Aborted {
 			a.yield()

@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/archive/embedded"
 	"penstock/pkg/journal"
@@ -251,6 +252,9 @@ func (r *replica) adopt(h *pb.Holding) error {
 	}
 	if missing, err := r.missing(m); err != nil || len(missing) > 0 || have < h.LogSize {
 		return cmp.Or(err, errors.New("the copy lacks some of the files"))
+	}
+	if proto.Equal(m, r.holding.Manifest) {
+		return nil
 	}
 	r.holding, r.arriving = nil, ""
 	if err := r.put(m.Log, nil, true); err != nil { // an empty log has had no piece
