@@ -38,7 +38,7 @@ func startBridged(t *testing.T, objects string) bridged {
 
 func (b bridged) awaitGood(path string) {
 	b.t.Helper()
-	b.await(path, "a good state", func(s site.Status) bool { return s.State == "good" })
+	b.await(path, "a good state", func(s site.Status) bool { return s.State == "good" && len(s.Warnings) == 0 })
 }
 
 func counted(from, to int) (payloads []string) {

@@ -63,6 +63,8 @@ func (c *call) settings(topic string) properties {
 func (c *call) plain(name string, p schema.Property, value any) any {
 	text, _ := value.(string)
 	switch {
+	case value == nil && name == "databaseName" && c.session.database != "":
+		return c.session.database
 	case value == nil, value == "" && name == "outputPayloadField":
 		return nil
 	case value == "":

@@ -23,7 +23,7 @@ const StoredMessages = "stored_messages"
 // SourcePayload is the field that holds a message as it arrived.
 const SourcePayload = "source_payload"
 
-// SameTopic, as the last level of a forward's topic, stands for the message's own.
+// SameTopic stands for the message's own topic, as the last level of a forward's.
 const SameTopic = "{topic}"
 
 // MaxTopicName is the longest name of an MQTT topic, in bytes.

@@ -106,7 +106,7 @@ func checkBrokers(tree *model.Tree) *fault {
 				}
 				names[key] = o
 			}
-			if spec.Transform != "" && transformOf(tree, b, spec) == nil {
+			if used := transformOf(tree, b, spec); spec.Transform != "" && (used == nil || tree.IsRemoving(used.Path) && !tree.IsRemoving(o.Path)) {
 				return &fault{[]culprit{{o, "transform"}}, missingTransform(tree, b, spec)}
 			}
 			g.add(b, o)
@@ -130,7 +130,7 @@ func transformOf(tree *model.Tree, broker *model.Object, spec *kind.Topic) *mode
 func missingTransform(tree *model.Tree, broker *model.Object, spec *kind.Topic) error {
 	var names []string
 	for o := range tree.Walk(broker.Path) {
-		if o.Kind == kind.TransformKind {
+		if o.Kind == kind.TransformKind && !tree.IsRemoving(o.Path) {
 			names = append(names, o.Path[len(broker.Path)+1:])
 		}
 	}

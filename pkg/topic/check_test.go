@@ -2,9 +2,15 @@ package topic_test
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
+	"pgregory.net/rapid"
+
+	"penstock/pkg/broker/filter"
+	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/modelfile"
 	"penstock/pkg/topic"
@@ -101,6 +107,7 @@ func TestLoopsAreRefusedByName(t *testing.T) {
 		"the parent of a wildcard":  {topics("a/# "+to("b"), "b "+to("a")), "loop: a/# -> b -> a"},
 		"a growing name":            {topics("# " + to("old/{topic}")), "loop: # -> old/#"},
 		"a name that grows once":    {topics("new/# " + to("old/{topic}")), ""},
+		"a forward taken twice":     {topics("a/+ "+to("b/{topic}"), "b/a/1 "+to("a/2")), ""},
 		"a reserved topic":          {topics("# " + to("$old/{topic}")), ""},
 		"a bridge both ways":        {topics("a/# " + from("X") + out("AlsoX", "{topic}") + to("b")), ""},
 		"a subscription":            {topics("a "+out("X", "b"), "b "+from("AlsoX")+to("a")), "loop: a -> b (on x.invalid:1883) -> b -> a"},
@@ -118,6 +125,50 @@ func TestLoopsAreRefusedByName(t *testing.T) {
 			want(t, err, c[1])
 		})
 	}
+}
+
+// Whatever the check lets pass, every message comes to rest.
+func TestForwardsThatPassDoEnd(t *testing.T) {
+	tree := newSite(t, "")
+	name := func(last ...string) *rapid.Generator[string] {
+		return rapid.Custom(func(t *rapid.T) string {
+			levels := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "+"}[:len(last)-1]), 0, 2).Draw(t, "levels")
+			return strings.Join(append(levels, rapid.SampledFrom(last).Draw(t, "last")), "/")
+		})
+	}
+	rapid.Check(t, func(r *rapid.T) {
+		forwards := rapid.MapOfN(name("a", "b", "+", "#"), name("a", "b", "{topic}"), 1, 5).Draw(r, "forwards")
+		var lines []string
+		for _, matching := range slices.Sorted(maps.Keys(forwards)) {
+			lines = append(lines, matching+" "+to(forwards[matching]))
+		}
+		if _, err := change(tree, "", read(t, "objects:"+topics(lines...))...); err != nil {
+			want(t, err, "go round in a loop")
+			return
+		}
+		var send func(topic string, hops int)
+		send = func(topic string, hops int) {
+			if hops > len(forwards)*len(forwards) {
+				r.Fatalf("%s is still on its way", topic)
+			}
+			for matching, target := range forwards {
+				if next := kind.Target(target, topic); filter.Match(matching, topic) && next != topic {
+					send(next, hops+1)
+				}
+			}
+		}
+		for _, start := range strings.Fields("a b c a/a a/b b/a b/b c/a a/c a/a/a a/b/a b/a/b b/b/b a/a/b c/c/c/c") {
+			send(start, 0)
+		}
+	})
+}
+
+func TestATransformDoesNotGoWithAnotherTopic(t *testing.T) {
+	tree := newSite(t, topics("a transform: Old/Scale")+`
+  - {path: @/B/Old/Scale, kind: Transform, steps: [{lua: {script: "return {}"}}]}
+  - {path: @/B/Old/b, kind: Topic, mqtt_topic: b, transform: Old/Scale}`)
+	_, err := change(tree, "", &pb.Edit{Operation: pb.Operation_OPERATION_REMOVE, Path: long("@/B/Old")})
+	want(t, err, `the topic "a" uses the transform Old/Scale`)
 }
 
 func TestALongChainIsCheckedOnce(t *testing.T) {

@@ -80,10 +80,13 @@ func (r *route) feed(ctx context.Context) error {
 	}
 }
 
+// clears reports whether a message only takes back its topic's retained one.
+func clears(m *topiclog.Message) bool { return m.Retain && len(m.Payload) == 0 }
+
 func take(feed *input.Feed, m *topiclog.Message) error {
 	in := &input.Message{Topic: m.Topic, Payload: m.Output(), Time: m.Time}
 	switch {
-	case m.Retain && len(m.Payload) == 0: // it only clears the retained message
+	case clears(m):
 		feed.Skip(1)
 		return nil
 	case m.Result != nil && m.Result.Error != "": // what arrived may decode to wrong numbers

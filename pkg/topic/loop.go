@@ -42,14 +42,14 @@ type graph struct {
 
 	way     []*hop
 	stops   []stop // before each hop of the way
-	taken   map[*hop]bool
+	taken   map[*hop]int
 	cleared map[stop]bool
 }
 
 func newGraph(tree *model.Tree) *graph {
 	return &graph{
 		tree: tree, brokers: slices.DeleteFunc(tree.Actors(), func(o *model.Object) bool { return o.Kind != kind.BrokerKind }),
-		leaving: map[string][]*hop{}, index: map[string]*filter.Index[[]*hop]{}, taken: map[*hop]bool{}, cleared: map[stop]bool{},
+		leaving: map[string][]*hop{}, index: map[string]*filter.Index[[]*hop]{}, taken: map[*hop]int{}, cleared: map[stop]bool{},
 	}
 }
 
@@ -124,7 +124,7 @@ func (g *graph) findLoop() *fault {
 	return nil
 }
 
-// follow goes every way that a message could. To take a hop for the second time is a loop.
+// follow goes every way that a message could.
 func (g *graph) follow(at stop) *fault {
 	if g.cleared[at] {
 		return nil
@@ -139,19 +139,33 @@ func (g *graph) follow(at stop) *fault {
 			continue
 		}
 		here := stop{place: at.place, topics: topics}
-		if g.taken[h] {
-			return g.loop(slices.Index(g.way, h), here)
+		if start := g.repeats(h); start >= 0 {
+			return g.loop(start, here)
 		} else if len(g.cleared) > maxStops {
 			return &fault{[]culprit{h.culprit}, errors.New("the forwards branch so often that one message would reach a million topics")}
 		}
-		g.way, g.stops, g.taken[h] = append(g.way, h), append(g.stops, here), true
+		g.way, g.stops, g.taken[h] = append(g.way, h), append(g.stops, here), g.taken[h]+1
 		if f := g.follow(next); f != nil {
 			return f
 		}
-		g.way, g.stops, g.taken[h] = g.way[:len(g.way)-1], g.stops[:len(g.way)-1], false
+		g.way, g.stops, g.taken[h] = g.way[:len(g.way)-1], g.stops[:len(g.way)-1], g.taken[h]-1
 	}
 	g.cleared[at] = true
 	return nil
+}
+
+// repeats gives the place in the way from which a hop would close a loop, or -1.
+// A hop that keeps the name may come again after one that replaces it, since that starts afresh.
+func (g *graph) repeats(h *hop) int {
+	replaces := func(h *hop) bool { return !strings.HasSuffix(h.target, kind.SameTopic) }
+	for i := len(g.way) - 1; i >= 0 && g.taken[h] > 0; i-- {
+		if g.way[i] == h {
+			return i
+		} else if replaces(g.way[i]) && !replaces(h) {
+			break
+		}
+	}
+	return -1
 }
 
 func (g *graph) hopsFrom(at stop) (hops []*hop) {

@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"encoding/json"
 	"log/slog"
 	"sync"
 
@@ -19,8 +20,8 @@ type outlets struct {
 }
 
 type outletKey struct {
-	connection string // its properties
-	qos        int
+	settings string // with their secrets, so that a new password makes a new connection
+	qos      int
 }
 
 type outlet struct {
@@ -42,7 +43,8 @@ func (o *outlets) take(connection *model.Object, qos int) (_ sink.Sink, release 
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	key := outletKey{connection.Properties, qos}
+	text, _ := json.Marshal(settings) // it has only strings and numbers
+	key := outletKey{string(text), qos}
 	shared := o.open[key]
 	if shared == nil {
 		shared = &outlet{}

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,6 +43,8 @@ type route struct {
 	stop   context.CancelCauseFunc
 	done   chan struct{}
 	looped atomic.Uint64
+	// connecting is set until a subscription is first granted.
+	connecting atomic.Bool
 
 	mu      sync.Mutex
 	trouble func() error
@@ -62,12 +63,12 @@ func (r *route) settings() []any {
 	return all
 }
 
-// start gives old, which may be nil, if that can go on. Otherwise it runs r once old has stopped.
-func (t *Tenant) start(r, old *route) *route {
-	if old != nil && reflect.DeepEqual(old.settings(), r.settings()) {
-		return old
+// start runs r once old, which may be nil, has stopped.
+func (t *Tenant) start(r, old *route) {
+	if old != nil && old.spec().MQTTTopic != r.spec().MQTTTopic {
+		old.logDropped()
 	}
-	if !r.inbound {
+	if r.connecting.Store(r.inbound && !r.paused); !r.inbound {
 		var err error
 		if r.consumer, err = t.log.Consumer(r.key, r.spec().MQTTTopic); err != nil {
 			r.held = err.Error()
@@ -92,7 +93,21 @@ func (t *Tenant) start(r, old *route) *route {
 			r.retire()
 		}
 	})
-	return r
+}
+
+func (r *route) stopped() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *route) logDropped() {
+	if queued := r.show().Queued; queued > 0 {
+		r.tenant.stage.env().Log.Warn("dropped what was queued for a route that is gone", "topic", r.object.Path, "route", r.name, "messages", queued)
+	}
 }
 
 func (r *route) run(ctx context.Context) {

@@ -134,6 +134,10 @@ func (t *Topic) Status() *pb.ObjectStatus {
 		shown := r.show()
 		if status.Routes = append(status.Routes, shown); shown.Error != "" {
 			status.State, status.LastError = actor.Bad, shown.Name+": "+shown.Error
+		} else if r.connecting.Load() {
+			status.Warnings = append(status.Warnings, shown.Name+" is connecting")
+		}
+		if shown.Error != "" && shown.Queued > 0 {
 			status.Warnings = append(status.Warnings, fmt.Sprintf("%s waits, with %d queued", shown.Name, shown.Queued))
 		}
 		if looped := r.looped.Load(); looped > 0 {

@@ -93,6 +93,7 @@ func (in *intake) Subscribed(grants []mqtt.Grant, _ bool) error {
 	if refusal := grants[0].Refusal; refusal != nil {
 		return fmt.Errorf("the subscription is refused: %w", refusal)
 	}
+	in.connecting.Store(false)
 	in.watch(nil)
 	return nil
 }

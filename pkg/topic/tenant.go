@@ -1,8 +1,11 @@
 package topic
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -29,7 +32,8 @@ type Tenant struct {
 	identity string
 	current  atomic.Pointer[edition]
 
-	routes map[string]*route // by key; only Apply uses it
+	// Only Apply uses these, which are by key. A retired route has left the model, and may not have stopped yet.
+	routes, retired map[string]*route
 }
 
 // edition is what one version of the model says of a broker's topics.
@@ -43,7 +47,7 @@ type edition struct {
 
 // Tenant is for broker.Env.
 func (s *Stage) Tenant(b *broker.Broker, log *topiclog.Log) broker.Tenant {
-	t := &Tenant{stage: s, broker: b, log: log, outlets: outlets{log: s.env().Log, open: map[outletKey]*outlet{}}}
+	t := &Tenant{stage: s, broker: b, log: log, retired: map[string]*route{}, outlets: outlets{log: s.env().Log, open: map[outletKey]*outlet{}}}
 	t.life, t.end = context.WithCancel(context.Background())
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -58,7 +62,7 @@ func (t *Tenant) Apply(tree *model.Tree) {
 		return
 	}
 	if t.identity == "" {
-		t.identity = digest(fmt.Sprint(tree.Authority().GetCertificate(), e.broker.ID))
+		t.identity = digest(fmt.Sprintf("%x %d", tree.Authority().GetCertificate(), e.broker.ID))
 	}
 	e.catalog = broker.TopicsOf(tree, e.broker)
 	t.compile(e, t.current.Load())
@@ -67,7 +71,12 @@ func (t *Tenant) Apply(tree *model.Tree) {
 	} else {
 		t.log.SetTransform(e.transform)
 	}
+	t.reroute(e)
+	t.stage.prune(t, tree)
+}
 
+// reroute starts and stops routes, and leaves alone those whose settings are the same.
+func (t *Tenant) reroute(e *edition) {
 	stored, routes := t.log.Consumers(), map[string]*route{}
 	for _, o := range e.catalog.Objects {
 		if !o.Spec.(*kind.Topic).Active() && !o.Removing {
@@ -77,17 +86,20 @@ func (t *Tenant) Apply(tree *model.Tree) {
 		planned := t.plan(e, topic, o)
 		adopt(planned, stored)
 		for i, r := range planned {
-			planned[i] = t.start(r, t.routes[r.key])
+			if old := t.routes[r.key]; old != nil && reflect.DeepEqual(old.settings(), r.settings()) {
+				planned[i] = old
+			} else {
+				t.start(r, cmp.Or(old, t.retired[r.key]))
+			}
 			routes[r.key] = planned[i]
 		}
 		topic.show(view{t, o, planned})
 	}
 	for key, r := range t.routes {
 		if routes[key] == nil {
-			if queued := r.show().Queued; queued > 0 {
-				t.stage.env().Log.Warn("dropped what a removed route had queued", "topic", r.object.Path, "route", r.name, "messages", queued)
-			}
+			r.logDropped()
 			r.stop(errRetired)
+			t.retired[key] = r
 		}
 	}
 	for _, key := range stored {
@@ -96,7 +108,7 @@ func (t *Tenant) Apply(tree *model.Tree) {
 		}
 	}
 	t.routes = routes
-	t.stage.prune(t, tree)
+	maps.DeleteFunc(t.retired, func(_ string, r *route) bool { return r.stopped() })
 }
 
 // plan gives the routes that an object asks for, not started.
