@@ -110,7 +110,7 @@ func TestABridgeToMosquittoIsCompleteAfterOutagesAndKills(t *testing.T) {
 	b := startBridged(t, fmt.Sprintf(`
   - {path: @/Cloud, kind: Connection, mqtt: {broker: %q}}
   - {path: @/Up, kind: Topic, mqtt_topic: up/+, forward_to_external_brokers: [{connection: @/Cloud, topic: "site/{topic}"}]}
-  - {path: @/Down, kind: Topic, mqtt_topic: down/#, subscribe_to_external_broker: {connection: @/Cloud}}`, m.URL))
+  - {path: @/Down, kind: Topic, mqtt_topic: down/#, forward_to_topics: [copy], subscribe_to_external_broker: {connection: @/Cloud}}`, m.URL))
 	up, down := heard(remote, "site/up/a"), func() []string { return b.stored("down/a") }
 	b.awaitGood(bridgeBroker + "/Down")
 
@@ -143,7 +143,13 @@ func TestABridgeToMosquittoIsCompleteAfterOutagesAndKills(t *testing.T) {
 	b.core.Kill()
 	must(t, b.core.Start())
 	awaitInOrder(t, counted(0, 5000), 4500, up)
-	awaitInOrder(t, counted(0, 5000), 1024, down)
+	awaitInOrder(t, counted(0, 5000), 4000, down) // Mosquitto may send more at once than it was asked to
+	waitFor(t, "a copy of each message, once", func() error {
+		if copies, all := b.stored("copy"), down(); !slices.Equal(copies, all) {
+			return fmt.Errorf("there are %d of %d", len(copies), len(all))
+		}
+		return nil
+	})
 	b.awaitGood(bridgeBroker + "/Up")
 }
 

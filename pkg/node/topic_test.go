@@ -241,3 +241,38 @@ func TestTwoBrokersBridgeBothWaysWithNoEcho(t *testing.T) {
 		return strings.Contains(near.ctl("topic", "list", far.broker, "-o", "json"), `"penstock`)
 	})
 }
+
+// Loopback addresses on two components could be those of two machines, so the model cannot see this loop.
+func TestALoopThatTheModelCannotSeeEndsAfterOneRound(t *testing.T) {
+	near := newTopicSite(t, line)
+	far := near.withBroker(plant + "/Far")
+	for from, to := range map[*topicSite]*topicSite{near: far, far: near} {
+		from.apply(fmt.Sprintf(`{path: @/Other, kind: Connection, mqtt: {broker: %q}}`, to.url),
+			`{path: @/Round, kind: Topic, mqtt_topic: round, forward_to_external_brokers: [{connection: @/Other}]}`)
+	}
+	near.ctl("disable", near.broker+"/Other")
+	near.publish("round", "1")
+	near.contains(near.awaitState(near.broker+"/Round", "bad").LastError, "is disabled")
+	near.ctl("enable", near.broker+"/Other")
+	near.awaitWarning(near.broker+"/Round", "came back in a loop (1)")
+	near.awaitStored("round", "1", "1")
+	far.awaitStored("round", "1")
+}
+
+func TestASubscriptionSetsAsideWhatIsTooLarge(t *testing.T) {
+	far := newTopicSite(t, plant)
+	near, large := far.withBroker(line+"/Near", "max_packet_size=1KiB"), strings.Repeat("x", 2000)
+	in := near.broker + "/In"
+	near.apply(fmt.Sprintf(`{path: @/Far, kind: Connection, mqtt: {broker: %q}}`, far.url),
+		`{path: @/In, kind: Topic, mqtt_topic: in, subscribe_to_external_broker: {connection: @/Far}}`)
+	subscribed := func() bool { status := near.status(in); return status.State == "good" && len(status.Warnings) == 0 }
+	await(near.site, "whether it has subscribed", true, subscribed)
+	far.publish("in", "1", large, "2")
+	near.awaitStored("in", "1", "2")
+	near.contains(near.ctl("aside", "list", in), "too large")
+	near.ctl("set", near.broker, "max_packet_size=1MiB")
+	far.publish("in", "3")
+	near.awaitStored("in", "1", "2", "3")
+	near.insist("aside", "replay", in)
+	near.awaitStored("in", "1", "2", "3", large)
+}

@@ -23,7 +23,7 @@ import (
 const (
 	// sessionExpiry is how long the other broker is asked to queue for this one.
 	sessionExpiry = 28 * 24 * time.Hour
-	// window bounds the messages that wait for a sync, and so those that a crash can repeat.
+	// window bounds the messages that wait for a sync.
 	window    = 1024
 	roomDelay = 200 * time.Millisecond
 )
