@@ -4,7 +4,7 @@ objects:
     archive: none
     data_store_sets:
       - name: cloud
-        stores: [/System/Core/Plant1/Peaks, /System/Core/Plant1/ToBroker]
+        stores: [/System/Core/Plant1/Peaks, /System/Core/Plant1/ToBroker, /System/Core/Production]
   - path: /System/Core/Plant1/Line3
     kind: Connector
     archive: cloud
