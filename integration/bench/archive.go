@@ -25,7 +25,9 @@ const (
 )
 
 func archiveWorkloads(standard load, nats ...side) []workload {
-	onSite := func(pushes int) side { return side{name: "Penstock", pushes: pushes, start: archiving(siteArchivePath)} }
+	onSite := func(pushes int) side {
+		return side{name: "Penstock", pushes: pushes, start: archiving(siteArchivePath)}
+	}
 	// The master's archive is one link further away.
 	onMaster := side{name: "Penstock, default archive", pushes: 5000, start: archiving(productionPath)}
 	flood, stored, fast := method{measure: throughput}, method{measure: archiveSize}, []target{{Figure: rate, Ratio: true, AtLeast: 2.5}}

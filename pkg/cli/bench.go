@@ -150,7 +150,9 @@ func (b *bench) measure(ctx context.Context, folder string) (r benchResult, err 
 // awaitStores times each store that was addressed as many points as were pushed, until it is done with all up to them.
 func (b *bench) awaitStores(ctx context.Context, before map[string]*penstockv1.Ledger, start time.Time, rates map[string]float64) error {
 	waiting, err := b.ledgers(ctx)
-	maps.DeleteFunc(waiting, func(store string, l *penstockv1.Ledger) bool { return l.Accepted-before[store].GetAccepted() < uint64(b.points) })
+	maps.DeleteFunc(waiting, func(store string, l *penstockv1.Ledger) bool {
+		return l.Accepted-before[store].GetAccepted() < uint64(b.points)
+	})
 	for now := waiting; err == nil; now, err = b.ledgers(ctx) {
 		for store, end := range waiting {
 			if rates[store] = 0; now[store].GetAccepted()-now[store].GetQueued() >= end.Accepted {

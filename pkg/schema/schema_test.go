@@ -1,6 +1,7 @@
 package schema_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -24,19 +25,14 @@ func decode[S kind.Spec](t *testing.T, k kind.Name, properties string) S {
 
 // least gives the fewest properties that a kind can have.
 func least(k kind.Name) string {
-	if own := map[kind.Name]string{kind.TopicKind: `{"mqtt_topic":"t"}`, kind.TransformKind: `{"steps":[{"lua":{"script":"s"}}]}`}[k]; own != "" {
-		return own
-	}
-	if k == kind.KafkaInputKind {
-		return `{"bootstrap_servers":"b","topic":"t"}`
-	}
-	if k == kind.OpcUaInputKind {
-		return `{"endpoint":"opc.tcp://plc","deadband":0.5}`
-	}
-	if k == kind.ConnectionKind {
-		return `{"mqtt":{"broker":"b"}}`
-	}
-	return schema.None
+	return cmp.Or(map[kind.Name]string{
+		kind.ConnectionKind: `{"mqtt":{"broker":"b"}}`,
+		kind.KafkaInputKind: `{"bootstrap_servers":"b","topic":"t"}`,
+		kind.MQTTInputKind:  `{"broker":"b","topic":"t"}`,
+		kind.OpcUaInputKind: `{"endpoint":"opc.tcp://plc","deadband":0.5}`,
+		kind.TopicKind:      `{"mqtt_topic":"t"}`,
+		kind.TransformKind:  `{"steps":[{"lua":{"script":"s"}}]}`,
+	}[k], schema.None)
 }
 
 func TestDefaults(t *testing.T) {

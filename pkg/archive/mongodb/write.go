@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -113,15 +114,32 @@ func idAt(runs []flow.Run, index int) int64 {
 	return int64(runs[0].FirstID) + int64(index)
 }
 
-func (s *Store) rename(ctx context.Context, names []archive.Name) (err error) {
-	var writes []mongo.WriteModel
-	for _, n := range names {
-		writes = append(writes, mongo.NewReplaceOneModel().SetUpsert(true).SetFilter(bson.M{"_id": int64(n.Series)}).SetReplacement(name{int64(n.Series), int64(n.Item), n.Path}))
+// rename looks before it writes, since all names come again after each opening, and an upsert is far slower than an insert.
+func (s *Store) rename(ctx context.Context, names []archive.Name) error {
+	for some := range slices.Chunk(names, 10_000) {
+		wanted := map[int64]name{}
+		for _, n := range some {
+			wanted[int64(n.Series)] = name{int64(n.Series), int64(n.Item), n.Path}
+		}
+		stored, err := findAll[name](ctx, s.names, bson.M{"_id": bson.M{"$in": slices.Collect(maps.Keys(wanted))}})
+		var writes []mongo.WriteModel
+		for _, old := range stored {
+			if n := wanted[old.Series]; n != old {
+				writes = append(writes, mongo.NewReplaceOneModel().SetFilter(bson.M{"_id": n.Series}).SetReplacement(n))
+			}
+			delete(wanted, old.Series)
+		}
+		for _, n := range wanted {
+			writes = append(writes, mongo.NewInsertOneModel().SetDocument(n))
+		}
+		if err == nil && len(writes) > 0 {
+			_, err = s.names.BulkWrite(ctx, writes)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if len(writes) > 0 {
-		_, err = s.names.BulkWrite(ctx, writes)
-	}
-	return err
+	return nil
 }
 
 func (s *Store) due() bool {
