@@ -14,6 +14,8 @@ import (
 const (
 	// A round ends once so many bytes wait to be written, or it has looked at so many messages.
 	roundSize, roundCount = 64 << 10, 4096
+	// A timer waits at least this long for each lane, so that thousands of them share rounds.
+	laneTime = time.Microsecond
 )
 
 // lane is a session's position in one topic, while that lags behind the rest: it is being replayed, or a limit has held it.
@@ -21,6 +23,11 @@ const (
 type lane struct {
 	*pb.Lane
 	open bool // in this round
+
+	// Each round looks at every lane, so these spare it the look-ups. The topic has a message of at least the ID newest.
+	newest uint64
+	policy Policy
+	rules  Rules
 }
 
 func (s *session) lane(topic string, next uint64) *lane {
@@ -193,10 +200,16 @@ func (r *round) sendRetained() error {
 func (r *round) openLanes() (first uint64) {
 	first = math.MaxUint64
 	for topic, l := range r.lanes {
-		rules := r.c.policy.Rules(topic)
-		if t, _ := r.log.Topic(topic); l.Next > t.Newest || l.Next >= max(r.at.Next, l.ReplayEnd) {
+		if l.policy != r.c.policy {
+			l.policy, l.rules = r.c.policy, r.c.policy.Rules(topic)
+		}
+		if l.Next > l.newest {
+			t, _ := r.log.Topic(topic)
+			l.newest = t.Newest
+		}
+		if l.Next > l.newest || l.Next >= max(r.at.Next, l.ReplayEnd) {
 			delete(r.lanes, topic)
-		} else if l.open = !r.held(r.limit(topic, rules), rules); l.open {
+		} else if l.open = !r.held(r.limit(topic, l.rules), l.rules); l.open {
 			r.open, first = r.open+1, min(first, l.Next)
 		}
 	}
@@ -207,7 +220,7 @@ func (r *round) openLanes() (first uint64) {
 func (r *round) held(l *limit, rules Rules) bool {
 	held, wait := l.holds(rules, r.now)
 	if held && wait > 0 && (r.wait == 0 || wait < r.wait) {
-		r.wait = wait
+		r.wait = max(wait, time.Duration(len(r.lanes))*laneTime)
 	}
 	return held
 }

@@ -124,6 +124,18 @@ func (r *rig) cut() {
 	r.start()
 }
 
+// holdSyncs has each sync wait for a value from the channel.
+func (r *rig) holdSyncs() chan<- struct{} {
+	synced := make(chan struct{})
+	r.disk.Intercept(func(c crashfs.Call) crashfs.Fault {
+		if c.Op == crashfs.OpSync {
+			<-synced
+		}
+		return crashfs.None
+	})
+	return synced
+}
+
 func (r *rig) dial() (net.Conn, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

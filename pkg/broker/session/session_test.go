@@ -8,25 +8,33 @@ import (
 	v5 "github.com/eclipse/paho.golang/packets"
 
 	"penstock/pkg/broker/brokertest"
+	"penstock/pkg/broker/topiclog"
 	"penstock/pkg/journal/crashfs"
 )
 
 func TestAnswersFollowTheSync(t *testing.T) {
 	inBoth(t, func(r *rig, version byte) {
 		sub, pub := r.passing("sub", version).subscribe("a", 0), r.passing("pub", version)
-		synced := make(chan struct{})
-		r.disk.Intercept(func(c crashfs.Call) crashfs.Fault {
-			if c.Op == crashfs.OpSync {
-				<-synced
-			}
-			return crashfs.None
-		})
+		synced := r.holdSyncs()
 		pub.send(&v5.Publish{Topic: "a", QoS: 1, PacketID: 1}, &v5.Publish{Topic: "a", QoS: 2, PacketID: 2})
 		early := pub.news() + sub.news()
 		close(synced)
 		r.equal(early, "")
 		pub.got("puback#1 pubrec#2")
 		sub.got("a= a=")
+	})
+}
+
+func TestAQoS2DeliveryWaitsUntilItsIDIsSynced(t *testing.T) {
+	inBoth(t, func(r *rig, version byte) {
+		sub := r.connect(brokertest.Lasting("sub", version)).subscribe("up", 2)
+		synced := r.holdSyncs()
+		_, err := r.server.Topics.Publish(r.ctx, []topiclog.Message{{Topic: "up"}})
+		synced <- struct{}{}
+		early := sub.news()
+		close(synced)
+		r.equal([]any{err, early}, []any{nil, ""})
+		sub.got("up=##1")
 	})
 }
 
