@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	v5 "github.com/eclipse/paho.golang/packets"
@@ -132,7 +133,7 @@ func (c *conn) firstFrame() (packet.Frame, error) {
 			return f, err
 		}
 		switch err := c.reader.Fill(); {
-		case errors.Is(err, io.EOF):
+		case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET): // as after a load balancer's probe
 			return packet.Frame{}, errLost
 		case err != nil:
 			return packet.Frame{}, fmt.Errorf("it sent no CONNECT: %w", err)
