@@ -154,8 +154,7 @@ func TestBrokerLoginsWorkCutOffAndEnd(t *testing.T) {
 func TestBrokerHistoryUnderKills(t *testing.T) {
 	t.Parallel()
 	b := startMaster(t).addBroker(site.MasterPath+"/Mq", "allow_anonymous: true,")
-	b.await(b.Master)
-	ordeal, err := brokertest.StartOrdeal(b.dial)
+	ordeal, err := brokertest.StartOrdeal(b.dial) // at once, since the change was answered
 	must(t, err)
 	const rounds, each = 3, 3000
 	for round := range uint64(rounds) {
@@ -170,6 +169,28 @@ func TestBrokerHistoryUnderKills(t *testing.T) {
 		must(t, b.Master.Start())
 	}
 	must(t, ordeal.Finish())
+}
+
+func TestBrokerKeepsItsJournalThroughChanges(t *testing.T) {
+	t.Parallel()
+	b := startMaster(t).addBroker(site.MasterPath+"/Mq", "allow_anonymous: true,")
+	c, _ := b.login("", "")
+	must(t, c.Send(&v5.Publish{Topic: "state", Payload: []byte("kept"), QoS: 1, PacketID: 1, Retain: true}))
+	_, err := brokertest.Expect[*v5.Puback](c)
+	must(t, err)
+	for _, change := range []string{"set %s max_topics=5", "disable %s", "enable %s", "mv %s %[1]s2"} {
+		_, err := b.Ctl(strings.Fields(fmt.Sprintf(change, b.path))...)
+		must(t, err)
+		if strings.HasPrefix(change, "disable") {
+			continue
+		}
+		c, _ = b.login("", "")
+		_, err = c.Subscribe(v5.SubOptions{Topic: "#"})
+		must(t, err)
+		m, err := brokertest.Expect[*v5.Publish](c)
+		must(t, err)
+		wantText(t, string(m.Payload), "kept")
+	}
 }
 
 func TestBrokerOfTheMasterStaysOnItsNode(t *testing.T) {

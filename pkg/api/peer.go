@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"penstock/pkg/access"
+	"penstock/pkg/broker"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
@@ -26,6 +27,11 @@ func (s *peers) AwaitModel(ctx context.Context, req *nodev1.AwaitModelRequest) (
 		_, err = s.Applied.Await(ctx, req.Version)
 	}
 	if err == nil {
+		for _, a := range s.Local.Troupe.All() {
+			if b, ok := a.(*broker.Broker); ok {
+				b.Settle(ctx)
+			}
+		}
 		err = s.Ingest.Sync(ctx)
 	}
 	return &nodev1.AwaitModelResponse{}, err

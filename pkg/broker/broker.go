@@ -27,6 +27,7 @@ const retryDelay = time.Second
 
 // Env is what a node gives its brokers.
 type Env struct {
+	Node  uint64
 	Model *model.Live
 	// Folder gives the folder of a broker's journal, and makes it if it is missing.
 	Folder func(id uint64) (journal.FS, error)
@@ -54,6 +55,8 @@ type Broker struct {
 	id      uint64
 	running atomic.Pointer[run]
 	failure atomic.Pointer[error] // why it is not running
+	// settled is the context of the last Run that has opened its ports, or has failed.
+	settled atomic.Pointer[context.Context]
 }
 
 // New makes the actor for an object.
@@ -85,7 +88,23 @@ func (b *Broker) Run(ctx context.Context, object *model.Object) {
 				log.Error("the broker failed, and will start again", "error", err)
 			}
 		}
+		b.settled.Store(&ctx)
 		pause(ctx, retryDelay)
+	}
+}
+
+// Settle waits a little for the ports to be open or closed as the model says, so that a client can connect once a change is answered.
+func (b *Broker) Settle(ctx context.Context) {
+	const patience, delay = 2 * time.Second, 2 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for ; ctx.Err() == nil; pause(ctx, delay) {
+		tree, last := b.env.Model.Tree(), b.settled.Load()
+		o := tree.ByID(b.id)
+		wanted := o != nil && !o.Removing && tree.Enabled(o.Path) && tree.Host(o).ID == b.env.Node
+		if wanted && last != nil && (*last).Err() == nil || !wanted && b.running.Load() == nil {
+			return
+		}
 	}
 }
 
@@ -143,6 +162,7 @@ func (r *run) serve(ctx context.Context) (err error) {
 		defer r.tenant.Stop()
 	}
 	r.server.Tick(ctx)
+	defer r.running.Store(nil)
 	var working sync.WaitGroup
 	defer working.Wait()
 	r.listeners = listenersOf(r.spec)
@@ -152,7 +172,7 @@ func (r *run) serve(ctx context.Context) (err error) {
 	}
 	r.failure.Store(nil)
 	r.running.Store(r)
-	defer r.running.Store(nil)
+	r.settled.Store(&ctx)
 	working.Go(func() { r.server.Run(ctx) })
 	for ; err == nil; _, err = r.env.Model.Await(ctx, r.applied.Load().Version()+1) {
 		r.refresh()

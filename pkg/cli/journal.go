@@ -45,6 +45,9 @@ func examined(run func(*cobra.Command, *ingest.Examined) error) func(*cobra.Comm
 		if _, err := os.Stat(dir); err != nil {
 			dir = filepath.Clean(args[0])
 		}
+		if filepath.Base(filepath.Dir(dir)) == datafolder.BrokerDir {
+			return fmt.Errorf("%s is a broker's journal, which holds no points: `ctl topic` reads it, and `ctl status` shows any damage", args[0])
+		}
 		release, err := datafolder.Hold(filepath.Join(dir, ".."))
 		if err != nil {
 			return err

@@ -10,7 +10,7 @@ import (
 )
 
 func (n *Node) brokerEnv() broker.Env {
-	return broker.Env{Model: n.model, Folder: n.brokerFolder, Certificate: n.keyring.ServerTLS().GetCertificate, Now: n.Now, Log: n.Log}
+	return broker.Env{Node: n.id, Model: n.model, Folder: n.brokerFolder, Certificate: n.keyring.ServerTLS().GetCertificate, Now: n.Now, Log: n.Log}
 }
 
 // brokerFolder goes by the id, so that a broker keeps its journal when it is renamed.
