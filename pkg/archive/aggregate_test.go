@@ -104,3 +104,14 @@ func TestTheLastPointIsFoundAcrossAnyGap(t *testing.T) {
 		}
 	}
 }
+
+func TestAStuckClockKeepsOneChunkOpen(t *testing.T) {
+	emitted := 0
+	m := Merger{Emit: func(run *vqt.Batch) error { emitted += run.Len(); return nil }}
+	for i := range 5 {
+		err := m.Add(Chunk{Order: uint64(i), Load: func(into *vqt.Batch) error { into.Append(vqt.Point{}); return nil }})
+		if err != nil || emitted != i {
+			t.Fatalf("%d points are out after chunk %d: %v", emitted, i, err)
+		}
+	}
+}

@@ -11,7 +11,7 @@ import (
 	"penstock/pkg/vqt"
 )
 
-// ErrReopen, wrapped by a back end's Trouble, has it closed and opened again.
+// ErrReopen is wrapped by the Trouble of a back end that must be closed and opened again.
 var ErrReopen = errors.New("the archive must be opened again")
 
 // Backend is where an archive's points are kept. Package archivetest is its contract.
@@ -24,7 +24,7 @@ type Backend interface {
 	Write(ctx context.Context, w *Write) error
 	// Names gives, in any order, the names that have that path, or one of those items.
 	Names(ctx context.Context, path string, items []uint64) ([]Name, error)
-	// Chunks yields the chunks of a series that reach into a range, by ascending From. They may overlap.
+	// Chunks yields the chunks of a series that reach into a range, by ascending From and then Order. They may overlap.
 	// Together they hold once each point of the range whose Write has returned.
 	Chunks(ctx context.Context, series uint64, r Range) iter.Seq2[Chunk, error]
 	// Expire frees the space of points before a time. It may leave some of them, and leaves all names and later points.

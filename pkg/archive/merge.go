@@ -8,7 +8,7 @@ import (
 	"penstock/pkg/vqt"
 )
 
-// Merger puts the points of one series' chunks, which come by ascending From, in order of time and then of arrival.
+// Merger puts the points of one series' chunks, which come by ascending From and then Order, in order of time and then of arrival.
 type Merger struct {
 	// Range leaves out the points beyond it.
 	Range Range
@@ -26,15 +26,17 @@ type cursor struct {
 	order   uint64
 }
 
-func (c *cursor) precedes(at int, other *cursor) bool {
-	mine, theirs := c.points.Times[at], other.points.Times[other.at]
-	return mine < theirs || mine == theirs && c.order < other.order
+func (c *cursor) time() int64 { return c.points.Times[c.at] }
+
+// precedes reports whether one of its points comes before a time in a chunk of some order.
+func (c *cursor) precedes(at int, time int64, order uint64) bool {
+	return c.points.Times[at] < time || c.points.Times[at] == time && c.order < order
 }
 
 type cursors []*cursor
 
 func (h cursors) Len() int           { return len(h) }
-func (h cursors) Less(i, j int) bool { return h[i].precedes(h[i].at, h[j]) }
+func (h cursors) Less(i, j int) bool { return h[i].precedes(h[i].at, h[j].time(), h[j].order) }
 func (h cursors) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
 func (h *cursors) Push(c any)        { *h = append(*h, c.(*cursor)) }
 func (h *cursors) Pop() (last any) {
@@ -44,7 +46,7 @@ func (h *cursors) Pop() (last any) {
 
 // Add takes the next chunk.
 func (m *Merger) Add(chunk Chunk) error {
-	if err := m.EmitBefore(chunk.From); err != nil {
+	if err := m.EmitBefore(chunk.From, chunk.Order); err != nil {
 		return err
 	}
 	var c *cursor
@@ -72,25 +74,18 @@ func within(times []int64, r Range) (from, to int) {
 // Idle reports whether every point so far has been emitted.
 func (m *Merger) Idle() bool { return len(m.open) == 0 }
 
-// EmitBefore emits what no chunk that starts at a time can precede.
-func (m *Merger) EmitBefore(time int64) error {
-	if time == math.MinInt64 {
-		return nil
-	}
-	return m.emitUpTo(time - 1)
-}
-
 // Finish emits the rest, and leaves the Merger ready for another series.
-func (m *Merger) Finish() error { return m.emitUpTo(math.MaxInt64) }
+func (m *Merger) Finish() error { return m.EmitBefore(math.MaxInt64, math.MaxUint64) }
 
-func (m *Merger) emitUpTo(time int64) error {
-	for len(m.open) > 0 && m.open[0].points.Times[m.open[0].at] <= time {
+// EmitBefore emits what precedes a chunk with that From and Order. So even a clock that is stuck keeps few chunks open.
+func (m *Merger) EmitBefore(from int64, order uint64) error {
+	for len(m.open) > 0 && m.open[0].precedes(m.open[0].at, from, order) {
 		c := heap.Pop(&m.open).(*cursor)
-		from := c.at
-		c.at += sort.Search(c.end-from, func(i int) bool {
-			return c.points.Times[from+i] > time || i > 0 && len(m.open) > 0 && !c.precedes(from+i, m.open[0])
+		start := c.at
+		c.at += sort.Search(c.end-start, func(i int) bool {
+			return !c.precedes(start+i, from, order) || i > 0 && len(m.open) > 0 && !c.precedes(start+i, m.open[0].time(), m.open[0].order)
 		})
-		if err := m.Emit(c.points.Slice(from, c.at)); err != nil {
+		if err := m.Emit(c.points.Slice(start, c.at)); err != nil {
 			return err
 		}
 		if c.at < c.end {

@@ -158,6 +158,9 @@ func sharedTimesKeepTheirOrder(s *subject) {
 			s.reopen()
 		}
 	}
+	for round := range int64(12) { // chunks that start together, and of which the earlier end later
+		s.write(s.journal.Add(append(slices.Repeat([]vqt.Point{point(20, -round)}, 500), point(40-round, 0))...))
+	}
 	s.holds(s.journal.Points)
 	Same(s, Read(s, of(s.backend, 1), Always(), 701), Expected(s.journal.Points, 1, Always()))
 }

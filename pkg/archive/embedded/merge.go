@@ -74,7 +74,7 @@ func (s *Store) merge(ctx context.Context, w *segmentWriter, run []*pb.Segment, 
 		if e.series != series {
 			err, series = cmp.Or(merger.Finish(), ctx.Err()), e.series
 		}
-		if err = cmp.Or(err, merger.EmitBefore(e.From)); err != nil {
+		if err = cmp.Or(err, merger.EmitBefore(e.From, walk.order)); err != nil {
 			return err
 		}
 		chunk := archive.Chunk{Range: e.Range, Order: walk.order, Load: func(into *vqt.Batch) error { return codec.Decode(sealed[:len(sealed)-sealSize], into) }}

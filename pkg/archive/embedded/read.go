@@ -33,9 +33,9 @@ func (s *Store) Chunks(_ context.Context, series uint64, within archive.Range) i
 		r := &reader{folder: s.folder}
 		defer r.close()
 
-		yieldUpTo := func(time int64) bool {
-			slices.SortStableFunc(waiting, func(a, b archive.Chunk) int { return cmp.Compare(a.From, b.From) })
-			for ; len(waiting) > 0 && waiting[0].From <= time; waiting = waiting[1:] {
+		yieldBefore := func(from int64, order uint64) bool {
+			slices.SortFunc(waiting, func(a, b archive.Chunk) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.Order, b.Order)) })
+			for ; len(waiting) > 0 && cmp.Or(cmp.Compare(waiting[0].From, from), cmp.Compare(waiting[0].Order, order)) < 0; waiting = waiting[1:] {
 				if !yield(waiting[0], nil) {
 					return false
 				}
@@ -43,7 +43,7 @@ func (s *Store) Chunks(_ context.Context, series uint64, within archive.Range) i
 			return true
 		}
 		for _, i := range byStart(m.Segments, within) {
-			if !yieldUpTo(m.Segments[i].FromNs) {
+			if !yieldBefore(m.Segments[i].FromNs, orderOf(i)) {
 				return
 			}
 			var err error
@@ -52,7 +52,7 @@ func (s *Store) Chunks(_ context.Context, series uint64, within archive.Range) i
 				return
 			}
 		}
-		yieldUpTo(math.MaxInt64)
+		yieldBefore(math.MaxInt64, math.MaxUint64)
 	}
 }
 
@@ -63,7 +63,7 @@ func byStart(segments []*pb.Segment, within archive.Range) (indexes []int) {
 			indexes = append(indexes, i)
 		}
 	}
-	slices.SortFunc(indexes, func(a, b int) int { return cmp.Compare(segments[a].FromNs, segments[b].FromNs) })
+	slices.SortStableFunc(indexes, func(a, b int) int { return cmp.Compare(segments[a].FromNs, segments[b].FromNs) })
 	return indexes
 }
 

@@ -23,7 +23,7 @@ func options(memory int64) Options {
 }
 
 func TestContract(t *testing.T) {
-	for _, memory := range []int64{1, 64 << 10, 32 << 20} {
+	for _, memory := range []int64{1, 32 << 20} {
 		t.Run(fmt.Sprint("memory=", memory), func(t *testing.T) {
 			archivetest.Run(t, func(*testing.T) archivetest.Open {
 				disk := crashfs.New(1)

@@ -158,7 +158,8 @@ func TestContractWithANewLeaderAtEachOpening(t *testing.T) {
 			turn++
 			id := a + (turn+2)%3
 			leader, err := m.open(id)
-			for turn == 1 && err == nil && !m.copies[id].Spare(t.Context(), id) { // as before a node is made a voter
+			for filled := turn > 1 || err != nil; !filled; { // as before a node is made a voter
+				filled = m.copies[id].Spare(t.Context(), id)
 			}
 			return leader, err
 		}

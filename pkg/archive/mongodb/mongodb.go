@@ -123,7 +123,7 @@ func (s *Store) takeOver(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	_, bucketsErr := s.buckets.Indexes().CreateMany(ctx, []mongo.IndexModel{{Keys: ascending("series", "from", "to")}, {Keys: ascending("to")}})
+	_, bucketsErr := s.buckets.Indexes().CreateMany(ctx, []mongo.IndexModel{{Keys: readOrder()}, {Keys: ascending("to")}})
 	_, namesErr := s.names.Indexes().CreateMany(ctx, []mongo.IndexModel{{Keys: ascending("path")}, {Keys: ascending("item")}})
 	if err := cmp.Or(bucketsErr, namesErr); err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"math"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -15,6 +14,9 @@ import (
 
 // partBits of a chunk's order are its part, and the rest its entry.
 const partBits = 26
+
+// readOrder is that of the index by which buckets are read.
+func readOrder() bson.D { return ascending("series", "from", "_id.entry", "_id.part", "to") }
 
 // Names implements archive.Backend.
 func (s *Store) Names(ctx context.Context, path string, items []uint64) (names []archive.Name, err error) {
@@ -37,16 +39,16 @@ func (s *Store) Chunks(ctx context.Context, series uint64, r archive.Range) iter
 			yield(archive.Chunk{}, err)
 			return
 		}
-		// before yields the unfiled chunks that start no later than a time.
-		before := func(time int64) bool {
-			for ; len(unfiled) > 0 && unfiled[0].From <= time; unfiled = unfiled[1:] {
+		// before yields the unfiled chunks that start before a time, or all of them.
+		before := func(time int64, all bool) bool {
+			for ; len(unfiled) > 0 && (all || unfiled[0].From < time); unfiled = unfiled[1:] {
 				if !yield(unfiled[0], nil) {
 					return false
 				}
 			}
 			return true
 		}
-		order := ascending("series", "from", "to")
+		order := readOrder()
 		cursor, err := s.buckets.Find(ctx, bson.M{"series": int64(series), "from": bson.M{"$lte": r.To}, "to": bson.M{"$gte": r.From}, "_id.entry": bson.M{"$lte": filed}},
 			options.Find().SetSort(order).SetHint(order).SetBatchSize(256))
 		if err != nil {
@@ -60,7 +62,7 @@ func (s *Store) Chunks(ctx context.Context, series uint64, r archive.Range) iter
 				break
 			}
 			load := func(into *vqt.Batch) error { return codec.Decode(b.Points, into) }
-			if !before(b.From) || !yield(archive.Chunk{Range: archive.Range{From: b.From, To: b.To}, Order: uint64(b.ID.Entry)<<partBits | uint64(b.ID.Part), Load: load}, nil) {
+			if !before(b.From, false) || !yield(archive.Chunk{Range: archive.Range{From: b.From, To: b.To}, Order: uint64(b.ID.Entry)<<partBits | uint64(b.ID.Part), Load: load}, nil) {
 				return
 			}
 		}
@@ -68,7 +70,7 @@ func (s *Store) Chunks(ctx context.Context, series uint64, r archive.Range) iter
 			yield(archive.Chunk{}, err)
 			return
 		}
-		before(math.MaxInt64)
+		before(0, true)
 	}
 }
 
