@@ -11,7 +11,6 @@ import (
 	"penstock/pkg/client"
 	"penstock/pkg/model"
 	"penstock/pkg/modelfile"
-	"penstock/pkg/pointfile"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -34,7 +33,7 @@ A .csv, .tsv, .txt or .xlsx file is a tag list, with one item in each row.`,
 	_ = cmd.MarkFlagRequired("file") // fails only for an unknown flag
 	var tags modelfile.TagOptions
 	cmd.Flags().StringVar(&tags.Under, "under", "", "the `path` that a tag list's names start from, in place of "+model.MasterPath)
-	cmd.Flags().StringArrayVar(&tags.Sheets, "sheet", nil, pointfile.SheetUsage)
+	tags.AddListFlags(cmd.Flags())
 	req := &penstockv1.ChangeRequest{}
 	cmd.Flags().BoolVar(&req.Overwrite, "overwrite", false, "apply objects even if others have changed them since their revision")
 	return a.changeCommand(cmd, req, func(*client.Client, []string) (all []*penstockv1.Edit, err error) {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 	"google.golang.org/protobuf/proto"
@@ -38,8 +39,8 @@ func tagColumns() map[string]string {
 // TagOptions say how to read a tag list.
 type TagOptions struct {
 	// Under is where relative names start. The default is the master.
-	Under  string
-	Sheets []string
+	Under string
+	pointfile.Options
 }
 
 // ReadAny reads a tag list if the name is that of a table, and otherwise a model file.
@@ -75,7 +76,7 @@ func readTags(r io.Reader, name string, options TagOptions) ([]*penstockv1.Edit,
 		return nil, err
 	}
 	list := &tagList{name: name, under: under, seen: map[string]int{}}
-	err = pointfile.ReadList(r, options.Sheets, pathHeadings, func(header pointfile.Row) (func(pointfile.Row) error, error) {
+	err = pointfile.ReadList(r, options.Options, pathHeadings, func(header pointfile.Row) (func(pointfile.Row) error, error) {
 		layout, err := layOutTags(header)
 		return func(row pointfile.Row) error { return list.add(layout, row) }, err
 	})
@@ -120,6 +121,9 @@ func layOutTags(header pointfile.Row) (tagLayout, error) {
 }
 
 func (l *tagList) add(layout tagLayout, row pointfile.Row) error {
+	if layout.isTotal(row.Cells) {
+		return fmt.Errorf("%q looks like a row of totals: delete it, or if it is an item, give it a type or its full path", row.Cells[layout.path])
+	}
 	path, err := model.Resolve(l.under, norm.NFC.String(row.Cells[layout.path]))
 	if err != nil {
 		return err
@@ -144,6 +148,15 @@ func (l *tagList) add(layout tagLayout, row pointfile.Row) error {
 	}
 	l.edits = append(l.edits, edit)
 	return nil
+}
+
+// isTotal knows the row that a spreadsheet adds below a table, whose other cells are sums or empty.
+func (t tagLayout) isTotal(cells []string) bool {
+	name := strings.ToLower(strings.TrimRight(cells[t.path], ": "))
+	if !slices.Contains([]string{"total", "totals", "grand total", "sum", "summe", "gesamt", "ergebnis", "totale", "totaal"}, name) {
+		return false
+	}
+	return !strings.ContainsFunc(strings.Join(slices.Concat(cells[:t.path], cells[t.path+1:]), ""), unicode.IsLetter)
 }
 
 // read gives a row's properties as JSON. An empty cell sets none.

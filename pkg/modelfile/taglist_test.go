@@ -87,6 +87,8 @@ func TestBadTagLists(t *testing.T) {
 		"tag,units\na,bar,1\n":        "tags.csv:2: the row has 3 cells",
 		"tag,,units\na,x,bar\n":       `tags.csv:2: /System/Core/Line/a: column 2 has "x", but no heading`,
 		"Title\ntag,area,Area\n":      "tags.csv:2: two columns are named",
+		"tag,max\na,1\nTotal:,1\n":    `tags.csv:3: "Total:" looks like a row of totals`,
+		"tag,units\nTotal,m3\n":       "/System/Core/Line/Total Item",
 		"item,time,value\na,2024,1\n": "use ctl push",
 	} {
 		if got := summary(t, "tags.csv", content); !strings.Contains(got, want) {

@@ -17,7 +17,8 @@ type clock struct {
 	zone    zone
 	inOrder bool
 	// order is given as an option, or else set by the first date that shows it.
-	order DateOrder
+	order      DateOrder
+	orderGiven bool
 	// lastText reads as last. Neighbouring rows often share their time.
 	lastText string
 	last     int64
@@ -26,12 +27,29 @@ type clock struct {
 }
 
 func newClock(o Options) clock {
-	return clock{zone: zone{location: o.Zone}, inOrder: o.InOrder, order: o.DateOrder, repeated: map[uint64]int64{}}
+	return clock{zone: zone{location: o.Zone}, inOrder: o.InOrder, order: o.DateOrder, orderGiven: o.DateOrder != "", repeated: map[uint64]int64{}}
 }
 
 func isDate(cell string) bool {
 	_, ok := parseStamp(cell)
 	return ok && formOf(cell) == notNumber
+}
+
+// isDay reports whether a cell has a date alone.
+func isDay(cell string) bool {
+	s := scanner{rest: cell}
+	s.date(new(stamp))
+	return !s.bad && s.rest == ""
+}
+
+func isTimeOfDay(cell string) bool {
+	s, t := scanner{rest: cell}, stamp{}
+	if s.digitsAhead() > 2 {
+		return false
+	}
+	s.timeOfDay(&t)
+	s.zone(&t)
+	return !s.bad && s.rest == ""
 }
 
 func isTime(cell string) bool {
@@ -119,6 +137,11 @@ func outOfRange(text string) error {
 func (c *clock) orderDate(t *stamp, text string) error {
 	var shown DateOrder
 	switch {
+	case t.shortYear && c.order == YearFirst:
+		t.year, t.day = fullYear(t.day), t.year%100
+		return nil
+	case t.shortYear && t.mark == '-' && !c.orderGiven:
+		return fmt.Errorf("%q may start or end with its year: pass --date-order year-first, day-first or month-first", text)
 	case t.day == t.month || t.day > 12 && t.month > 12:
 		return nil
 	case t.day > 12:

@@ -3,24 +3,12 @@ package pointfile
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 
 	"penstock/pkg/model"
-)
-
-// The headings of each column, as heading spells them. Of two in one header,
-// the earlier here wins.
-const (
-	timeHeadings    = "timestamp datetime time sourcetimestamp sourcetime eventtime localtime ts epoch unixtime zeitstempel zeit uhrzeit " + dateHeadings
-	dateHeadings    = "date datum"
-	itemHeadings    = "item itemname itempath tag tagname tagpath tagid"
-	nameHeadings    = itemHeadings + " path name point pointname variable signal sensor sensorid metric series channel"
-	valueHeadings   = "value val tagvalue reading measurement wert"
-	qualityHeadings = "quality qual qualitycode statuscode status qualität"
-	typeHeadings    = "type datatype valuetype"
 )
 
 var errNoTimeColumn = errors.New(`found no time column: a CSV file needs a header such as "item,time,value" or "time,flow,level", and JSON Lines start with "{"`)
@@ -30,35 +18,11 @@ var errTwoHeaders = errors.New(`this row or the one above may be the header: del
 // isTitle reports whether a row has text in its first cell at most.
 func isTitle(cells []string) bool { return len(cells) < 2 || allEmpty(cells[1:]) }
 
-// heading reduces "Time Stamp (UTC)" and "timestamp_ms" to "timestamp".
-func heading(cell string) string {
-	if bracket := strings.IndexAny(cell, "(["); bracket > 0 {
-		cell = cell[:bracket]
-	}
-	words := headingWords(cell)
-	if n := len(words); n > 1 && slices.Contains([]string{"utc", "local", "s", "ms", "us", "ns"}, words[n-1]) {
-		words = words[:n-1]
-	}
-	return strings.Join(words, "")
-}
+// clockReading finds a time of day, alone or after a date.
+var clockReading = regexp.MustCompile(`^(\d\S* )?\d\d?:\d\d\b`)
 
-func headingWords(cell string) []string {
-	return strings.FieldsFunc(strings.ToLower(cell), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-}
-
-// column is the index of the cell with one of the headings, or -1.
-func column(header []string, headings string) int {
-	reduced := make([]string, len(header))
-	for i, cell := range header {
-		reduced[i] = heading(cell)
-	}
-	for name := range strings.FieldsSeq(headings) {
-		if i := slices.Index(reduced, name); i >= 0 {
-			return i
-		}
-	}
-	return -1
-}
+// tellsTime keeps a note such as "Time,08:15" from passing as the header.
+func tellsTime(cell string) bool { return isTime(cell) || clockReading.MatchString(cell) }
 
 // findTable reads from line on to the header: the first row that names a time column, or else
 // the one above the first row that starts with a time. It gives that row, if so, and its line.
@@ -83,7 +47,7 @@ func (r *Reader) findTable(line string) (row string, number int, err error) {
 		if len(c.cells) < 2 || isTitle(c.cells) && isTitle(header) {
 			continue
 		}
-		if at := column(c.cells, timeHeadings); at >= 0 && !isTitle(c.cells) && !slices.ContainsFunc(c.cells, isTime) {
+		if at := column(c.cells, timeHeadings); at >= 0 && !isTitle(c.cells) && !slices.ContainsFunc(c.cells, tellsTime) {
 			return "", c.line, r.startTable(c.cells, c.separator, at, first, c.line)
 		}
 		if isDate(c.cells[0]) || isTime(c.cells[0]) && header[0] == "" {
@@ -109,15 +73,14 @@ func (r *Reader) startTable(header []string, separator byte, timeColumn, first, 
 	}
 	t := &table{
 		Reader: r, separator: separator, header: header,
-		numbers: numbers{decimal: r.options.Decimal, given: r.options.Decimal != "", semicolons: separator == ';', stored: r.lines.sheet != ""},
-		time:    timeColumn, date: column(header, dateHeadings), item: -1, value: -1, quality: -1, valueType: -1,
+		numbers:   numbers{decimal: r.options.Decimal, given: r.options.Decimal != "", semicolons: separator == ';', stored: r.lines.sheet != ""},
+		qualities: qualities{scheme: r.options.Quality},
+		time:      timeColumn, date: column(header, dateHeadings), item: -1, value: -1, quality: -1, valueType: -1,
 	}
 	if t.date == t.time {
 		t.date = -1
 	}
-	if slices.Contains(headingWords(header[t.time]), "utc") {
-		r.clock.zone = zone{location: time.UTC}
-	}
+	r.clock.zone = zone{location: headingZone(header[t.time], r.options.Zone)}
 	layOut := t.layOutWide
 	if column(header, itemHeadings) >= 0 || column(header, nameHeadings) >= 0 && column(header, valueHeadings) >= 0 {
 		layOut = t.layOutLong
@@ -150,26 +113,58 @@ func (t *table) layOutLong() error {
 
 func (t *table) layOutWide() error {
 	// Beside one series, a quality column can only be that series' quality.
-	if len(t.header) == 3 && t.date < 0 {
+	if len(t.header) == 3 && t.date < 0 || len(t.header) == 4 && t.date >= 0 {
 		t.quality = column(t.header, "quality")
 	}
-	seen := map[string]bool{}
+	seen, times := map[string]bool{}, t.time
 	for i, name := range t.header {
 		switch {
 		case i == t.time || i == t.date || i == t.quality:
+		case i > t.time && len(t.series) > 0 && t.hasOwnTimes(i):
+			times = i
 		case i == 0 && name == "": // the row numbers that pandas and R write
 			t.ignore(i)
 		case seen[name] && name != "":
 			return fmt.Errorf("two columns are named %.60q", name)
 		default:
 			seen[name] = true
-			t.series = append(t.series, series{column: i, path: model.Escape(strings.ReplaceAll(name, "\n", " "))})
+			t.series = append(t.series, series{column: i, time: times, path: model.Escape(strings.ReplaceAll(name, "\n", " "))})
 		}
 	}
 	if len(t.series) == 0 {
 		return errors.New("the header names no column of values")
 	}
 	return nil
+}
+
+// hasOwnTimes reports whether a column has the times of those after it, as where trends
+// stand side by side: "Time,Flow,Time,Level" or "Flow Time,Flow Value,Level Time,Level Value".
+func (t *table) hasOwnTimes(i int) bool {
+	leadsTrend := func(i int) bool {
+		stem := strings.LastIndexAny(t.header[i], " _.") + 1
+		return stem > 0 && column([]string{t.header[i][stem:]}, timeHeadings) == 0 && strings.HasPrefix(t.header[i+1], t.header[i][:stem])
+	}
+	return i+1 < len(t.header) && t.date < 0 &&
+		(t.header[i] != "" && strings.EqualFold(t.header[i], t.header[t.time]) || leadsTrend(t.time) && leadsTrend(i))
+}
+
+// checkWide looks in the first row for signs that the columns are not all items, under headings that are not known here.
+func (t *table) checkWide() error {
+	value := column(t.header, valueHeadings)
+	for _, s := range t.series {
+		switch cell := t.cells[s.column]; {
+		case s.column == t.time+1 && t.date < 0 && isDay(t.cells[t.time]) && isTimeOfDay(cell):
+			return fmt.Errorf(`column %d (%.60q) may have the dates' times of day: if so, head the two "date" and "time", and if not, move it further right`, s.column+1, t.header[s.column])
+		case s.column < value && isName(cell):
+			return fmt.Errorf(`column %d (%.60q) may name the items of the column %.60q: head the column of names "item", or else the values with their item's name`, s.column+1, t.header[s.column], t.header[value])
+		}
+	}
+	return nil
+}
+
+func isName(cell string) bool {
+	_, word := parseWord(cell)
+	return strings.ContainsFunc(cell, unicode.IsLetter) && formOf(cell) == notNumber && !word && !isPlaceholder(cell) && !isDate(cell)
 }
 
 func (t *table) ignore(column int) {

@@ -97,9 +97,21 @@ func (r *Reader) jsonPoint(m members) (p vqt.Point, err error) {
 	case isString(m.time):
 		p.Time, err = parseMember(m.time, func(text string) (int64, error) { return r.clock.read(text, p.Item) })
 	default:
-		p.Time, err = ParseEpoch(m.time, milliseconds)
+		p.Time, err = jsonEpoch(m.time)
 	}
 	return p, err
+}
+
+// jsonEpoch reads milliseconds, or a finer unit where they would be out of range.
+func jsonEpoch(text string) (int64, error) {
+	switch unit, ok := epochUnit(text); {
+	case !ok:
+		return ParseEpoch(text, milliseconds)
+	case unit > milliseconds:
+		return 0, fmt.Errorf("the time %.60s counts milliseconds, so it is in 1970: if it is in seconds, multiply it by 1000 or put it in quotes", text)
+	default:
+		return ParseEpoch(text, unit)
+	}
 }
 
 func parseMember[T any](text string, parse func(string) (T, error)) (v T, err error) {

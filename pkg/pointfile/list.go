@@ -23,8 +23,8 @@ func (r Row) Column(headings string) int { return column(r.Cells, headings) }
 // ReadList reads a list from CSV or a workbook, saved in any way that a file of points may be. Its header is
 // the first row that has one of the key headings. Start gets each sheet's header, and gives what takes its rows.
 // Their errors get the row's line.
-func ReadList(r io.Reader, sheets []string, keyHeadings string, start func(header Row) (func(Row) error, error)) error {
-	d, err := open(r, Options{Sheets: sheets}, func(l *lines) bool {
+func ReadList(r io.Reader, options Options, keyHeadings string, start func(header Row) (func(Row) error, error)) error {
+	d, err := open(r, options, func(l *lines) bool {
 		_, err := l.findHeader(keyHeadings)
 		return err == nil
 	})

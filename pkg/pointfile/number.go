@@ -107,9 +107,9 @@ func shortDecimal(s string) (x float64, ok bool) {
 // parseWord reads the bools and floats that are spelled as words.
 func parseWord(s string) (vqt.Value, bool) {
 	switch strings.ToLower(s) {
-	case "true":
+	case "true", "wahr", "vrai", "verdadero": // a spreadsheet saves them in its own language
 		return vqt.BoolValue(true), true
-	case "false":
+	case "false", "falsch", "faux", "falso":
 		return vqt.BoolValue(false), true
 	case "nan":
 		return vqt.FloatValue(math.NaN()), true
@@ -150,9 +150,9 @@ func (n *numbers) plain(cell string) (string, form, error) {
 	case n.decimal != "":
 	case withPoint == "":
 		n.decimal = Comma
-	case withComma == "" || strings.Contains(cell, "."):
+	case withComma == "" || strings.Contains(cell, ".") && !n.semicolons:
 		n.decimal = Point
-	case n.semicolons:
+	case n.semicolons && strings.Contains(cell, ","):
 		n.decimal = Comma
 	default:
 		return "", 0, decimalDoubt(fmt.Errorf("%.60q may be %s or %s: pass --decimal comma or --decimal point", cell, withComma, withPoint))

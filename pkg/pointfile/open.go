@@ -48,7 +48,7 @@ func open(r io.Reader, o Options, hasTable func(*lines) bool) (*document, error)
 	if o.maxText > 0 {
 		text = &bounded{content, o.maxText, o.maxText}
 	}
-	return &document{parts: []*lines{{source: newText(text, raw)}}}, nil
+	return &document{parts: []*lines{{source: newText(text, raw, o.Encoding)}}}, nil
 }
 
 func (d *document) close() {

@@ -1,11 +1,15 @@
 package pointfile
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
 )
 
 // DateOrder says how to read a date such as 01/02/2024.
@@ -15,6 +19,8 @@ type DateOrder string
 const (
 	DayFirst   DateOrder = "day-first"
 	MonthFirst DateOrder = "month-first"
+	// YearFirst is for years of two digits, which are otherwise taken to come last.
+	YearFirst DateOrder = "year-first"
 )
 
 // Decimal is the mark before a number's fraction in CSV.
@@ -24,6 +30,15 @@ type Decimal string
 const (
 	Point Decimal = "point"
 	Comma Decimal = "comma"
+)
+
+// QualityScheme says whose codes the numbers in a column of qualities are.
+type QualityScheme string
+
+// The schemes.
+const (
+	OPCUA QualityScheme = "opc-ua"
+	OPCDA QualityScheme = "opc-da"
 )
 
 // Options settle what a file leaves open. With the zero value, the file must
@@ -36,6 +51,9 @@ type Options struct {
 	InOrder   bool
 	DateOrder DateOrder
 	Decimal   Decimal
+	Quality   QualityScheme
+	// Encoding is that of a text with no byte-order mark. The default is UTF-8.
+	Encoding encoding.Encoding
 	// MixedTypes lets an item of a CSV file have both numbers and text.
 	MixedTypes bool
 	// Sheets names the sheets to read of a workbook.
@@ -47,8 +65,16 @@ type Options struct {
 	maxText int
 }
 
-// SheetUsage describes the flag that sets Options.Sheets.
-const SheetUsage = "the `name` of a workbook's sheet to read, or * for all; may be repeated"
+// AddListFlags adds those of the flags that a list needs too.
+func (o *Options) AddListFlags(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&o.Sheets, "sheet", nil, "the `name` of a workbook's sheet to read, or * for all; may be repeated")
+	flags.Func("encoding", "the `charset` of a table that is not Unicode, such as windows-1252 or shift_jis", func(name string) (err error) {
+		if o.Encoding, err = htmlindex.Get(name); err != nil {
+			return errors.New("use a name such as windows-1252, windows-1251, gbk or shift_jis")
+		}
+		return nil
+	})
+}
 
 // AddFlags adds the flags that set the options, by the names that errors give.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
@@ -57,16 +83,17 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		return err
 	})
 	flags.BoolVar(&o.InOrder, "in-order", false, "each item's rows are oldest first, which settles the hour that daylight saving repeats")
-	flags.Func("date-order", "the `order` of 01/02/2024: day-first or month-first", either(&o.DateOrder, DayFirst, MonthFirst))
-	flags.Func("decimal", "the decimal `mark` in CSV: point or comma", either(&o.Decimal, Point, Comma))
+	flags.Func("date-order", "the `order` of 01/02/2024: day-first, month-first, or year-first for 24/02/01", oneOf(&o.DateOrder, DayFirst, MonthFirst, YearFirst))
+	flags.Func("decimal", "the decimal `mark` in CSV: point or comma", oneOf(&o.Decimal, Point, Comma))
+	flags.Func("quality", "whose `codes` the qualities in CSV are: opc-ua, or opc-da where 192 is good", oneOf(&o.Quality, OPCUA, OPCDA))
 	flags.BoolVar(&o.MixedTypes, "mixed-types", false, "let an item in CSV have both numbers and text")
-	flags.StringArrayVar(&o.Sheets, "sheet", nil, SheetUsage)
+	o.AddListFlags(flags)
 }
 
-func either[T ~string](option *T, one, other T) func(string) error {
+func oneOf[T ~string](option *T, choices ...T) func(string) error {
 	return func(text string) error {
-		if *option = T(strings.ToLower(text)); *option != one && *option != other {
-			return fmt.Errorf("use one of %s, %s", one, other)
+		if *option = T(strings.ToLower(text)); !slices.Contains(choices, *option) {
+			return fmt.Errorf("use one of %s", strings.ReplaceAll(strings.Trim(fmt.Sprint(choices), "[]"), " ", ", "))
 		}
 		return nil
 	}

@@ -189,6 +189,8 @@ func TestDecimalMark(t *testing.T) {
 	}
 	expect(t, file("\t", "1.234"), utc, points("1.234")...)
 	expect(t, file(";", "1,234"), utc, points("1.234")...)
+	expect(t, file(";", "1.234", "2.5"), utc, points("1.234", "2.5")...)
+	expectError(t, file(";", "987", "1.234"), utc, 3, "may be 1234 or 1.234")
 	expect(t, file("\t", "1,234", "2,5"), utc, points("1.234", "2.5")...)
 	expect(t, file("\t", "1,234", "2.5"), utc, points("1234", "2.5")...)
 	expect(t, file(";", "1.234", "2,5"), utc, points("1234", "2.5")...)

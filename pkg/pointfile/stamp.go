@@ -3,6 +3,7 @@ package pointfile
 import (
 	"strings"
 	"time"
+	"unicode"
 )
 
 // stamp is a date and time as written. Its fields may be out of range.
@@ -10,7 +11,9 @@ type stamp struct {
 	year, month, day int
 	// mark is set if the day and month may be the other way round; it is the
 	// character between them.
-	mark                       byte
+	mark byte
+	// shortYear says that all three numbers have two digits at most, so the year may be the first.
+	shortYear                  bool
 	hour, minute, second, nano int
 	zoned                      bool
 	offset                     int // seconds east of UTC
@@ -67,6 +70,7 @@ func (s *scanner) digitsAhead() int {
 func (s *scanner) gap() byte {
 	before := len(s.rest)
 	mark := s.skip("-/.,")
+	_ = mark != 0 || s.word("年") || s.word("月")
 	s.spaces()
 	s.bad = s.bad || len(s.rest) == before
 	return mark
@@ -86,13 +90,15 @@ func (s *scanner) month() (month int, named bool) {
 	return 0, false
 }
 
-// year reads two digits as 1969 to 2068, as POSIX does.
 func (s *scanner) year() int {
 	if s.digitsAhead() == 2 {
-		return 1969 + (s.number(2, 2)+31)%100
+		return fullYear(s.number(2, 2))
 	}
 	return s.number(4, 4)
 }
+
+// fullYear reads two digits as 1969 to 2068, as POSIX does.
+func fullYear(short int) int { return 1969 + (short+31)%100 }
 
 func parseStamp(text string) (t stamp, ok bool) {
 	s := scanner{rest: text}
@@ -118,6 +124,7 @@ func (s *scanner) date(t *stamp) {
 		t.month, _ = s.month()
 		s.gap()
 		t.day = s.number(1, 2)
+		_ = s.skip(".") != 0 || s.word("日")
 	case 0:
 		t.month, _ = s.month()
 		s.gap()
@@ -132,8 +139,7 @@ func (s *scanner) date(t *stamp) {
 			t.mark, s.bad = mark, s.bad || mark == 0 || mark == ','
 		}
 		s.gap()
-		// 24-03-01 is as likely to start with its year as to end with it.
-		s.bad = s.bad || t.mark == '-' && s.digitsAhead() == 2
+		t.shortYear = s.digitsAhead() == 2
 		t.year = s.year()
 	}
 }
@@ -141,12 +147,15 @@ func (s *scanner) date(t *stamp) {
 func (s *scanner) timeOfDay(t *stamp) {
 	compact := s.digitsAhead() > 2
 	t.hour = s.number(1, 2)
-	s.bad = s.bad || !compact && s.skip(":") == 0
+	mark := s.skip(":.")
 	t.minute = s.number(2, 2)
-	if s.skip(":") != 0 || compact && s.digitsAhead() > 0 {
+	// With points, only the seconds tell 8.30.00 from a number of hours. 8:30.25 is minutes and seconds.
+	seconds := mark != 0 && strings.IndexByte(s.rest, mark) == 0 && s.skip(":.") != 0 || compact && s.digitsAhead() > 0
+	if s.bad = s.bad || compact != (mark == 0) || mark == '.' && !seconds; seconds {
 		t.second = s.number(2, 2)
-		if s.skip(".,") != 0 {
+		if mark := s.skip(".,:"); mark != 0 {
 			digits := s.digitsAhead()
+			s.bad = s.bad || mark == ':' && digits != 3
 			t.nano = s.number(1, 9)
 			for ; digits < 9; digits++ {
 				t.nano *= 10
@@ -154,10 +163,11 @@ func (s *scanner) timeOfDay(t *stamp) {
 		}
 	}
 	s.spaces()
-	if len(s.rest) < 2 {
+	if len(s.rest) < 2 || s.rest[0]|0x20 != 'a' && s.rest[0]|0x20 != 'p' {
 		return
 	}
-	if pm := s.word("PM"); pm || s.word("AM") {
+	if pm := s.word("PM") || s.word("p.m.") || s.word("p. m.") || s.word("p.\u00a0m."); pm ||
+		s.word("AM") || s.word("a.m.") || s.word("a. m.") || s.word("a.\u00a0m.") {
 		s.bad = s.bad || t.hour > 12
 		if t.hour %= 12; pm {
 			t.hour += 12
@@ -173,8 +183,11 @@ func (s *scanner) zone(t *stamp) {
 		return
 	}
 	hours, minutes := s.number(1, 2), 0
-	if s.skip(":") != 0 || s.rest != "" {
+	if s.skip(":") != 0 || s.digitsAhead() > 0 {
 		minutes = s.number(2, 2)
+	}
+	if name, ok := strings.CutPrefix(s.rest, " "); ok && len(name) > 2 && strings.TrimFunc(name, unicode.IsUpper) == "" { // as in +0200 CEST
+		s.rest = ""
 	}
 	t.zoned, t.offset, s.bad = true, hours*3600+minutes*60, s.bad || hours > 23 || minutes > 59
 	if sign == '-' {

@@ -3,6 +3,7 @@ package pointfile
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"penstock/pkg/vqt"
@@ -20,7 +21,10 @@ type table struct {
 	time, date, item, value, quality, valueType int
 	series                                      []series
 
-	numbers numbers
+	numbers   numbers
+	qualities qualities
+	// begun says that a row has been read.
+	begun bool
 	// first holds, for each item, its first cell that was a number or text.
 	first []firstCell
 	cells []string
@@ -28,10 +32,10 @@ type table struct {
 
 // series is an item's column in a wide table. The item is named at its first value.
 type series struct {
-	column int
-	path   string
-	item   uint64
-	named  bool
+	column, time int
+	path         string
+	item         uint64
+	named        bool
 }
 
 type firstCell struct {
@@ -43,28 +47,39 @@ func (t *table) row(line string, into *vqt.Batch) (err error) {
 	if t.cells, err = t.lines.record(t.cells, line, t.separator, len(t.header)); len(t.cells) == 0 {
 		return err
 	}
-	if t.series != nil {
+	switch {
+	case t.cells[t.time] == t.header[t.time] && slices.Equal(t.cells, t.header): // files joined with cat, or a report's next page
+		return nil
+	case t.series != nil:
 		return t.wideRow(into)
 	}
 	var p vqt.Point
 	if p.Item, err = t.Reader.item(t.cells[t.item]); err != nil {
 		return err
 	}
-	if p.Time, err = t.clock.read(t.timeText(), p.Item); err != nil {
+	if p.Time, err = t.clock.read(t.timeText(t.time), p.Item); err != nil {
 		return err
 	}
 	return t.addCell(into, p, t.cells[t.value])
 }
 
-func (t *table) wideRow(into *vqt.Batch) error {
-	at, err := t.clock.read(t.timeText(), 0)
-	if err != nil {
-		return err
+func (t *table) wideRow(into *vqt.Batch) (err error) {
+	if !t.begun {
+		if t.begun, err = true, t.checkWide(); err != nil {
+			return err
+		}
 	}
+	at, timesColumn := int64(0), -1
 	for i := range t.series {
 		s := &t.series[i]
 		cell := t.cells[s.column]
-		if cell == "" && t.cell(t.quality) == "" {
+		if s.time != timesColumn && (cell != "" || t.cells[s.time] != "") { // one trend may end before the others
+			timesColumn = s.time
+			if at, err = t.clock.read(t.timeText(s.time), uint64(s.time)); err != nil {
+				return err
+			}
+		}
+		if cell == "" && (t.cell(t.quality) == "" || s.time != timesColumn) {
 			continue
 		}
 		if !s.named {
@@ -89,10 +104,10 @@ func (t *table) cell(column int) string {
 }
 
 // timeText joins a time of day to the date in a column of its own.
-func (t *table) timeText() string {
-	text := t.cells[t.time]
-	if t.date >= 0 && strings.Contains(text[:min(3, len(text))], ":") {
-		return t.cells[t.date] + " " + text
+func (t *table) timeText(column int) string {
+	text := t.cells[column]
+	if t.date >= 0 && isTimeOfDay(text) {
+		return strings.TrimSuffix(t.cells[t.date], " 00:00:00") + " " + text
 	}
 	return text
 }
@@ -108,7 +123,7 @@ func (t *table) addCell(into *vqt.Batch, p vqt.Point, cell string) (err error) {
 		return err
 	}
 	if quality := t.cell(t.quality); quality != "" {
-		if p.Quality, err = ParseQuality(quality); err != nil {
+		if p.Quality, err = t.qualities.read(quality); err != nil {
 			return err
 		}
 	} else if p.Value.Type == vqt.Null && cell != "" {
@@ -186,7 +201,8 @@ func (t *table) checkMix(cell string, item uint64, text bool) error {
 // isPlaceholder knows what spreadsheets and exports write for a missing value.
 func isPlaceholder(cell string) bool {
 	switch strings.ToUpper(cell) {
-	case "NULL", "N/A", "NA", "#N/A", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!":
+	case "NULL", "N/A", "NA", "#N/A", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!",
+		"#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#NOM?", "#NOMBRE!", "#N/D", "#¡VALOR!", "#¡DIV/0!", "#VALORE!", "#N/B", "#WAARDE!":
 		return true
 	}
 	return false

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -19,7 +20,7 @@ const maxLine = 64 << 20
 
 var (
 	errLongLine = fmt.Errorf("the row is longer than %d MiB", maxLine>>20)
-	errNotText  = errors.New("this is not UTF-8 text: save the file as CSV or JSON Lines in UTF-8")
+	errNotText  = errors.New("this is not UTF-8 text: save the file as UTF-8, or pass --encoding, such as windows-1252")
 )
 
 // text splits text at LF, CRLF and CR. Unlike bufio.Scanner, it can tell
@@ -37,8 +38,12 @@ type text struct {
 	err     error
 }
 
-func newText(content io.Reader, pipe *bufio.Reader) *text {
-	return &text{pipe: pipe, decoded: transform.NewReader(content, unicode.BOMOverride(transform.Nop))}
+func newText(content io.Reader, pipe *bufio.Reader, charset encoding.Encoding) *text {
+	var decoder transform.Transformer = transform.Nop
+	if charset != nil && charset != unicode.UTF8 { // whose decoder would replace a bad byte in silence
+		decoder = charset.NewDecoder()
+	}
+	return &text{pipe: pipe, decoded: transform.NewReader(content, unicode.BOMOverride(decoder))}
 }
 
 func (t *text) ready() bool {
