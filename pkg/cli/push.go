@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,18 +43,10 @@ the points that were accepted are left out.`,
 	flags.DurationVar(&p.retryFor, "retry-for", 10*time.Second, "how long to keep trying while the node is unreachable or its journal is full")
 	flags.BoolVar(&p.resume, "resume", false, "leave out what a failed push had accepted even if the points have no times")
 	flags.BoolVar(&p.again, "again", false, "push all points, even those that a failed push had accepted")
-	flags.StringVar(&p.records, "records", defaultRecords(), "the `folder` for the records of what failed pushes had sent")
+	flags.StringVar(&p.records, "records", "", "the `folder` for the records of what failed pushes had sent, in place of the user's cache")
 	flags.BoolVar(&p.dryRun, "dry-run", false, "check the input and send nothing")
 	p.options.AddFlags(flags)
 	return cmd
-}
-
-func defaultRecords() string {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return filepath.Join(os.TempDir(), fmt.Sprint("penstock-pushes-", os.Getuid()))
-	}
-	return filepath.Join(cache, "penstock", "pushes")
 }
 
 // pushed is the result of a push.

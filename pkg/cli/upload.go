@@ -63,7 +63,10 @@ func (p *push) send(cmd *cobra.Command, source *pointSource) (pushed, error) {
 	}
 	defer c.Close()
 	u := &upload{push: p, source: source, earlier: &resume.Earlier{}}
-	folder := resume.Folder{Path: p.records, Target: fmt.Sprintf("%q %q %q", to.CA, to.Server, p.under)}
+	folder := resume.Folder{Path: p.records, Target: fmt.Sprintf("%q %q %q", to.CA, to.Server, p.under), Login: to.Token}
+	if folder.Path == "" {
+		folder.Path = resume.DefaultPath()
+	}
 	session, total, limit, untimed := rand.Text(), -1, maxPipeRecord, resume.UntimedNew
 	if source.checked != nil {
 		total, limit, untimed = source.checked.Points, math.MaxInt, resume.UntimedFails
@@ -138,7 +141,9 @@ func (u *upload) run(cmd *cobra.Command) (pushed, error) {
 	if err != nil {
 		return pushed{}, fmt.Errorf("%w\n%s", err, u.outcome(answered, points))
 	}
-	u.record.Discard()
+	if u.record.Discard(); u.earlier.Disowned() {
+		report(cmd, "some points that a failed push had accepted were pushed again, since their owner does not remember that push")
+	}
 	if err := u.earlier.Done(); err != nil {
 		report(cmd, fmt.Sprint("the record of a failed push stays as it was: ", err))
 	}

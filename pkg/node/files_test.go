@@ -79,6 +79,19 @@ func TestAMendedPipeStoresOnlyTheRest(t *testing.T) {
 	s.awaitSum(13, 211)
 }
 
+func TestAnotherComponentAtTheSameAddressGetsEveryPoint(t *testing.T) {
+	s := newSite(t, count)
+	s.ctl("create", "Item", line+"/small", "type=int8")
+	push := []string{s.at(line), "push", "--records", t.TempDir(), s.file("item,time,value\n" + ones(0, 10_000) + "small,1700000000,300\n")}
+	_, failure := s.try(push...)
+	s.contains(failure, "accepted 8192 of")
+	s.stop(line)
+	s.stop(plant)
+	s.nodes[plant].Listen = s.nodes[line].Listen
+	s.start(plant)
+	s.contains(s.ctl(push...), "pushed 10001 points of 2 items\n")
+}
+
 func TestAnEndedSessionTellsEachOwnersLastBatchAndTakesNoMore(t *testing.T) {
 	s := newSite(t, count)
 	conn := s.client(plant).Conn()

@@ -40,23 +40,25 @@ type Earlier struct {
 type failed struct {
 	path, session string
 	entries       []entry
-	answered      uint64
+	// answered is how many requests the record says were accepted. The owners have the last word, since one may have been
+	// wiped, restored or replaced. Only for a push under another login, which they do not tell of, is the record trusted.
+	answered uint64
+	trusted  bool
 	// items has the index of each name in the record, and ours that of each of the new push's names, or -1.
 	items map[string]int
 	ours  []int
-	// doubtful says that some requests were not answered. Then batches has the last one stored for each item asked about.
-	doubtful bool
-	batches  map[uint64]uint64
+	// batches has the last request that was stored, for each item asked about.
+	batches map[uint64]uint64
 	// places finds the points of the unpacked entries that are not matched yet.
 	places map[vqt.Point][]place
 	// matched has a mark for each point of each unpacked entry.
-	matched [][]bool
-	used    bool
+	matched        [][]bool
+	used, disowned bool
 }
 
 type place struct{ entry, point int32 }
 
-func newFailed(path, session string, entries []entry) *failed {
+func newFailed(path, session, login string, entries []entry) *failed {
 	f := &failed{
 		path: path, session: session, entries: entries, matched: make([][]bool, len(entries)),
 		items: map[string]int{}, batches: map[uint64]uint64{}, places: map[vqt.Point][]place{},
@@ -67,7 +69,7 @@ func newFailed(path, session string, entries []entry) *failed {
 			f.items[name] = len(f.items)
 		}
 	}
-	f.doubtful = slices.ContainsFunc(entries, func(e entry) bool { return e.Batch > f.answered })
+	f.trusted = len(entries) > 0 && entries[0].Login != login
 	return f
 }
 
@@ -130,7 +132,7 @@ func (f *failed) prepare(p Part, times []int64, e *Earlier) error {
 			f.unpack(i, &e.codec)
 		}
 	}
-	if !near || !f.doubtful {
+	if !near {
 		return nil
 	}
 	var names []string
@@ -179,9 +181,11 @@ func (f *failed) match(p vqt.Point) (accepted bool) {
 	for ; len(places) > 0 && !accepted; places = places[1:] {
 		at := places[0]
 		f.matched[at.entry][at.point] = true
-		accepted = f.entries[at.entry].Batch <= max(f.answered, f.batches[p.Item])
+		batch := f.entries[at.entry].Batch
+		accepted = batch <= f.batches[p.Item] || f.trusted && batch <= f.answered
+		f.used, f.disowned = true, f.disowned || !accepted && batch <= f.answered
 	}
-	if f.used = f.used || accepted; len(places) > 0 {
+	if len(places) > 0 {
 		f.places[p] = places
 	} else {
 		delete(f.places, p)
@@ -189,7 +193,12 @@ func (f *failed) match(p vqt.Point) (accepted bool) {
 	return accepted
 }
 
-// Done takes the points that were left out from the records, once the new push is whole.
+// Disowned reports whether points that a failed push had accepted were kept in, since their owner did not confirm them.
+func (e *Earlier) Disowned() bool {
+	return slices.ContainsFunc(e.pushes, func(f *failed) bool { return f.disowned })
+}
+
+// Done takes the points that were matched from the records, once the new push is whole.
 // The rest stay, since the file that they came from may yet be mended.
 func (e *Earlier) Done() (err error) {
 	for _, f := range e.pushes {

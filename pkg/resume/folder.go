@@ -2,6 +2,7 @@ package resume
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,11 +27,36 @@ type Folder struct {
 	Path string
 	// Target is all that decides which item a name means. Only pushes with the same one see each other.
 	Target string
+	// Login tells users apart, since an owner answers only about the asker's sessions. Only its digest is kept.
+	Login string
 }
 
-func (f Folder) prefix() string {
-	digest := sha256.Sum256([]byte(f.Target))
-	return fmt.Sprintf("push-%x-", digest[:16])
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:16])
+}
+
+func (f Folder) prefix() string { return "push-" + digest(f.Target) + "-" }
+
+// DefaultPath is in the user's cache folder, or among the temporary files if that cannot be written.
+func DefaultPath() string {
+	if cache, err := os.UserCacheDir(); err == nil {
+		if path := filepath.Join(cache, "penstock", "pushes"); writable(path) {
+			return path
+		}
+	}
+	path := filepath.Join(os.TempDir(), fmt.Sprint("penstock-pushes-", os.Getuid()))
+	_ = os.Mkdir(path, 0o700) // it may be there already
+	if info, err := os.Lstat(path); err != nil || !info.IsDir() || !isOwn(info) {
+		return os.DevNull // another user's records could make a push leave out points
+	}
+	return path
+}
+
+func writable(dir string) bool {
+	_ = os.MkdirAll(dir, 0o700) // the trial fails too
+	trial, err := os.CreateTemp(dir, "trial")
+	return err == nil && errors.Join(trial.Close(), os.Remove(trial.Name())) == nil
 }
 
 // Earlier reads the records of the pushes to the target that have failed, and removes all that are too old.
@@ -58,7 +84,7 @@ func (f Folder) Earlier(ask Ask, untimed Untimed) (*Earlier, error) {
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return nil, err
 			}
-			e.pushes = append(e.pushes, newFailed(path, session, entries))
+			e.pushes = append(e.pushes, newFailed(path, session, digest(f.Login), entries))
 		}
 	}
 	return e, nil

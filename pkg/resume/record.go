@@ -1,7 +1,7 @@
 // Package resume lets a push go on from one that failed. Each push keeps a record of the points
 // that it sends, and removes it once all are accepted. A later push leaves out the points that
-// such a record shows as accepted. It matches them by item, time, value and quality, so it does
-// not matter what the file is called, nor which lines were changed, added, removed or moved.
+// such a record has, if their owner confirms that it stored them. It matches them by item, time, value and
+// quality, so it does not matter what the file is called, nor which lines were changed, added, removed or moved.
 package resume
 
 import (
@@ -61,6 +61,8 @@ type entry struct {
 	Names  []string
 	Points vqt.Block
 	Extent extent
+	// Login is set in the first entry.
+	Login string
 }
 
 // extent bounds the items and times of some points.
@@ -83,8 +85,8 @@ func (e extent) overlaps(o extent) bool {
 // Record is the record of a push in progress. It is written ahead of each request, so it
 // outlasts a kill. A failure to write it does not stop the push: Keep reports it.
 type Record struct {
-	path  string
-	limit int
+	path, login string
+	limit       int
 	// lock, file and encoder are nil before the first request.
 	lock    *flock.Flock
 	file    *os.File
@@ -97,7 +99,7 @@ type Record struct {
 
 // NewRecord makes the record of a session. It stops growing at about limit bytes.
 func (f Folder) NewRecord(session string, limit int) *Record {
-	return &Record{path: filepath.Join(f.Path, f.prefix()+session), limit: limit}
+	return &Record{path: filepath.Join(f.Path, f.prefix()+session), login: digest(f.Login), limit: limit}
 }
 
 func (r *Record) create() (err error) {
@@ -130,7 +132,8 @@ func (r *Record) Add(p Part, batch, answered uint64) {
 	if p.Block == nil {
 		p.Block = r.codec.Encode(&points)
 	}
-	e := entry{batch, answered, p.Names[r.named:], p.Block, extentOf(points.Items, points.Times)}
+	e := entry{batch, answered, p.Names[r.named:], p.Block, extentOf(points.Items, points.Times), r.login}
+	r.login = ""
 	r.named, r.size, r.err = len(p.Names), r.size+len(e.Points)+overhead, r.encoder.Encode(e)
 }
 

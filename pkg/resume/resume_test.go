@@ -150,6 +150,32 @@ func TestARecordOutlastsOtherFilesAndEndsWithItsOwn(t *testing.T) {
 	}
 }
 
+func TestOnlyWhatAnOwnerConfirmsIsLeftOut(t *testing.T) {
+	o, file := newOwners(t.TempDir()), []row{{Item: "a", Time: 1}, {Item: "b", Time: 1}, {Item: "a", Time: 2}}
+	answered := map[string]uint64{"a": 1, "b": 1, "answers": 1}
+	o.expect(t, file, answered, "[a1 0 b1 0]")
+	delete(o.sessions["S0"], "a") // its owner is wiped
+	o.expect(t, file, nil, "[a1 0 a2 0]")
+
+	o.expect(t, file, answered, "[a1 0 b1 0]")
+	o.Login, o.sessions["S2"] = "another user", nil
+	o.expect(t, file, nil, "[a2 0]")
+}
+
+func TestRecordsHaveAPlaceWithNoWritableHome(t *testing.T) {
+	temporary := t.TempDir()
+	t.Setenv("TMPDIR", temporary)
+	t.Setenv("HOME", os.DevNull)
+	t.Setenv("XDG_CACHE_HOME", "")
+	path := resume.DefaultPath()
+	if filepath.Dir(path) != temporary {
+		t.Fatalf("got %s", path)
+	}
+	if err := errors.Join(os.Remove(path), os.Symlink(t.TempDir(), path)); err != nil || resume.DefaultPath() != os.DevNull {
+		t.Errorf("a link in its place gave %s, %v", resume.DefaultPath(), err)
+	}
+}
+
 func TestPointsWithNoTime(t *testing.T) {
 	o := newOwners(t.TempDir())
 	at := func(now int64) []row { return []row{{"a", now, 1, true}, {"a", now, 2, true}, {"a", now, 3, true}} }
@@ -190,6 +216,7 @@ func TestOldTornAndBusyRecords(t *testing.T) {
 	points.Append(vqt.Point{Time: 1, Value: vqt.IntValue(0)})
 	part := resume.Part{Points: points, Names: []string{"a"}, Origins: pointfile.Origins{Untimed: []bool{false}}}
 	busy.Add(part, 1, 1)
+	o.sessions["busy"] = map[string]uint64{"a": 1}
 	o.expect(t, file[:1], nil, "[a1 0]")
 	if busy.Add(part, 2, 1); busy.Keep(2) == nil {
 		t.Error("a record past its limit passes as whole")
