@@ -123,13 +123,14 @@ func TestMQTTInputTakesARetainedMessageOnce(t *testing.T) {
 			s.awaitState(fromMQTT, "bad")
 			await(s, "the item's quality", true, func() bool { return strings.Contains(s.ctl("read", fromMQTT+"/a/2", "-o", "json"), "2150694912") })
 			broker.Start()
-			settle("after the broker's restart")
+			settle("after the broker's restart", "queued", "live") // which make their items good again
+			s.awaitValue(fromMQTT+"/a/2", `"live"`)
 
 			namesake := paho.NewClient(paho.NewClientOptions().AddBroker(broker.URL).SetClientID("input").SetAutoReconnect(false))
 			namesake.Connect().Wait()
 			namesake.Disconnect(1000)
 			await(s, "a warning", true, func() bool { return strings.Contains(fmt.Sprint(s.status(fromMQTT).Warnings), "had forgotten the session") })
-			settle("after the session's loss")
+			settle("after the session's loss", "queued", "live")
 
 			// The old filter would bring each message a second time.
 			s.ctl("disable", fromMQTT)

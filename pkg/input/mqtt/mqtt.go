@@ -109,12 +109,8 @@ func (s *source) Connect(ctx context.Context, feed *input.Feed) error {
 		}
 		s.subscriber.Stale, s.retained.had = s.session.stale(s.subscriber.Filters), s.session.had(s.subscriber.Filters)
 	}
-	c := &connection{source: s, ctx: ctx, feed: feed}
-	err := s.subscriber.Receive(ctx, c)
-	if c.subscribed {
-		s.retained.had = nil
-	}
-	return err
+	defer s.retained.forget()
+	return s.subscriber.Receive(ctx, &connection{source: s, ctx: ctx, feed: feed})
 }
 
 // Probe implements input.Prober.

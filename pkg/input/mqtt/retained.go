@@ -36,6 +36,12 @@ func (r *retained) isOld(d *client.Delivery) bool {
 	return d.Repeated && slices.ContainsFunc(r.had, func(f string) bool { return filter.Match(f, d.Topic) })
 }
 
+// forget follows a lost connection. That has marked the items bad, so each retained message is news again.
+func (r *retained) forget() {
+	clear(r.last)
+	r.had = nil
+}
+
 // note takes every message, since one that is retained reaches its present subscribers with no mark.
 func (r *retained) note(d *client.Delivery) {
 	if r.mode != kind.RetainedOnce {
