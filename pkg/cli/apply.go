@@ -75,7 +75,7 @@ func readModel(cmd *cobra.Command, name string, tags modelfile.TagOptions) ([]*p
 		return nil, err
 	}
 	defer file.Close()
-	return modelfile.ReadAny(file, name, tags)
+	return readTagsOrModel(file, name, tags)
 }
 
 func (a *app) exportCommand() *cobra.Command {

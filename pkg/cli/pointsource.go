@@ -10,10 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"penstock/pkg/model"
+	"penstock/pkg/modelfile"
 	"penstock/pkg/pointfile"
+	"penstock/pkg/pointfile/workbook"
 	"penstock/pkg/resume"
 	"penstock/pkg/vqt"
 	"penstock/pkg/wire"
+	penstockv1 "penstock/proto/penstock/v1"
 )
 
 // requestSize is where a very wide row is split. A larger value goes alone.
@@ -29,8 +32,15 @@ type pointSource struct {
 	reader  *pointfile.Reader
 }
 
+// readTagsOrModel is modelfile.ReadAny with workbooks.
+func readTagsOrModel(r io.Reader, name string, options modelfile.TagOptions) ([]*penstockv1.Edit, error) {
+	options.OpenWorkbook = workbook.Open
+	return modelfile.ReadAny(r, name, options)
+}
+
 // openPoints opens a file, or standard input for "-". It checks a file to its end. What is appended to it later is left out.
 func openPoints(cmd *cobra.Command, name string, options pointfile.Options) (_ *pointSource, err error) {
+	options.OpenWorkbook = workbook.Open
 	s, input := &pointSource{name: "standard input"}, cmd.InOrStdin()
 	if name != "-" {
 		if s.opened, err = os.Open(name); err != nil {

@@ -122,7 +122,7 @@ func (s *scriptTest) readModel() error {
 		return err
 	}
 	defer file.Close()
-	s.Model, err = modelfile.ReadAny(file, s.model, modelfile.TagOptions{Under: s.Under})
+	s.Model, err = readTagsOrModel(file, s.model, modelfile.TagOptions{Under: s.Under})
 	return err
 }
 

@@ -13,12 +13,14 @@ import (
 
 	"penstock/pkg/model"
 	"penstock/pkg/modelfile"
+	"penstock/pkg/pointfile"
+	xlsx "penstock/pkg/pointfile/workbook"
 )
 
 // summary gives each edit's path, kind and properties, or the error.
 func summary(t *testing.T, name, content string) string {
 	t.Helper()
-	edits, err := modelfile.ReadAny(strings.NewReader(content), name, modelfile.TagOptions{Under: "Line"})
+	edits, err := modelfile.ReadAny(strings.NewReader(content), name, modelfile.TagOptions{Under: "Line", Options: pointfile.Options{OpenWorkbook: xlsx.Open}})
 	if err != nil {
 		if !errors.Is(err, model.ErrInvalid) {
 			t.Errorf("%v is not marked as invalid input", err)

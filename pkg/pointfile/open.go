@@ -21,7 +21,7 @@ type document struct {
 	// parts are those still to be read.
 	parts []*lines
 	notes []string
-	book  *workbook
+	book  Workbook
 }
 
 // open tells a file's format from its content. HasTable helps to choose among a workbook's sheets.
@@ -34,10 +34,10 @@ func open(r io.Reader, o Options, hasTable func(*lines) bool) (*document, error)
 	switch isWorkbook := startsWith(content, zipMagic); {
 	case startsWith(content, officeMagic):
 		return nil, errors.New("this is an .xls workbook, or one with a password: save it as plain .xlsx or as CSV")
-	case isWorkbook && o.maxText > 0:
+	case isWorkbook && (o.OpenWorkbook == nil || o.maxText > 0):
 		return nil, errors.New("this is a workbook: save it as CSV, or send it with ctl push")
 	case isWorkbook:
-		return openWorkbook(content, o.Sheets, hasTable)
+		return openWorkbook(content, o, hasTable)
 	case len(o.Sheets) > 0:
 		return nil, errors.New("this is no workbook, so it has no sheets: leave out --sheet")
 	}
@@ -53,7 +53,7 @@ func open(r io.Reader, o Options, hasTable func(*lines) bool) (*document, error)
 
 func (d *document) close() {
 	if d != nil && d.book != nil {
-		d.book.close()
+		d.book.Close()
 		d.book = nil
 	}
 }

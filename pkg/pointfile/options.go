@@ -3,6 +3,7 @@ package pointfile
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -58,6 +59,8 @@ type Options struct {
 	MixedTypes bool
 	// Sheets names the sheets to read of a workbook.
 	Sheets []string
+	// OpenWorkbook is workbook.Open, or nil to refuse workbooks.
+	OpenWorkbook func(io.Reader) (Workbook, error)
 	// Now gives the time of a point that has none. The default is time.Now.
 	Now func() time.Time
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"penstock/pkg/pointfile"
+	xlsx "penstock/pkg/pointfile/workbook"
 	"penstock/pkg/vqt"
 )
 
@@ -41,7 +42,7 @@ func readAll(r *pointfile.Reader) (*vqt.Batch, error) {
 // read checks a file and then reads it, a byte at a time. It gives each point
 // as "item time value quality", with the type if the JSON form would have it.
 func read(text string, options pointfile.Options) ([]string, error) {
-	options.Now = func() time.Time { return time.Unix(0, 0) }
+	options.Now, options.OpenWorkbook = func() time.Time { return time.Unix(0, 0) }, xlsx.Open
 	summary, err := pointfile.Check(strings.NewReader(text), int64(len(text)), options, goOn)
 	if err != nil {
 		return nil, err

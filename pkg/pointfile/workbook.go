@@ -1,123 +1,68 @@
 package pointfile
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/xuri/excelize/v2"
-	"github.com/xuri/nfp"
 )
 
 // AllSheets in Options.Sheets means every visible sheet that has a table. No sheet can have this name.
 const AllSheets = "*"
 
-// The number formats that tell a cell's kind: "m/d/yy hh:mm", "[h]:mm:ss", and one that does not exist and so changes nothing.
-const (
-	dateFormat    = 22
-	elapsedFormat = 46
-	noFormat      = -1
-)
+const sheetSeparator = '\t'
 
-// workbook is an open .xlsx file. It is held packed in memory, and its large sheets in temporary files.
-type workbook struct {
-	file *excelize.File
-	// epoch is the day that dates count from.
-	epoch  time.Time
-	sheets []*sheet
+// Workbook is an open file of one or more sheets.
+type Workbook interface {
+	Sheets() []string
+	Visible(sheet string) bool
+	// Rows gives a function for a sheet's next row, or io.EOF. Cells are spelled as in CSV, with a decimal point.
+	Rows(sheet string) func() ([]string, error)
+	Close()
 }
 
-func openWorkbook(r io.Reader, wanted []string, hasTable func(*lines) bool) (*document, error) {
-	file, err := excelize.OpenReader(r)
-	d := &document{}
-	if file != nil {
-		d.book = &workbook{file: file}
-	}
-	if err == nil {
-		err = d.book.prepare()
-	}
+func openWorkbook(r io.Reader, o Options, hasTable func(*lines) bool) (*document, error) {
+	book, err := o.OpenWorkbook(r)
 	if err != nil {
-		err = fmt.Errorf("this is not a whole .xlsx workbook (%w): unpack a zip archive, and save other spreadsheets as .xlsx or CSV", err)
-	} else {
-		err = d.choose(wanted, hasTable)
+		return nil, fmt.Errorf("this is not a whole .xlsx workbook (%w): unpack a zip archive, and save other spreadsheets as .xlsx or CSV", err)
 	}
-	if err != nil {
+	d := &document{book: book}
+	if err := d.choose(o.Sheets, hasTable); err != nil {
 		d.close()
 		return nil, err
 	}
 	return d, nil
 }
 
-func (b *workbook) close() {
-	for _, s := range b.sheets {
-		s.close()
-	}
-	_ = b.file.Close() // which only removes temporary files
-}
+// sheetRows writes each row of a sheet as one line of CSV.
+type sheetRows func() ([]string, error)
 
-// prepare replaces each style's number format with one of three, whatever its language.
-func (b *workbook) prepare() error {
-	if b.file.SheetCount == 0 || len(b.file.GetSheetList()) == 0 {
-		return errors.New("it has no sheet")
-	}
-	properties, err := b.file.GetWorkbookProps()
-	if err != nil {
-		return err
-	}
-	b.epoch = time.Date(1899, time.December, 30, 0, 0, 0, 0, time.UTC)
-	if properties.Date1904 != nil && *properties.Date1904 {
-		b.epoch = time.Date(1904, time.January, 1, 0, 0, 0, 0, time.UTC)
-	}
-	styles, codes := b.file.Styles, map[int]string{}
-	if styles.NumFmts != nil {
-		for _, format := range styles.NumFmts.NumFmt {
-			codes[format.NumFmtID] = format.FormatCode
+func (sheetRows) ready() bool { return true }
+
+func (rows sheetRows) next() (string, error) {
+	cells, err := rows()
+	var line strings.Builder
+	for i, cell := range cells {
+		if i > 0 {
+			line.WriteByte(sheetSeparator)
 		}
-		styles.NumFmts = nil
-	}
-	for i := 0; styles.CellXfs != nil && i < len(styles.CellXfs.Xf); i++ {
-		if id := styles.CellXfs.Xf[i].NumFmtID; id != nil {
-			*id = plainFormat(*id, codes[*id])
+		if strings.ContainsAny(cell, "\t\r\n\"") {
+			cell = `"` + strings.ReplaceAll(strings.ReplaceAll(cell, "\r\n", "\n"), `"`, `""`) + `"`
+		}
+		if line.WriteString(cell); line.Len() > maxLine {
+			return "", errLongLine
 		}
 	}
-	return nil
+	return line.String(), err
 }
 
-// plainFormat takes a format's code, or if it has none, its number in ECMA-376.
-func plainFormat(id int, code string) int {
-	switch {
-	case code != "":
-	case id == elapsedFormat:
-		return elapsedFormat
-	case id >= 14 && id <= 22, id >= 27 && id <= 36, id == 45, id == 47, id >= 50 && id <= 58:
-		return dateFormat
-	}
-	parser, format := nfp.NumberFormatParser(), noFormat
-	for _, section := range parser.Parse(code) {
-		for _, token := range section.Items {
-			switch token.TType {
-			case nfp.TokenTypeElapsedDateTimes:
-				return elapsedFormat
-			case nfp.TokenTypeDateTimes:
-				format = dateFormat
-			}
-		}
-	}
-	return format
-}
-
-func (b *workbook) lines(name string) *lines {
-	s := &sheet{book: b, name: name}
-	b.sheets = append(b.sheets, s)
-	return &lines{source: s, sheet: name}
+func (d *document) lines(sheet string) *lines {
+	return &lines{source: sheetRows(d.book.Rows(sheet)), sheet: sheet}
 }
 
 // choose takes the wanted sheets, or else the only one with a table.
 func (d *document) choose(wanted []string, hasTable func(*lines) bool) error {
-	all := d.book.file.GetSheetList()
+	all := d.book.Sheets()
 	var chosen []string
 	if len(wanted) == 0 || slices.Contains(wanted, AllSheets) {
 		if chosen = d.withTables(all, hasTable); len(chosen) > 1 && len(wanted) == 0 {
@@ -134,7 +79,7 @@ func (d *document) choose(wanted []string, hasTable func(*lines) bool) error {
 		}
 	}
 	for _, name := range chosen {
-		d.parts = append(d.parts, d.book.lines(name))
+		d.parts = append(d.parts, d.lines(name))
 	}
 	if rest := slices.DeleteFunc(all, func(name string) bool { return slices.Contains(chosen, name) }); len(rest) > 0 {
 		d.notes = append(d.notes, "skipped other sheets: "+quoted(rest))
@@ -145,7 +90,7 @@ func (d *document) choose(wanted []string, hasTable func(*lines) bool) error {
 // withTables gives the first sheet if none has a table, so that reading it says what is missing.
 func (d *document) withTables(all []string, hasTable func(*lines) bool) (names []string) {
 	for _, name := range all {
-		if visible, _ := d.book.file.GetSheetVisible(name); len(all) > 1 && visible && hasTable(d.book.lines(name)) {
+		if len(all) > 1 && d.book.Visible(name) && hasTable(d.lines(name)) {
 			names = append(names, name)
 		}
 	}

@@ -1,4 +1,4 @@
-package pointfile
+package workbook
 
 import (
 	"cmp"
@@ -12,9 +12,9 @@ import (
 	"github.com/xuri/excelize/v2"
 )
 
-const sheetSeparator = '\t'
+const day = 24 * 60 * 60 // seconds
 
-// sheet writes each row of a worksheet as one line of CSV.
+// sheet streams a worksheet.
 //
 // It reads the rows twice over, since excelize streams a cell either as stored, where a date
 // or a bool is a bare number, or as shown, where a number has lost digits.
@@ -24,41 +24,27 @@ type sheet struct {
 	stored, shown *excelize.Rows
 }
 
-func (s *sheet) ready() bool { return true }
-
-func (s *sheet) next() (_ string, err error) {
+func (s *sheet) next() (_ []string, err error) {
 	if s.stored == nil {
 		if s.shown, err = s.book.file.Rows(s.name); err != nil {
-			return "", err
+			return nil, err
 		}
 		if s.stored, err = s.book.file.Rows(s.name); err != nil {
-			return "", err
+			return nil, err
 		}
 	}
 	if !s.stored.Next() || !s.shown.Next() {
-		return "", cmp.Or(s.stored.Error(), io.EOF)
+		return nil, cmp.Or(s.stored.Error(), io.EOF)
 	}
 	stored, storedErr := s.stored.Columns(excelize.Options{RawCellValue: true})
 	shown, shownErr := s.shown.Columns()
 	if err := cmp.Or(storedErr, shownErr); err != nil {
-		return "", err
+		return nil, err
 	}
-	var line strings.Builder
-	for i, cell := range stored {
-		if i > 0 {
-			line.WriteByte(sheetSeparator)
-		}
-		if i < len(shown) {
-			cell = s.spell(cell, shown[i])
-		}
-		if strings.ContainsAny(cell, "\t\r\n\"") {
-			cell = `"` + strings.ReplaceAll(strings.ReplaceAll(cell, "\r\n", "\n"), `"`, `""`) + `"`
-		}
-		if line.WriteString(cell); line.Len() > maxLine {
-			return "", errLongLine
-		}
+	for i := range min(len(stored), len(shown)) {
+		stored[i] = s.spell(stored[i], shown[i])
 	}
-	return line.String(), nil
+	return stored, nil
 }
 
 // spell writes a cell as a CSV file would have it. The formats are those that prepare has set.
