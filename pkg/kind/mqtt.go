@@ -30,14 +30,15 @@ func (m MQTT) Validate() error {
 
 // MQTTConnection says how to reach an MQTT broker.
 type MQTTConnection struct {
-	Broker     string        `json:"broker" required:"true" doc:"Address of the broker, as tcp://host:port or tls://host:port."`
-	Protocol   string        `json:"protocol" default:"auto" enum:"auto,5,3.1.1" doc:"MQTT version; auto tries 5, which reports refused messages, and falls back to 3.1.1."`
-	KeepAlive  time.Duration `json:"keep_alive" default:"30s" min:"1s" max:"18h" doc:"Idle time after which the connection is tested with a ping."`
-	Username   string        `json:"username" doc:"Name to log in with."`
-	Password   string        `json:"password" secret:"true" doc:"Password to log in with."`
-	TLS        *TLS          `json:"tls" doc:"Certificates for a tls:// broker."`
-	MaxPayload Size          `json:"max_payload" default:"0" doc:"Size above which a message is set aside, for a broker that cannot report its own limit; 0 means none."`
-	Timeout    time.Duration `json:"timeout" default:"30s" min:"100ms" doc:"How long a send may go without a confirmation before it fails."`
+	Broker            string        `json:"broker" required:"true" doc:"Address of the broker, as tcp://host:port or tls://host:port."`
+	Protocol          string        `json:"protocol" default:"auto" enum:"auto,5,3.1.1" doc:"MQTT version; auto tries 5, which reports refused messages, and falls back to 3.1.1."`
+	KeepAlive         time.Duration `json:"keep_alive" default:"30s" min:"1s" max:"18h" doc:"Idle time after which the connection is tested with a ping."`
+	Username          string        `json:"username" doc:"Name to log in with."`
+	Password          string        `json:"password" secret:"true" doc:"Password to log in with."`
+	TLS               *TLS          `json:"tls" doc:"Certificates for a tls:// broker."`
+	MaxPayload        Size          `json:"max_payload" default:"0" doc:"Size above which a message is set aside, for a broker that cannot report its own limit; 0 means none."`
+	ReconnectInterval time.Duration `json:"reconnect_interval" default:"0s" min:"0s" doc:"Least wait after a failed try to connect; with 0s the next comes within seconds."`
+	Timeout           time.Duration `json:"timeout" default:"30s" min:"100ms" doc:"How long a send may go without a confirmation before it fails."`
 }
 
 // Validate refuses a password that MQTT 3.1.1 could not send.

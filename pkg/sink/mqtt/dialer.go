@@ -17,6 +17,9 @@ type dialer struct {
 	log    *slog.Logger
 	spoke5 bool // the broker has accepted version 5 before
 	warned bool
+	// failure is the latest try's, and stands for all tries before retryAt.
+	failure error
+	retryAt time.Time
 }
 
 func (d *dialer) dial(ctx context.Context) (driver.Conn, error) {
@@ -34,9 +37,18 @@ type (
 	connector5[C closer] = func(ctx context.Context, wait time.Duration) (C, error)
 )
 
-// negotiate tries version 5 anew on every connection, because falling back
+// negotiate leaves the broker alone for reconnect_interval after a failed try, however often its caller asks.
+func negotiate[C closer](ctx context.Context, d *dialer, connect3 connector3[C], connect5 connector5[C]) (w C, _ error) {
+	if d.failure == nil || !time.Now().Before(d.retryAt) {
+		w, d.failure = connectBest(ctx, d, connect3, connect5)
+		d.retryAt = time.Now().Add(d.cfg.ReconnectInterval)
+	}
+	return w, d.failure
+}
+
+// connectBest tries version 5 anew on every connection, because falling back
 // needlessly would let the broker drop messages unnoticed.
-func negotiate[C closer](ctx context.Context, d *dialer, connect3 connector3[C], connect5 connector5[C]) (C, error) {
+func connectBest[C closer](ctx context.Context, d *dialer, connect3 connector3[C], connect5 connector5[C]) (C, error) {
 	switch d.cfg.Protocol {
 	case "3.1.1":
 		return connect3(ctx)
