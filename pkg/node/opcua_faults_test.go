@@ -111,3 +111,21 @@ func TestOpcUaAcknowledgesOnlyWhatIsSyncedAndNoticesAHungServer(t *testing.T) {
 	resume()
 	s.awaitConnected(plc)
 }
+
+// rawBody is encoded as it stands.
+type rawBody string
+
+func (r rawBody) Encode() ([]byte, error) { return []byte(r), nil }
+
+func TestOpcUaOutlivesAMalformedAnswer(t *testing.T) {
+	s := newSite(t, logQualities)
+	server := &opcuatest.Server{Variables: []string{"v"}}
+	s.addScriptedOpcUa(server)
+	change := ua.NewExtensionObject(&ua.DataChangeNotification{})
+	change.Value = rawBody("\x01\x00\x00\x00" + "\x00\x00\x00\x00" + "\x01\x86\xfe\xff\xff\xff") // one array, of -2 elements
+	server.Messages <- &ua.NotificationMessage{SequenceNumber: 1, NotificationData: []*ua.ExtensionObject{change}}
+	s.awaitInStatus(plc, "an answer cannot be decoded: an array's length does not fit", "gap")
+	s.awaitConnected(plc)
+	notify(server, 1, "v", ua.DataValue{Value: ua.MustVariant(1.5)})
+	s.awaitValue(plc+"/v", 1.5)
+}

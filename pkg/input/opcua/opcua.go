@@ -1,5 +1,5 @@
-// Package opcua is the input that subscribes to an OPC UA server. It takes the secure
-// channel and the codec from gopcua, and keeps sessions and subscriptions itself: that library's
+// Package opcua is the input that subscribes to an OPC UA server. It takes the
+// codec from gopcua, and keeps sessions and subscriptions itself: that library's
 // client acknowledges values before they are stored, and does not publish again after a reconnect.
 package opcua
 

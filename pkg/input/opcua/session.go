@@ -8,7 +8,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/url"
 	"slices"
@@ -19,6 +18,8 @@ import (
 	"github.com/gopcua/opcua/uacp"
 	"github.com/gopcua/opcua/uapolicy"
 	"github.com/gopcua/opcua/uasc"
+
+	"penstock/pkg/input/opcua/channel"
 )
 
 const (
@@ -31,7 +32,7 @@ const (
 // session is a secure channel, with a session on it once it has a token. It is safe for concurrent use.
 type session struct {
 	conn    *uacp.Conn
-	channel *uasc.SecureChannel
+	channel *channel.Channel
 	timeout time.Duration
 	token   *ua.NodeID
 	// lifetime is how long the server keeps the session without a request.
@@ -61,34 +62,22 @@ func (s *source) dial(ctx context.Context, config *uasc.Config) (*session, error
 	if err != nil {
 		return nil, fmt.Errorf("%s does not answer as an OPC UA server: %w", address.Host, cmp.Or(ctx.Err(), err))
 	}
-	// The library would take the server's limits on what it receives for ours. And it leaves no room for padding when it fills an encrypted chunk.
-	const leastChunk, padding = 8192, 32
-	limits.SendBufSize, limits.MaxChunkCount = min(limits.SendBufSize, max(greeted.ReceiveBufSize(), leastChunk))-padding, maxMessageSize/leastChunk
-	ss, faults := &session{timeout: s.spec.Timeout}, make(chan error, 1)
+	// The library would take the server's limits on what it receives for ours.
+	const leastChunk = 8192
+	limits.SendBufSize = min(limits.SendBufSize, max(greeted.ReceiveBufSize(), leastChunk))
+	ss := &session{timeout: s.spec.Timeout}
 	config.Lifetime, config.RequestTimeout = uint32(channelLifetime.Milliseconds()), s.spec.Timeout
 	if ss.conn, err = uacp.NewConn(greeted.TCPConn, &limits); err == nil {
-		ss.channel, err = uasc.NewSecureChannel(s.spec.Endpoint, ss.conn, config, faults)
-	}
-	if err == nil {
-		err = ss.channel.Open(ctx)
+		ss.channel, err = channel.Open(ctx, ss.conn, config)
 	}
 	if err != nil {
-		// An answer that the library cannot verify reaches no request, which then times out.
-		if len(faults) > 0 {
-			if fault := <-faults; !errors.Is(fault, io.EOF) {
-				err = fault
-			}
-		}
-		return nil, fmt.Errorf("opening a channel: %w", explain(err))
+		return nil, fmt.Errorf("opening a channel: %w", explain(cmp.Or(ctx.Err(), err)))
 	}
 	keep()
 	return ss, nil
 }
 
-var (
-	errClosed  = errors.New("the connection was closed")
-	errGarbled = errors.New("an answer cannot be decoded")
-)
+var errGarbled = errors.New("an answer cannot be decoded")
 
 // statusError is a status code, told by its name.
 type statusError struct{ ua.StatusCode }
@@ -114,27 +103,27 @@ func isOneOf(err error, codes ...ua.StatusCode) bool {
 func explain(err error) error {
 	var code ua.StatusCode
 	switch {
-	case errors.Is(err, io.EOF):
-		return errClosed
+	case errors.Is(err, channel.ErrClosed) && errors.As(err, &code): // which is no verdict on the request
+		return fmt.Errorf("%w (%s)", channel.ErrClosed, statusName(code))
+	case errors.Is(err, channel.ErrClosed):
+		return err
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, ua.StatusBadTimeout):
 		return fmt.Errorf("the server did not answer in time (%w)", statusError{ua.StatusBadTimeout})
 	case errors.As(err, &code) && code != ua.StatusBadEncodingLimitsExceeded:
 		return statusError{code}
-	case err == nil, errors.Is(err, context.Canceled), errors.As(err, new(net.Error)):
+	case err == nil, errors.Is(err, context.Canceled):
 		return err
 	}
 	return fmt.Errorf("%w: %w", errGarbled, err)
 }
 
 // call sends a request and waits for its answer, for extra more than the timeout.
-func call[Answer ua.Response](ctx context.Context, s *session, req ua.Request, extra time.Duration) (answer Answer, err error) {
-	err = s.channel.SendRequestWithTimeout(ctx, req, s.token, s.timeout+extra, func(r ua.Response) error {
-		var ok bool
-		if answer, ok = r.(Answer); !ok {
-			return fmt.Errorf("the server answered with a %T", r)
-		}
-		return nil
-	})
+func call[Answer ua.Response](ctx context.Context, s *session, req ua.Request, extra time.Duration) (Answer, error) {
+	given, err := s.channel.Call(ctx, req, s.token, s.timeout+extra)
+	answer, ok := given.(Answer)
+	if err == nil && !ok {
+		err = fmt.Errorf("the server answered with a %T", given)
+	}
 	return answer, explain(err)
 }
 
@@ -146,7 +135,7 @@ func (s *session) close() {
 	if s.token != nil {
 		_, _ = call[*ua.CloseSessionResponse](ctx, s, &ua.CloseSessionRequest{DeleteSubscriptions: true}, 0)
 	}
-	_ = s.channel.Close()
+	s.channel.Close()
 }
 
 func unsecured() *uasc.Config {
@@ -202,7 +191,7 @@ func (s *source) login(ctx context.Context, d door) (ss *session, err error) {
 			ss.close()
 		}
 	}
-	if d.secure() && (errors.Is(err, errClosed) && ss == nil || isOneOf(err, ua.StatusBadSecurityChecksFailed, ua.StatusBadCertificateUntrusted, ua.StatusBadCertificateInvalid)) {
+	if d.secure() && (errors.Is(err, channel.ErrClosed) && ss == nil || isOneOf(err, ua.StatusBadSecurityChecksFailed, ua.StatusBadCertificateUntrusted, ua.StatusBadCertificateInvalid)) {
 		err = fmt.Errorf("%w: the server may not trust this input's certificate, which `ctl certificate %s` exports", err, shellWord(s.object.Path))
 	}
 	return ss, err
