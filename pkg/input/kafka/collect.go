@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"container/list"
 	"context"
 	"errors"
@@ -172,7 +173,9 @@ func (c *collector) put(in *collection, r *record, text []byte) {
 		in.result.Payload = joined
 	case c.Return == kind.ReturnLast || in.count == 1:
 		in.result = r.Message
+		in.result.Payload = bytes.Clone(r.Payload)
 	}
+	in.result.Key = bytes.Clone(in.result.Key) // or it would keep all that was fetched with it
 	c.size += in.size()
 }
 

@@ -56,6 +56,7 @@ func (r *reader) assign(ctx context.Context, ids []int32) error {
 	starts, assign := r.list(ids, 0), r.consumer.Assign
 	for i, p := range partitions {
 		starts[i].Offset = ck.Offset(p.synced.Load())
+		r.consumer.Divert(r.taker.spec.Topic, p.id)
 	}
 	if r.consumer.GetRebalanceProtocol() == "COOPERATIVE" {
 		assign = r.consumer.IncrementalAssign
@@ -137,8 +138,7 @@ func (r *reader) release(partitions []*partition) {
 		p.leaving.Store(true)
 	}
 	drained, deadline := make(chan struct{}), time.Now().Add(drainPatience)
-	r.batch = append(r.batch, record{drained: func() { close(drained) }})
-	r.hand(drainPatience)
+	r.batch = r.taker.hand(append(r.batch, record{drained: func() { close(drained) }}), drainPatience)
 	select {
 	case <-drained:
 	case <-time.After(time.Until(deadline)):

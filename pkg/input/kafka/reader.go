@@ -21,9 +21,7 @@ import (
 )
 
 const (
-	batchRecords = 1024
-	batchSize    = 512 << 10
-	pollMillis   = 100
+	pollMillis = 100
 	// pauseDelay is how long the taker may be busy before fetching is paused, which throws away what was fetched ahead.
 	pauseDelay = 500 * time.Millisecond
 	// closePatience covers draining, the last commit and leaving the group.
@@ -44,9 +42,10 @@ type reader struct {
 
 	// The polling goroutine's, which alone changes owned.
 	batch  []record
-	size   int
 	last   *partition
 	paused bool
+	// No record is taken after a fault, since the client may have stepped over some.
+	failed bool
 
 	mu    sync.Mutex
 	owned map[int32]*partition
@@ -124,6 +123,7 @@ func (r *reader) run(ctx context.Context) {
 
 func (r *reader) check(err error) {
 	if err != nil {
+		r.failed = true
 		r.fail(err)
 	}
 }
@@ -136,23 +136,22 @@ func (r *reader) partitions() []*partition {
 
 // poll gathers what has arrived, and hands it on. While the taker is held up, it goes on polling with fetching paused, to stay in the group.
 func (r *reader) poll() {
-	timeout := pollMillis
-	if len(r.batch) > 0 {
-		timeout = 0
+	if len(r.batch) == 0 {
+		r.consumer.Fetch(pollMillis, r.add)
 	}
-	for r.handle(r.consumer.Poll(timeout)) && len(r.batch) < batchRecords && r.size < batchSize {
-		timeout = 0
+	for event := r.consumer.Poll(0); event != nil; event = r.consumer.Poll(0) {
+		switch e := event.(type) {
+		case ck.Error:
+			r.handleError(e)
+		case *ck.Message: // the next reader diverts the partition anew
+			r.check(fmt.Errorf("partition %d has left the input's queue", e.TopicPartition.Partition))
+			return
+		}
 	}
 	if len(r.batch) > 0 {
-		r.hand(pauseDelay)
+		r.batch = r.taker.hand(r.batch, pauseDelay)
 	}
 	r.pause(len(r.batch) > 0)
-}
-
-func (r *reader) hand(patience time.Duration) {
-	if r.batch = r.taker.hand(r.batch, patience); len(r.batch) == 0 {
-		r.size = 0
-	}
 }
 
 func (r *reader) pause(paused bool) {
@@ -166,46 +165,32 @@ func (r *reader) pause(paused bool) {
 	r.check(set(r.list(idsOf(r.partitions()), 0)))
 }
 
-// handle reports whether the event was a record.
-func (r *reader) handle(event ck.Event) bool {
-	switch e := event.(type) {
-	case *ck.Message:
-		if err := e.TopicPartition.Error; err != nil {
-			r.fail(err)
-			return false
-		}
-		r.add(e)
-		return true
-	case ck.PartitionEOF:
-		if p := r.owned[e.Partition]; p != nil {
-			r.batch = append(r.batch, record{Message: input.Message{Offset: int64(e.Offset) - 1}, from: p, passed: true})
-		}
-	case ck.Error:
-		r.handleError(e)
+func (r *reader) add(f *sinkkafka.Fetched) {
+	if r.failed {
+		return
+	} else if f.Err != nil && f.Err.Code() != ck.ErrPartitionEOF {
+		r.handleError(*f.Err)
+		return
 	}
-	return false
-}
-
-func (r *reader) add(m *ck.Message) {
-	at := m.TopicPartition
-	if r.last == nil || r.last.id != at.Partition {
-		if r.last = r.owned[at.Partition]; r.last == nil {
+	if r.last == nil || r.last.id != f.Partition {
+		if r.last = r.owned[f.Partition]; r.last == nil {
 			return
 		}
 	}
-	message := input.Message{Topic: r.taker.spec.Topic, Key: m.Key, Payload: m.Value, Partition: at.Partition, Offset: int64(at.Offset), Placed: true}
-	if ms := m.Timestamp.UnixMilli(); ms >= 0 && ms < math.MaxInt64/int64(time.Millisecond) {
-		message.Time = m.Timestamp.UnixNano()
-	} else {
-		message.Time = time.Now().UnixNano()
+	if f.Err != nil {
+		r.batch = append(r.batch, record{Message: input.Message{Offset: f.Offset - 1}, from: r.last, passed: true})
+		return
 	}
-	for _, h := range m.Headers {
-		message.Headers, r.size = append(message.Headers, sink.Header(h)), r.size+len(h.Key)+len(h.Value)
+	r.batch = append(r.batch, record{from: r.last})
+	m := &r.batch[len(r.batch)-1].Message
+	m.Topic, m.Key, m.Payload, m.Headers = r.taker.spec.Topic, f.Key, f.Value, f.Headers
+	m.Partition, m.Offset, m.Placed, m.Time = f.Partition, f.Offset, true, f.Millis*int64(time.Millisecond)
+	if f.Millis < 0 || f.Millis >= math.MaxInt64/int64(time.Millisecond) {
+		m.Time = time.Now().UnixNano()
 	}
 	if r.cluster == sink.Failover {
-		message.Headers = append(message.Headers, sink.Header{Key: failoverHeader})
+		m.Headers = append(m.Headers, sink.Header{Key: failoverHeader})
 	}
-	r.batch, r.size = append(r.batch, record{Message: message, from: r.last}), r.size+len(m.Key)+len(m.Value)
 }
 
 func (r *reader) handleError(err ck.Error) {
@@ -217,9 +202,9 @@ func (r *reader) handleError(err ck.Error) {
 	case ck.ErrAutoOffsetReset, ck.ErrLogTruncation:
 		r.taker.feed.Log.Warn("an offset is out of range", "error", err)
 		r.taker.feed.Warn("range", "an offset was out of range: "+err.Error())
-		r.fail(errMisplaced)
+		r.check(errMisplaced)
 	default:
-		r.fail(err)
+		r.check(err)
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 // Consumer is a librdkafka consumer that commits nothing by itself.
 type Consumer struct {
 	*ck.Consumer
+	*queue
 	logs    chan ck.LogEvent
 	drained chan struct{}
 }
@@ -38,7 +39,7 @@ func newConsumer(from cluster, log *slog.Logger) (*Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Consumer{handle, logs, make(chan struct{})}
+	c := &Consumer{handle, newQueue(handle), logs, make(chan struct{})}
 	go func() {
 		defer close(c.drained)
 		for line := range logs {
@@ -50,6 +51,7 @@ func newConsumer(from cluster, log *slog.Logger) (*Consumer, error) {
 
 // Close leaves the group. No other call may be in progress.
 func (c *Consumer) Close() {
+	c.destroy()
 	_ = c.Consumer.Close() // fails only the second time
 	close(c.logs)
 	<-c.drained
