@@ -3,6 +3,7 @@
 package integration_test
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"penstock/integration/service"
 	"penstock/integration/site"
+	"penstock/pkg/payload/registry"
 	"penstock/pkg/payload/registry/registrytest"
 )
 
@@ -75,6 +77,16 @@ func TestKafkaInputReplaysOnce(t *testing.T) {
 	// The kill may make the publisher repeat itself, but not its journal.
 	if s := in.await(seenPath, "a status", func(site.Status) bool { return true }); s.Ledger.Accepted != 4 {
 		t.Errorf("the journal has %d points, want 4", s.Ledger.Accepted)
+	}
+
+	// A reset of the group's offsets does not bring the replay back.
+	in.must(in.Ctl("disable", inputPath))
+	in.awaitPartitions(inputPath, 0)
+	in.kafka.SetOffset(in.topic, in.topic, 2)
+	in.must(in.Ctl("enable", inputPath))
+	in.awaitCommitted(3)
+	if s := in.await(seenPath, "the point", func(s site.Status) bool { return s.Ledger.Accepted > 4 }); s.Ledger.Accepted != 5 {
+		t.Errorf("the journal has %d points after the reset, want 5", s.Ledger.Accepted)
 	}
 }
 
@@ -285,6 +297,23 @@ func TestKafkaInputReadsWhatAPublisherWrites(t *testing.T) {
 
 	_, err := in.Ctl("set", inputPath, "archive=out")
 	wantText(t, fmt.Sprint(err), "loop for ever", "/System/Core/Out")
+}
+
+func TestKafkaInputTakesAvroKeys(t *testing.T) {
+	t.Parallel()
+	in, server := startIntake(t, 1), registrytest.Start(t, registrytest.Options{})
+	client, err := registry.New(server.Settings())
+	must(t, err)
+	defer client.Close()
+	id, err := client.ID(t.Context(), in.topic+"-key", `{"type":"record","name":"Key","fields":[{"name":"line","type":"int"},{"name":"tag","type":"string"}]}`)
+	must(t, err)
+	framed := string(binary.BigEndian.AppendUint32([]byte{0}, id))
+	in.send(framed+"\x06\x08flow=1.5", "flow=2", framed+"\x06\x08fl=3", framed+"\x08\x04on=true")
+	in.add(inputPath, fmt.Sprintf(`key_type: avro, item: "line{key.line}/{key.tag}", schema_registry: {url: %q}`, server.Settings().URL))
+	in.wantSeen("flow=1.5", "on=true")
+	wantText(t, in.must(in.Ctl("read", inputPath+"/line3/flow")), "1.5")
+	in.awaitInput(inputPath, "the wrong keys", func(s intakeStatus) bool { return s.Input.SetAside == 2 })
+	wantText(t, in.must(in.Ctl("aside", "list", inputPath)), "the key: ")
 }
 
 func TestKafkaInputIsCheckedAtApply(t *testing.T) {

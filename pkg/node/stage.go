@@ -76,7 +76,7 @@ func (n *Node) cast(s *stage, o *model.Object) actor.Actor {
 	case kind.MQTTInputKind:
 		return input.New(n.inputEnv(), o.ID, mqtt.Host{System: n.model.Tree().Authority().GetCertificate(), State: n.state}.Open)
 	case kind.KafkaInputKind:
-		return kafkainput.New(env, o.ID)
+		return kafkainput.New(env, o.ID, n.state)
 	case kind.BrokerKind:
 		env := n.brokerEnv()
 		env.Tenant = s.topics.Tenant

@@ -99,6 +99,9 @@ func (r *reader) place(ctx context.Context, ids []int32) (partitions []*partitio
 			note := parseNote(*metadata)
 			at.offset, at.replayed = max(at.offset, int64(t.router.Ingest.Reached(note.track))), note.replayed
 		}
+		if at.replayed == "" {
+			at.replayed = r.recallReplay(id)
+		}
 		at, warning, missed := at.settle(t.spec.Start == kind.StartLatest, replay, int64(replays[id].Offset))
 		if warning != "" {
 			warning = fmt.Sprintf("%s: partition %d: %s", r.name, id, warning)
@@ -203,5 +206,8 @@ func (r *reader) commit(partitions []*partition) {
 	r.taker.feed.Warn(subject, "")
 	for i, p := range due {
 		p.committed.Store(int64(offsets[i].Offset))
+	}
+	if err := r.rememberReplays(due); err != nil {
+		r.taker.feed.Warn(subject, "the replay is not noted on this host, so a reset of the group's offsets would repeat it: "+err.Error())
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"go.etcd.io/bbolt"
+
 	"penstock/pkg/actor"
 	"penstock/pkg/aside"
 	"penstock/pkg/input"
@@ -34,11 +36,11 @@ type Input struct {
 	desk, postDesk *aside.Desk
 }
 
-// New makes the input with that id.
-func New(env store.Env, id uint64) *Input {
+// New makes the input with that id. State is the node's.
+func New(env store.Env, id uint64, state *bbolt.DB) *Input {
 	in := &Input{post: store.NewPost(env, id)}
 	in.Input = input.New(input.Env{Router: env.Router, Shelf: env.Shelf, Log: env.Log}, id, func(o *model.Object) (input.Source, error) {
-		return open(o, env.Router, &in.gauges)
+		return open(o, env.Router, state, &in.gauges)
 	})
 	return in
 }

@@ -76,7 +76,7 @@ type place struct {
 // If the group's offset was out of range, it also gives a warning, and how many offsets were missed.
 func (at place) settle(latest bool, replay string, replayOffset int64) (settled place, warning string, missed int64) {
 	switch {
-	case at.offset == unknown && (latest || replay != ""):
+	case at.offset == unknown && (latest || replay != "" && replay != at.replayed):
 		at.offset = at.end
 	case at.offset == unknown:
 		at.offset = at.start

@@ -21,6 +21,7 @@ func TestSettle(t *testing.T) {
 		"the topic is new":                {offset: 51, latest: true, want: 10, warns: true},
 		"a replay goes back":              {offset: 30, replay: noon, replayOffset: 20, want: 20},
 		"but only once":                   {offset: 30, replayed: noon, replay: noon, replayOffset: 20, want: 30},
+		"even if the offsets expire":      {offset: unknown, latest: true, replayed: noon, replay: noon, replayOffset: 20, want: 50},
 		"and never forward":               {offset: 30, replay: noon, replayOffset: 40, want: 30},
 		"even if no record is that young": {offset: 30, replay: noon, replayOffset: -1, want: 30},
 		"a member with none remembers it": {offset: 30, replayed: noon, want: 30},

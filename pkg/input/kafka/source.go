@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"go.etcd.io/bbolt"
+
 	"penstock/pkg/input"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
@@ -32,6 +34,7 @@ type source struct {
 	group  string
 	echo   string
 	router *push.Router
+	state  *bbolt.DB
 	gauges *gauges
 
 	registries store.Registries
@@ -48,9 +51,9 @@ func systemOf(tree *model.Tree) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-func open(o *model.Object, router *push.Router, g *gauges) (_ *source, err error) {
+func open(o *model.Object, router *push.Router, state *bbolt.DB, g *gauges) (_ *source, err error) {
 	spec, tree := specOf(o), router.Model.Tree()
-	s := &source{spec: spec, path: o.Path, router: router, gauges: g}
+	s := &source{spec: spec, path: o.Path, router: router, state: state, gauges: g}
 	s.group = cmp.Or(spec.Group, fmt.Sprintf("penstock-%s-%d", systemOf(tree), o.ID))
 	if tags, ok := tree.TagsOf(o); ok {
 		s.echo = echoOf(tree, tags)
