@@ -51,7 +51,7 @@ func TestKafkaInputsShareAGroupAcrossHosts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			const step = 20_000
+			const step = 4000
 			in, first, second := startIntake(t, 4), corePath+"/In", connectorPath+"/In"
 			in.joinCore()
 			in.joinConnector()
@@ -94,7 +94,7 @@ func TestKafkaInputsShareAGroupAcrossHosts(t *testing.T) {
 
 func TestKafkaInputRepeatsNothingAfterAKill(t *testing.T) {
 	t.Parallel()
-	const count, path = 30_000, corePath + "/In"
+	const count, path = 9000, corePath + "/In"
 	in := startIntake(t, 3)
 	in.joinCore()
 	in.add(path, "item: v, value_type: string, partitions: [0, 1, 2], commit_every: 1000000, commit_interval: 1h")

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import json
 import logging
 import math
@@ -185,4 +186,5 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # it would spend much of a short life scanning the address space
     asyncio.run(main())

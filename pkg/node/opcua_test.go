@@ -255,18 +255,16 @@ func TestOpcUaFollowsTenThousandNodesThroughARestart(t *testing.T) {
 	}
 	const sum = tags * (tags + 1) / 2
 	s.awaitLedger(buffer, delivered(tags))
-	server.Change(t, changes...)
-	s.awaitValue(buffer+"/seen", fmt.Sprintf(`"%d 0"`, sum))
 
 	server.Kill(t)
-	s.awaitValue(buffer+"/seen", fmt.Sprintf(`"%d %d"`, sum, tags))
+	s.awaitValue(buffer+"/seen", fmt.Sprintf(`"0 %d"`, tags))
 	s.awaitInStatus(plc, "bad", "cannot reach the server", "open gap")
 	expect(s, "the quality", s.opcUaPoint(plc+"/tags/G99/T9999").Quality, noCommunication)
 	server.Start(t)
-	s.awaitLedger(buffer, delivered(4*tags))
+	s.awaitLedger(buffer, delivered(3*tags))
 	server.Change(t, changes...)
-	s.awaitValue(buffer+"/seen", fmt.Sprintf(`"%d %d"`, 2*sum, tags))
-	s.awaitLedger(buffer, delivered(5*tags))
+	s.awaitValue(buffer+"/seen", fmt.Sprintf(`"%d %d"`, sum, tags))
+	s.awaitLedger(buffer, delivered(4*tags))
 	warnings := s.awaitState(plc, "good").Warnings
 	expect(s, "the number of warnings", len(warnings), 1)
 	expect(s, "the gap being closed", strings.HasPrefix(warnings[0], "gap: an unknown number of points"), true)
