@@ -68,7 +68,7 @@ func (m *Master) CreateJoinToken(ctx context.Context, req *api.CreateJoinTokenRe
 	}
 	parent := cmp.Or(tree.Parent(c), c)
 	token := identity.JoinToken{
-		Kind: string(c.Kind), Parent: parent.ID, Addresses: tree.Addresses(parent),
+		Kind: string(c.Kind), Parent: parent.ID,
 		CA: identity.Fingerprint(authority(tree).Cert), Secret: rand.Text(), Revoked: tree.RevokedKeys(parent),
 	}
 	expires := cmp.Or(req.Expires, timestamppb.New(m.Now().Add(joinPeriod)))
@@ -81,6 +81,8 @@ func (m *Master) CreateJoinToken(ctx context.Context, req *api.CreateJoinTokenRe
 	if err != nil {
 		return nil, err
 	}
+	// The parent may have joined only while the change waited its turn.
+	token.Addresses = m.Cluster.Tree().Addresses(cmp.Or(m.Cluster.Tree().ByID(parent.ID), parent))
 	if token.Component = result.Node; req.Replace {
 		m.Log.Warn("revoked a node, for another to replace it", "component", c.Path, "backlog", notes)
 		m.Surveyor.AwaitModel(ctx, m.Cluster.Tree())
