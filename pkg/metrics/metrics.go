@@ -52,11 +52,18 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			s.counter("store_errors_total", "Calls that failed.", o.ScriptErrorCount)
 			s.counter("sink_errors_total", "Sends that a store's broker did not confirm.", o.SinkErrorCount)
 		}
+		if !kind.Name(o.Kind).IsComponent() {
+			s.gauge("aside_entries", "Points and messages that a store or input has set aside.", float64(o.AsideEntries))
+		}
+		if len(o.Routes) > 0 {
+			s.routes(o.Routes)
+		}
 		if o.Input != nil {
 			s.input(o.Input)
 		}
 		if o.Broker != nil {
 			s.broker(o.Broker)
+			s.journalSize(o.Journal)
 		}
 	}
 }
@@ -75,11 +82,23 @@ func (s series) node(n *api.NodeStatus) {
 		s.gauge("raft_applied_index", "The last entry of raft's log that a node has applied.", float64(n.AppliedIndex))
 	}
 	s.with("version", n.Version).gauge("node_info", "A node's release.", 1)
-	s.gauge("journal_bytes", "Size of a journal.", float64(j.Bytes))
-	s.gauge("journal_max_bytes", "Size at which a journal is full.", float64(j.MaxBytes))
+	s.journalSize(j)
 	if s.timing("journal_sync_seconds", "Time to write and sync accepted points.", j.Syncs); j.TimeUntilFull != nil {
 		s.gauge("journal_full_in_seconds", "Time until a journal is full, while its backlog grows.", j.TimeUntilFull.AsDuration().Seconds())
 	}
+}
+
+func (s series) journalSize(j *api.JournalStatus) {
+	s.gauge("journal_bytes", "Size of a journal.", float64(j.GetBytes()))
+	s.gauge("journal_max_bytes", "Size at which a journal is full.", float64(j.GetMaxBytes()))
+}
+
+func (s series) routes(routes []*api.TopicRoute) {
+	var queued uint64
+	for _, r := range routes {
+		queued += r.Queued
+	}
+	s.gauge("topic_queued_messages", "Messages that a topic has yet to pass on, once for each forward and for its items.", float64(queued))
 }
 
 func (s series) flow(f *api.FlowStatus) {

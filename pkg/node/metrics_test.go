@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,6 +35,8 @@ func TestOneScrapeOfTheMasterCoversTheSites(t *testing.T) {
 	odd := plant + `/a"b\c`
 	s.addBuffer(odd, `local iter, sink = ...; if #iter > 0 then assert(sink:SEND("x")) end`, "sink.mqtt.broker=tcp://"+service.FreeAddress(t), "sink.mqtt.topic=t", "sink.mqtt.timeout=100ms")
 	s.useStores(buffer, odd)
+	s.ctl("create", "Broker", plant+"/Mq", "listen="+service.FreeAddress(t))
+	s.ctl("create", "Topic", plant+"/Mq/In", "mqtt_topic=in", "items={}")
 	for _, path := range []string{master, line} {
 		s.stop(path)
 		s.nodes[path].HTTP = service.FreeAddress(t)
@@ -46,14 +49,15 @@ func TestOneScrapeOfTheMasterCoversTheSites(t *testing.T) {
 
 	viewer, narrow := s.addUser("v", "--role=viewer"), s.addUser("n", "--role=viewer", "--under", buffer)
 	var scrape string
-	await(s, "a sink error", true, func() bool {
+	await(s, "the topic and a sink error", true, func() bool {
 		scrape = s.fetch(master, viewer, "/metrics")
-		return regexp.MustCompile(`penstock_sink_errors_total\{kind="Buffer",path="[^}]*a\\"b\\\\c"\} [1-9]`).MatchString(scrape)
+		return strings.Contains(scrape, "penstock_topic_queued_messages{") && regexp.MustCompile(`penstock_sink_errors_total\{kind="Buffer",path="[^}]*a\\"b\\\\c"\} [1-9]`).MatchString(scrape)
 	})
 	flow := `{source="` + line + `",store="` + buffer + `"} `
 	for _, want := range []string{
 		"penstock_points_delivered_total" + flow + "3\n", "penstock_points_queued" + flow + "0\n", "penstock_flow_lag_seconds" + flow + "0\n",
 		`penstock_points_queued{source="` + line + `",store="` + plant + `/a\"b\\c"} 3`,
+		`penstock_journal_max_bytes{kind="Broker",path="` + plant + `/Mq"}`,
 		`penstock_raft_leader{kind="Core",node="1",path="` + master + `"} 1`,
 		`penstock_state{kind="Connector",path="` + line + `",state="good"} 1`,
 	} {
@@ -69,8 +73,8 @@ func TestOneScrapeOfTheMasterCoversTheSites(t *testing.T) {
 		content, err := os.ReadFile("../../deployments/monitoring/" + name)
 		s.check(err)
 		for _, metric := range regexp.MustCompile(`penstock_\w+`).FindAllString(string(content), -1) {
-			// These need an input, and a backlog that grows.
-			if metric != "penstock_input_messages_total" && metric != "penstock_journal_full_in_seconds" {
+			// These need Kafka, and a backlog that grows.
+			if !slices.Contains([]string{"penstock_input_missed_total", "penstock_input_lag_records", "penstock_journal_full_in_seconds"}, metric) {
 				s.contains(scrape, "\n"+metric+"{")
 			}
 		}

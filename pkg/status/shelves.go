@@ -52,12 +52,11 @@ func (s *Survey) Shelves(store *model.Object) (holders, missing []*model.Object)
 }
 
 func (s *Survey) describeShelves(store *model.Object, status *api.ObjectStatus) {
-	var entries uint64
 	for _, c := range s.nodes {
-		entries += s.entries(c.ID, store.ID)
+		status.AsideEntries += s.entries(c.ID, store.ID)
 	}
-	if entries > 0 {
-		warn(status, "entries are set aside (%d): see `ctl aside list`", entries)
+	if status.AsideEntries > 0 {
+		warn(status, "entries are set aside (%d): see `ctl aside list`", status.AsideEntries)
 	}
 }
 

@@ -527,6 +527,8 @@ type ObjectStatus struct {
 	// Of a store, since it started on its host.
 	Calls          *Timing `protobuf:"bytes,14,opt,name=calls,proto3" json:"calls,omitempty"`
 	SinkErrorCount uint64  `protobuf:"varint,15,opt,name=sink_error_count,json=sinkErrorCount,proto3" json:"sink_error_count,omitempty"`
+	// What a store or input has set aside now, in points and messages.
+	AsideEntries uint64 `protobuf:"varint,16,opt,name=aside_entries,json=asideEntries,proto3" json:"aside_entries,omitempty"`
 	// Of a Topic.
 	Routes        []*TopicRoute `protobuf:"bytes,40,rep,name=routes,proto3" json:"routes,omitempty"`
 	Input         *InputStatus  `protobuf:"bytes,20,opt,name=input,proto3" json:"input,omitempty"`
@@ -666,6 +668,13 @@ func (x *ObjectStatus) GetCalls() *Timing {
 func (x *ObjectStatus) GetSinkErrorCount() uint64 {
 	if x != nil {
 		return x.SinkErrorCount
+	}
+	return 0
+}
+
+func (x *ObjectStatus) GetAsideEntries() uint64 {
+	if x != nil {
+		return x.AsideEntries
 	}
 	return 0
 }
@@ -1928,7 +1937,7 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x18\n" +
 	"\aseconds\x18\x02 \x01(\x01R\aseconds\x12\x16\n" +
 	"\x06bounds\x18\x03 \x03(\x01R\x06bounds\x12\x16\n" +
-	"\x06within\x18\x04 \x03(\x04R\x06within\"\x89\x06\n" +
+	"\x06within\x18\x04 \x03(\x04R\x06within\"\xae\x06\n" +
 	"\fObjectStatus\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -1946,7 +1955,8 @@ const file_penstock_v1_status_proto_rawDesc = "" +
 	"\x05nodes\x18\f \x03(\v2\x17.penstock.v1.NodeStatusR\x05nodes\x124\n" +
 	"\ajournal\x18\r \x01(\v2\x1a.penstock.v1.JournalStatusR\ajournal\x12)\n" +
 	"\x05calls\x18\x0e \x01(\v2\x13.penstock.v1.TimingR\x05calls\x12(\n" +
-	"\x10sink_error_count\x18\x0f \x01(\x04R\x0esinkErrorCount\x12/\n" +
+	"\x10sink_error_count\x18\x0f \x01(\x04R\x0esinkErrorCount\x12#\n" +
+	"\raside_entries\x18\x10 \x01(\x04R\fasideEntries\x12/\n" +
 	"\x06routes\x18( \x03(\v2\x17.penstock.v1.TopicRouteR\x06routes\x12.\n" +
 	"\x05input\x18\x14 \x01(\v2\x18.penstock.v1.InputStatusR\x05input\x121\n" +
 	"\x06broker\x18\x15 \x01(\v2\x19.penstock.v1.BrokerStatusR\x06broker\"\xe7\x01\n" +
