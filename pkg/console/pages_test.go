@@ -119,13 +119,6 @@ func TestAnEditKeepsSecretsAndOthersChanges(t *testing.T) {
 	b.seesIn(".faulty", "broker")
 	b.click("Discard")
 
-	// The node finds a secret in a list by its index, so removing an element must not hand its secret to the next.
-	s.contains(b.eval(`const [{Form, settle}, {parse}] = await Promise.all([import('./parts/form.js'), import('./lib/properties.js')]);
-		const inputs = [{name: 'users', type: 'list', element: {type: 'section', members: [{name: 'password', type: 'string', secret: true}]}}], values = parse(a);
-		new Form(true).fields(inputs, {get: () => values, set() {}}).querySelector('[aria-label="Remove users.0"]').click();
-		try { return JSON.stringify(settle(inputs, values)) } catch (error) { return error.message }`,
-		`{"users": [{"password": "<redacted>"}, {"password": "<redacted>"}]}`), "users.0.password", "type this secret again")
-
 	b.openObject(connection, "changes")
 	b.seesIn(".change[open] ins", "theirs")
 	s.contains(b.eval(`return document.querySelectorAll('.change')[1].querySelector('summary').innerText`), "mqtt.username")
@@ -351,6 +344,24 @@ func TestABrokersTopicsShow(t *testing.T) {
 	b.click("Close")
 	b.set("Topic filter", "other/#")
 	b.sees("no such topics")
+	b.openObject(broker, "status")
+	b.seesIn("main", "://"+address, "of 1, in ")
+
+	// An input counts all that it ever set aside, and the tab only what is still there.
+	s.ctl("create", "Topic", broker+"/Json", "mqtt_topic="+topic, "items.value_type=json", `forward_to_topics=["copy"]`)
+	b.openObject(broker+"/Json", "status")
+	b.seesIn("main", "forward to copy")
+	s.push(`{"item": "flow", "value": 43}`)
+	b.seesIn(".tabs .tag", "1")
+	s.ctl("aside", "purge", broker+"/Json")
+	b.await("null", func() string { return b.eval(`return document.querySelector('.tabs .tag')`) })
+
+	// An empty string is not the default.
+	b.openObject(broker, "properties")
+	b.set("listen", "")
+	b.set("listen_ws", service.FreeAddress(t))
+	b.click("Save")
+	s.contains(s.ctl("get", broker, "-o", "json"), `"listen": ""`)
 }
 
 func TestAnAdminsActions(t *testing.T) {

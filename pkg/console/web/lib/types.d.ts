@@ -4,11 +4,18 @@ interface Ledger { accepted: string; delivered: string; queued: string; filtered
 interface FlowStatus { source: string; store: string; connected: boolean; stale: boolean; as_of?: string; oldest_queued?: string; ledger?: Ledger }
 interface NodeStatus { address: string; role: string; leader: boolean; reachable: boolean; number: number; voter: boolean; version: string }
 interface JournalStatus { bytes: string; max_bytes: string; time_until_full?: string; time_until_drained?: string }
-interface InputStatus { connected: boolean; received: string; accepted: string; skipped: string; set_aside: string; points: string }
+interface InputStatus { connected: boolean; received: string; accepted: string; skipped: string; set_aside: string; points: string; kafka?: KafkaInputStatus }
+interface KafkaInputStatus { partitions: number[]; lag?: string; missed: string }
+interface BrokerStatus {
+  listeners: string[]; clients: string; sessions: string; subscriptions: string; topics: string;
+  stored_messages: string; accepted_messages: string; sent_messages: string; lost_messages: string;
+}
+interface TopicRoute { name: string; queued: string; error: string }
 interface ObjectStatus {
   path: string; kind: string; state: string; stale: boolean; last_error: string; warnings: string[];
   script_error_count: string; last_execution_time?: string; script_error_time?: string;
   ledger?: Ledger; flows: FlowStatus[]; nodes: NodeStatus[]; journal?: JournalStatus; input?: InputStatus;
+  broker?: BrokerStatus; routes: TopicRoute[]; aside_entries: string;
 }
 interface Aside {
   id: string; time: string; reason: string; source: string; saf_id: string; item: string; topic: string; origin: string;
@@ -26,10 +33,7 @@ interface Entry { path: string; kind: string; display_alias: string; has_childre
 interface ModelObject { id: string; path: string; kind: string; properties: string; removing: boolean; confined_to: string; revision: string }
 interface Difference { action: string; path: string; kind: string; old_path: string; name: string; properties: {name: string; old: string; new: string}[] }
 interface LogEntry { id: string; time: string; user: string; node: string; action: string; undoes: string; path: string; count: string; partial: boolean }
-interface TopicInfo {
-  name: string; object: string; last_message?: string; messages: string; subscribers: string[];
-  routes: {name: string; queued: string; error: string}[];
-}
+interface TopicInfo { name: string; object: string; last_message?: string; messages: string; subscribers: string[]; routes: TopicRoute[] }
 interface StoredMessage {
   id: string; time: string; topic: string; qos: number; retain: boolean; payload: string; error: string;
   fields: {name: string; text?: string; json?: string}[];

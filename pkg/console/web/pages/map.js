@@ -62,5 +62,5 @@ function troubles(page) {
   const order = ['bad', 'offline', 'warn'];
   return found.sort((a, b) => order.indexOf(a.tone) - order.indexOf(b.tone) || secondsUntilFull(a.o.journal) - secondsUntilFull(b.o.journal)).map(({o, tone, text}) =>
     h('div', 'trouble', light(tone), objectLink(page, o.path, shortPath(o.path)), h('span', {class: 'text', title: text}, text),
-      tone === 'bad' ? errorLink(o) : !o.journal && Number(o.ledger?.set_aside) > 0 && h('a', {class: 'go', href: addressOf(o.path, 'aside')}, 'See what is set aside')));
+      tone === 'bad' ? errorLink(o) : o.aside_entries !== '0' && h('a', {class: 'go', href: addressOf(o.path, 'aside')}, 'See what is set aside')));
 }

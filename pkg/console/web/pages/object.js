@@ -44,7 +44,7 @@ export async function objectPage(page) {
   const offered = tabs.filter((t) => t.has(tab)), current = offered.find((t) => t.name === page.query.get('tab')) ?? offered[0];
   const state = h('span'), links = h('nav', {'class': 'tabs', 'aria-label': 'Views'});
   const draw = () => {
-    const status = page.fleet.objects.get(path), aside = Number(status?.ledger?.set_aside ?? status?.input?.set_aside ?? 0);
+    const status = page.fleet.objects.get(path), aside = Number(status?.aside_entries ?? 0);
     patch(state, status ? badge(status.state) : !entry.enabled && badge('disabled'));
     patch(links, offered.map((t) => h('a', {'href': addressOf(path, t.name), 'aria-current': t === current && 'page'},
       t.title, t.name === 'aside' && aside > 0 && h('span', 'tag behind', aside))));

@@ -19,7 +19,7 @@ export function actions(tab) {
   return h('div', 'tools',
     h('a', {class: 'button', href: address('create', {under: object.path})}, 'New below'),
     (kind.name === 'Connection' || values.sink || kind.name.endsWith('Input')) && button('Check connection', () => check(object)),
-    kind.class === 'component' && tab.fleet.objects.get(object.path)?.nodes.length === 0 && button('Join token', () => invite(object), 'primary'),
+    kind.class === 'component' && tab.session.root === '/System' && tab.fleet.objects.get(object.path)?.nodes.length === 0 && button('Join token', () => invite(object), 'primary'),
     enabled ? button('Disable', disable) : button('Enable', toggle, 'primary'),
     !fixed && [button('Move', () => move(tab)), button('Remove', () => remove(tab))]);
 }

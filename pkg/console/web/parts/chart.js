@@ -31,7 +31,7 @@ export function chart(signal, zoom) {
   };
   const axis = {stroke: colour('muted'), font: `12px ${getComputedStyle(document.body).fontFamily}`, grid: {stroke: colour('grid'), width: 1}, ticks: {show: false}};
   /** @type {uPlot.Series} */
-  const edge = {stroke: colour('band'), width: 0.5, points: {show: false}, value: (_, n) => n ?? '–'};
+  const edge = {stroke: colour('band'), width: 1, points: {show: false}, value: (_, n) => n ?? '–'};
   /** @type {uPlot.Series} */
   const middle = {stroke: colour('accent'), width: 1.5, points: {fill: colour('accent'), filter: dots}, value: (_, n) => n == null ? '–' : rounded(n)};
   let span = /** @type {[number, number]} */ ([0, 1]);

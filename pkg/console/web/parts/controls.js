@@ -9,8 +9,8 @@ import {removeButton} from './widgets.js';
  * @typedef {{get(): any, set(value: unknown): void}} Slot
  */
 
-/** Marks a stored secret that the node can no longer find. No control can produce it. */
-export const mislaid = Symbol('mislaid');
+/** The properties that hold Lua or an Avro schema. */
+const source = /(script|schema)$|^script_libraries\./;
 
 /** @type {Record<string, string>} */
 const examples = {'duration': 'such as 5s', 'size': 'such as 16MiB', 'value type': 'such as float64'};
@@ -21,7 +21,7 @@ const examples = {'duration': 'such as 5s', 'size': 'such as 16MiB', 'value type
  * @param {string} name dotted
  */
 export function control(input, slot, name) {
-  const element = choose(input, slot), field = element.querySelector('textarea') ?? element;
+  const element = choose(input, slot, name), field = element.querySelector('textarea') ?? element;
   Object.assign(field, {name, ariaLabel: name, spellcheck: false});
   return element;
 }
@@ -29,11 +29,12 @@ export function control(input, slot, name) {
 /**
  * @param {Input} input
  * @param {Slot} slot
+ * @param {string} name
  * @returns {HTMLElement}
  */
-function choose(input, slot) {
+function choose(input, slot, name) {
   const store = (/** @type {string} */ text) => slot.set(text === '' ? undefined : typed(input, text));
-  if (input.secret || slot.get() === redacted || slot.get() === mislaid) return secret(slot);
+  if (input.secret || slot.get() === redacted) return secret(slot);
   if (input.type === 'bool') {
     const box = h('input', {type: 'checkbox', checked: slot.get() ?? input.default === 'true'});
     box.onchange = () => slot.set(String(box.checked) === input.default ? undefined : box.checked);
@@ -43,8 +44,10 @@ function choose(input, slot) {
     const select = h('select', {}, h('option', {value: ''}, input.default && `(${input.default})`), input.enum.map((value) => h('option', {}, value)));
     return Object.assign(select, {value: textOf(slot.get()), onchange: () => store(select.value)});
   }
+  // The default is filled in, since an empty string is another value.
+  if (input.type === 'string' && input.default) return textArea(slot.get() ?? input.default, (text) => slot.set(text === input.default ? undefined : text));
   const range = [input.min && `from ${input.min}`, input.max && `to ${input.max}`].filter(Boolean).join(' ');
-  const area = textArea(shown(input, slot.get()), store);
+  const area = textArea(shown(input, slot.get()), store, source.test(name));
   return Object.assign(area, {placeholder: input.default ?? examples[input.type] ?? '', title: range});
 }
 
@@ -73,16 +76,16 @@ function typed(input, text) {
 const shown = (input, value) => isJSON(input) && typeof value === 'string' && typed(input, value) !== value ? JSON.stringify(value) : textOf(value);
 
 /**
- * Any string may need several lines, but Enter starts the second only with Shift.
+ * Any string may need several lines, but Enter starts the second only with Shift, unless it is source code.
  * @param {string} value
  * @param {(text: string) => void} changed
  */
-export function textArea(value, changed) {
+export function textArea(value, changed, isSource = false) {
   const area = h('textarea', {rows: 1, autocomplete: 'off', autocapitalize: 'off'});
-  const fit = () => area.classList.toggle('lines', area.value.includes('\n'));
+  const fit = () => area.classList.toggle('lines', isSource || area.value.includes('\n'));
   area.value = value;
   area.onkeydown = (event) => {
-    if (event.key === 'Enter' && !event.shiftKey && !area.value.includes('\n')) event.preventDefault();
+    if (event.key === 'Enter' && !event.shiftKey && !area.classList.contains('lines')) event.preventDefault();
   };
   area.oninput = () => {
     fit();
@@ -97,12 +100,12 @@ export function textArea(value, changed) {
  * @param {Slot} slot
  */
 function secret(slot) {
-  let untouched = slot.get() === redacted || slot.get() === mislaid ? slot.get() : undefined;
+  let untouched = slot.get() === redacted ? redacted : undefined;
   const area = textArea(untouched ? '' : textOf(slot.get()), (text) => {
     area.classList.add('masked');
     slot.set(text || untouched);
   });
-  area.placeholder = untouched === mislaid ? 'Type it again' : untouched ? 'Stored. Type to replace it' : '';
+  area.placeholder = untouched ? 'Stored. Type to replace it' : '';
   area.classList.toggle('masked', !area.value.startsWith('$'));
   const remove = removeButton('the stored secret', () => {
     [untouched, area.value, area.placeholder] = [undefined, '', ''];

@@ -2,7 +2,7 @@
 
 import {fill, h} from '../lib/dom.js';
 import {empty, isSection, redacted, textOf} from '../lib/properties.js';
-import {control, mislaid, textArea} from './controls.js';
+import {control, textArea} from './controls.js';
 import {button, removeButton} from './widgets.js';
 
 /** @typedef {import('./controls.js').Slot} Slot */
@@ -104,7 +104,7 @@ export class Form {
       store();
     }});
     const remover = (/** @type {number} */ i) => this.editable && removeButton(`${name}.${i}`, () => {
-      list.splice(i, Infinity, ...list.slice(i + 1).map(mislay));
+      list.splice(i, 1);
       store();
       draw();
     });
@@ -165,32 +165,20 @@ export class Form {
 const adder = (name, add) => Object.assign(button('+ Add', add, 'quiet add'), {ariaLabel: `Add to ${name}`});
 
 /**
- * The node finds a stored secret by its place in a list, so one that moves up would get another's.
- * @param {unknown} value
- * @returns {unknown}
- */
-function mislay(value) {
-  if (Array.isArray(value)) return value.map(mislay);
-  if (isSection(value)) return Object.assign(empty(), Object.fromEntries(Object.entries(value).map(([key, v]) => [key, mislay(v)])));
-  return value === redacted ? mislaid : value;
-}
-
-/**
  * Gives a copy of a form's values that is fit to send: without those that another stands in for.
  * @param {Input[]} inputs
  * @param {Properties} values
  */
-export function settle(inputs, values, section = '') {
-  /** @type {(input: Input | undefined, value: unknown, name: string) => unknown} */
-  const copy = (input, value, name) => {
-    if (value === mislaid) throw new Error(`${name}: its place in the list has changed, so type this secret again`);
-    if (Array.isArray(value)) return value.map((v, i) => copy(input?.element, v, `${name}.${i}`));
-    return isSection(value) ? settle(input?.members ?? [], value, `${name}.`) : value;
+export function settle(inputs, values) {
+  /** @type {(input: Input | undefined, value: unknown) => unknown} */
+  const copy = (input, value) => {
+    if (Array.isArray(value)) return value.map((v) => copy(input?.element, v));
+    return isSection(value) ? settle(input?.members ?? [], value) : value;
   };
   const settled = empty();
   for (const [key, value] of Object.entries(values)) {
     const input = inputs.find((candidate) => candidate.name === key);
-    if (!input?.unless || !values[input.unless]) settled[key] = copy(input, value, section + key);
+    if (!input?.unless || !values[input.unless]) settled[key] = copy(input, value);
   }
   return settled;
 }

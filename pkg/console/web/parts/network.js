@@ -114,7 +114,7 @@ export function network(page) {
 
   /** @param {Stop} stop */
   function storeCard({path, status}) {
-    const flows = page.fleet.flows.filter((f) => f.store === path), figures = total(flows), aside = Number(status?.ledger?.set_aside ?? 0);
+    const flows = page.fleet.flows.filter((f) => f.store === path), figures = total(flows), aside = Number(status?.aside_entries ?? 0);
     return h('div', {class: `card store ${status?.state ?? ''}`, ...pointing(path)},
       h('div', 'title', status && [light(status.state), kindIcon(page.session, status.kind)], objectLink(page, path, nameOf(path)),
         h('small', 'name', shortPath(parentOf(path)))),
