@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/xuri/excelize/v2"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -37,6 +38,18 @@ func TestPushThenRead(t *testing.T) {
 	s.has(s.ok("read", "/n", "-o", "json"), `"value": 18446744073709551615, "quality": 1073741824, "time": "2026-03-01T08:00:00.250Z"`)
 	s.has(s.ok("read", "/n", "-o", "yaml"), "value: 18446744073709551615")
 	s.equal(s.fails("read", "/other"), "ctl: /other has no value\n")
+}
+
+func TestPushReadsAWorkbook(t *testing.T) {
+	s, book := newSite(t), excelize.NewFile()
+	defer book.Close()
+	_ = book.SetSheetRow("Sheet1", "A1", &[]any{"Time", "flow"})
+	_ = book.SetSheetRow("Sheet1", "A2", &[]any{1_700_000_000, 12.5})
+	content, err := book.WriteToBuffer()
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.equal(s.ok("push", s.file("book.xlsx", content.String()), "--dry-run"), "would push 1 point of 1 item\n")
 }
 
 func TestBadFileSendsNothing(t *testing.T) {

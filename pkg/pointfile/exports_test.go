@@ -1,11 +1,15 @@
 package pointfile_test
 
 import (
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
+	"pgregory.net/rapid"
 
 	"penstock/pkg/pointfile"
+	"penstock/pkg/vqt"
 )
 
 func withFlags(t *testing.T, args ...string) (options pointfile.Options) {
@@ -85,4 +89,22 @@ func TestEncodings(t *testing.T) {
 	expectError(t, text, withFlags(t, "--encoding=utf-8"), 1, "not UTF-8")
 	expect(t, text, withFlags(t, "--encoding=windows-1252"), want)
 	expect(t, "\ufefftime;°C\n1710316800;1", withFlags(t, "--encoding=windows-1252"), want)
+}
+
+// The first row shows the mark, after which numbers take a shorter way.
+func TestNumbersAreExactWithEitherMark(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		number := rapid.StringMatching(`[-+]?([0-9]{1,18}|[0-9]{1,10}\.[0-9]{0,9}|\.[0-9]{1,17})`).Draw(rt, "number")
+		whole, err := strconv.ParseInt(number, 10, 64)
+		want := vqt.IntValue(whole)
+		if x, _ := strconv.ParseFloat(number, 64); err != nil {
+			want = vqt.FloatValue(x)
+		}
+		for _, mark := range []string{".", ","} {
+			text := strings.ReplaceAll("time;a\n1710316800;0.5\n1710316800;"+number, ".", mark)
+			if got, err := readAll(pointfile.NewReader(strings.NewReader(text), utc)); err != nil || got.Value(1) != want {
+				rt.Fatalf("%q gave %v, %v", text, got, err)
+			}
+		}
+	})
 }

@@ -60,8 +60,8 @@ func formOf(s string) form {
 // parseNumber gives a float64, an int64, or a uint64 if only that holds it.
 func parseNumber(s string, f form) (vqt.Value, error) {
 	if f == float {
-		if x, ok := shortDecimal(s); ok {
-			return vqt.FloatValue(x), nil
+		if v, ok := shortNumber(s, '.'); ok {
+			return v, nil
 		}
 		x, err := strconv.ParseFloat(s, 64)
 		if err != nil {
@@ -79,29 +79,34 @@ func parseNumber(s string, f form) (vqt.Value, error) {
 	return vqt.UintValue(n), nil
 }
 
-// shortDecimal reads a float with at most 15 digits and no exponent, in half the time of strconv.
+// shortNumber reads, in one pass, the usual number: at most 15 digits, with or without the decimal mark, and no exponent.
 // Both its digits and its power of ten are exact in a float64, so their quotient is rounded correctly.
-func shortDecimal(s string) (x float64, ok bool) {
+func shortNumber(s string, mark byte) (_ vqt.Value, ok bool) {
 	sign, s := cutSign(s)
-	if len(s) > 16 {
-		return 0, false
-	}
-	var digits int64
-	decimals := 0
+	digits, markAt := int64(0), -1
 	for i := range len(s) {
 		switch c := s[i]; {
 		case c-'0' <= 9:
 			digits = digits*10 + int64(c-'0')
-		case c == '.':
-			decimals = len(s) - i - 1
+		case c == mark && markAt < 0:
+			markAt = i
 		default:
-			return 0, false
+			return vqt.Value{}, false
 		}
 	}
-	if x = float64(digits) / math.Pow10(decimals); sign == "-" {
+	switch {
+	case len(s) > 16 || s == "" || len(s) == 1 && markAt == 0:
+		return vqt.Value{}, false
+	case markAt < 0 && sign == "-":
+		return vqt.IntValue(-digits), true
+	case markAt < 0:
+		return vqt.IntValue(digits), true
+	}
+	x := float64(digits) / math.Pow10(len(s)-markAt-1)
+	if sign == "-" {
 		x = -x
 	}
-	return x, true
+	return vqt.FloatValue(x), true
 }
 
 // parseWord reads the bools and floats that are spelled as words.
@@ -130,6 +135,17 @@ type numbers struct {
 	semicolons bool
 	// stored says that the cells are a sheet's, which keeps its numbers with a point. The mark is then for its text cells.
 	stored bool
+}
+
+// usual spares most cells the work of plain, once the mark is known.
+func (n *numbers) usual(cell string) (vqt.Value, bool) {
+	switch {
+	case n.decimal == Point || n.stored:
+		return shortNumber(cell, '.')
+	case n.decimal == Comma:
+		return shortNumber(cell, ',')
+	}
+	return vqt.Value{}, false
 }
 
 // plain respells a number with a decimal point and no thousands marks. Other

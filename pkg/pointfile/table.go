@@ -163,6 +163,9 @@ func (t *table) jsonCell(cell string, to vqt.Type) (vqt.Value, error) {
 
 // untyped gives a cell the type that its spelling shows.
 func (t *table) untyped(cell string, item uint64) (vqt.Value, error) {
+	if v, ok := t.numbers.usual(cell); ok {
+		return v, t.checkMix(cell, item, false)
+	}
 	text, form, err := t.numbers.plain(cell)
 	if err != nil {
 		return vqt.Value{}, err
