@@ -32,6 +32,7 @@ func TestExportsOfManyProgramsAndCountries(t *testing.T) {
 		"Horodatage;Variable;Valeur;Qualité\n13/03/2024 08:00;a;12,5;Bon",
 		"Zeitstempel;Messstelle;Messwert;Qualität\n13.03.2024 08:00;a;12,5;Gut",
 		"VarName;TimeString;VarValue;Time_ms\na;13.03.2024 08:00:00;12,5;45364333333,333",
+		",table,_time,_value,_field,_measurement\n,0,2024-03-13T08:00:00Z,12.5,a,pump",
 		"t_stamp,a\n1710316800000,12.5",
 		"Date,14.03.2024 09:00 CET\nTime,09:00\n\ntime,a\n2024-03-13 08:00,12.5",
 		"time,a\ntime,a\n2024-03-13 08:00,12.5\ntime,a",

@@ -15,7 +15,7 @@ const (
 		"zeitstempel zeit uhrzeit horodatage heure hora ora tijd tid aika czas godzina čas время 時刻 时间 " + dateHeadings
 	dateHeadings = "date datum fecha dato дата 日付 日期"
 	itemHeadings = "item itemname itempath tag tagname tagpath tagid"
-	nameHeadings = itemHeadings + " path name point pointname variable varname signal sensor sensorid metric series channel " +
+	nameHeadings = itemHeadings + " path name point pointname variable varname signal sensor sensorid metric series channel field " +
 		"messstelle messpunkt datenpunkt nom nombre nome naam"
 	valueHeadings   = "value val tagvalue varvalue reading measurement wert messwert valeur valor valore waarde wartość значение 値 值"
 	qualityHeadings = "opcquality quality qual qualitycode statuscode status qualität qualité calidad qualità kwaliteit"
