@@ -19,8 +19,8 @@ func tlsFiles() map[string]string {
 	return map[string]string{"certificateAuthoritiesFilename": "ca_file", "certificateFilename": "cert_file", "privateKeyFilename": "key_file"}
 }
 
-// keptParams have no property, and are kept as JSON among the connection's custom ones.
-const keptParams = "reconnectFrequencySeconds metadata"
+// metadata has no property, and is kept as JSON among the connection's custom ones.
+const metadata = "metadata"
 
 // connectionPath takes a name, or the full path of a Connection that stands anywhere.
 func (c *call) connectionPath(name string) string {
@@ -84,11 +84,15 @@ func (c *call) configureConnection(ctx context.Context) error {
 			mqtt[property] = value
 		}
 	}
-	for param := range strings.FieldsSeq(keptParams) {
-		if value, given := p.value(param); given {
-			text, _ := json.Marshal(value) // it came from JSON
-			custom[param] = string(text)
+	if _, given := p.value("reconnectFrequencySeconds"); given {
+		seconds := p.integer("reconnectFrequencySeconds", 0)
+		if mqtt["reconnect_interval"] = strconv.Itoa(seconds) + "s"; seconds < 0 {
+			p.fail("reconnectFrequencySeconds", "it may not be negative")
 		}
+	}
+	if value, given := p.value(metadata); given {
+		text, _ := json.Marshal(value) // it came from JSON
+		custom[metadata] = string(text)
 	}
 	if err := cmp.Or(p.done(), checkIntent(intent, "broker connection", name, old != nil)); err != nil {
 		return err
@@ -136,10 +140,9 @@ func describeConnection(name string, o *model.Object) map[string]any {
 	spec, address := o.Redacted().Spec.(*kind.Connection), addressOf(o)
 	port, _ := strconv.Atoi(address.Port()) // 0 stands for the protocol's own
 	shown := map[string]any{"brokerConnectionName": name, "brokerHostname": address.Hostname(), "brokerPort": port, "brokerUserName": spec.MQTT.Username}
-	for param := range strings.FieldsSeq(keptParams) {
-		if text := []byte(spec.Custom.Properties[param]); json.Valid(text) {
-			shown[param] = json.RawMessage(text)
-		}
+	shown["reconnectFrequencySeconds"] = spec.MQTT.ReconnectInterval.Seconds()
+	if text := []byte(spec.Custom.Properties[metadata]); json.Valid(text) {
+		shown[metadata] = json.RawMessage(text)
 	}
 	if tls := cmp.Or(spec.MQTT.TLS, &kind.TLS{}); address.Scheme == "tls" {
 		shown["tls"] = map[string]any{"enabled": true, "certificateAuthoritiesFilename": tls.CAFile, "certificateFilename": tls.CertFile, "privateKeyFilename": tls.KeyFile}

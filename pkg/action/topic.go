@@ -75,8 +75,9 @@ func (c *call) configureTopic(ctx context.Context) error {
 	if err = cmp.Or(err, checkIntent(intent, "topic", name, o != nil || published != nil)); err != nil {
 		return err
 	}
-	if o != nil && o.Removing { // which this calls off
-		return c.change(ctx, edit(pb.Operation_OPERATION_PUT, kind.TopicKind, o.Path, patch))
+	if o != nil && o.Removing {
+		c.warn("the topic was still passing on its backlog before it went, so it stays, with the settings that it had")
+		return c.update(ctx, o.Path, patch, &pb.Edit{Operation: pb.Operation_OPERATION_PUT, Path: o.Path, Properties: o.Properties})
 	} else if o != nil {
 		return c.update(ctx, o.Path, patch)
 	}
@@ -100,9 +101,9 @@ func (c *call) configureTopic(ctx context.Context) error {
 func inherit(patch properties, objects []*model.Object, name string) error {
 	i := slices.IndexFunc(objects, func(o *model.Object) bool {
 		spec, ok := o.Spec.(*kind.Topic)
-		return ok && filter.CheckName(name) == nil && filter.Match(spec.MQTTTopic, name)
+		return ok && filter.Match(spec.MQTTTopic, name)
 	})
-	if i < 0 {
+	if i < 0 || filter.CheckName(name) != nil {
 		return nil
 	}
 	var held map[string]json.RawMessage
@@ -117,8 +118,8 @@ func inherit(patch properties, objects []*model.Object, name string) error {
 	return err
 }
 
-func (c *call) update(ctx context.Context, path string, patch properties) error {
-	var edits []*pb.Edit
+// update applies a patch, after other edits.
+func (c *call) update(ctx context.Context, path string, patch properties, edits ...*pb.Edit) error {
 	if _, given := patch["metadata"]; given { // which a patch alone would merge
 		edits = append(edits, edit(pb.Operation_OPERATION_SET, "", path, properties{"metadata": nil}))
 	}

@@ -80,7 +80,7 @@ func (t *Troupe) Apply(tree *model.Tree) {
 	defer t.mu.Unlock()
 	wanted := map[uint64]part{}
 	for _, o := range tree.Actors() {
-		if tree.Host(o).ID != t.component || !tree.Enabled(o.Path) || o.Removing && !o.Kind.IsStore() {
+		if o = tree.Performing(o); o == nil || tree.Host(o).ID != t.component {
 			continue
 		}
 		if wanted[o.ID] = partOf(tree, o); t.roles[o.ID] == nil {

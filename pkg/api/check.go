@@ -84,7 +84,7 @@ func (s *checks) probe(ctx context.Context, o *model.Object) []sink.Finding {
 	if o.Kind.IsInput() {
 		return s.Local.Troupe.Understudy(o).(prober).Probe(ctx, o)
 	}
-	return store.ProbeFrom(ctx, s.Router, kind.SinkOf(o.Spec))
+	return store.ProbeFrom(ctx, s.Router, o.ID, kind.SinkOf(o.Spec))
 }
 
 func (s *checks) tryFrom(ctx context.Context, tree *model.Tree, host, o *model.Object) (findings []*pb.Finding, err error) {

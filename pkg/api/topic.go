@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"math"
-	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -153,16 +152,18 @@ func (s *topics) Publish(ctx context.Context, req *nodev1.PublishRequest) (*node
 	caller, err := access.Component(ctx, tree)
 	if err != nil {
 		return nil, err
-	} else if !slices.ContainsFunc(tree.UsersOf(req.Broker), func(store *model.Object) bool { return tree.Owner(store.Path).ID == caller.ComponentID() }) {
-		return nil, model.Refuse(model.ErrDenied, "%s runs no store that sends to %.200s", caller.Path, req.Broker)
+	}
+	store := tree.ByID(req.Store)
+	if store == nil || !store.Kind.IsStore() || store.Connection() != req.Broker || tree.Owner(store.Path).ID != caller.ComponentID() {
+		return nil, model.Refuse(model.ErrDenied, "%s runs no such store that sends to %.200s", caller.Path, req.Broker)
 	}
 	o, err := brokerAt(tree, req.Broker)
 	if err != nil {
 		return nil, err
 	}
 	b, err := s.running(o)
-	if err == nil {
-		err = b.Accept(ctx, req)
+	if err != nil {
+		return nil, err
 	}
-	return &nodev1.PublishResponse{}, err
+	return b.Accept(ctx, store, req)
 }

@@ -69,7 +69,7 @@ func (b *Buffer) Run(ctx context.Context, object *model.Object) {
 		if err != nil || !spec.Sink.HasBroker() {
 			return nil, err
 		}
-		outlet, err = store.OpenOutlet(spec.Sink, b.Router, log)
+		outlet, err = store.OpenOutlet(spec.Sink, b.Router, b.ID, log)
 		return outlet, err
 	}
 	processing := spec.Processing

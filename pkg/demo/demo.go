@@ -56,7 +56,7 @@ func (s *site) introduce(out io.Writer) {
 	host, port, _ := net.SplitHostPort(s.mqtt)
 	fmt.Fprintf(out, `A master, a local core and a connector are running, linked by mutual TLS. A simulator on the
 connector makes 1,000 points a second. On the local core, a Lua buffer keeps each item's peak,
-and a publisher sends every point to an MQTT broker. The master archives them.
+and a publisher sends every point to an MQTT broker. The master archives the last hour.
 The model is %[1]s.
 
 The console is at http://%[2]s/console/#token=%[8]s

@@ -1,4 +1,7 @@
 objects:
+  - path: /System/Core/Production
+    kind: Archive
+    retention: 1h
   - path: /System/Core/Plant1
     kind: LocalCore
     archive: none

@@ -101,9 +101,22 @@ func (t *Topic) Retention() time.Duration {
 	if t.RetentionPolicy != AutoPurge {
 		return 0
 	}
-	return time.Duration(t.RetentionPeriod) * map[string]time.Duration{
-		"minute": time.Minute, "hour": time.Hour, "day": day, "week": 7 * day, "month": 31 * day, "year": 366 * day,
-	}[t.RetentionUnit]
+	var unit time.Duration
+	switch t.RetentionUnit {
+	case "minute":
+		unit = time.Minute
+	case "hour":
+		unit = time.Hour
+	case "day":
+		unit = day
+	case "week":
+		unit = 7 * day
+	case "month":
+		unit = 31 * day
+	case "year":
+		unit = 366 * day
+	}
+	return time.Duration(t.RetentionPeriod) * unit
 }
 
 // Replay gives how many stored messages a new subscription starts with, at most.

@@ -48,6 +48,9 @@ func (d *draft) editWithin(edit *penstockv1.Edit) (*Object, error) {
 	if err == nil && edit.Operation == penstockv1.Operation_OPERATION_REMOVE {
 		err = d.checkConnections(nil) // at once, or a later move could put another in its place
 	}
+	if err == nil && edit.Operation == penstockv1.Operation_OPERATION_MOVE {
+		err = d.checkMovedTopics(edit.NewPath)
+	}
 	if o == nil || err != nil {
 		return o, err
 	}

@@ -3,6 +3,7 @@ package model
 import (
 	"slices"
 
+	"penstock/pkg/kind"
 	nodev1 "penstock/proto/penstock/node/v1"
 	penstockv1 "penstock/proto/penstock/v1"
 )
@@ -16,7 +17,7 @@ func (d *draft) remove(root *Object, force bool) error {
 		return Invalid("%s is built in and cannot be removed", root.Path)
 	}
 	shared := slices.Collect(d.shared.within(root.Path))
-	if !force && slices.ContainsFunc(shared, func(o *Object) bool { return o.Kind.IsStore() || o.Kind.IsInput() || o.Joined() || d.drains(o, root) }) {
+	if !force && slices.ContainsFunc(shared, func(o *Object) bool { return o.Kind.IsStore() || o.Kind.IsInput() || o.Joined() || o.Kind == kind.TopicKind }) {
 		d.markRemoving(root, true)
 		d.report("removing", root)
 		return nil

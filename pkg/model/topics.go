@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
+	"slices"
 
 	"penstock/pkg/kind"
 )
@@ -47,9 +48,35 @@ func (t *Tree) references(path string) iter.Seq2[*Object, kind.Reference] {
 	}
 }
 
-// drains reports whether an object is a topic that passes on what it has queued before it goes with root.
-func (t *Tree) drains(o, root *Object) bool {
-	return o.Kind == kind.TopicKind && t.BrokerOf(root.Path) != nil
+// Performing gives an object as its actor is to run it, or nil if it has none or that is to rest. What is being removed runs only to drain.
+func (t *Tree) Performing(o *Object) *Object {
+	switch spec, isBroker := o.Spec.(*kind.Broker); {
+	case o.Kind == kind.TopicKind: // its broker does the work, and its actor shows the backlog
+	case !t.Enabled(o.Path), o.Removing && !o.Kind.IsStore() && !isBroker:
+		return nil
+	case o.Removing && isBroker: // or it would acknowledge messages up to its end, and never pass on the last
+		closed, settings := *o, *spec
+		settings.Listen, settings.ListenTLS, settings.ListenWS, settings.ListenWSS, closed.Spec = "", "", "", "", &settings
+		return &closed
+	}
+	return o
+}
+
+// SameActors reports whether all components, stores, sources and connections, and what is above them, are known to be as in an earlier tree.
+func (t *Tree) SameActors(earlier *Tree) bool {
+	revisions := t.revisionsSince(earlier.version)
+	return revisions != nil && !slices.ContainsFunc(revisions, func(r *revision) bool { return len(r.wide) > 0 })
+}
+
+// checkMovedTopics is checkTopicRights for a move, which could take a topic out of a broker of the admin's own.
+func (d *draft) checkMovedTopics(to string) error {
+	to, _ = Clean(to) // it was applied
+	for o := range d.Walk(to) {
+		if err := d.checkTopicRights(o, o); err != nil {
+			return refusal{ErrDenied, err}
+		}
+	}
+	return nil
 }
 
 // checkTopicRights keeps a limited admin from reading the messages of a broker above its subtree, and from using a connection outside it.

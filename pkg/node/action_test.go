@@ -199,3 +199,39 @@ func TestActionsForConnectionsAndTransforms(t *testing.T) {
 	s.act("deleteTransform", `"transformName": "tidy"`)
 	expect(s.site, "the other broker's list", string(s.act("listTopics", `"broker": "`+far.broker+`"`).Result.Data), `["out"]`)
 }
+
+func TestConfiguringATopicThatDrainsKeepsItsBacklog(t *testing.T) {
+	s := newActionSite(t, master, master)
+	s.apply(`{path: @/A, kind: Topic, mqtt_topic: a, forward_to_topics: [b], enabled: false}`)
+	s.publish("a", "1")
+	s.contains(s.act("deleteTopic", `"topic": "a"`).Warnings[0], "goes once it has drained")
+	s.contains(s.act("configureTopic", `"topic": "a", "threads": 2`).Warnings[0], "so it stays")
+	s.ctl("enable", s.broker+"/A")
+	s.awaitStored("b", "1")
+	s.shows("a", `"threads": 2, "forwardToTopics": ["b"]`)
+}
+
+func TestActionsKeepToTheirUsersSubtree(t *testing.T) {
+	s := newActionSite(t, master, master)
+	const theirs, secret = master + "/Mq/Connections/Cloud", "sesame"
+	s.act("configureBrokerConnection", `"brokerConnectionName": "Cloud", "brokerHostname": "127.0.0.1", "brokerPort": 1, "brokerUserName": "u", "brokerUserPassword": "`+secret+`"`)
+	s.act("configureTopic", `"topic": "theirs", "forwardToExternalBrokers": [{"brokerConnectionName": "Cloud"}]`)
+	shown := fmt.Sprintf("%s %s", s.act("describeBrokerConnections", `"brokerConnectionNames": ["Cloud"]`).Result.Data, s.act("describeTopics", "").Result.Data)
+	shown += s.ctl("topic", "list", s.broker, "-o", "json") + s.ctl("log", "-o", "json")
+	expect(s.site, "whether the password shows", strings.Contains(shown, secret), false)
+
+	s.withBroker(line + "/Own")
+	s.token = s.addUser("local", "--role=admin", "--under="+line)
+	for _, action := range []string{"listTopics", "describeTopics", "configureTopic", "deleteTopic", "listBrokerConnections"} {
+		s.fails(1005, "there is no broker", action, `"broker": "`+s.broker+`", "topic": "theirs"`)
+	}
+	s.fails(1005, "there is no broker connection", "describeBrokerConnections", `"brokerConnectionNames": ["`+theirs+`"]`)
+	s.fails(1007, "", "configureBrokerConnection", `"brokerConnectionName": "`+theirs+`", "brokerHostname": "127.0.0.1"`)
+	s.fails(1007, "the host's files", "configureBrokerConnection", `"brokerConnectionName": "C", "brokerHostname": "127.0.0.1", "brokerUserName": "u", "brokerUserPassword": "${env:P}"`)
+	borrowed := s.act("configureTopic", `"topic": "a", "subscribeToExternalBroker": "`+theirs+`", "forwardToExternalBrokers": [{"brokerConnectionName": "`+theirs+`"}]`)
+	expect(s.site, "the number of warnings", len(borrowed.Warnings), 2)
+	s.shows("a", `"subscribeToExternalBroker": null, "forwardToExternalBrokers": []`)
+	for _, command := range []string{"list", "read", "purge"} {
+		s.refused("may not", "topic", command, s.broker, "theirs", "--token="+s.token)
+	}
+}

@@ -3,6 +3,7 @@ package node_test
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -175,10 +176,56 @@ func TestATopicFeedsItemsAndDrainsBeforeItGoes(t *testing.T) {
 	s.ctl("disable", pumps)
 	s.publish("pump/2", "4")
 	s.contains(s.ctl("rm", pumps), "has messages queued for its items (1)")
+	s.stop(line)
+	s.start(line)
+	s.awaitQueued(pumps, 1)
 	s.ctl("enable", pumps)
 	s.awaitPrinted(buffer, "1", "3", "4")
 	s.awaitLedger(buffer, delivered(3))
-	await(s.site, "whether the topic is gone", true, func() bool { _, failure := s.try("get", pumps); return failure != "" })
+	s.awaitAbsent(pumps)
+}
+
+func (s *topicSite) awaitAbsent(path string) {
+	s.t.Helper()
+	await(s.site, "whether "+path+" is gone", true, func() bool { _, failure := s.try("get", path); return failure != "" })
+}
+
+func TestABrokerPassesOnItsBacklogBeforeItGoes(t *testing.T) {
+	far := newTopicSite(t, plant)
+	near, forced := far.withBroker(line+"/Near"), far.withBroker(line+"/Forced")
+	far.ctl("disable", far.broker)
+	for _, s := range []*topicSite{near, forced} {
+		s.apply(fmt.Sprintf(`{path: @/Far, kind: Connection, mqtt: {broker: %q}}`, far.url),
+			`{path: @/First, kind: Topic, mqtt_topic: a, forward_to_topics: [b], enabled: false}`,
+			`{path: @/Second, kind: Topic, mqtt_topic: b, forward_to_external_brokers: [{connection: @/Far}]}`)
+		s.publish("a", "1", "2", "3")
+		s.contains(s.ctl("rm", s.broker), "goes once it has drained")
+		s.awaitQueued(s.broker, 3)
+	}
+	_, err := net.Dial("tcp", strings.TrimPrefix(near.url, "tcp://"))
+	expect(near.site, "whether clients are refused", err != nil, true)
+	forced.ctl("rm", "--force", forced.broker)
+	forced.awaitAbsent(forced.broker)
+
+	near.stop(line)
+	near.start(line)
+	near.ctl("enable", near.broker+"/First")
+	near.awaitQueued(near.broker+"/First", 0)
+	far.ctl("enable", far.broker)
+	near.awaitAbsent(near.broker)
+	far.awaitStored("b", "1", "2", "3")
+}
+
+func TestWhatAScriptWouldSendBackToItselfIsSetAside(t *testing.T) {
+	s := newTopicSite(t, line)
+	s.apply(`{path: @/In, kind: Topic, mqtt_topic: in, items: {value_type: number}}`, `{path: @/Round, kind: Topic, mqtt_topic: round, forward_to_topics: [in]}`)
+	s.ctl("set", buffer, "sink.mqtt.connection="+s.broker, "sink.mqtt.topic=out", `script=local iter, sink = ...
+		for id, _, v in iter() do assert(sink:SEND({{topic = v == 2 and "round" or "out", payload = tostring(v)}})) iter:ack(id) end`)
+	s.publish("in", "1", "2", "3")
+	s.awaitLedger(buffer, ledger{Accepted: 3, Delivered: 2, SetAside: 1})
+	s.contains(s.ctl("aside", "list", buffer), "would go round in a loop")
+	s.awaitStored("out", "1", "3")
+	s.awaitStored("in", "1", "2", "3")
 }
 
 func TestStoresSendToABrokerByItsPath(t *testing.T) {

@@ -54,7 +54,7 @@ func (r *run) open() (o *outlet, err error) {
 		o.transactional, err = kafka.NewTransactional(*settings.Kafka, transactions(r.spec, r.Router.Model.Tree(), r.ID), r.log)
 		o.connection = o.transactional
 	default:
-		o.plain, err = store.OpenSinkFrom(r.Router, &settings, r.log)
+		o.plain, err = store.OpenSinkFrom(r.Router, r.ID, &settings, r.log)
 		o.connection = o.plain
 	}
 	return o, err

@@ -8,19 +8,19 @@ import (
 	"penstock/pkg/model"
 )
 
-// unforwarded says which topic at or below a path has messages to pass on, or gives "". Topics that go with their broker do not count.
+// unforwarded says which topic or broker at or below a path has messages to pass on, or gives "".
 func (s *Survey) unforwarded(path string, current map[uint64]bool) string {
-	if s.tree.BrokerOf(path) == nil {
-		return ""
-	}
 	for _, o := range s.actors {
 		if o.Kind != kind.TopicKind || !model.Within(o.Path, path) {
 			continue
 		}
-		host := s.tree.Host(o)
+		broker, host := s.tree.BrokerOf(o.Path), s.tree.Host(o)
+		if model.Within(broker.Path, path) { // it counts for all its topics, between which messages may be moving
+			o = broker
+		}
 		shown := s.figures[host.ID].GetActors()[o.ID]
-		if host.Joined() && (!current[host.ID] || shown == nil || shown.State == actor.Offline) {
-			return fmt.Sprintf("the broker of %s cannot be reached, and may hold messages for it to pass on", o.Path)
+		if stopped := shown == nil || shown.State == actor.Offline || o == broker && shown.Broker == nil; host.Joined() && (!current[host.ID] || stopped) {
+			return fmt.Sprintf("%s is not running or cannot be reached, and may hold messages to pass on", broker.Path)
 		}
 		for _, r := range shown.GetRoutes() {
 			if r.Queued > 0 {

@@ -46,10 +46,10 @@ type Outlet struct {
 }
 
 // OpenOutlet takes a sink that names a broker.
-func OpenOutlet(spec *kind.Sink, router *push.Router, log *slog.Logger) (o *Outlet, err error) {
+func OpenOutlet(spec *kind.Sink, router *push.Router, id uint64, log *slog.Logger) (o *Outlet, err error) {
 	o = &Outlet{}
 	if o.Registries, err = OpenRegistries(spec); err == nil {
-		o.Sink, err = OpenSinkFrom(router, spec, log)
+		o.Sink, err = OpenSinkFrom(router, id, spec, log)
 	}
 	return o, err
 }

@@ -2,10 +2,10 @@ package topic
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
-	"penstock/pkg/broker"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/payload/decode"
@@ -26,34 +26,59 @@ type culprit struct {
 	property string
 }
 
-// Check refuses edits that leave a topic out of place, twice in a broker, without its transform, or in a loop.
+// Check refuses edits that leave a topic out of place, twice in a broker, without its transform or its backlog, or in a loop.
+// Topics may be configured one by one in their thousands, so it does only what the edits call for.
 func Check(before, after *model.Tree, edits []*pb.Edit) error {
-	concerned := len(publishers(after)) > 0 // then any set or archive may close a circle
+	var written []*model.Object // the topics
+	var removed, rerouted bool
 	for _, edit := range edits {
 		path, _ := model.Clean(cmp.Or(edit.NewPath, edit.Path)) // it was applied
 		objects := []*model.Object{after.Get(path)}
 		if edit.Operation == pb.Operation_OPERATION_MOVE {
 			objects = slices.Collect(after.Walk(path))
 		}
-		concerned = concerned || edit.Operation == pb.Operation_OPERATION_REMOVE && before.BrokerOf(path) != nil
+		old, _ := model.Clean(edit.Path)
+		removed = removed || (edit.Operation == pb.Operation_OPERATION_REMOVE || edit.Operation == pb.Operation_OPERATION_MOVE) && before.BrokerOf(old) != nil
 		for _, o := range objects {
-			if o == nil || !slices.Contains([]kind.Name{kind.BrokerKind, kind.TopicKind, kind.TransformKind, kind.ConnectionKind}, o.Kind) {
+			if o == nil {
 				continue
+			} else if err := cmp.Or(checkObject(after, o), checkMove(before, after, o)); err != nil {
+				return model.Locate(edit, "", err)
 			}
-			if concerned = true; o.Kind != kind.ConnectionKind {
-				if err := checkObject(after, o); err != nil {
-					return model.Locate(edit, "", err)
-				}
+			switch spec := o.Spec.(type) {
+			case *kind.Topic:
+				written, rerouted = append(written, o), rerouted || spec.Active()
+			case *kind.Broker, *kind.Connection:
+				rerouted = true
 			}
 		}
 	}
-	if !concerned {
-		return nil
+	f := findClash(after, written)
+	if f == nil && removed {
+		written = after.Actors() // among them all that use a transform
 	}
-	if f := checkBrokers(after); f != nil {
+	if f == nil {
+		f = findMissingTransform(after, written)
+	}
+	if f == nil && (rerouted || len(senders(after)) > 0) { // with a sender, any set or archive may close a circle
+		g := newGraph(after)
+		if f = g.findLoop(); f == nil {
+			f = g.findCircle()
+		}
+	}
+	if f != nil {
 		return f.locate(edits)
 	}
 	return nil
+}
+
+func topicsBelow(tree *model.Tree, path string) (topics []*model.Object) {
+	for o := range tree.Walk(path) {
+		if o.Kind == kind.TopicKind {
+			topics = append(topics, o)
+		}
+	}
+	return topics
 }
 
 func (f *fault) locate(edits []*pb.Edit) error {
@@ -68,6 +93,11 @@ func (f *fault) locate(edits []*pb.Edit) error {
 }
 
 func checkObject(tree *model.Tree, o *model.Object) error {
+	if _, own := kind.SinkOf(o.Spec).OwnBroker(); own { // which would pass by the rights to that broker
+		return errors.New("broker must be tcp://host:port or tls://host:port: name a Broker of this system as the sink's connection")
+	} else if o.Kind != kind.BrokerKind && o.Kind != kind.TopicKind && o.Kind != kind.TransformKind {
+		return nil
+	}
 	switch above := tree.BrokerOf(o.Path); {
 	case o.Kind == kind.BrokerKind && above != nil:
 		return fmt.Errorf("a Broker cannot stand below another, %s", above.Path)
@@ -90,32 +120,66 @@ func checkObject(tree *model.Tree, o *model.Object) error {
 	return nil
 }
 
-func checkBrokers(tree *model.Tree) *fault {
-	g := newGraph(tree)
-	for _, b := range g.brokers {
-		names := map[string]*model.Object{}
-		for _, o := range broker.TopicsOf(tree, b).Objects {
-			spec := o.Spec.(*kind.Topic)
-			for _, name := range [][2]string{{"mqtt_topic", spec.MQTTTopic}, {"table_name", spec.TableName}} {
-				key := name[0] + name[1]
-				if name[0] == "table_name" {
-					key += "\x00" + spec.DatabaseName + "\x00" + spec.OwnerName
-				}
-				if other := names[key]; other != nil && name[1] != "" {
-					return &fault{[]culprit{{o, name[0]}, {other, name[0]}}, fmt.Errorf("%s and %s have the same %s, %.64q", other.Path, o.Path, name[0], name[1])}
-				}
-				names[key] = o
-			}
-			if used := transformOf(tree, b, spec); spec.Transform != "" && (used == nil || tree.IsRemoving(used.Path) && !tree.IsRemoving(o.Path)) {
-				return &fault{[]culprit{{o, "transform"}}, missingTransform(tree, b, spec)}
-			}
-			g.add(b, o)
+// checkMove refuses to part a topic from the journal that holds its backlog.
+func checkMove(before, after *model.Tree, o *model.Object) error {
+	if o.Kind != kind.TopicKind {
+		return nil
+	}
+	old := before.ByID(o.ID)
+	if old == nil || old.Path == o.Path || !old.Spec.(*kind.Topic).Active() {
+		return nil
+	}
+	if was, now := before.BrokerOf(old.Path), after.BrokerOf(o.Path); now != nil && (was.ID != now.ID || before.Owner(old.Path).ID != after.Owner(o.Path).ID) {
+		return fmt.Errorf("%s cannot move to another broker or component, because what it has yet to pass on is in its broker's journal: remove it, and create it there", old.Path)
+	}
+	return nil
+}
+
+// findClash finds a topic that has the name or the table of one that was written.
+func findClash(tree *model.Tree, written []*model.Object) *fault {
+	type name struct{ property, value, database, owner string }
+	namesOf := func(o *model.Object) [2]name {
+		spec := o.Spec.(*kind.Topic)
+		return [2]name{{"mqtt_topic", spec.MQTTTopic, "", ""}, {"table_name", spec.TableName, spec.DatabaseName, spec.OwnerName}}
+	}
+	byBroker := map[*model.Object]map[name]*model.Object{}
+	var brokers []*model.Object
+	for _, o := range written {
+		b := tree.BrokerOf(o.Path)
+		if byBroker[b] == nil {
+			byBroker[b], brokers = map[name]*model.Object{}, append(brokers, b)
+		}
+		for _, n := range namesOf(o) {
+			byBroker[b][n] = o
 		}
 	}
-	if f := g.findLoop(); f != nil {
-		return f
+	for _, b := range brokers {
+		taken := byBroker[b]
+		for _, other := range topicsBelow(tree, b.Path) {
+			for _, n := range namesOf(other) {
+				if n.value == "" {
+					continue
+				} else if o := taken[n]; o != nil && o != other {
+					return &fault{[]culprit{{o, n.property}, {other, n.property}}, fmt.Errorf("%s and %s have the same %s, %.64q", other.Path, o.Path, n.property, n.value)}
+				}
+			}
+		}
 	}
-	return g.findCircle()
+	return nil
+}
+
+func findMissingTransform(tree *model.Tree, topics []*model.Object) *fault {
+	for _, o := range topics {
+		spec, ok := o.Spec.(*kind.Topic)
+		if !ok || spec.Transform == "" {
+			continue
+		}
+		b := tree.BrokerOf(o.Path)
+		if used := transformOf(tree, b, spec); used == nil || tree.IsRemoving(used.Path) && !tree.IsRemoving(o.Path) {
+			return &fault{[]culprit{{o, "transform"}}, missingTransform(tree, b, spec)}
+		}
+	}
+	return nil
 }
 
 // transformOf gives nil if the topic names none, or one that its broker lacks.

@@ -214,6 +214,13 @@ func TestEditsThatWouldBreakATopicAreRefused(t *testing.T) {
 		{"", edit(pb.Operation_OPERATION_REMOVE, "@/X", ""), "@/X is in use by @/B/t0"},
 		{"", edit(pb.Operation_OPERATION_REMOVE, "@/B/Scale", ""), `the topic "a" uses the transform Scale`},
 		{"", edit(pb.Operation_OPERATION_REMOVE, "@/B", ""), ""},
+		{"", edit(pb.Operation_OPERATION_MOVE, "@/B/t1", "@/Two/t1"), "@/B/t1 cannot move to another broker or component"},
+		{"", edit(pb.Operation_OPERATION_MOVE, "@/B", "@/Line/B"), "@/B/t0 cannot move to another broker or component"},
+		{"", edit(pb.Operation_OPERATION_MOVE, "@/B", "@/Renamed"), ""},
+		{"", edit(pb.Operation_OPERATION_MOVE, "@/B/t1", "@/B/Old/t1"), ""},
+		{"@/Line", put(`{path: @/Line/P, kind: Publisher, sink: {mqtt: {connection: @/B, topic: a}}}`), "uses a connection outside it"},
+		{"@/Line", put(`{path: @/Line/P, kind: Publisher, sink: {mqtt: {broker: "penstock:@/B", topic: a}}}`), "broker must be tcp://"},
+		{"@/Line", put(`{path: @/Line/C, kind: Connection, mqtt: {broker: "penstock:@/B"}}`), "broker must be tcp://"},
 		{"@/B/Mine", put(`{path: @/B/Mine/T, kind: Topic, mqtt_topic: "#"}`), "may not change the topics of a broker above it"},
 		{"@/B", put(`{path: @/B/T, kind: Topic, mqtt_topic: c, ` + out("X", "c") + `}`), "uses a connection outside it"},
 		{"@/B", put(`{path: @/B/T, kind: Topic, mqtt_topic: c, items: {item: @/Line/c}}`), "@/Line/c is outside"},
@@ -222,6 +229,14 @@ func TestEditsThatWouldBreakATopicAreRefused(t *testing.T) {
 		_, err := change(tree, c.under, c.edit)
 		want(t, err, c.want)
 	}
+}
+
+func TestALimitedAdminCannotMoveATopicIntoABrokerAboveIt(t *testing.T) {
+	edits := append(read(t, `objects: [{path: @/B/Mine/Own, kind: Broker}, {path: @/B/Mine/Own/T, kind: Topic, mqtt_topic: "#"}]`),
+		&pb.Edit{Operation: pb.Operation_OPERATION_MOVE, Path: long("@/B/Mine/Own/T"), NewPath: long("@/B/Mine/T")},
+		&pb.Edit{Operation: pb.Operation_OPERATION_REMOVE, Path: long("@/B/Mine/Own")})
+	_, err := change(newSite(t, ""), "@/B/Mine", edits...)
+	want(t, err, "may not change the topics of a broker above it")
 }
 
 func TestTopicsFollowTheirConnections(t *testing.T) {

@@ -3,8 +3,8 @@ package topic
 import (
 	"fmt"
 	"slices"
+	"sync"
 
-	"penstock/pkg/broker"
 	"penstock/pkg/broker/filter"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
@@ -12,52 +12,91 @@ import (
 	"penstock/pkg/sink/mqtt"
 )
 
-// publishers lists those that name a Broker as their connection.
-func publishers(tree *model.Tree) []*model.Object {
+// senders lists the stores that name a Broker as their connection.
+func senders(tree *model.Tree) []*model.Object {
 	return slices.DeleteFunc(tree.Actors(), func(o *model.Object) bool {
-		if o.Kind != kind.PublisherKind || o.Connection() == "" {
-			return true
-		}
-		return tree.Get(o.Connection()).Kind != kind.BrokerKind
+		return o.Connection() == "" || tree.Get(o.Connection()).Kind != kind.BrokerKind
 	})
 }
 
-// findCircle finds a topic whose items a publisher would send back to it. It tries the way of one made-up item, so the graph must have no loop.
+// sampleItem stands for all that a topic feeds.
+func sampleItem(o *model.Object) string {
+	return decode.Root(*o.Spec.(*kind.Topic).Items, o.Path) + "/item"
+}
+
+// feeding lists the topics of a store's broker whose items go to that store.
+func (g *graph) feeding(store *model.Object) (topics []*model.Object) {
+	var tags []kind.Tag
+	if publisher, ok := store.Spec.(*kind.Publisher); ok {
+		tags = publisher.Tags
+	}
+	for _, o := range g.feeders[store.Connection()] {
+		item := sampleItem(o)
+		selected := len(tags) == 0 || slices.ContainsFunc(tags, func(tag kind.Tag) bool { return model.Within(item, tag.Path) })
+		if selected && slices.Contains(g.tree.Stores(item), store.ID) {
+			topics = append(topics, o)
+		}
+	}
+	return topics
+}
+
+// findCircle finds a topic whose items a publisher would send back to it. The graph must have no loop.
 func (g *graph) findCircle() *fault {
-	for _, publisher := range publishers(g.tree) {
-		spec, to := publisher.Spec.(*kind.Publisher), g.tree.Get(publisher.Connection())
-		template, err := mqtt.Topic(*spec.Sink.MQTT)
-		if err != nil || spec.TopicPerTag {
+	for _, store := range senders(g.tree) {
+		spec, ok := store.Spec.(*kind.Publisher)
+		if !ok || spec.TopicPerTag {
 			continue
 		}
-		for _, o := range broker.TopicsOf(g.tree, to).Objects {
-			topic := o.Spec.(*kind.Topic)
-			if topic.Items == nil {
-				continue
-			}
-			item := decode.Root(*topic.Items, o.Path) + "/item"
-			selected := len(spec.Tags) == 0 || slices.ContainsFunc(spec.Tags, func(tag kind.Tag) bool { return model.Within(item, tag.Path) })
-			if !selected || !slices.Contains(g.tree.Stores(item), publisher.ID) {
-				continue
-			}
-			if sent := template.Expand(item, g.tree.Owner(item).Path); g.reaches(stop{place: to.Path, topics: sent}, topic.MQTTTopic) {
-				return &fault{[]culprit{{o, "items"}, {publisher, "sink.mqtt.topic"}}, fmt.Errorf(
-					"points would go round in a loop: %.100s -> the items of %s -> %s -> %.100s; give the items another archive, or the publisher tags or another topic",
-					topic.MQTTTopic, o.Path, publisher.Path, sent)}
+		template, err := mqtt.Topic(*spec.Sink.MQTT)
+		if err != nil {
+			continue
+		}
+		for _, o := range g.feeding(store) {
+			item := sampleItem(o)
+			if err := g.circle(store, template.Expand(item, g.tree.Owner(item).Path), o); err != nil {
+				return &fault{[]culprit{{o, "items"}, {store, "sink.mqtt.topic"}}, err}
 			}
 		}
 	}
 	return nil
 }
 
-// reaches reports whether a message gets to a topic of the same broker that a filter covers.
-func (g *graph) reaches(from stop, matching string) bool {
+// circle refuses a topic from which a store's message would get to one that feeds the store.
+func (g *graph) circle(store *model.Object, sent string, feeding ...*model.Object) error {
 	g.cleared = map[stop]bool{}
-	g.follow(from)
-	for at := range g.cleared {
-		if at.place == from.place && filter.Overlap(matching, at.topics) {
-			return true
+	g.follow(stop{place: store.Connection(), topics: sent})
+	for _, o := range feeding {
+		matching := o.Spec.(*kind.Topic).MQTTTopic
+		for at := range g.cleared {
+			if at.place == store.Connection() && filter.Overlap(matching, at.topics) {
+				return fmt.Errorf("points would go round in a loop: %.100s -> the items of %s -> %s -> %.100s; give the items another archive, or send to another topic",
+					matching, o.Path, store.Path, sent)
+			}
 		}
 	}
-	return false
+	return nil
+}
+
+// circles judges the topics that the model cannot foresee, such as those that a script chooses.
+type circles struct {
+	mu      sync.Mutex
+	graph   *graph // nil until a store sends
+	feeding map[uint64][]*model.Object
+}
+
+func (c *circles) check(tree *model.Tree, store *model.Object, sent string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.graph == nil {
+		c.graph, c.feeding = newGraph(tree), map[uint64][]*model.Object{}
+	}
+	feeding, known := c.feeding[store.ID]
+	if !known {
+		feeding = c.graph.feeding(store)
+		c.feeding[store.ID] = feeding
+	}
+	if len(feeding) == 0 {
+		return nil
+	}
+	return c.graph.circle(store, sent, feeding...)
 }

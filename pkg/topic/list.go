@@ -24,7 +24,7 @@ func (t *Tenant) names(e *edition, matching string) []string {
 	for _, info := range t.log.Topics(matching) {
 		names[info.Name] = true
 	}
-	for _, o := range e.catalog.Objects {
+	for _, o := range e.catalog().Objects {
 		spec := o.Spec.(*kind.Topic)
 		for _, target := range append([]string{kind.SameTopic}, spec.ForwardToTopics...) {
 			name := kind.Target(target, spec.MQTTTopic)
@@ -39,14 +39,14 @@ func (t *Tenant) names(e *edition, matching string) []string {
 // List yields the topics that match a filter, or all, by name.
 func (t *Tenant) List(matching string) iter.Seq[*pb.TopicInfo] {
 	e, own := t.current.Load(), map[string]*model.Object{}
-	for _, o := range e.catalog.Objects {
+	for _, o := range e.catalog().Objects {
 		own[o.Spec.(*kind.Topic).MQTTTopic] = o
 	}
 	return func(yield func(*pb.TopicInfo) bool) {
 		for _, name := range t.names(e, matching) {
 			stored, _ := t.log.Topic(name)
 			info := &pb.TopicInfo{Name: name, Messages: stored.Messages, Created: stamp(stored.Created), LastMessage: stamp(stored.Latest), Subscribers: t.broker.Subscribers(name)}
-			if o := cmp.Or(own[name], e.catalog.Find(name)); o != nil {
+			if o := cmp.Or(own[name], e.catalog().Find(name)); o != nil {
 				info.Object = o.Path
 			}
 			if o := own[name]; o != nil && o.Spec.(*kind.Topic).Active() {
@@ -85,7 +85,7 @@ func (t *Tenant) Resolve(name string) (topic, format string, err error) {
 
 // specOf has only what Resolve needs, for a topic that has no object of its own.
 func (e *edition) specOf(topic string) *kind.Topic {
-	o := e.catalog.Find(topic)
+	o := e.catalog().Find(topic)
 	if o == nil {
 		return &kind.Topic{MQTTTopic: topic, SourcePayloadFormat: "binary"}
 	}

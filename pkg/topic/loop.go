@@ -39,6 +39,7 @@ type graph struct {
 	all     []*hop
 	leaving map[string][]*hop                // by place
 	index   map[string]*filter.Index[[]*hop] // the same, by topics
+	feeders map[string][]*model.Object       // the topics that have items, by place
 
 	way     []*hop
 	stops   []stop // before each hop of the way
@@ -47,14 +48,26 @@ type graph struct {
 }
 
 func newGraph(tree *model.Tree) *graph {
-	return &graph{
-		tree: tree, brokers: slices.DeleteFunc(tree.Actors(), func(o *model.Object) bool { return o.Kind != kind.BrokerKind }),
-		leaving: map[string][]*hop{}, index: map[string]*filter.Index[[]*hop]{}, taken: map[*hop]int{}, cleared: map[stop]bool{},
+	actors := tree.Actors() // among them all topics that pass messages on
+	g := &graph{
+		tree: tree, brokers: slices.DeleteFunc(slices.Clone(actors), func(o *model.Object) bool { return o.Kind != kind.BrokerKind }),
+		leaving: map[string][]*hop{}, index: map[string]*filter.Index[[]*hop]{}, feeders: map[string][]*model.Object{}, taken: map[*hop]int{}, cleared: map[stop]bool{},
 	}
+	for _, o := range actors {
+		if o.Kind != kind.TopicKind {
+			continue
+		} else if broker := tree.BrokerOf(o.Path); broker != nil {
+			g.add(broker, o)
+		}
+	}
+	return g
 }
 
 func (g *graph) add(broker, o *model.Object) {
 	spec := o.Spec.(*kind.Topic)
+	if spec.Items != nil {
+		g.feeders[broker.Path] = append(g.feeders[broker.Path], o)
+	}
 	own := stop{place: broker.Path, topics: spec.MQTTTopic}
 	for i, target := range spec.ForwardToTopics {
 		g.put(&hop{culprit{o, fmt.Sprint("forward_to_topics.", i)}, own, broker.Path, target, false})

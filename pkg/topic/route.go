@@ -15,6 +15,7 @@ import (
 	"penstock/pkg/broker/topiclog"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/sink/mqtt"
 	pb "penstock/proto/penstock/v1"
 )
 
@@ -38,6 +39,8 @@ type route struct {
 	held       string // why it cannot run
 
 	consumer *topiclog.Consumer
+	// subscriber outlasts its connections, since it spaces the tries.
+	subscriber *mqtt.Subscriber
 	// last is how many messages it has to pass on before its topic may go, if that is being removed.
 	last   uint64
 	stop   context.CancelCauseFunc

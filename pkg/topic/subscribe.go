@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"time"
 
@@ -36,15 +37,13 @@ var (
 // subscribe makes one connection to another broker, and acknowledges each of its messages once that is synced here.
 func (r *route) subscribe(ctx context.Context) error {
 	settings, err := settingsOf(r.connection)
+	if err == nil && (r.subscriber == nil || !reflect.DeepEqual(r.subscriber.MQTTConnection, settings)) {
+		r.subscriber, err = mqtt.NewSubscriber(r.subscription(settings, sessionExpiry))
+	}
 	if err != nil {
 		return err
 	}
-	subscriber, err := mqtt.NewSubscriber(r.subscription(settings, sessionExpiry))
-	if err != nil {
-		return err
-	}
-	in := &intake{route: r, ctx: ctx, pending: make(chan arrival, window)}
-	return subscriber.Receive(ctx, in)
+	return r.subscriber.Receive(ctx, &intake{route: r, ctx: ctx, pending: make(chan arrival, window)})
 }
 
 func (r *route) subscription(settings kind.MQTTConnection, expiry time.Duration) mqtt.Subscription {

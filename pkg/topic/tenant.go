@@ -38,11 +38,15 @@ type Tenant struct {
 
 // edition is what one version of the model says of a broker's topics.
 type edition struct {
-	tree    *model.Tree
-	broker  *model.Object
-	catalog *broker.Catalog
+	tree   *model.Tree
+	broker *model.Object
+	// active are the topics that have work to do, or a backlog to show.
+	active []*model.Object
+	// catalog is made when it is first needed, which it is not for most versions while thousands of topics are being configured.
+	catalog func() *broker.Catalog
 	// transformers has those of the topics that have one, by id.
 	transformers map[uint64]*transformer
+	circles      circles
 }
 
 // Tenant is for broker.Env.
@@ -64,24 +68,30 @@ func (t *Tenant) Apply(tree *model.Tree) {
 	if t.identity == "" {
 		t.identity = digest(fmt.Sprintf("%x %d", tree.Authority().GetCertificate(), e.broker.ID))
 	}
-	e.catalog = broker.TopicsOf(tree, e.broker)
-	t.compile(e, t.current.Load())
+	e.catalog = sync.OnceValue(func() *broker.Catalog { return broker.TopicsOf(tree, e.broker) })
+	former := t.current.Load()
+	same := former != nil && tree.SameActors(former.tree)
+	if same {
+		e.active = former.active
+	} else {
+		e.active = slices.DeleteFunc(tree.Actors(), func(o *model.Object) bool { return o.Kind != kind.TopicKind || tree.BrokerOf(o.Path) != e.broker })
+	}
+	t.compile(e, former)
 	if t.current.Store(e); len(e.transformers) == 0 {
 		t.log.SetTransform(nil)
 	} else {
 		t.log.SetTransform(e.transform)
 	}
-	t.reroute(e)
-	t.stage.prune(t, tree)
+	if !same {
+		t.reroute(e)
+		t.stage.prune(t, tree)
+	}
 }
 
 // reroute starts and stops routes, and leaves alone those whose settings are the same.
 func (t *Tenant) reroute(e *edition) {
 	stored, routes := t.log.Consumers(), map[string]*route{}
-	for _, o := range e.catalog.Objects {
-		if !o.Spec.(*kind.Topic).Active() && !o.Removing {
-			continue
-		}
+	for _, o := range e.active {
 		topic := t.stage.Topic(o.ID)
 		planned := t.plan(e, topic, o)
 		adopt(planned, stored)
@@ -167,14 +177,35 @@ func (t *Tenant) Report(status *pb.ObjectStatus) {
 		return
 	}
 	var held []string
-	for _, o := range t.current.Load().catalog.Objects {
-		if o.Spec.(*kind.Topic).Active() && t.stage.Topic(o.ID).Status().State == actor.Bad {
+	var routes []*route
+	e := t.current.Load()
+	for _, o := range e.active {
+		topic := t.stage.Topic(o.ID)
+		if routes = append(routes, topic.shown().routes...); topic.Status().State == actor.Bad {
 			held = append(held, o.Path)
 		}
+	}
+	if e.broker.Removing {
+		status.Routes = []*pb.TopicRoute{{Name: "forwards and items", Queued: backlog(routes)}}
 	}
 	if len(held) > 0 {
 		status.Warnings = append(status.Warnings, fmt.Sprintf("topics are held up (%d), such as %s", len(held), strings.Join(held[:min(len(held), named)], ", ")))
 	}
+}
+
+// backlog reads all that is done before all that is due, so that it cannot miss a message that moves from one route to another.
+func backlog(routes []*route) uint64 {
+	var done, due uint64
+	routes = slices.DeleteFunc(routes, func(r *route) bool { return r.consumer == nil })
+	for _, r := range routes {
+		_, acked := r.consumer.Ledger()
+		done += acked
+	}
+	for _, r := range routes {
+		accepted, _ := r.consumer.Ledger()
+		due += accepted
+	}
+	return due - done
 }
 
 // Running reports whether a tenant, which may be nil, has a model and has not stopped.

@@ -37,7 +37,7 @@ func (t *Tenant) compile(e, former *edition) {
 		}
 	}
 	e.transformers = map[uint64]*transformer{}
-	for _, topic := range e.catalog.Objects {
+	for _, topic := range e.active {
 		spec := topic.Spec.(*kind.Topic)
 		if spec.Transform == "" {
 			continue
@@ -58,7 +58,7 @@ func (t *Tenant) compile(e, former *edition) {
 
 // transform gives nil for a message whose topic has no transform.
 func (e *edition) transform(m *topiclog.Message) *topiclog.Result {
-	o := e.catalog.Find(m.Topic)
+	o := e.catalog().Find(m.Topic)
 	if o == nil || e.transformers[o.ID] == nil || clears(m) {
 		return nil
 	}

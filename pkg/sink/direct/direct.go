@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"penstock/pkg/kind"
@@ -28,9 +30,9 @@ const (
 	framing = 16
 )
 
-// New takes settings that have an OwnBroker.
-func New(spec *kind.Sink, router *push.Router, log *slog.Logger) (sink.Sink, error) {
-	c := newConn(spec, router)
+// New takes a store's id, and its settings, which have an OwnBroker.
+func New(store uint64, spec *kind.Sink, router *push.Router, log *slog.Logger) (sink.Sink, error) {
+	c := newConn(store, spec, router)
 	topic, err := mqtt.Topic(c.cfg)
 	if err != nil {
 		return nil, err
@@ -38,7 +40,7 @@ func New(spec *kind.Sink, router *push.Router, log *slog.Logger) (sink.Sink, err
 	return driver.New(driver.Config{
 		Name: "broker " + c.path, Topic: topic, MaxConns: 1, Timeout: c.cfg.Timeout, Log: log,
 		Dial: func(ctx context.Context) (driver.Conn, error) {
-			if err := c.publish(ctx, nil); err != nil {
+			if _, err := c.publish(ctx, nil); err != nil {
 				return nil, driver.Transient(err)
 			}
 			return c, nil
@@ -46,21 +48,23 @@ func New(spec *kind.Sink, router *push.Router, log *slog.Logger) (sink.Sink, err
 	}), nil
 }
 
-// Probe tells whether the broker runs, and takes this node's messages.
-func Probe(ctx context.Context, spec *kind.Sink, router *push.Router) []sink.Finding {
-	c := newConn(spec, router)
-	return []sink.Finding{{Subject: "broker " + c.path, Err: c.publish(ctx, nil), Note: "it runs, and is reached by the links"}}
+// Probe tells whether the broker runs, and takes a store's messages.
+func Probe(ctx context.Context, store uint64, spec *kind.Sink, router *push.Router) []sink.Finding {
+	c := newConn(store, spec, router)
+	_, err := c.publish(ctx, nil)
+	return []sink.Finding{{Subject: "broker " + c.path, Err: err, Note: "it runs, and is reached by the links"}}
 }
 
 type conn struct {
+	store  uint64
 	cfg    kind.MQTT
 	path   string
 	router *push.Router
 }
 
-func newConn(spec *kind.Sink, router *push.Router) conn {
+func newConn(store uint64, spec *kind.Sink, router *push.Router) conn {
 	path, _ := spec.OwnBroker()
-	return conn{*spec.MQTT, path, router}
+	return conn{store, *spec.MQTT, path, router}
 }
 
 func (conn) Close() {}
@@ -73,16 +77,18 @@ func (c conn) broker() (broker, host *model.Object) {
 	return broker, tree.Host(broker)
 }
 
-func (c conn) publish(ctx context.Context, messages []*pb.Publication) error {
+// publish gives the reasons for the messages that the broker has refused, by their place.
+func (c conn) publish(ctx context.Context, messages []*pb.Publication) (map[uint32]string, error) {
 	broker, host := c.broker()
 	if broker == nil {
-		return errors.New("it is not in the model")
+		return nil, errors.New("it is not in the model")
 	}
-	req := &pb.PublishRequest{Broker: broker.Path, Qos: uint32(c.cfg.QoS), Retain: c.cfg.Retain, Messages: messages}
-	if _, err := pb.NewPublishServiceClient(c.router.Conn(host.ID)).Publish(ctx, req); err != nil {
-		return errors.New(status.Convert(err).Message())
+	req := &pb.PublishRequest{Store: c.store, Broker: broker.Path, Qos: uint32(c.cfg.QoS), Retain: c.cfg.Retain, Messages: messages}
+	answer, err := pb.NewPublishServiceClient(c.router.Conn(host.ID)).Publish(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
+	if err != nil {
+		return nil, errors.New(status.Convert(err).Message())
 	}
-	return nil
+	return answer.Refusals, nil
 }
 
 func (c conn) limit() int {
@@ -121,13 +127,18 @@ func (c conn) Send(ctx context.Context, job *driver.Job) error {
 				chunk, places, size = append(chunk, p), append(places, next), size+overhead(topic, m)+len(m.Payload)
 			}
 		}
-		if err := c.publish(ctx, chunk); err != nil && c.cfg.QoS > 0 {
+		refusals, err := c.publish(ctx, chunk)
+		if err != nil && c.cfg.QoS > 0 {
 			return driver.Transient(err)
 		} else if err != nil { // a second try could repeat them
 			return err
 		}
-		for _, i := range places {
-			job.Confirm(i)
+		for n, i := range places {
+			if reason := refusals[uint32(n)]; reason != "" {
+				job.Reject(i, reason)
+			} else {
+				job.Confirm(i)
+			}
 		}
 	}
 	return nil

@@ -60,7 +60,7 @@ func TestContract(t *testing.T) {
 	sinktest.Run(t, func(t *testing.T) sinktest.Broker {
 		h := &host{}
 		router := &push.Router{Model: model.NewLive(tree), Conn: func(uint64) grpc.ClientConnInterface { return h }}
-		open := func(spec *kind.Sink, log *slog.Logger) (sink.Sink, error) { return direct.New(spec, router, log) }
+		open := func(spec *kind.Sink, log *slog.Logger) (sink.Sink, error) { return direct.New(1, spec, router, log) }
 		return sinktest.Broker{
 			Topic: topic, Idempotent: true,
 			Open: func(timeout time.Duration) sink.Sink {

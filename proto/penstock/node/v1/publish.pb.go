@@ -24,10 +24,12 @@ const (
 type PublishRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The path of a Broker.
-	Broker        string         `protobuf:"bytes,1,opt,name=broker,proto3" json:"broker,omitempty"`
-	Qos           uint32         `protobuf:"varint,2,opt,name=qos,proto3" json:"qos,omitempty"`
-	Retain        bool           `protobuf:"varint,3,opt,name=retain,proto3" json:"retain,omitempty"`
-	Messages      []*Publication `protobuf:"bytes,4,rep,name=messages,proto3" json:"messages,omitempty"`
+	Broker   string         `protobuf:"bytes,1,opt,name=broker,proto3" json:"broker,omitempty"`
+	Qos      uint32         `protobuf:"varint,2,opt,name=qos,proto3" json:"qos,omitempty"`
+	Retain   bool           `protobuf:"varint,3,opt,name=retain,proto3" json:"retain,omitempty"`
+	Messages []*Publication `protobuf:"bytes,4,rep,name=messages,proto3" json:"messages,omitempty"`
+	// The id of the store that sends them.
+	Store         uint64 `protobuf:"varint,5,opt,name=store,proto3" json:"store,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -88,6 +90,13 @@ func (x *PublishRequest) GetMessages() []*Publication {
 		return x.Messages
 	}
 	return nil
+}
+
+func (x *PublishRequest) GetStore() uint64 {
+	if x != nil {
+		return x.Store
+	}
+	return 0
 }
 
 type Publication struct {
@@ -152,7 +161,9 @@ func (x *Publication) GetHeaders() []string {
 }
 
 type PublishResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why a message would loop, by its place in the request.
+	Refusals      map[uint32]string `protobuf:"bytes,1,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -187,21 +198,33 @@ func (*PublishResponse) Descriptor() ([]byte, []int) {
 	return file_penstock_node_v1_publish_proto_rawDescGZIP(), []int{2}
 }
 
+func (x *PublishResponse) GetRefusals() map[uint32]string {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
+}
+
 var File_penstock_node_v1_publish_proto protoreflect.FileDescriptor
 
 const file_penstock_node_v1_publish_proto_rawDesc = "" +
 	"\n" +
-	"\x1epenstock/node/v1/publish.proto\x12\x10penstock.node.v1\"\x8d\x01\n" +
+	"\x1epenstock/node/v1/publish.proto\x12\x10penstock.node.v1\"\xa3\x01\n" +
 	"\x0ePublishRequest\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\tR\x06broker\x12\x10\n" +
 	"\x03qos\x18\x02 \x01(\rR\x03qos\x12\x16\n" +
 	"\x06retain\x18\x03 \x01(\bR\x06retain\x129\n" +
-	"\bmessages\x18\x04 \x03(\v2\x1d.penstock.node.v1.PublicationR\bmessages\"W\n" +
+	"\bmessages\x18\x04 \x03(\v2\x1d.penstock.node.v1.PublicationR\bmessages\x12\x14\n" +
+	"\x05store\x18\x05 \x01(\x04R\x05store\"W\n" +
 	"\vPublication\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x18\n" +
 	"\apayload\x18\x02 \x01(\fR\apayload\x12\x18\n" +
-	"\aheaders\x18\x03 \x03(\tR\aheaders\"\x11\n" +
-	"\x0fPublishResponse2`\n" +
+	"\aheaders\x18\x03 \x03(\tR\aheaders\"\x9b\x01\n" +
+	"\x0fPublishResponse\x12K\n" +
+	"\brefusals\x18\x01 \x03(\v2/.penstock.node.v1.PublishResponse.RefusalsEntryR\brefusals\x1a;\n" +
+	"\rRefusalsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x012`\n" +
 	"\x0ePublishService\x12N\n" +
 	"\aPublish\x12 .penstock.node.v1.PublishRequest\x1a!.penstock.node.v1.PublishResponseB(Z&penstock/proto/penstock/node/v1;nodev1b\x06proto3"
 
@@ -217,21 +240,23 @@ func file_penstock_node_v1_publish_proto_rawDescGZIP() []byte {
 	return file_penstock_node_v1_publish_proto_rawDescData
 }
 
-var file_penstock_node_v1_publish_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_penstock_node_v1_publish_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_penstock_node_v1_publish_proto_goTypes = []any{
 	(*PublishRequest)(nil),  // 0: penstock.node.v1.PublishRequest
 	(*Publication)(nil),     // 1: penstock.node.v1.Publication
 	(*PublishResponse)(nil), // 2: penstock.node.v1.PublishResponse
+	nil,                     // 3: penstock.node.v1.PublishResponse.RefusalsEntry
 }
 var file_penstock_node_v1_publish_proto_depIdxs = []int32{
 	1, // 0: penstock.node.v1.PublishRequest.messages:type_name -> penstock.node.v1.Publication
-	0, // 1: penstock.node.v1.PublishService.Publish:input_type -> penstock.node.v1.PublishRequest
-	2, // 2: penstock.node.v1.PublishService.Publish:output_type -> penstock.node.v1.PublishResponse
-	2, // [2:3] is the sub-list for method output_type
-	1, // [1:2] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	3, // 1: penstock.node.v1.PublishResponse.refusals:type_name -> penstock.node.v1.PublishResponse.RefusalsEntry
+	0, // 2: penstock.node.v1.PublishService.Publish:input_type -> penstock.node.v1.PublishRequest
+	2, // 3: penstock.node.v1.PublishService.Publish:output_type -> penstock.node.v1.PublishResponse
+	3, // [3:4] is the sub-list for method output_type
+	2, // [2:3] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_penstock_node_v1_publish_proto_init() }
@@ -245,7 +270,7 @@ func file_penstock_node_v1_publish_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_node_v1_publish_proto_rawDesc), len(file_penstock_node_v1_publish_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -28,7 +28,7 @@ const (
 //
 // PublishService is served by a broker's host, to the hosts of the stores that name the broker as their connection.
 type PublishServiceClient interface {
-	// Publish stores all the messages or none, and answers once they are synced. With none, it tells whether the broker runs.
+	// Publish stores all the messages that it does not refuse, or none, and answers once they are synced. With none, it tells whether the broker runs.
 	Publish(ctx context.Context, in *PublishRequest, opts ...grpc.CallOption) (*PublishResponse, error)
 }
 
@@ -56,7 +56,7 @@ func (c *publishServiceClient) Publish(ctx context.Context, in *PublishRequest, 
 //
 // PublishService is served by a broker's host, to the hosts of the stores that name the broker as their connection.
 type PublishServiceServer interface {
-	// Publish stores all the messages or none, and answers once they are synced. With none, it tells whether the broker runs.
+	// Publish stores all the messages that it does not refuse, or none, and answers once they are synced. With none, it tells whether the broker runs.
 	Publish(context.Context, *PublishRequest) (*PublishResponse, error)
 	mustEmbedUnimplementedPublishServiceServer()
 }
