@@ -95,16 +95,16 @@ func (f *fault) locate(edits []*pb.Edit) error {
 func checkObject(tree *model.Tree, o *model.Object) error {
 	if _, own := kind.SinkOf(o.Spec).OwnBroker(); own { // which would pass by the rights to that broker
 		return errors.New("broker must be tcp://host:port or tls://host:port: name a Broker of this system as the sink's connection")
-	} else if o.Kind != kind.BrokerKind && o.Kind != kind.TopicKind && o.Kind != kind.TransformKind {
-		return nil
-	}
-	switch above := tree.BrokerOf(o.Path); {
-	case o.Kind == kind.BrokerKind && above != nil:
-		return fmt.Errorf("a Broker cannot stand below another, %s", above.Path)
-	case o.Kind != kind.BrokerKind && above == nil:
+	} else if (o.Kind == kind.TopicKind || o.Kind == kind.TransformKind) && tree.BrokerOf(o.Path) == nil {
 		return fmt.Errorf("a %s must stand below its Broker, and %s does not", o.Kind, o.Path)
 	}
 	switch spec := o.Spec.(type) {
+	case *kind.Broker: // not even on another component, since the upper one would take the lower one's topics for its own
+		for path := model.Dir(o.Path); path != "/"; path = model.Dir(path) {
+			if tree.Get(path).Kind == kind.BrokerKind {
+				return fmt.Errorf("a Broker cannot stand below another, %s", path)
+			}
+		}
 	case *kind.Transform:
 		_, err := transform.New(spec, nil)
 		return err

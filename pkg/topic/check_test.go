@@ -239,6 +239,11 @@ func TestALimitedAdminCannotMoveATopicIntoABrokerAboveIt(t *testing.T) {
 	want(t, err, "may not change the topics of a broker above it")
 }
 
+func TestABrokerCannotStandOnAComponentBelowAnother(t *testing.T) {
+	_, err := change(newSite(t, ""), "@/B/Mine", read(t, `objects: [{path: @/B/Mine/Line, kind: Connector}, {path: @/B/Mine/Line/Own, kind: Broker}]`)...)
+	want(t, err, "cannot stand below another, @/B")
+}
+
 func TestTopicsFollowTheirConnections(t *testing.T) {
 	tree := newSite(t, topics("a forward_to_external_brokers: [{connection: @/X}, {connection: @/Y}, {connection: @/X, topic: b}], "+from("X")))
 	tree, err := change(tree, "", &pb.Edit{Operation: pb.Operation_OPERATION_MOVE, Path: long("@/X"), NewPath: long("@/Moved")})

@@ -74,7 +74,7 @@ func (t *Tenant) Apply(tree *model.Tree) {
 	if same {
 		e.active = former.active
 	} else {
-		e.active = slices.DeleteFunc(tree.Actors(), func(o *model.Object) bool { return o.Kind != kind.TopicKind || tree.BrokerOf(o.Path) != e.broker })
+		e.active = slices.DeleteFunc(tree.Actors(), func(o *model.Object) bool { return o.Kind != kind.TopicKind || !model.Within(o.Path, e.broker.Path) })
 	}
 	t.compile(e, former)
 	if t.current.Store(e); len(e.transformers) == 0 {
