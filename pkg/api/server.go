@@ -12,9 +12,11 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/reflection"
 	grpcstatus "google.golang.org/grpc/status"
 
@@ -74,7 +76,7 @@ func NewServer(n *Node) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.Creds(n.credentials()),
 		grpc.MaxRecvMsgSize(client.MaxRequestSize), grpc.ForceServerCodecV2(wire.NewCodec()),
-		grpc.StaticStreamWindowSize(client.Window), grpc.StaticConnWindowSize(client.Window),
+		grpc.StaticStreamWindowSize(client.Window), grpc.StaticConnWindowSize(client.Window), experimental.BufferPool(mem.DefaultBufferPool()),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: PingDelay, Timeout: PingDelay}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: PingDelay / 2, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),

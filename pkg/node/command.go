@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/experimental"
+	"google.golang.org/grpc/mem"
 
 	"penstock/pkg/journal"
 	"penstock/pkg/kind"
@@ -38,7 +40,7 @@ func RunCommand(connector bool) *cobra.Command {
 		if syncDelay > 0 {
 			o.WrapFS = func(fs journal.FS) journal.FS { return slowFS{fs, syncDelay} }
 		}
-		defer runtime.KeepAlive(paceCollector(connector))
+		defer runtime.KeepAlive(paceMemory(connector))
 		n, err := New(cmd.Context(), o)
 		if errors.Is(err, context.Canceled) {
 			return nil
@@ -62,14 +64,17 @@ func RunCommand(connector bool) *cobra.Command {
 	return cmd
 }
 
-// paceCollector trades time for memory on a connector, which runs on small machines, and the reverse on a core.
+// paceMemory trades time for memory on a connector, which runs on small machines, and the reverse on a core.
 // Scripts make much garbage beside a small heap, which would be collected a hundred times a second but for ballast that is never touched.
-func paceCollector(connector bool) (ballast []byte) {
+func paceMemory(connector bool) (ballast []byte) {
 	if !connector {
 		return make([]byte, 32<<20)
 	}
+	// With gRPC's few sizes, what is in flight takes several times its bytes.
+	buffers, _ := mem.NewBinaryTieredBufferPool(8, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20) // which fit in an int
+	experimental.SetDefaultBufferPool(buffers)
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(35)
 	}
 	return nil
 }
