@@ -160,17 +160,18 @@ func TestKafkaInputReportsRecordsDeletedWhileItWaits(t *testing.T) {
 
 // It stops the cluster, so it runs alone.
 func TestKafkaInputMarksItsItemsWhileTheClusterIsAway(t *testing.T) {
-	in := startIntake(t, 1)
+	in, other := startIntake(t, 1), startIntake(t, 1)
 	in.add(inputPath, "item: v")
+	other.add(inputPath, "item: v")
 	in.send("1")
 	in.wantSeen("v=1")
+	other.awaitPartitions(inputPath, 1)
 	in.kafka.Kill()
+	other.stop(other.Master) // promptly, although it cannot leave its group
 	in.awaitInput(inputPath, "the loss", func(s intakeStatus) bool { return s.State == "bad" && !s.Input.Connected && s.Input.Kafka.Lag == nil })
 	in.await(seenPath, "the bad point", func(s site.Status) bool { return s.Ledger.Accepted == 2 })
 	in.kafka.Start()
 	in.send("2")
 	in.wantSeen("v=1", "v=bad", "v=2")
 	in.awaitInput(inputPath, "the connection", func(s intakeStatus) bool { return s.State == "good" && s.lags(0) })
-	in.kafka.Kill()
-	in.stop(in.Master) // promptly, although it cannot leave its group
 }

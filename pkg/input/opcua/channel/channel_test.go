@@ -4,13 +4,19 @@ import (
 	"bytes"
 	"crypto/rand"
 	"crypto/rsa"
+	"errors"
 	"runtime"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gopcua/opcua/ua"
+	"github.com/gopcua/opcua/uacp"
 	"github.com/gopcua/opcua/uapolicy"
+	"github.com/gopcua/opcua/uasc"
+
+	"penstock/pkg/input/opcua/opcuatest"
 )
 
 func must[T any](value T, err error) T {
@@ -95,5 +101,27 @@ func TestOnlyAWholeChunkIsUnsealed(t *testing.T) {
 				t.Errorf("%s: %d of its bytes pass", name, size)
 			}
 		}
+	}
+}
+
+func TestAChannelRenewsItselfAndRefusesChunksThatAreCutShort(t *testing.T) {
+	server := &opcuatest.Server{}
+	defer must(server.Start())()
+	config := &uasc.Config{SecurityPolicyURI: ua.SecurityPolicyURINone, SecurityMode: ua.MessageSecurityModeNone, Lifetime: 1000, RequestTimeout: time.Minute}
+	c := must(Open(t.Context(), must(uacp.Dial(t.Context(), server.Endpoint)), config))
+	for first := c.token(); c.token() == first; { // a publish is answered after half a second
+		must(c.Call(t.Context(), &ua.PublishRequest{}, nil, time.Minute))
+	}
+	must(c.Call(t.Context(), &ua.GetEndpointsRequest{}, nil, time.Minute))
+
+	const chunk = "MSGF\x18\x00\x00\x00" + "\x01\x00\x00\x00" + "\x01\x00\x00\x00" + "\x09\x00\x00\x00" + "\x01\x00\x00\x00"
+	for size := range len(chunk) + 1 {
+		if err := c.take([]byte(chunk[:size])); (err == nil) != (size == len(chunk)) {
+			t.Errorf("%d bytes of a chunk gave %v", size, err)
+		}
+	}
+	c.Close()
+	if _, err := c.Call(t.Context(), &ua.GetEndpointsRequest{}, nil, time.Minute); !errors.Is(err, ErrClosed) {
+		t.Errorf("a call after the close gave %v", err)
 	}
 }
