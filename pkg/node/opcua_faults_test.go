@@ -129,3 +129,13 @@ func TestOpcUaOutlivesAMalformedAnswer(t *testing.T) {
 	notify(server, 1, "v", ua.DataValue{Value: ua.MustVariant(1.5)})
 	s.awaitValue(plc+"/v", 1.5)
 }
+
+func TestOpcUaMissesNothingWhileItHasNoNodes(t *testing.T) {
+	s := newSite(t, logQualities)
+	s.addScriptedOpcUa(&opcuatest.Server{Variables: []string{"v"}}, "subtrees=[]")
+	s.awaitInStatus(plc, "it has no nodes")
+	s.ctl("set", plc, `subtrees=[{"node": "`+opcuatest.Root+`"}]`)
+	await(s, "the warnings", "[]", func() string { return fmt.Sprint(s.awaitState(plc, "good").Warnings) })
+	s.awaitConnected(plc)
+	expect(s, "a gap being told", strings.Contains(s.ctl("status", plc), "gap"), false)
+}

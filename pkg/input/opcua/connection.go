@@ -44,10 +44,7 @@ func (c *connection) enlist(v *variable) *monitored {
 
 // Connect implements input.Source. A new connection starts from the current values, so the time between two is a gap.
 func (s *source) Connect(ctx context.Context, feed *input.Feed) error {
-	const lost = "there was no connection to the server"
-	if !s.in.silentSince.IsZero() {
-		feed.Gaps.Miss(feed.Log, s.in.silentSince, time.Now(), 0, lost)
-	}
+	s.in.noteSilence(feed)
 	session, err := s.connect(ctx)
 	if err != nil {
 		return err
@@ -64,24 +61,33 @@ func (s *source) Connect(ctx context.Context, feed *input.Feed) error {
 		if err := sub.scan(live); err != nil {
 			return err
 		}
-		if !s.in.silentSince.IsZero() {
-			feed.Gaps.Miss(feed.Log, s.in.silentSince, time.Now(), 0, lost)
+		if s.in.noteSilence(feed) {
 			feed.Gaps.Close()
 		}
-		connected = true
+		connected, s.in.silentSince = true, time.Time{}
 		feed.Connected()
 		return repeat(live, s.spec.RescanInterval, sub.scan)
 	})
 	err = group.Wait()
-	if s.wary = s.wary || errors.Is(err, errGarbled); connected {
+	if s.wary = s.wary || errors.Is(err, errGarbled); connected && len(c.monitored) > 0 {
 		s.in.silentSince = r.heard
 	}
 	if connected && ctx.Err() == nil {
 		feed.Gaps.Close()
-		feed.Gaps.Miss(feed.Log, s.in.silentSince, time.Now(), 0, lost)
+		s.in.noteSilence(feed)
 		err = fmt.Errorf("lost the server: %w", err)
 	}
 	return err
+}
+
+// noteSilence extends the gap up to now, and reports whether there is one. After an edit the next begins where it ends.
+func (in *Input) noteSilence(feed *input.Feed) bool {
+	from := in.silentSince
+	if !from.IsZero() {
+		in.silentSince = time.Now()
+		feed.Gaps.Miss(feed.Log, from, in.silentSince, 0, "there was no connection to the server")
+	}
+	return !from.IsZero()
 }
 
 // repeat pauses before each call, for ever if the pause is 0.

@@ -21,7 +21,7 @@ import (
 type Input struct {
 	*input.Input
 	keys string
-	// silentSince is when the last connection brought anything, or zero. It outlasts an edit, which leaves a gap too.
+	// silentSince is the start of an outage's time that is in no gap yet, or zero. It outlasts an edit, which leaves a gap too.
 	silentSince time.Time
 }
 
