@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,11 +42,13 @@ func dial(address string, config *tls.Config) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address, append(dialOptions(config), pings)...)
 }
 
-// persist repeats work until it succeeds or ctx ends. It logs a failure unless it is the same as the last.
+// persist repeats work until it succeeds or ctx ends. It logs a failure unless it is one of the last few,
+// since work may try several addresses in turn.
 func (n *Node) persist(ctx context.Context, complaint string, work func() error) {
 	const steady = 10 * time.Second // after which a failure is a new one
+	const remembered = 8
 	delays := &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, RandomizationFactor: 0.3, Multiplier: 1.5, MaxInterval: time.Second}
-	for last := ""; ; {
+	for logged := []string(nil); ; {
 		start := time.Now()
 		err := work()
 		if err == nil || ctx.Err() != nil {
@@ -53,10 +56,11 @@ func (n *Node) persist(ctx context.Context, complaint string, work func() error)
 		}
 		if time.Since(start) > steady {
 			delays.Reset()
+			logged = logged[:min(len(logged), 1)]
 		}
-		if cause := status.Convert(err).Message(); cause != last {
+		if cause := status.Convert(err).Message(); !slices.Contains(logged, cause) {
 			n.Log.Warn(complaint, "cause", cause)
-			last = cause
+			logged = slices.Insert(logged[:min(len(logged), remembered-1)], 0, cause)
 		}
 		select {
 		case <-ctx.Done():
