@@ -72,7 +72,6 @@ func (v *visitor) call(method string, request, answer proto.Message) {
 const status = "call/StatusService/Status"
 
 func TestASessionEndsWithLogoutRevocationOrIdleness(t *testing.T) {
-	t.Parallel()
 	s := newSite(t, ackAll)
 	stranger := &visitor{site: s, base: s.url(master)}
 	s.contains(stranger.post(status, "{}"), "Unauthenticated")
@@ -112,7 +111,6 @@ func TestASessionEndsWithLogoutRevocationOrIdleness(t *testing.T) {
 }
 
 func TestTheBridgeAddsNoRights(t *testing.T) {
-	t.Parallel()
 	s := newSite(t, ackAll)
 	admin, viewer := s.logIn(master, s.admin), s.logIn(line, s.addUser("ann", "viewer", line))
 	const change, disable = "call/ModelService/Change", `{"edits": [{"operation": "OPERATION_SET", "path": "` + line + `", "properties": "{\"enabled\": false}"}]}`
@@ -149,7 +147,6 @@ func (v *visitor) browseAll(request *pb.ExploreRequest) string {
 }
 
 func TestBrowsingPagesAndSearches(t *testing.T) {
-	t.Parallel()
 	s := newSite(t, ackAll)
 	for _, name := range []string{"a/x", "a/y/z", "a b", "a^/c", "b"} {
 		s.ctl("create", "Item", line+"/"+name)
@@ -179,7 +176,6 @@ func TestBrowsingPagesAndSearches(t *testing.T) {
 }
 
 func TestATrialReadsTheSystemAndChangesNothing(t *testing.T) {
-	t.Parallel()
 	s := newSite(t, "")
 	s.ctl("create", "Item", master+"/limit", "archive=none")
 	s.push(`{"item": "flow", "value": 7}`, `{"item": "`+master+`/limit", "value": 99}`)
