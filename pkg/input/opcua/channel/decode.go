@@ -105,6 +105,9 @@ func (v *vetter) structure(b *ua.Buffer, t reflect.Type, depth int) {
 		v.variant(b, depth)
 	case *ua.ExtensionObject:
 		v.extension(b, depth)
+	case *ua.MonitoredItemNotification: // the bulk of all answers, which this spares the reflection
+		b.ReadN(4)
+		v.value(b, reflect.TypeFor[*ua.DataValue](), depth)
 	case *ua.DataValue:
 		mask := b.ReadByte()
 		if mask&ua.DataValueValue != 0 {
