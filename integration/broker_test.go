@@ -151,6 +151,21 @@ func TestBrokerLoginsWorkCutOffAndEnd(t *testing.T) {
 	must(t, err)
 }
 
+func TestBrokerKeepsItsClientsThroughAChangeOfPermissions(t *testing.T) {
+	t.Parallel()
+	b := startMaster(t).addBroker(site.MasterPath+"/Mq", "allow_anonymous: true,")
+	c, _ := b.login("", "")
+	must(t, b.Apply(fmt.Sprintf("objects: [{path: %s, kind: Broker, listen: %q, allow_anonymous: true, permissions: [{anonymous: true, subscribe: [open]}]}]", b.path, b.address)))
+	codes, err := c.Subscribe(v5.SubOptions{Topic: "open"}, v5.SubOptions{Topic: "shut"})
+	must(t, err)
+	wantText(t, fmt.Sprintf("%x", codes), "0087")
+	_, err = b.Ctl("set", b.path, "allow_anonymous=false")
+	must(t, err)
+	end, err := brokertest.Expect[*v5.Disconnect](c)
+	must(t, err)
+	wantText(t, end.Properties.ReasonString, "allow_anonymous is off")
+}
+
 func TestBrokerHistoryUnderKills(t *testing.T) {
 	t.Parallel()
 	b := startMaster(t).addBroker(site.MasterPath+"/Mq", "allow_anonymous: true,")

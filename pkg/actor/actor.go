@@ -114,10 +114,15 @@ func SameSettings(a, b *model.Object) bool {
 }
 
 // ownSettings leaves out what all kinds have, so that a script can write its custom properties without being restarted.
+// So it does the properties tagged live, which the actor follows in the model.
 func ownSettings(o *model.Object) any {
 	spec := reflect.New(reflect.TypeOf(o.Spec).Elem()).Elem()
 	spec.Set(reflect.ValueOf(o.Spec).Elem())
-	spec.FieldByName("Common").SetZero()
+	for field, value := range spec.Fields() {
+		if field.Name == "Common" || field.Tag.Get("live") == "true" {
+			value.SetZero()
+		}
+	}
 	return spec.Interface()
 }
 

@@ -22,8 +22,12 @@ import (
 	api "penstock/proto/penstock/v1"
 )
 
-// retryDelay spaces the tries at a journal or a port that failed.
-const retryDelay = time.Second
+const (
+	// retryDelay spaces the tries at a journal or a port that failed.
+	retryDelay = time.Second
+	// maxState bounds what the sessions keep in memory and in each checkpoint.
+	maxState = 128 << 20
+)
 
 // Env is what a node gives its brokers.
 type Env struct {
@@ -65,7 +69,7 @@ func New(env Env, id uint64) *Broker { return &Broker{env: env, id: id} }
 // run is a broker from the opening of its log to the closing.
 type run struct {
 	*Broker
-	spec      *kind.Broker
+	spec      *kind.Broker // as at the start; its live properties are the policy's
 	log       *slog.Logger
 	topics    *topiclog.Log
 	server    *session.Server
@@ -152,7 +156,7 @@ func (r *run) work(ctx context.Context) error {
 func (r *run) serve(ctx context.Context) (err error) {
 	r.server, err = session.NewServer(session.Options{
 		Topics: r.topics, Policy: func() session.Policy { return r.policy.Load() }, Refresh: r.refresh,
-		MaxPacket: int(r.spec.MaxPacketSize), MaxSessions: r.spec.MaxSessions, MaxExpiry: r.spec.MaxSessionExpiry, Log: r.log,
+		MaxPacket: int(r.spec.MaxPacketSize), MaxSessions: r.spec.MaxSessions, MaxState: maxState, MaxExpiry: r.spec.MaxSessionExpiry, Log: r.log,
 	})
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ func (b *Broker) Status() *api.ObjectStatus {
 	} else if r == nil {
 		return &api.ObjectStatus{State: actor.Offline}
 	}
-	log, clients := r.topics.Figures(), r.server.Figures()
+	log, clients, spec := r.topics.Figures(), r.server.Figures(), r.policy.Load().spec
 	status := &api.ObjectStatus{
 		State: actor.Good,
 		Journal: &api.JournalStatus{
@@ -51,7 +51,7 @@ func (b *Broker) Status() *api.ObjectStatus {
 			continue
 		}
 		status.Broker.Listeners = append(status.Broker.Listeners, l.scheme+"://"+state.address.String())
-		if !l.secure && !isLoopback(state.address.String()) && !r.spec.AllowCleartextPasswords && !r.spec.AllowAnonymous {
+		if !l.secure && !isLoopback(state.address.String()) && !spec.AllowCleartextPasswords && !spec.AllowAnonymous {
 			warn("%s has no TLS, so it refuses other machines: use a TLS listener, or set allow_cleartext_passwords", l.property)
 		}
 	}

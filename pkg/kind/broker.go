@@ -27,9 +27,9 @@ type Broker struct {
 	TLS       *ServerTLS `json:"tls" doc:"Certificate to show; the node's own when left out."`
 	Origins   []string   `json:"websocket_origins" doc:"Hosts whose web pages may connect over WebSocket, such as hmi.example.com or *.example.com."`
 
-	AllowAnonymous          bool         `json:"allow_anonymous" doc:"Lets in clients that give no password."`
-	AllowCleartextPasswords bool         `json:"allow_cleartext_passwords" doc:"Takes logins without TLS from other machines too."`
-	Permissions             []Permission `json:"permissions" doc:"Topics that clients may use. For a client that any entry names, the entries replace the rights of its role."`
+	AllowAnonymous          bool         `json:"allow_anonymous" live:"true" doc:"Lets in clients that give no password."`
+	AllowCleartextPasswords bool         `json:"allow_cleartext_passwords" live:"true" doc:"Takes logins without TLS from other machines too."`
+	Permissions             []Permission `json:"permissions" live:"true" doc:"Topics that clients may use. For a client that any entry names, the entries replace the rights of its role."`
 
 	Journal          BrokerJournal `json:"journal" doc:"The broker's own log on disk, which holds its messages and sessions."`
 	Node             int           `json:"node" default:"1" min:"1" doc:"Under the master, the number of the node that runs the broker and has its journal."`

@@ -13,7 +13,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	v5 "github.com/eclipse/paho.golang/packets"
+	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/broker/packet"
 	"penstock/pkg/broker/topiclog"
@@ -29,6 +31,8 @@ const (
 	farewellTime = time.Second
 	// maxWindow bounds the messages that a subscriber may have unacknowledged, whatever it asks for.
 	maxWindow = 1024
+	// smallWill is the size of a will that is taken even when the sessions are crowded, so that devices can come back.
+	smallWill = 1 << 10
 	// protocolSize is the largest packet that MQTT can frame.
 	protocolSize = 1<<28 + 4
 )
@@ -210,9 +214,13 @@ func (c *conn) attach(state *pb.Session, clean bool, told *v5.Properties) (wait 
 		}
 	}
 	s, present := v.sessions[c.id]
-	if !present && len(v.sessions) >= v.MaxSessions {
+	adds := !present && state.ExpirySeconds > 0 || state.Will != nil && len(c.id)+proto.Size(state.Will) > smallWill
+	switch {
+	case !present && len(v.sessions) >= v.MaxSessions:
 		return nil, packet.Faultf(packet.QuotaExceeded, "the broker has all the sessions that it may (max_sessions is %d)", v.MaxSessions)
-	} else if !present {
+	case adds && v.crowded():
+		return nil, packet.Faultf(packet.QuotaExceeded, "the broker's sessions take all the %s that they may: max_session_expiry ends abandoned ones", humanize.IBytes(uint64(v.MaxState)))
+	case !present:
 		s = v.newSession(c.id, state)
 	}
 	s.mu.Lock()

@@ -14,6 +14,8 @@ import (
 const (
 	// A round ends once so many bytes wait to be written, or it has looked at so many messages.
 	roundSize, roundCount = 64 << 10, 4096
+	// Each retained message may cost a read of its own, and purges wait for the round.
+	roundRetained = 256
 	// A timer waits at least this long for each lane, so that thousands of them share rounds.
 	laneTime = time.Microsecond
 )
@@ -168,6 +170,10 @@ func (r *round) resend() error {
 // sendAgain reports false if the message is purged, or the client may no longer have it.
 func (r *round) sendAgain(f *flight) (bool, error) {
 	m, err := r.log.Get(f.message)
+	if m == nil && err == nil && !f.has(flightLost) { // it went while the client might still have answered
+		r.lost, r.dirty = r.lost+1, true
+		r.log.CountLost()
+	}
 	if m == nil || !r.c.rights.Subscribe.Has(m.Topic) {
 		return false, err
 	}
@@ -183,7 +189,11 @@ func (r *round) sendAgain(f *flight) (bool, error) {
 }
 
 func (r *round) sendRetained() error {
-	for ; len(r.retained) > 0 && r.hasRoom(); r.retained, r.dirty = r.retained[1:], true {
+	for looked := 0; len(r.retained) > 0 && r.hasRoom(); r.retained, r.dirty = r.retained[1:], true {
+		if looked++; looked > roundRetained {
+			r.more = true
+			break
+		}
 		m, err := r.log.Get(r.retained[0])
 		if err != nil {
 			return err
@@ -192,6 +202,7 @@ func (r *round) sendRetained() error {
 			r.packet.Retain = true
 			r.send(m)
 		}
+		r.relisted = r.relisted || len(r.retained) == 1
 	}
 	return nil
 }

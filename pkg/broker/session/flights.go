@@ -23,6 +23,7 @@ const (
 	flightExact    = 1 << iota // its QoS is 2
 	flightRetain               // it has the retain flag
 	flightReleased             // the client has it, and is sent PUBREL
+	flightLost                 // it was purged, and is counted
 	flightBits     = 4
 )
 
@@ -90,11 +91,11 @@ func (fs *flights) remove(i int) {
 }
 
 // unconfirmed gives the messages that would have to be sent again.
-func (fs *flights) unconfirmed() map[uint64]bool {
-	messages := map[uint64]bool{}
-	for _, f := range fs.list {
-		if f.waiting && !f.has(flightReleased) {
-			messages[f.message] = true
+func (fs *flights) unconfirmed() map[uint64]*flight {
+	messages := map[uint64]*flight{}
+	for i := range fs.list {
+		if f := &fs.list[i]; f.waiting && !f.has(flightReleased) {
+			messages[f.message] = f
 		}
 	}
 	return messages

@@ -40,7 +40,7 @@ func (policy) Rules(topic string) session.Rules {
 	level, _, _ := strings.Cut(topic, "/")
 	return map[string]session.Rules{
 		"last2": {Replay: 2}, "all": {Replay: 1 << 62}, "narrow": {MaxInflight: 2}, "slow": {Rate: 10},
-		"retry": {Retry: 5 * time.Second}, "up": {Upgrade: true}, "ordeal": {MaxInflight: 7, Replay: 1},
+		"retry": {Retry: 5 * time.Second}, "up": {Upgrade: true}, "held": {Replay: 3, MaxInflight: 1}, "ordeal": {MaxInflight: 7, Replay: 1},
 	}[level]
 }
 
@@ -95,7 +95,7 @@ func (r *rig) start() {
 		return topiclog.Retention{Keep: 10 * time.Minute, Volatile: topic == "ram"}
 	}})
 	r.must(err)
-	server, err := session.NewServer(session.Options{Topics: log, Policy: func() session.Policy { return policy{} }, MaxPacket: 100_000, MaxSessions: 20, Log: quiet})
+	server, err := session.NewServer(session.Options{Topics: log, Policy: func() session.Policy { return policy{} }, MaxPacket: 100_000, MaxSessions: 20, MaxState: 200_000, Log: quiet})
 	r.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	storing, stopStoring := context.WithCancel(context.Background())

@@ -30,6 +30,8 @@ type Options struct {
 	// Refresh, unless nil, is called with no lock held before a client's packets are looked at. It may replace the policy.
 	Refresh                func()
 	MaxPacket, MaxSessions int
+	// MaxState bounds the bytes that all sessions have in the log.
+	MaxState int
 	// MaxExpiry, unless 0, bounds how long a session outlasts its connection.
 	MaxExpiry time.Duration
 	Log       *slog.Logger

@@ -32,6 +32,7 @@ type session struct {
 	at       topiclog.Position
 	lanes    map[string]*lane
 	retained []uint64
+	relisted bool // whether retained has grown or run out since it was saved
 	flights  flights
 	received map[uint16]retry // the client's QoS 2 messages that it has yet to release
 	lost     uint64
@@ -170,10 +171,13 @@ func (s *session) missed(messages []*topiclog.Message, lost func(*topiclog.Messa
 		if r.topic != m.Topic {
 			s.find(&r, m.Topic)
 		}
-		if unconfirmed[m.ID] || m.ID >= s.position(&r) && !hasExpired(m, now) && s.address(&r, m, false, &packet.Publish{}) {
-			s.lost++
-			lost(m)
+		if f := unconfirmed[m.ID]; f != nil {
+			f.flags |= flightLost
+		} else if m.ID < s.position(&r) || hasExpired(m, now) || !s.address(&r, m, false, &packet.Publish{}) {
+			continue
 		}
+		s.lost++
+		lost(m)
 	}
 	if s.lost > before {
 		_, _ = s.commit(nil, nil) // a log that fails ends the server

@@ -16,6 +16,7 @@ import (
 const (
 	stateKey        = "session/"
 	progressKey     = "progress/"
+	retainedKey     = "retained/"
 	subscriptionKey = "subscription/"
 )
 
@@ -28,6 +29,9 @@ func marshal(m proto.Message) []byte {
 }
 
 func (s *session) keyOf(filter string) string { return subscriptionKey + s.id + "\x00" + filter }
+
+// crowded reports whether the sessions take all the memory that they may, so that none may be added to.
+func (v *Server) crowded() bool { return v.Topics.SavedSize() >= v.MaxState }
 
 // stateChange saves the state of a session that has anything to do after a crash.
 func (s *session) stateChange() change {
@@ -45,6 +49,9 @@ func (s *session) commit(messages []topiclog.Message, save change) (*topiclog.Re
 			save = change{}
 		}
 		save[progressKey+s.id] = marshal(s.progress())
+		if s.relisted {
+			save[retainedKey+s.id], s.relisted = marshal(&pb.Retained{Ids: s.retained}), false
+		}
 	}
 	if len(messages)+len(save) == 0 {
 		return nil, nil
@@ -57,7 +64,7 @@ func (s *session) erase() {
 	if !s.stored {
 		return
 	}
-	save := change{stateKey + s.id: nil, progressKey + s.id: nil}
+	save := change{stateKey + s.id: nil, progressKey + s.id: nil, retainedKey + s.id: nil}
 	for filter := range s.subscriptions {
 		save[s.keyOf(filter)] = nil
 	}
@@ -66,7 +73,7 @@ func (s *session) erase() {
 }
 
 func (s *session) progress() *pb.Progress {
-	p := &pb.Progress{Next: s.at.Next, Retained: s.retained, Flights: s.flights.marshal(), Lost: s.lost}
+	p := &pb.Progress{Next: s.at.Next, RetainedLeft: uint64(len(s.retained)), Flights: s.flights.marshal(), Lost: s.lost}
 	for _, l := range s.lanes {
 		p.Lanes = append(p.Lanes, l.Lane)
 	}
@@ -79,15 +86,16 @@ func (s *session) progress() *pb.Progress {
 // load takes up the sessions. Positions are kept within the log, which damage may have shortened.
 func (v *Server) load() error {
 	now, end := v.Topics.Now().UnixNano(), v.Topics.End()
-	progress := v.Topics.Saved(progressKey)
+	progress, retained := v.Topics.Saved(progressKey), v.Topics.Saved(retainedKey)
 	for id, data := range v.Topics.Saved(stateKey) {
-		state, p := &pb.Session{}, &pb.Progress{}
-		if err := cmp.Or(proto.Unmarshal(data, state), proto.Unmarshal(progress[id], p)); err != nil {
+		state, p, list := &pb.Session{}, &pb.Progress{}, &pb.Retained{}
+		if err := cmp.Or(proto.Unmarshal(data, state), proto.Unmarshal(progress[id], p), proto.Unmarshal(retained[id], list)); err != nil {
 			return err
 		}
 		state.LeftNs = cmp.Or(state.LeftNs, now)
 		s := v.newSession(id, state)
-		s.stored, s.at.Next, s.retained, s.lost = true, min(p.Next, end), p.Retained, p.Lost
+		s.stored, s.at.Next, s.lost = true, min(p.Next, end), p.Lost
+		s.retained = list.Ids[max(0, len(list.Ids)-int(p.RetainedLeft)):]
 		s.flights.unmarshal(p.Flights)
 		for _, l := range p.Lanes {
 			l.Next, l.ReplayEnd = min(l.Next, end), min(l.ReplayEnd, end)

@@ -49,7 +49,7 @@ func (c *conn) refusal(name string) packet.Code {
 		return packet.NoSharedSubscriptions
 	case !c.rights.Subscribe.Has(name):
 		return packet.NotAuthorized
-	case s.subscriptions[name] == nil && s.weight+weightOf(name) > maxWeight:
+	case s.subscriptions[name] == nil && (s.weight+weightOf(name) > maxWeight || s.durable() && c.server.crowded()):
 		return packet.QuotaExceeded
 	}
 	return packet.Success
@@ -68,6 +68,8 @@ func (c *conn) subscribe(f packet.Frame) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	codes, save := make([]byte, len(request.Subscriptions)), change{}
+	// A set, since many filters may cover the same topics.
+	retained := map[uint64]bool{}
 	for i, o := range request.Subscriptions {
 		if code := c.refusal(o.Topic); code != packet.Success {
 			codes[i] = byte(code)
@@ -78,13 +80,16 @@ func (c *conn) subscribe(f packet.Frame) error {
 		if id := request.Properties.SubscriptionIdentifier; id != nil {
 			sub.Identifier = uint32(*id)
 		}
-		s.subscribe(sub, o.RetainHandling, replays)
+		s.subscribe(sub, o.RetainHandling, replays, retained)
 		if codes[i] = o.QoS; s.durable() {
 			save[s.keyOf(sub.Filter)] = marshal(sub)
 		}
 	}
-	slices.Sort(s.retained)
-	s.retained = slices.Compact(s.retained)
+	if len(retained) > 0 {
+		s.retained = slices.AppendSeq(s.retained, maps.Keys(retained))
+		slices.Sort(s.retained)
+		s.retained, s.relisted = slices.Compact(s.retained), true
+	}
 	return c.answer(packet.AppendSuback(nil, c.version, request.PacketID, codes), nil, save)
 }
 
@@ -116,8 +121,8 @@ func (c *conn) findReplays(options []v5.SubOptions) (map[string]uint64, error) {
 	return log.Last(c.ctx, counts)
 }
 
-// subscribe adds or replaces a subscription, and lines up what it starts with.
-func (s *session) subscribe(sub *pb.Subscription, retainHandling byte, replays map[string]uint64) {
+// subscribe adds or replaces a subscription, lines up its replays, and adds the retained messages that it starts with.
+func (s *session) subscribe(sub *pb.Subscription, retainHandling byte, replays map[string]uint64, retained map[uint64]bool) {
 	log, old := s.server.Topics, s.subscriptions[sub.Filter]
 	end := log.Watch(s.watch, sub.Filter, math.MaxUint64)
 	if s.catchUp(); !s.at.Behind() {
@@ -132,10 +137,13 @@ func (s *session) subscribe(sub *pb.Subscription, retainHandling byte, replays m
 		first := end // of the topic's messages that it gets anyway
 		if start, found := replays[t.Name]; found && old == nil {
 			l := s.lane(t.Name, s.at.Next)
+			if l.Next < l.ReplayEnd { // an earlier replay has yet to end
+				start = min(start, max(l.Next, l.ReplayFrom))
+			}
 			l.Next, l.ReplayFrom, l.ReplayEnd, first = min(l.Next, start), start, end, start
 		}
 		if wantsRetained && t.Retained != 0 && t.Retained < first {
-			s.retained = append(s.retained, t.Retained)
+			retained[t.Retained] = true
 		}
 	}
 }

@@ -145,6 +145,13 @@ func (l *Log) hold(topic string) uint64 {
 	return id
 }
 
+// consumed reports whether a topic has a consumer.
+func (l *Log) consumed(topic string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.hold(topic) != math.MaxUint64
+}
+
 // Next waits for the messages that follow those it last gave.
 func (c *Consumer) Next(ctx context.Context) ([]Message, error) {
 	l := c.log

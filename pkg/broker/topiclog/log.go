@@ -71,11 +71,12 @@ type Log struct {
 
 	mu sync.Mutex
 	// The state that commits change.
-	topics    btree.Map[string, *topic]
-	nameBytes int
-	saved     map[string][]byte
-	totals    pb.Totals
-	waste     map[uint64]int64 // not yet marked in the journal
+	topics     btree.Map[string, *topic]
+	nameBytes  int
+	saved      map[string][]byte
+	savedBytes int
+	totals     pb.Totals
+	waste      map[uint64]int64 // not yet marked in the journal
 	// The IDs after the last that is on disk, that readers see, and that was given out.
 	written, end, next uint64
 
@@ -146,6 +147,13 @@ func (l *Log) Saved(prefix string) map[string][]byte {
 		}
 	}
 	return found
+}
+
+// SavedSize is the bytes of all durable keys and values, which are kept in memory and in each checkpoint.
+func (l *Log) SavedSize() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.savedBytes
 }
 
 // Figures describe a whole log.

@@ -280,3 +280,38 @@ func TestManyTopicsShareASyncAndAFile(t *testing.T) {
 		r.equal(errors.Is(r.try([]topiclog.Message{{Topic: "more"}}), topiclog.ErrTooManyTopics), true)
 	})
 }
+
+func TestAVolatileTopicLeavesAFullJournalRoomToDrain(t *testing.T) {
+	for _, m := range []topiclog.Message{{Topic: "ram/forwarded"}, {Topic: "ram/retained", Retain: true}} {
+		with(t, topiclog.Options{MaxSize: 1 << 20}, func(r *rig) {
+			c, err := r.Consumer("forward", "ram/forwarded")
+			r.must(err)
+			r.fill(0, 1, 1, "ram/forwarded")
+			m.Payload = make([]byte, 10_000)
+			for i := 0; i < 200 && err == nil; i++ {
+				err = r.try([]topiclog.Message{m})
+			}
+			r.equal(errors.Is(err, journal.ErrFull), true)
+			batch, err := c.Next(r.t.Context())
+			r.must(err)
+			r.must(r.try([]topiclog.Message{{Topic: "copy"}}, c.Through(batch[0].ID)))
+			r.fill(0, 1, 1, "ram/plain")
+		})
+	}
+}
+
+func TestAnExpiredRetainedMessageGivesUpItsTopic(t *testing.T) {
+	with(t, roomy(), func(r *rig) {
+		r.must(r.try([]topiclog.Message{
+			{Topic: "brief/a", Payload: []byte("x"), Retain: true, Expires: time.Now().Add(90 * time.Minute).UnixNano()},
+			{Topic: "brief/b", Payload: []byte("x"), Retain: true},
+		}))
+		time.Sleep(89 * time.Minute)
+		r.cut()
+		r.equal(len(r.Topics("")), 2)
+		time.Sleep(2 * time.Minute)
+		r.cut()
+		left := r.Topics("")
+		r.equal([]any{len(left), left[0].Name}, "[1 brief/b]")
+	})
+}

@@ -121,11 +121,28 @@ func (l *Log) expired() (verdicts []*verdict) {
 		}
 		verdicts = l.judge(verdicts, t, before, cut)
 		inMemory := t.newest > t.Last && t.newest >= l.volatile.floor.Load()
-		if t.Messages == 0 && t.Retained == 0 && !inMemory && (crowded || now.Sub(time.Unix(0, t.LatestNs)) > emptyKeep) {
+		switch {
+		case t.Messages > 0 || inMemory:
+		case t.Retained == 0 && (crowded || now.Sub(time.Unix(0, t.LatestNs)) > emptyKeep):
 			l.forget(t)
+		case t.Retained != 0 && t.RetainedExpiresNs != 0 && t.RetainedExpiresNs < now.UnixNano():
+			l.notePurge(&pb.Purge{Topic: t.Name, Forget: t.Retained + 1})
 		}
 	}
 	return verdicts
+}
+
+// notePurge has a purge that takes no stored message committed. It needs mu.
+func (l *Log) notePurge(p *pb.Purge) {
+	l.pending.note.Purges = append(l.pending.note.Purges, p)
+	l.enqueue()
+}
+
+// CountLost counts a message that a subscriber turns out to need after it is gone.
+func (l *Log) CountLost() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.notePurge(&pb.Purge{Lost: 1})
 }
 
 // crowded reports whether the journal will be nearly full even once its waste is gone.

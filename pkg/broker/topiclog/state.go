@@ -133,7 +133,7 @@ func (l *Log) applyMessages(messages []Message) {
 		t.Last, t.Messages, t.Bytes = m.ID, t.Messages+1, t.Bytes+uint64(len(m.Payload))
 		if m.Retain {
 			if l.unretain(t); len(m.Payload) > 0 {
-				t.Retained, t.RetainedSize = m.ID, int64(m.size)
+				t.Retained, t.RetainedSize, t.RetainedExpiresNs = m.ID, int64(m.size), m.Expires
 			}
 		}
 	}
@@ -149,8 +149,12 @@ func (l *Log) unretain(t *topic) {
 // applyNote comes before the messages of its commit. It needs mu.
 func (l *Log) applyNote(note *pb.Note) {
 	for key, value := range note.Saved {
-		if l.saved[key] = value; len(value) == 0 {
+		if old, found := l.saved[key]; found {
 			delete(l.saved, key)
+			l.savedBytes -= len(key) + len(old)
+		}
+		if len(value) > 0 {
+			l.saved[key], l.savedBytes = value, l.savedBytes+len(key)+len(value)
 		}
 	}
 	for _, state := range note.Topics {

@@ -50,7 +50,6 @@ func (l *Log) evict() {
 	v.floor.Store(victims[len(victims)-1].ID + 1)
 	v.messages = slices.Clone(v.messages[len(victims):])
 	for name, count := range lost {
-		l.pending.note.Purges = append(l.pending.note.Purges, &pb.Purge{Topic: name, Lost: count})
-		l.enqueue()
+		l.notePurge(&pb.Purge{Topic: name, Lost: count})
 	}
 }

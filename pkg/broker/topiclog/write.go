@@ -98,13 +98,15 @@ func (l *Log) Publish(ctx context.Context, messages []Message, acks ...Ack) (*Re
 func (l *Log) Admit(ctx context.Context, messages []Message, allowance bool) error {
 	stored := false
 	for i := range messages {
-		if m := &messages[i]; i == 0 || m.Topic != messages[i-1].Topic {
+		m := &messages[i]
+		if stored = stored || m.Retain; i == 0 || m.Topic != messages[i-1].Topic {
 			if err := filter.CheckName(m.Topic); err != nil {
 				return err
 			}
-			stored = stored || !l.options.Retention(m.Topic).Volatile
+			stored = stored || !l.options.Retention(m.Topic).Volatile || l.consumed(m.Topic)
 		}
 	}
+	// What goes to disk must leave the allowance alone, or the consumers that need it could never drain a full journal.
 	if err := l.awaitRoom(ctx, allowance || !stored); err != nil {
 		return err
 	}

@@ -177,12 +177,14 @@ type Topic struct {
 	Bytes    uint64 `protobuf:"varint,6,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	Lost     uint64 `protobuf:"varint,7,opt,name=lost,proto3" json:"lost,omitempty"`
 	// The retained message, which outlasts the floor.
-	Retained      uint64 `protobuf:"varint,8,opt,name=retained,proto3" json:"retained,omitempty"`
-	RetainedSize  int64  `protobuf:"varint,9,opt,name=retained_size,json=retainedSize,proto3" json:"retained_size,omitempty"`
-	CreatedNs     int64  `protobuf:"fixed64,10,opt,name=created_ns,json=createdNs,proto3" json:"created_ns,omitempty"`
-	LatestNs      int64  `protobuf:"fixed64,11,opt,name=latest_ns,json=latestNs,proto3" json:"latest_ns,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Retained     uint64 `protobuf:"varint,8,opt,name=retained,proto3" json:"retained,omitempty"`
+	RetainedSize int64  `protobuf:"varint,9,opt,name=retained_size,json=retainedSize,proto3" json:"retained_size,omitempty"`
+	CreatedNs    int64  `protobuf:"fixed64,10,opt,name=created_ns,json=createdNs,proto3" json:"created_ns,omitempty"`
+	LatestNs     int64  `protobuf:"fixed64,11,opt,name=latest_ns,json=latestNs,proto3" json:"latest_ns,omitempty"`
+	// When the retained message expires; 0 for never.
+	RetainedExpiresNs int64 `protobuf:"fixed64,12,opt,name=retained_expires_ns,json=retainedExpiresNs,proto3" json:"retained_expires_ns,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Topic) Reset() {
@@ -288,6 +290,13 @@ func (x *Topic) GetCreatedNs() int64 {
 func (x *Topic) GetLatestNs() int64 {
 	if x != nil {
 		return x.LatestNs
+	}
+	return 0
+}
+
+func (x *Topic) GetRetainedExpiresNs() int64 {
+	if x != nil {
+		return x.RetainedExpiresNs
 	}
 	return 0
 }
@@ -713,8 +722,8 @@ type Progress struct {
 	Lanes []*Lane `protobuf:"bytes,2,rep,name=lanes,proto3" json:"lanes,omitempty"`
 	// Sent and not yet acknowledged, in order: pairs of a message's id, and its packet id times 16 plus flags.
 	Flights []uint64 `protobuf:"varint,3,rep,packed,name=flights,proto3" json:"flights,omitempty"`
-	// The retained messages that are yet to be sent.
-	Retained []uint64 `protobuf:"varint,4,rep,packed,name=retained,proto3" json:"retained,omitempty"`
+	// How many of the last of its Retained are yet to be sent.
+	RetainedLeft uint64 `protobuf:"varint,4,opt,name=retained_left,json=retainedLeft,proto3" json:"retained_left,omitempty"`
 	// The packet ids of the client's QoS 2 messages that it has not released.
 	Received      []uint32 `protobuf:"varint,5,rep,packed,name=received,proto3" json:"received,omitempty"`
 	Lost          uint64   `protobuf:"varint,6,opt,name=lost,proto3" json:"lost,omitempty"`
@@ -773,11 +782,11 @@ func (x *Progress) GetFlights() []uint64 {
 	return nil
 }
 
-func (x *Progress) GetRetained() []uint64 {
+func (x *Progress) GetRetainedLeft() uint64 {
 	if x != nil {
-		return x.Retained
+		return x.RetainedLeft
 	}
-	return nil
+	return 0
 }
 
 func (x *Progress) GetReceived() []uint32 {
@@ -794,6 +803,51 @@ func (x *Progress) GetLost() uint64 {
 	return 0
 }
 
+// Retained is the retained messages that a session's subscriptions started with. It may be long, so it is saved apart from the progress.
+type Retained struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ids           []uint64               `protobuf:"varint,1,rep,packed,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Retained) Reset() {
+	*x = Retained{}
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Retained) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Retained) ProtoMessage() {}
+
+func (x *Retained) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Retained.ProtoReflect.Descriptor instead.
+func (*Retained) Descriptor() ([]byte, []int) {
+	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Retained) GetIds() []uint64 {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
 // Lane is the position in a topic that lags behind the session's others.
 type Lane struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -808,7 +862,7 @@ type Lane struct {
 
 func (x *Lane) Reset() {
 	*x = Lane{}
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[9]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +874,7 @@ func (x *Lane) String() string {
 func (*Lane) ProtoMessage() {}
 
 func (x *Lane) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[9]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +887,7 @@ func (x *Lane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lane.ProtoReflect.Descriptor instead.
 func (*Lane) Descriptor() ([]byte, []int) {
-	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{9}
+	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Lane) GetTopic() string {
@@ -886,7 +940,7 @@ const file_penstock_broker_v1_broker_proto_rawDesc = "" +
 	"\x06Totals\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\x04R\baccepted\x12\x16\n" +
 	"\x06purged\x18\x02 \x01(\x04R\x06purged\x12\x12\n" +
-	"\x04lost\x18\x03 \x01(\x04R\x04lost\"\xa5\x02\n" +
+	"\x04lost\x18\x03 \x01(\x04R\x04lost\"\xd5\x02\n" +
 	"\x05Topic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12\x1b\n" +
@@ -900,7 +954,8 @@ const file_penstock_broker_v1_broker_proto_rawDesc = "" +
 	"\n" +
 	"created_ns\x18\n" +
 	" \x01(\x10R\tcreatedNs\x12\x1b\n" +
-	"\tlatest_ns\x18\v \x01(\x10R\blatestNs\"\xae\x01\n" +
+	"\tlatest_ns\x18\v \x01(\x10R\blatestNs\x12.\n" +
+	"\x13retained_expires_ns\x18\f \x01(\x10R\x11retainedExpiresNs\"\xae\x01\n" +
 	"\x05Purge\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12\x1b\n" +
@@ -938,14 +993,16 @@ const file_penstock_broker_v1_broker_proto_rawDesc = "" +
 	"properties\x12#\n" +
 	"\rdelay_seconds\x18\x06 \x01(\rR\fdelaySeconds\x12*\n" +
 	"\x0eexpiry_seconds\x18\a \x01(\rH\x00R\rexpirySeconds\x88\x01\x01B\x11\n" +
-	"\x0f_expiry_seconds\"\xb4\x01\n" +
+	"\x0f_expiry_seconds\"\xbd\x01\n" +
 	"\bProgress\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x04R\x04next\x12.\n" +
 	"\x05lanes\x18\x02 \x03(\v2\x18.penstock.broker.v1.LaneR\x05lanes\x12\x18\n" +
-	"\aflights\x18\x03 \x03(\x04R\aflights\x12\x1a\n" +
-	"\bretained\x18\x04 \x03(\x04R\bretained\x12\x1a\n" +
+	"\aflights\x18\x03 \x03(\x04R\aflights\x12#\n" +
+	"\rretained_left\x18\x04 \x01(\x04R\fretainedLeft\x12\x1a\n" +
 	"\breceived\x18\x05 \x03(\rR\breceived\x12\x12\n" +
-	"\x04lost\x18\x06 \x01(\x04R\x04lost\"p\n" +
+	"\x04lost\x18\x06 \x01(\x04R\x04lost\"\x1c\n" +
+	"\bRetained\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\x04R\x03ids\"p\n" +
 	"\x04Lane\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x1f\n" +
@@ -966,7 +1023,7 @@ func file_penstock_broker_v1_broker_proto_rawDescGZIP() []byte {
 	return file_penstock_broker_v1_broker_proto_rawDescData
 }
 
-var file_penstock_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_penstock_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_penstock_broker_v1_broker_proto_goTypes = []any{
 	(*Note)(nil),         // 0: penstock.broker.v1.Note
 	(*Totals)(nil),       // 1: penstock.broker.v1.Totals
@@ -977,18 +1034,19 @@ var file_penstock_broker_v1_broker_proto_goTypes = []any{
 	(*Subscription)(nil), // 6: penstock.broker.v1.Subscription
 	(*Will)(nil),         // 7: penstock.broker.v1.Will
 	(*Progress)(nil),     // 8: penstock.broker.v1.Progress
-	(*Lane)(nil),         // 9: penstock.broker.v1.Lane
-	nil,                  // 10: penstock.broker.v1.Note.SavedEntry
-	nil,                  // 11: penstock.broker.v1.Note.WasteEntry
+	(*Retained)(nil),     // 9: penstock.broker.v1.Retained
+	(*Lane)(nil),         // 10: penstock.broker.v1.Lane
+	nil,                  // 11: penstock.broker.v1.Note.SavedEntry
+	nil,                  // 12: penstock.broker.v1.Note.WasteEntry
 }
 var file_penstock_broker_v1_broker_proto_depIdxs = []int32{
-	10, // 0: penstock.broker.v1.Note.saved:type_name -> penstock.broker.v1.Note.SavedEntry
+	11, // 0: penstock.broker.v1.Note.saved:type_name -> penstock.broker.v1.Note.SavedEntry
 	3,  // 1: penstock.broker.v1.Note.purges:type_name -> penstock.broker.v1.Purge
-	11, // 2: penstock.broker.v1.Note.waste:type_name -> penstock.broker.v1.Note.WasteEntry
+	12, // 2: penstock.broker.v1.Note.waste:type_name -> penstock.broker.v1.Note.WasteEntry
 	2,  // 3: penstock.broker.v1.Note.topics:type_name -> penstock.broker.v1.Topic
 	1,  // 4: penstock.broker.v1.Note.totals:type_name -> penstock.broker.v1.Totals
 	7,  // 5: penstock.broker.v1.Session.will:type_name -> penstock.broker.v1.Will
-	9,  // 6: penstock.broker.v1.Progress.lanes:type_name -> penstock.broker.v1.Lane
+	10, // 6: penstock.broker.v1.Progress.lanes:type_name -> penstock.broker.v1.Lane
 	7,  // [7:7] is the sub-list for method output_type
 	7,  // [7:7] is the sub-list for method input_type
 	7,  // [7:7] is the sub-list for extension type_name
@@ -1008,7 +1066,7 @@ func file_penstock_broker_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_broker_v1_broker_proto_rawDesc), len(file_penstock_broker_v1_broker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
