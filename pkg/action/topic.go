@@ -75,11 +75,8 @@ func (c *call) configureTopic(ctx context.Context) error {
 	if err = cmp.Or(err, checkIntent(intent, "topic", name, o != nil || published != nil)); err != nil {
 		return err
 	}
-	if o != nil && o.Removing {
-		c.warn("the topic was still passing on its backlog before it went, so it stays, with the settings that it had")
-		return c.update(ctx, o.Path, patch, &pb.Edit{Operation: pb.Operation_OPERATION_PUT, Path: o.Path, Properties: o.Properties})
-	} else if o != nil {
-		return c.update(ctx, o.Path, patch)
+	if o != nil {
+		return c.reconfigure(ctx, o, patch)
 	}
 	path := c.topicPath(name, objects)
 	if err := inherit(patch, objects, name); err != nil {
@@ -95,6 +92,33 @@ func (c *call) configureTopic(ctx context.Context) error {
 		return c.update(ctx, path, patch)
 	}
 	return err
+}
+
+// reconfigure calls off a removal, and warns of the backlog that goes with a forward.
+func (c *call) reconfigure(ctx context.Context, o *model.Object, patch properties) error {
+	var edits []*pb.Edit
+	if o.Removing {
+		c.warn("the topic was still passing on its backlog before it went, so it stays, with the settings that it had")
+		edits = append(edits, &pb.Edit{Operation: pb.Operation_OPERATION_PUT, Path: o.Path, Properties: o.Properties})
+	}
+	routes := func() []*pb.TopicRoute {
+		info, _ := c.info(ctx, o.Spec.(*kind.Topic).MQTTTopic) // a broker that is out of reach can be configured too
+		return info.GetRoutes()
+	}
+	var before []*pb.TopicRoute
+	if o.Spec.(*kind.Topic).Active() {
+		before = routes()
+	}
+	if err := c.update(ctx, o.Path, patch, edits...); err != nil || !slices.ContainsFunc(before, func(r *pb.TopicRoute) bool { return r.Queued > 0 }) {
+		return err
+	}
+	after := routes()
+	for _, old := range before { // with as many as before, each has passed its backlog to its successor
+		if old.Queued > 0 && len(after) < len(before) && !slices.ContainsFunc(after, func(r *pb.TopicRoute) bool { return r.Name == old.Name }) {
+			c.warn("the %s has ended, and what it had queued (%d) is not passed on there", old.Name, old.Queued)
+		}
+	}
+	return nil
 }
 
 // inherit gives a new object the settings that its topic has had from a filter, since what a request leaves out keeps its value.

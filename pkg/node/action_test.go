@@ -209,6 +209,10 @@ func TestConfiguringATopicThatDrainsKeepsItsBacklog(t *testing.T) {
 	s.ctl("enable", s.broker+"/A")
 	s.awaitStored("b", "1")
 	s.shows("a", `"threads": 2, "forwardToTopics": ["b"]`)
+
+	s.ctl("disable", s.broker+"/A")
+	s.publish("a", "2")
+	s.contains(s.act("configureTopic", `"topic": "a", "forwardToTopics": []`).Warnings[0], "the forward to b has ended, and what it had queued (1)")
 }
 
 func TestActionsKeepToTheirUsersSubtree(t *testing.T) {

@@ -185,6 +185,11 @@ func TestATopicFeedsItemsAndDrainsBeforeItGoes(t *testing.T) {
 	s.awaitAbsent(pumps)
 }
 
+func (s *topicSite) listens() bool {
+	c, err := net.Dial("tcp", strings.TrimPrefix(s.url, "tcp://"))
+	return err == nil && c.Close() == nil
+}
+
 func (s *topicSite) awaitAbsent(path string) {
 	s.t.Helper()
 	await(s.site, "whether "+path+" is gone", true, func() bool { _, failure := s.try("get", path); return failure != "" })
@@ -192,7 +197,7 @@ func (s *topicSite) awaitAbsent(path string) {
 
 func TestABrokerPassesOnItsBacklogBeforeItGoes(t *testing.T) {
 	far := newTopicSite(t, plant)
-	near, forced := far.withBroker(line+"/Near"), far.withBroker(line+"/Forced")
+	near, forced := far.withBroker(master+"/Near"), far.withBroker(line+"/Forced")
 	far.ctl("disable", far.broker)
 	for _, s := range []*topicSite{near, forced} {
 		s.apply(fmt.Sprintf(`{path: @/Far, kind: Connection, mqtt: {broker: %q}}`, far.url),
@@ -202,14 +207,13 @@ func TestABrokerPassesOnItsBacklogBeforeItGoes(t *testing.T) {
 		s.contains(s.ctl("rm", s.broker), "goes once it has drained")
 		s.awaitQueued(s.broker, 3)
 	}
-	_, err := net.Dial("tcp", strings.TrimPrefix(near.url, "tcp://"))
-	expect(near.site, "whether clients are refused", err != nil, true)
+	expect(near.site, "whether it listens", near.listens(), false)
 	forced.ctl("rm", "--force", forced.broker)
 	forced.awaitAbsent(forced.broker)
 
-	near.stop(line)
-	near.start(line)
-	near.ctl("enable", near.broker+"/First")
+	near.stop(master)
+	near.start(master)
+	near.insist("enable", near.broker+"/First")
 	near.awaitQueued(near.broker+"/First", 0)
 	far.ctl("enable", far.broker)
 	near.awaitAbsent(near.broker)
@@ -322,4 +326,25 @@ func TestASubscriptionSetsAsideWhatIsTooLarge(t *testing.T) {
 	near.awaitStored("in", "1", "2", "3")
 	near.insist("aside", "replay", in)
 	near.awaitStored("in", "1", "2", "3", large)
+}
+
+func TestBridgesKeepToTheReconnectInterval(t *testing.T) {
+	near := newTopicSite(t, master)
+	far := near.withBroker(line + "/Far")
+	far.ctl("disable", far.broker)
+	await(near.site, "the state of the other broker's port", false, far.listens)
+	near.apply(fmt.Sprintf(`{path: @/Slow, kind: Connection, mqtt: {broker: %q, reconnect_interval: 1h}}`, far.url),
+		fmt.Sprintf(`{path: @/Quick, kind: Connection, mqtt: {broker: %q}}`, far.url),
+		`{path: @/In, kind: Topic, mqtt_topic: in, subscribe_to_external_broker: {connection: @/Slow}}`,
+		`{path: @/Out, kind: Topic, mqtt_topic: out, forward_to_external_brokers: [{connection: @/Slow, topic: slow}]}`,
+		`{path: @/Also, kind: Topic, mqtt_topic: +, forward_to_external_brokers: [{connection: @/Quick, topic: quick}]}`)
+	near.publish("out", "1")
+	near.awaitState(near.broker+"/In", "bad")
+	near.awaitState(near.broker+"/Out", "bad")
+	far.ctl("enable", far.broker)
+	far.awaitStored("quick", "1")
+	expect(near.site, "the states", near.status(near.broker+"/In").State+near.status(near.broker+"/Out").State, "badbad")
+	near.ctl("set", near.broker+"/Slow", "mqtt.reconnect_interval=0s")
+	far.awaitStored("slow", "1")
+	near.awaitState(near.broker+"/In", "good")
 }

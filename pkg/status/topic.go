@@ -20,7 +20,7 @@ func (s *Survey) unforwarded(path string, current map[uint64]bool) string {
 		}
 		shown := s.figures[host.ID].GetActors()[o.ID]
 		if stopped := shown == nil || shown.State == actor.Offline || o == broker && shown.Broker == nil; host.Joined() && (!current[host.ID] || stopped) {
-			return fmt.Sprintf("%s is not running or cannot be reached, and may hold messages to pass on", broker.Path)
+			return fmt.Sprintf("%s is restarting, disabled or out of reach, and may hold messages to pass on", broker.Path)
 		}
 		for _, r := range shown.GetRoutes() {
 			if r.Queued > 0 {
