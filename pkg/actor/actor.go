@@ -39,8 +39,9 @@ type Troupe struct {
 	component uint64
 	cast      func(*model.Object) Actor
 
-	mu    sync.Mutex
-	roles map[uint64]*role
+	mu      sync.Mutex
+	roles   map[uint64]*role
+	applied *model.Tree
 }
 
 // role is an actor with its latest Run or Rest.
@@ -78,6 +79,10 @@ func NewTroupe(term context.Context, component uint64, cast func(*model.Object) 
 func (t *Troupe) Apply(tree *model.Tree) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	former := t.applied
+	if t.applied = tree; former != nil && tree.SameActors(former) { // there may be thousands
+		return
+	}
 	wanted := map[uint64]part{}
 	for _, o := range tree.Actors() {
 		if o = tree.Performing(o); o == nil || tree.Host(o).ID != t.component {
