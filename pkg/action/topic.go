@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -127,7 +128,7 @@ func inherit(patch properties, objects []*model.Object, name string) error {
 		spec, ok := o.Spec.(*kind.Topic)
 		return ok && filter.Match(spec.MQTTTopic, name)
 	})
-	if i < 0 || filter.CheckName(name) != nil {
+	if i < 0 || strings.ContainsAny(name, "+#") {
 		return nil
 	}
 	var held map[string]json.RawMessage

@@ -17,7 +17,9 @@ func (d *draft) remove(root *Object, force bool) error {
 		return Invalid("%s is built in and cannot be removed", root.Path)
 	}
 	shared := slices.Collect(d.shared.within(root.Path))
-	if !force && slices.ContainsFunc(shared, func(o *Object) bool { return o.Kind.IsStore() || o.Kind.IsInput() || o.Joined() || o.Kind == kind.TopicKind }) {
+	if !force && slices.ContainsFunc(shared, func(o *Object) bool {
+		return o.Kind.IsStore() || o.Kind.IsInput() || o.Joined() || o.Kind == kind.TopicKind
+	}) {
 		d.markRemoving(root, true)
 		d.report("removing", root)
 		return nil
