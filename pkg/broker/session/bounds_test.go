@@ -100,3 +100,28 @@ func TestSessionsTogetherHaveALimit(t *testing.T) {
 		r.equal(r.connect(brokertest.Lasting("new", 5)).ack.ReasonCode, 0)
 	})
 }
+
+func TestQuietTopicsAreCompleteAmongABusyOne(t *testing.T) {
+	with(t, func(r *rig) {
+		hello := brokertest.Lasting("away", 5)
+		r.connect(hello).subscribe("quiet/+", 0).subscribe("ram", 0).drop()
+		var backlog, replay []string
+		for i := range 12 {
+			topic := []string{"quiet/a", "all", "quiet/b", "all", "ram"}[i%5]
+			if i == 3 {
+				r.cut()
+			}
+			r.publish(topic, fmt.Sprint(i))
+			if news := fmt.Sprint(topic, "=", i); topic == "all" {
+				replay = append(replay, news)
+			} else {
+				backlog = append(backlog, news)
+			}
+			_, err := r.server.Topics.Publish(r.ctx, slices.Repeat([]topiclog.Message{{Topic: "busy"}}, 3000))
+			r.must(err)
+			r.publish("busy", "")
+		}
+		r.passing("new", 5).subscribe("all", 0).got(strings.Join(replay, " "))
+		r.connect(hello).got(strings.Join(backlog, " "))
+	})
+}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"maps"
 	"math"
 	"time"
 
@@ -256,6 +257,7 @@ func (r *round) scan() error {
 		} else if next == id {
 			break
 		}
+		sent := r.sent
 		for i := range messages {
 			m := &messages[i]
 			if looked++; !useful(m.ID) {
@@ -264,11 +266,21 @@ func (r *round) scan() error {
 			}
 			r.offer(m)
 		}
-		id = next
+		if id = next; r.sent == sent && useful(id) {
+			id = r.skip(id)
+		}
 	}
 	r.advance(id)
 	r.more = id > first
 	return nil
+}
+
+// skip jumps over other topics' messages. Below the session's position only the lanes have any to get.
+func (r *round) skip(id uint64) uint64 {
+	if id < r.at.Next {
+		return min(r.at.Next, r.log.Skip(id, maps.Keys(r.lanes)))
+	}
+	return r.log.Skip(id, maps.Keys(r.subscriptions))
 }
 
 func (r *round) advance(id uint64) {

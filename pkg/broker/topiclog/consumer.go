@@ -181,6 +181,9 @@ func (c *Consumer) Next(ctx context.Context) ([]Message, error) {
 			}
 			fetched = fetched[count:]
 		}
+		if len(messages) == 0 && next < at.End {
+			next = l.Skip(next, slices.Values([]string{c.state.Filter}))
+		}
 		if c.give(messages, next, rewinds) {
 			return messages, nil
 		}

@@ -229,23 +229,28 @@ func (l *Log) scan(ctx context.Context, id, end uint64) iter.Seq2[*Message, erro
 	}
 }
 
-// stored gives the IDs between which a topic has stored messages, and how many.
-func (l *Log) stored(name string) (first, end, count uint64) {
+// stored gives a topic unless it is empty, the IDs between which it has stored messages, and how many.
+func (l *Log) stored(name string) (t *topic, first, end, count uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if t, found := l.topics.Get(name); found && t.Messages > 0 {
-		return t.Floor, t.Last + 1, t.Messages
+		return t, t.Floor, t.Last + 1, t.Messages
 	}
-	return l.end, l.end, 0
+	return nil, l.end, l.end, 0
 }
 
 // Read yields a topic's stored messages that have at least an ID, up to the present end. An error is the last of them.
 func (l *Log) Read(ctx context.Context, topic string, id uint64) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
-		first, end, _ := l.stored(topic)
-		for m, err := range l.scan(ctx, max(id, first), end) {
-			if (err != nil || m.Topic == topic) && !yield(*m, err) {
-				return
+		t, first, end, _ := l.stored(topic)
+		for next := max(id, first); next < end; {
+			l.mu.Lock()
+			first, next = t.stretch(next)
+			l.mu.Unlock()
+			for m, err := range l.scan(ctx, first, min(next, end)) {
+				if (err != nil || m.Topic == topic) && !yield(*m, err) || err != nil {
+					return
+				}
 			}
 		}
 	}
@@ -254,25 +259,31 @@ func (l *Log) Read(ctx context.Context, topic string, id uint64) iter.Seq2[Messa
 // Last gives for each topic the ID from which it has so many stored messages, or all if it has fewer.
 func (l *Log) Last(ctx context.Context, counts map[string]uint64) (map[string]uint64, error) {
 	type search struct {
+		topic               *topic
 		first, end, missing uint64
 		seen                []uint64
 	}
 	starts, open := map[string]uint64{}, map[string]*search{}
 	for name, count := range counts {
-		first, end, stored := l.stored(name)
+		t, first, end, stored := l.stored(name)
 		if starts[name] = first; count == 0 {
 			starts[name] = end
 		} else if count < stored {
-			open[name] = &search{first: first, end: end, missing: count}
+			open[name] = &search{topic: t, first: first, end: end, missing: count}
 		}
 	}
-	// All topics share one walk backwards, in growing steps.
-	for step := uint64(64); len(open) > 0; step = min(2*step, 64*fetchCount) {
+	// All topics share one walk backwards, in steps that grow until it jumps.
+	const firstStep = 64
+	for step, start := uint64(firstStep), uint64(0); len(open) > 0; step = min(2*step, 64*fetchCount) {
 		var end uint64
+		l.mu.Lock()
 		for _, s := range open {
-			end = max(end, s.end)
+			end = max(end, s.topic.endBefore(s.end))
 		}
-		start := end - min(step, end-1)
+		if l.mu.Unlock(); end < start {
+			step = firstStep
+		}
+		start = end - min(step, end-1)
 		for m, err := range l.scan(ctx, start, end) {
 			if err != nil {
 				return nil, err

@@ -119,6 +119,7 @@ func (l *Log) expired() (verdicts []*verdict) {
 		if t.volatile = rule.Volatile; rule.Keep > 0 {
 			before = now.UnixNano() - int64(rule.Keep)
 		}
+		l.trimGaps(t)
 		verdicts = l.judge(verdicts, t, before, cut)
 		inMemory := t.newest > t.Last && t.newest >= l.volatile.floor.Load()
 		switch {

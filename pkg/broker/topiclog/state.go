@@ -24,6 +24,8 @@ type topic struct {
 	floor atomic.Uint64
 	// newest is the ID of the last message, which may be volatile.
 	newest uint64
+	// lastVolatile is the ID of the last one that is. Those are not held to the floor.
+	lastVolatile uint64
 	// volatile is what its rule said when it was last swept.
 	volatile bool
 }
@@ -123,6 +125,7 @@ func (l *Log) applyMessages(messages []Message) {
 		if t == nil || t.Name != m.Topic {
 			t = l.topicOf(m)
 		}
+		l.noteGap(t, m)
 		m.topic, m.Topic, t.newest, t.LatestNs = t, t.Name, max(t.newest, m.ID), m.Time
 		if l.totals.Accepted++; m.volatile {
 			continue

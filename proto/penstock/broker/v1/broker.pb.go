@@ -183,8 +183,10 @@ type Topic struct {
 	LatestNs     int64  `protobuf:"fixed64,11,opt,name=latest_ns,json=latestNs,proto3" json:"latest_ns,omitempty"`
 	// When the retained message expires; 0 for never.
 	RetainedExpiresNs int64 `protobuf:"fixed64,12,opt,name=retained_expires_ns,json=retainedExpiresNs,proto3" json:"retained_expires_ns,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Its latest long silences, in order: pairs of ids, from one up to the other of which it has no message.
+	Gaps          []uint64 `protobuf:"varint,13,rep,packed,name=gaps,proto3" json:"gaps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Topic) Reset() {
@@ -299,6 +301,13 @@ func (x *Topic) GetRetainedExpiresNs() int64 {
 		return x.RetainedExpiresNs
 	}
 	return 0
+}
+
+func (x *Topic) GetGaps() []uint64 {
+	if x != nil {
+		return x.Gaps
+	}
+	return nil
 }
 
 // Purge raises a topic's floor.
@@ -940,7 +949,7 @@ const file_penstock_broker_v1_broker_proto_rawDesc = "" +
 	"\x06Totals\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\x04R\baccepted\x12\x16\n" +
 	"\x06purged\x18\x02 \x01(\x04R\x06purged\x12\x12\n" +
-	"\x04lost\x18\x03 \x01(\x04R\x04lost\"\xd5\x02\n" +
+	"\x04lost\x18\x03 \x01(\x04R\x04lost\"\xe9\x02\n" +
 	"\x05Topic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12\x1b\n" +
@@ -955,7 +964,8 @@ const file_penstock_broker_v1_broker_proto_rawDesc = "" +
 	"created_ns\x18\n" +
 	" \x01(\x10R\tcreatedNs\x12\x1b\n" +
 	"\tlatest_ns\x18\v \x01(\x10R\blatestNs\x12.\n" +
-	"\x13retained_expires_ns\x18\f \x01(\x10R\x11retainedExpiresNs\"\xae\x01\n" +
+	"\x13retained_expires_ns\x18\f \x01(\x10R\x11retainedExpiresNs\x12\x12\n" +
+	"\x04gaps\x18\r \x03(\x04R\x04gaps\"\xae\x01\n" +
 	"\x05Purge\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12\x1b\n" +
