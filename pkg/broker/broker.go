@@ -105,7 +105,7 @@ func (b *Broker) Settle(ctx context.Context) {
 	for ; ctx.Err() == nil; pause(ctx, delay) {
 		tree, last := b.env.Model.Tree(), b.settled.Load()
 		o := tree.ByID(b.id)
-		wanted := o != nil && !o.Removing && tree.Enabled(o.Path) && tree.Host(o).ID == b.env.Node
+		wanted := o != nil && tree.Performing(o) != nil && tree.Host(o).ID == b.env.Node
 		if wanted && last != nil && (*last).Err() == nil || !wanted && b.running.Load() == nil {
 			return
 		}

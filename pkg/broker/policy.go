@@ -23,7 +23,6 @@ type policy struct {
 	path    string
 	spec    *kind.Broker
 	catalog *Catalog
-	keep    map[*model.Object]topiclog.Retention
 	users   []*nodev1.User
 	byToken map[string]*nodev1.User
 }
@@ -32,7 +31,7 @@ type policy struct {
 func newPolicy(tree *model.Tree, broker *model.Object, last *policy) *policy {
 	p := &policy{
 		path: broker.Path, spec: broker.Spec.(*kind.Broker), catalog: TopicsOf(tree, broker),
-		keep: map[*model.Object]topiclog.Retention{nil: {Keep: defaultKeep}}, users: tree.Users(), byToken: map[string]*nodev1.User{},
+		users: tree.Users(), byToken: map[string]*nodev1.User{},
 	}
 	if last != nil && p.path == last.path && p.spec == last.spec && slices.Equal(p.users, last.users) && slices.Equal(p.catalog.Objects, last.catalog.Objects) {
 		return last
@@ -40,14 +39,17 @@ func newPolicy(tree *model.Tree, broker *model.Object, last *policy) *policy {
 	for _, user := range p.users {
 		p.byToken[string(user.TokenHash)] = user
 	}
-	for _, o := range p.catalog.Objects {
-		spec := o.Spec.(*kind.Topic)
-		p.keep[o] = topiclog.Retention{Keep: spec.Retention(), Volatile: spec.RetentionPolicy == kind.DoNotPersist}
-	}
 	return p
 }
 
-func (p *policy) retention(topic string) topiclog.Retention { return p.keep[p.catalog.Find(topic)] }
+func (p *policy) retention(topic string) topiclog.Retention {
+	o := p.catalog.Find(topic)
+	if o == nil {
+		return topiclog.Retention{Keep: defaultKeep}
+	}
+	t := o.Spec.(*kind.Topic)
+	return topiclog.Retention{Keep: t.Retention(), Volatile: t.RetentionPolicy == kind.DoNotPersist}
+}
 
 // Rules implements session.Policy.
 func (p *policy) Rules(topic string) session.Rules {

@@ -23,8 +23,8 @@ const (
 // noteGap is called with each message before it is the topic's newest. Only a stored one ends a gap, since a crash may free a volatile one's ID.
 func (l *Log) noteGap(t *topic, m *Message) {
 	switch {
-	case m.volatile:
-		t.lastVolatile = m.ID
+	case m.volatile: // which may come after later stored ones of its commit
+		t.lastVolatile, t.Gaps = m.ID, t.Gaps[:t.gapAfter(m.ID)]
 	case m.ID <= t.Last: // damage has shortened the log
 		t.Gaps = nil
 	case t.Messages > 0 && m.ID > t.newest+leastGap:

@@ -64,3 +64,14 @@ func TestSkipPassesNoMessageAndMostOfAQuietTopicsGaps(t *testing.T) {
 		r.equal(consumed, all)
 	})
 }
+
+func TestAVolatileMessageIsInNoGapOfItsCommit(t *testing.T) {
+	with(t, roomy(), func(r *rig) {
+		kept := []topiclog.Message{{Topic: "ram", Payload: []byte("x"), Retain: true}}
+		busy := slices.Repeat([]topiclog.Message{{Topic: "busy"}}, 2000)
+		r.must(r.try(slices.Concat(kept, busy, []topiclog.Message{{Topic: "ram"}}, busy, kept)))
+		if next := r.Skip(2, slices.Values([]string{"ram"})); next > 2002 {
+			t.Errorf("it skips to %d", next)
+		}
+	})
+}
