@@ -96,7 +96,7 @@ func measureDriver(j *job) (figures, error) {
 
 // recordSteps makes writes as large as an archive's can be, which is the best case for the driver.
 func recordSteps(ctx context.Context, j *job, spec kind.MongoDB, log, buckets *mongo.Collection) (steps []step, err error) {
-	store, err := mongodb.Open(ctx, spec)
+	store, err := mongodb.Open(ctx, spec, mongodb.Claim{})
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func recordSteps(ctx context.Context, j *job, spec kind.MongoDB, log, buckets *m
 		var s step
 		var cursor *mongo.Cursor
 		err = store.Write(ctx, &archive.Write{Source: 1, Epoch: 1, Points: &batch, Runs: []flow.Run{{FirstID: uint64(written) + 1, Count: batch.Len()}}})
-		if err == nil {
+		if err = errors.Join(err, store.AwaitFiling()); err == nil {
 			s.entry, err = log.FindOne(ctx, bson.M{"_id": len(steps) + 1}).Raw()
 		}
 		if err == nil {

@@ -22,7 +22,7 @@ import (
 func (n *Node) openArchive(ctx context.Context, o *model.Object) (archive.Backend, error) {
 	spec := o.Spec.(*kind.Archive)
 	if !spec.Embedded() {
-		return mongodb.Open(ctx, *spec.MongoDB)
+		return mongodb.Open(ctx, *spec.MongoDB, mongodb.ClaimOf(n.model.Tree(), o))
 	}
 	options := embedded.Options{Memory: archive.MemoryShare(n.model, n.router.Self), Floor: int64(spec.MinFreeSpace), Log: n.Log.With("archive", o.Path)}
 	if n.copies != nil {

@@ -34,7 +34,9 @@ func (s *Store) Chunks(_ context.Context, series uint64, within archive.Range) i
 		defer r.close()
 
 		yieldBefore := func(from int64, order uint64) bool {
-			slices.SortFunc(waiting, func(a, b archive.Chunk) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.Order, b.Order)) })
+			slices.SortFunc(waiting, func(a, b archive.Chunk) int {
+				return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.Order, b.Order))
+			})
 			for ; len(waiting) > 0 && cmp.Or(cmp.Compare(waiting[0].From, from), cmp.Compare(waiting[0].Order, order)) < 0; waiting = waiting[1:] {
 				if !yield(waiting[0], nil) {
 					return false

@@ -8,7 +8,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -21,6 +23,7 @@ import (
 
 	"penstock/pkg/archive"
 	"penstock/pkg/kind"
+	"penstock/pkg/model"
 	"penstock/pkg/sink/certs"
 	"penstock/pkg/vqt"
 )
@@ -42,8 +45,16 @@ type Store struct {
 	writer string
 
 	// Only Write uses these.
-	marks map[stream]int64
-	codec vqt.Codec
+	marks    map[stream]int64
+	last     int64   // the log's last entry
+	gathered []entry // those that no filing has taken
+	codec    vqt.Codec
+
+	// One filing runs at a time, until open ends.
+	filing sync.WaitGroup
+	cutter cutter
+	open   context.Context
+	close  context.CancelFunc
 
 	mu     sync.Mutex
 	filed  int64   // the last entry whose points are in buckets
@@ -53,9 +64,10 @@ type Store struct {
 
 // state is the one document of its collection.
 type state struct {
-	Format int    `bson:"format"`
-	Writer string `bson:"writer"`
-	Filed  int64  `bson:"filed"`
+	Format  int    `bson:"format"`
+	Archive uint64 `bson:"archive"`
+	Writer  string `bson:"writer"`
+	Filed   int64  `bson:"filed"`
 	// Filing is above Filed while the entries up to it are being filed.
 	Filing int64 `bson:"filing"`
 	// Marks are as of Filed.
@@ -92,8 +104,27 @@ func Connect(spec kind.MongoDB) (*mongo.Client, error) {
 	return mongo.Connect(o)
 }
 
+// Claim says for which archive the collections are opened. Two cannot share them: each would take the other's marks for its own, and ignore new points.
+type Claim struct {
+	Archive uint64
+	// Rivals has the paths, by id, of the other archives that may mean the same collections. One that has them keeps them.
+	Rivals map[uint64]string
+}
+
+// ClaimOf gives that of an archive in a model. It cannot go by the uri, since a server has many names.
+func ClaimOf(tree *model.Tree, o *model.Object) Claim {
+	claim, own := Claim{o.ID, map[uint64]string{}}, o.Spec.(*kind.Archive).MongoDB
+	for _, other := range tree.Actors() {
+		if spec, ok := other.Spec.(*kind.Archive); ok && other.ID != o.ID && !spec.Embedded() &&
+			spec.MongoDB.Database == own.Database && spec.MongoDB.Collection == own.Collection {
+			claim.Rivals[other.ID] = other.Path
+		}
+	}
+	return claim
+}
+
 // Open takes over the archive from any other writer.
-func Open(ctx context.Context, spec kind.MongoDB) (*Store, error) {
+func Open(ctx context.Context, spec kind.MongoDB, claim Claim) (*Store, error) {
 	client, err := Connect(spec)
 	if err != nil {
 		return nil, fmt.Errorf("mongodb: %w", err)
@@ -105,21 +136,24 @@ func Open(ctx context.Context, spec kind.MongoDB) (*Store, error) {
 		client: client, state: collection("state"), log: collection("log"), buckets: collection("buckets"), names: collection("names"),
 		batchPoints: spec.BatchPoints, writer: rand.Text(), marks: map[stream]int64{},
 	}
+	s.open, s.close = context.WithCancel(context.Background())
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	if err := s.takeOver(ctx); err != nil {
+	if err := s.takeOver(ctx, claim); err != nil {
 		return nil, errors.Join(fmt.Errorf("mongodb: %w", err), s.Close())
 	}
 	return s, nil
 }
 
 // takeOver writes first: once a majority has that, it also has every earlier entry, so none can appear or be rolled back later.
-func (s *Store) takeOver(ctx context.Context) error {
+func (s *Store) takeOver(ctx context.Context, claim Claim) error {
 	var found state
-	err := s.state.FindOneAndUpdate(ctx, bson.M{"_id": "state", "format": formatVersion}, bson.M{"$set": bson.M{"writer": s.writer}},
+	rivals := slices.AppendSeq([]uint64{}, maps.Keys(claim.Rivals))
+	err := s.state.FindOneAndUpdate(ctx, bson.M{"_id": "state", "format": formatVersion, "archive": bson.M{"$nin": rivals}},
+		bson.M{"$set": bson.M{"writer": s.writer, "archive": claim.Archive}},
 		options.FindOneAndUpdate().SetUpsert(true).SetReturnDocument(options.After)).Decode(&found)
 	if mongo.IsDuplicateKeyError(err) {
-		return fmt.Errorf("%s is of another format than version %d: upgrade this program, or choose another collection", s.state.Name(), formatVersion)
+		return s.whyRefused(ctx, claim)
 	} else if err != nil {
 		return err
 	}
@@ -128,23 +162,34 @@ func (s *Store) takeOver(ctx context.Context) error {
 	if err := cmp.Or(bucketsErr, namesErr); err != nil {
 		return err
 	}
-	s.filed = found.Filed
+	s.filed, s.last = found.Filed, found.Filed
 	if s.recent, err = findAll[entry](ctx, s.log, bson.M{"_id": bson.M{"$gt": found.Filed}}); err != nil {
 		return err
 	}
 	for _, m := range found.Marks {
 		s.marks[m.Stream] = m.Last
 	}
-	for i, e := range s.recent {
-		if e.Number != s.filed+int64(i)+1 {
-			return fmt.Errorf("%s lacks entry %d: restore all the archive's collections from one moment", s.log.Name(), s.filed+int64(i)+1)
+	for _, e := range s.recent {
+		if e.Number != s.last+1 {
+			return fmt.Errorf("%s lacks entry %d: restore all the archive's collections from one moment", s.log.Name(), s.last+1)
 		}
-		s.marks[e.Mark.Stream] = e.Mark.Last
+		s.gather(e)
 	}
-	if unfinished := found.Filing - found.Filed; unfinished > 0 {
-		return s.file(ctx, s.recent[:min(int(unfinished), len(s.recent))])
+	if unfinished := min(int(found.Filing-found.Filed), len(s.recent)); unfinished > 0 {
+		s.gathered = s.gathered[unfinished:]
+		return s.file(ctx, s.recent[:unfinished], s.listMarks())
 	}
 	return nil
+}
+
+func (s *Store) whyRefused(ctx context.Context, claim Claim) error {
+	var found state
+	if err := s.state.FindOne(ctx, bson.M{"_id": "state"}).Decode(&found); err != nil {
+		return err
+	} else if found.Format != formatVersion {
+		return fmt.Errorf("%s is of another format than version %d: upgrade this program, or choose another collection", s.state.Name(), formatVersion)
+	}
+	return fmt.Errorf("the collections belong to %s: give each archive its own mongodb.collection", cmp.Or(claim.Rivals[found.Archive], "another archive"))
 }
 
 func ascending(keys ...string) (order bson.D) {
@@ -177,6 +222,8 @@ func (s *Store) Trouble() error {
 
 // Close implements archive.Backend.
 func (s *Store) Close() error {
+	s.close()
+	s.filing.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	return s.client.Disconnect(ctx)
@@ -186,6 +233,8 @@ func (s *Store) Close() error {
 func (s *Store) fail(cause error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.broken = fmt.Errorf("mongodb: %w; %w", cause, archive.ErrReopen)
+	if s.broken == nil {
+		s.broken = fmt.Errorf("mongodb: %w; %w", cause, archive.ErrReopen)
+	}
 	return s.broken
 }

@@ -36,7 +36,7 @@ func (c *cluster) create(batchPoints int) kind.MongoDB {
 
 func open(t *testing.T, spec kind.MongoDB) *mongodb.Store {
 	t.Helper()
-	s, err := mongodb.Open(t.Context(), spec)
+	s, err := mongodb.Open(t.Context(), spec, mongodb.Claim{})
 	check(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
@@ -51,7 +51,7 @@ func TestAReplicaSet(t *testing.T) {
 	t.Run("Contract", func(t *testing.T) {
 		archivetest.Run(t, func(*testing.T) archivetest.Open {
 			spec := c.create(20)
-			return func() (archive.Backend, error) { return mongodb.Open(context.Background(), spec) }
+			return func() (archive.Backend, error) { return mongodb.Open(context.Background(), spec, mongodb.Claim{}) }
 		})
 	})
 
@@ -62,10 +62,11 @@ func TestAReplicaSet(t *testing.T) {
 		check(t, s.Write(t.Context(), j.Write(0, 150)))
 		// The buckets of two series are refused, and those of three stored.
 		check(t, db.RunCommand(t.Context(), bson.D{{Key: "collMod", Value: collection("buckets")}, {Key: "validator", Value: bson.M{"series": bson.M{"$lte": 3}}}}).Err())
-		if err := s.Write(t.Context(), j.Write(150, 200)); !errors.Is(err, archive.ErrReopen) {
+		check(t, s.Write(t.Context(), j.Write(150, 200)))
+		if err := s.AwaitFiling(); !errors.Is(err, archive.ErrReopen) || !errors.Is(s.Write(t.Context(), j.Write(200, 210)), err) {
 			t.Fatalf("got %v", err)
 		}
-		archivetest.Holds(t, s, j.Points[:150])
+		archivetest.Holds(t, s, j.Points[:200])
 		check(t, db.RunCommand(t.Context(), bson.D{{Key: "collMod", Value: collection("buckets")}, {Key: "validator", Value: bson.M{}}}).Err())
 		s = open(t, spec)
 		check(t, s.Write(t.Context(), j.Write(100, 300)))
@@ -79,17 +80,30 @@ func TestAReplicaSet(t *testing.T) {
 		spec, j := c.create(1), plant(30)
 		first, second := open(t, spec), open(t, spec)
 		check(t, second.Write(t.Context(), j.Write(0, 10)))
-		check(t, second.Write(t.Context(), j.Write(10, 20))) // which frees the first entry's number
+		check(t, second.Write(t.Context(), j.Write(10, 20)))
+		check(t, second.AwaitFiling()) // which frees the first entry's number
 		if err := first.Write(t.Context(), j.Write(0, 30)); !strings.Contains(fmt.Sprint(err), "another archive has opened") {
 			t.Fatalf("got %v", err)
 		}
 		archivetest.Holds(t, open(t, spec), j.Points[:20])
 	})
 
+	t.Run("CollectionsStayWithTheirArchiveWhileItWantsThem", func(t *testing.T) {
+		spec, j := c.create(1), plant(30)
+		first, err := mongodb.Open(t.Context(), spec, mongodb.Claim{Archive: 1, Rivals: map[uint64]string{2: "/Second"}})
+		check(t, err)
+		defer first.Close()
+		if _, err := mongodb.Open(t.Context(), spec, mongodb.Claim{Archive: 2, Rivals: map[uint64]string{1: "/First"}}); !strings.Contains(fmt.Sprint(err), "belong to /First") {
+			t.Fatalf("got %v", err)
+		}
+		check(t, first.Write(t.Context(), j.Write(0, 30)))
+		archivetest.Holds(t, open(t, spec), j.Points)
+	})
+
 	t.Run("AWrongPasswordIsNamedAndNotShown", func(t *testing.T) {
 		spec := c.create(1)
 		spec.Password = "p@ss/w:rd%+ ?#"
-		if _, err := mongodb.Open(t.Context(), spec); !strings.Contains(fmt.Sprint(err), "Authentication failed") || strings.Contains(fmt.Sprint(err), "rd%") {
+		if _, err := mongodb.Open(t.Context(), spec, mongodb.Claim{}); !strings.Contains(fmt.Sprint(err), "Authentication failed") || strings.Contains(fmt.Sprint(err), "rd%") {
 			t.Fatalf("got %v", err)
 		}
 	})
@@ -115,7 +129,7 @@ func TestAReplicaSet(t *testing.T) {
 // keepWriting goes back a little after each failure, as a source does, and gives how many points were confirmed.
 func keepWriting(ctx context.Context, spec kind.MongoDB, j *archivetest.Journal, progress chan<- int) (stored int) {
 	for ctx.Err() == nil {
-		s, err := mongodb.Open(ctx, spec)
+		s, err := mongodb.Open(ctx, spec, mongodb.Claim{})
 		if err != nil {
 			continue
 		}

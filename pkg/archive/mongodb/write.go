@@ -16,12 +16,6 @@ import (
 	"penstock/pkg/vqt"
 )
 
-// Filing is also due at these, which bound what a read or an opening goes through, and the memory that filing takes.
-const (
-	maxEntries     = 3600
-	maxUnfiledSize = 64 << 20
-)
-
 // entry is a document of the log: points as they came, with their series for items.
 type entry struct {
 	Number int64  `bson:"_id"`
@@ -29,23 +23,6 @@ type entry struct {
 	Count  int    `bson:"count"`
 	Size   int    `bson:"size"` // of its strings, bytes and arrays
 	Points []byte `bson:"points"`
-}
-
-// bucket is points of one series, in order of time.
-type bucket struct {
-	ID     bucketID `bson:"_id"`
-	Series int64    `bson:"series"`
-	From   int64    `bson:"from"`
-	To     int64    `bson:"to"`
-	Count  int      `bson:"count"`
-	Points []byte   `bson:"points"`
-}
-
-// bucketID is the same each time that entries are filed, and orders buckets by arrival.
-type bucketID struct {
-	// Entry is the last of those that were filed together.
-	Entry int64 `bson:"entry"`
-	Part  int32 `bson:"part"`
 }
 
 type name struct {
@@ -77,13 +54,11 @@ func (s *Store) write(ctx context.Context, w *archive.Write) error {
 	fresh := w.After(uint64(s.marks[of]))
 	stored := w.Points.Len() - fresh.Len()
 	for points := range archive.Cut(fresh, vqt.MaxBlockPoints, vqt.MaxValueSize) {
-		if s.due() {
-			if err := s.file(ctx, s.recent); err != nil {
-				return err
-			}
+		if err := s.fileIfDue(); err != nil {
+			return err
 		}
 		stored += points.Len()
-		e := entry{Number: s.filed + int64(len(s.recent)) + 1, Mark: mark{of, idAt(w.Runs, stored-1)}, Count: points.Len(), Points: slices.Clone(s.codec.Encode(points))}
+		e := entry{Number: s.last + 1, Mark: mark{of, idAt(w.Runs, stored-1)}, Count: points.Len(), Points: slices.Clone(s.codec.Encode(points))}
 		for i, t := range points.Types {
 			if t.HasData() {
 				e.Size += len(points.Data[points.Bits[i]])
@@ -99,10 +74,17 @@ func (s *Store) write(ctx context.Context, w *archive.Write) error {
 			return err
 		}
 		s.mu.Lock()
-		s.recent, s.marks[of] = append(s.recent, e), e.Mark.Last
+		s.recent = append(s.recent, e)
 		s.mu.Unlock()
+		s.gather(e)
 	}
 	return nil
+}
+
+// gather notes an entry that is durable.
+func (s *Store) gather(e entry) {
+	s.last, s.marks[e.Mark.Stream] = e.Number, e.Mark.Last
+	s.gathered = append(s.gathered, e)
 }
 
 func (s *Store) ours() bson.M { return bson.M{"_id": "state", "writer": s.writer} }
@@ -140,77 +122,4 @@ func (s *Store) rename(ctx context.Context, names []archive.Name) error {
 		}
 	}
 	return nil
-}
-
-func (s *Store) due() bool {
-	count, size := 0, 0
-	for _, e := range s.recent {
-		count, size = count+e.Count, size+e.Size
-	}
-	return count >= s.batchPoints || size >= maxUnfiledSize || len(s.recent) >= maxEntries
-}
-
-// file moves the leading entries to buckets. It notes which first, so that whoever finishes the job makes the very same documents.
-func (s *Store) file(ctx context.Context, entries []entry) error {
-	last := s.filed + int64(len(entries))
-	if err := s.note(ctx, bson.M{"filing": last}); err != nil {
-		return err
-	}
-	buckets, err := s.cut(entries, last)
-	if err != nil {
-		return err
-	}
-	if _, err := s.buckets.InsertMany(ctx, buckets, options.InsertMany().SetOrdered(false)); err != nil && !onlyDuplicates(err) {
-		return err
-	}
-	// Marks may be ahead of last, since the entries after it are durable too.
-	marks := []mark{}
-	for of, last := range s.marks {
-		marks = append(marks, mark{of, last})
-	}
-	if err := s.note(ctx, bson.M{"filed": last, "marks": marks}); err != nil {
-		return err
-	}
-	s.mu.Lock()
-	s.filed, s.recent = last, slices.Clone(s.recent[len(entries):])
-	s.mu.Unlock()
-	_, err = s.log.DeleteMany(ctx, bson.M{"_id": bson.M{"$lte": last}})
-	return err
-}
-
-func (s *Store) note(ctx context.Context, fields bson.M) error {
-	result, err := s.state.UpdateOne(ctx, s.ours(), bson.M{"$set": fields})
-	if err == nil && result.MatchedCount == 0 {
-		return errTakenOver
-	}
-	return err
-}
-
-func (s *Store) cut(entries []entry, last int64) (buckets []bucket, err error) {
-	count := 0
-	for _, e := range entries {
-		count += e.Count
-	}
-	all := vqt.Batch{
-		Items: make([]uint64, 0, count), Times: make([]int64, 0, count), Qualities: make([]uint32, 0, count),
-		Types: make([]vqt.Type, 0, count), Bits: make([]uint64, 0, count),
-	}
-	for _, e := range entries {
-		if err := s.codec.Decode(e.Points, &all); err != nil {
-			return nil, fmt.Errorf("entry %d of %s: %w", e.Number, s.log.Name(), err)
-		}
-	}
-	for series, points := range archive.BySeries(&all) {
-		for some := range archive.Cut(points, archive.ChunkPoints, archive.ChunkSize) {
-			r := archive.RangeOf(some)
-			buckets = append(buckets, bucket{bucketID{last, int32(len(buckets))}, int64(series), r.From, r.To, some.Len(), slices.Clone(s.codec.Encode(some))})
-		}
-	}
-	return buckets, nil
-}
-
-func onlyDuplicates(err error) bool {
-	bulk, ok := errors.AsType[mongo.BulkWriteException](err)
-	return ok && bulk.WriteConcernError == nil && len(bulk.WriteErrors) > 0 &&
-		!slices.ContainsFunc(bulk.WriteErrors, func(e mongo.BulkWriteError) bool { return !mongo.IsDuplicateKeyError(e.WriteError) })
 }
