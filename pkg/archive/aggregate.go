@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -14,22 +13,6 @@ import (
 
 // MaxIntervals is the most intervals with points that an aggregate gives.
 const MaxIntervals = 10_000
-
-// Grid cuts time into intervals of a length above 0, of which one starts at Origin.
-type Grid struct{ Origin, Length int64 }
-
-// around gives the interval that holds a time, as far as times go.
-func (g Grid) around(time int64) Range {
-	remainder := func(n int64) int64 {
-		if n %= g.Length; n < 0 {
-			n += g.Length
-		}
-		return n
-	}
-	before := remainder(remainder(time) - remainder(g.Origin))
-	after := g.Length - 1 - before
-	return Range{max(time, math.MinInt64+before) - before, min(time, math.MaxInt64-after) + after}
-}
 
 // Interval is the summary of the points from Start on, for a grid's length.
 type Interval struct {

@@ -7,9 +7,11 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"penstock/pkg/model"
 	"penstock/pkg/vqt"
+	api "penstock/proto/penstock/v1"
 )
 
 // chunks is a back end with one series.
@@ -52,6 +54,7 @@ func TestFiguresAreExactWithinAndAcrossChunks(t *testing.T) {
 		"integers that round to one float": {[]vqt.Value{i(1<<60 + 1), i(1<<60 + 2), f(1 << 60), u(1<<60 + 1)}, f(1 << 60), i(1<<60 + 2), 1 << 60},
 		"both ends of the integers":        {[]vqt.Value{u(math.MaxUint64 - 1), i(math.MinInt64), u(math.MaxUint64), i(math.MinInt64 + 1)}, i(math.MinInt64), u(math.MaxUint64), 1 << 62},
 		"a constant":                       {[]vqt.Value{f(0.1), f(0.1), f(0.1)}, f(0.1), f(0.1), 0.1},
+		"numbers whose sum is too large":   {[]vqt.Value{f(0x1p1023), f(0x1p1023), f(0x1p1023), f(-0x1p1023)}, f(-0x1p1023), f(0x1p1023), 0x1p1022},
 		"bools":                            {[]vqt.Value{vqt.BoolValue(true), vqt.BoolValue(false)}, vqt.BoolValue(false), vqt.BoolValue(true), 0.5},
 		"an infinity":                      {[]vqt.Value{f(1), f(math.Inf(1)), f(math.Inf(1))}, f(1), f(math.Inf(1)), math.Inf(1)},
 		"values that are no numbers":       {[]vqt.Value{f(math.NaN()), i(2), {}, vqt.StringValue("9"), vqt.TimeValue(9), f(3)}, i(2), f(3), 2.5},
@@ -74,14 +77,41 @@ func TestIntervalsReachBothEndsOfTime(t *testing.T) {
 		time int64
 		want Range
 	}{
-		{Grid{0, 10}, -1, Range{-10, -1}},
-		{Grid{103, 10}, 2, Range{-7, 2}},
-		{Grid{0, 10}, math.MinInt64, Range{math.MinInt64, math.MinInt64 + 7}},
-		{Grid{0, 10}, math.MaxInt64, Range{math.MaxInt64 - 7, math.MaxInt64}},
-		{Grid{math.MinInt64, math.MaxInt64}, 0, Range{-1, math.MaxInt64 - 2}},
+		{Grid{Origin: 0, Length: 10}, -1, Range{-10, -1}},
+		{Grid{Origin: 103, Length: 10}, 2, Range{-7, 2}},
+		{Grid{Origin: 0, Length: 10}, math.MinInt64, Range{math.MinInt64, math.MinInt64 + 7}},
+		{Grid{Origin: 0, Length: 10}, math.MaxInt64, Range{math.MaxInt64 - 7, math.MaxInt64}},
+		{Grid{Origin: math.MinInt64, Length: math.MaxInt64}, 0, Range{-1, math.MaxInt64 - 2}},
 	} {
 		if got := c.grid.around(c.time); got != c.want {
 			t.Errorf("%+v around %d is %+v, want %+v", c.grid, c.time, got, c.want)
+		}
+	}
+}
+
+func TestDaysFollowTheCalendarOfTheirZone(t *testing.T) {
+	for _, c := range []struct {
+		zone, at, start string
+		hours           time.Duration
+	}{
+		{"Europe/Berlin", "2026-03-29T21:59:59Z", "2026-03-28T23:00:00Z", 23},
+		{"Europe/Berlin", "2026-03-29T22:00:00Z", "2026-03-29T22:00:00Z", 24},
+		{"Europe/Berlin", "2026-10-25T22:30:00Z", "2026-10-24T22:00:00Z", 25},
+		{"America/Sao_Paulo", "2018-11-04T02:30:00Z", "2018-11-03T03:00:00Z", 24}, // the next midnight is skipped
+		{"America/Sao_Paulo", "2018-11-04T03:00:00Z", "2018-11-04T03:00:00Z", 23},
+		{"+05:30", "1960-01-01T00:00:00Z", "1959-12-31T18:30:00Z", 24},
+	} {
+		grid, err := gridOf(&api.AggregateRequest{Span: &api.Span{}, IntervalNs: int64(24 * time.Hour), Timezone: c.zone})
+		at, atErr := time.Parse(time.RFC3339, c.at)
+		if err = errors.Join(err, atErr); err != nil {
+			t.Fatal(err)
+		}
+		r := grid.around(at.UnixNano())
+		if start, length := string(vqt.AppendTime(nil, r.From)), time.Duration(r.To-r.From+1); start != c.start || length != c.hours*time.Hour {
+			t.Errorf("in %s the day of %s starts at %s and lasts %s", c.zone, c.at, start, length)
+		}
+		if first, last := grid.around(math.MinInt64), grid.around(math.MaxInt64); first.From != math.MinInt64 || last.To != math.MaxInt64 {
+			t.Errorf("in %s time runs from %+v to %+v", c.zone, first, last)
 		}
 	}
 }

@@ -152,9 +152,12 @@ func (a *Archive) Aggregate(ctx context.Context, req *api.AggregateRequest) (*ap
 	if req.IntervalNs < 0 || req.Intervals > MaxIntervals || (req.IntervalNs == 0) == (req.Intervals == 0) {
 		return nil, model.Invalid("give either an interval longer than 0, or a number of intervals from 1 to %d", MaxIntervals)
 	}
+	grid, err := gridOf(req)
+	if err != nil {
+		return nil, err
+	}
 	resp := &api.AggregateResponse{Path: req.Span.Path, Archive: req.Span.Archive}
 	return resp, a.read(ctx, req.Span, func(ctx context.Context, q query) (err error) {
-		grid := Grid{req.Span.GetFromNs(), req.IntervalNs}
 		if req.Intervals > 0 {
 			if grid, err = q.fit(ctx, req.Span, uint64(req.Intervals)); err != nil || grid.Length == 0 {
 				return err

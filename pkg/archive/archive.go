@@ -18,9 +18,8 @@ import (
 
 const (
 	// retryDelay spaces the tries after a failed write, and openDelay those to open the back end.
-	retryDelay  = time.Second
-	openDelay   = 250 * time.Millisecond
-	expiryDelay = 15 * time.Minute
+	retryDelay = time.Second
+	openDelay  = 250 * time.Millisecond
 )
 
 // Open gives the back end of an archive as its object describes it.
@@ -101,8 +100,9 @@ func (a *Archive) oldest(s *session) int64 {
 	return a.now().Add(-s.retention).UnixNano()
 }
 
+// expire waits first, so that a slip in the retention, or in the clock at a start, can be put right.
 func (a *Archive) expire(s *session) {
-	for due := true; due; due = store.Wait(s.over, expiryDelay) {
+	for store.Wait(s.over, kind.ExpiryDelay) {
 		if err := s.Expire(s.over, a.oldest(s)); err != nil && s.over.Err() == nil {
 			a.Log.Warn("cannot delete the archive's expired points", "archive", a.ID, "error", err)
 		}

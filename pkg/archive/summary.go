@@ -8,11 +8,14 @@ import (
 	"penstock/pkg/vqt"
 )
 
+// sumScale keeps a sum finite even of the greatest floats, which some devices send for "no reading". It rounds only numbers below 1e-288.
+const sumScale = 0x1p-64
+
 // Summary sums up points. A point is usable unless its quality is bad, or its value null or NaN.
 type Summary struct {
 	// Count is the usable points. Uncertain and Numbers are among them, and Bad is all the others.
 	Count, Uncertain, Numbers, Bad uint64
-	// Sum, Min and Max are over the Numbers, which include bools. Of equal values, the earliest counts.
+	// Sum, which is times sumScale, Min and Max are over the Numbers, which include bools. Of equal values, the earliest counts.
 	Sum      float64
 	Min, Max vqt.Point
 	// First and Last are usable points of any type.
@@ -38,7 +41,7 @@ func Summarize(b *vqt.Batch) (s Summary) {
 		if !numeric {
 			continue
 		}
-		s.Numbers, s.Sum = s.Numbers+1, s.Sum+x
+		s.Numbers, s.Sum = s.Numbers+1, s.Sum+x*sumScale
 		if lowest < 0 || x < low || x == low && !exact(x) && compare(b.Value(i), b.Value(lowest)) < 0 {
 			lowest, low = i, x
 		}
@@ -61,12 +64,9 @@ func bare(b *vqt.Batch, i int) vqt.Point {
 
 // Mean is that of the numbers, of which there must be one. Rounding never takes it outside their range.
 func (s *Summary) Mean() float64 {
-	if math.IsInf(s.Sum, 0) {
-		return s.Sum
-	}
 	low, _ := number(s.Min.Value.Type, s.Min.Value.Bits)
 	high, _ := number(s.Max.Value.Type, s.Max.Value.Bits)
-	return min(max(s.Sum/float64(s.Numbers), low), high)
+	return min(max(s.Sum/float64(s.Numbers)/sumScale, low), high)
 }
 
 func number(t vqt.Type, bits uint64) (x float64, ok bool) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"penstock/pkg/kind"
 	"penstock/pkg/pointfile"
 	"penstock/pkg/vqt"
 	"penstock/pkg/wire"
@@ -53,7 +54,11 @@ func (a *app) historyCommand() *cobra.Command {
 			defer c.Close()
 			history := penstockv1.NewHistoryServiceClient(c.Conn())
 			if cmd.Flags().Changed("interval") || cmd.Flags().Changed("intervals") {
-				return a.showIntervals(cmd, history, &penstockv1.AggregateRequest{Span: span, IntervalNs: int64(f.interval), Intervals: f.intervals})
+				req := &penstockv1.AggregateRequest{Span: span, IntervalNs: int64(f.interval), Intervals: f.intervals}
+				if f.zone != nil {
+					req.Timezone = f.zone.String()
+				}
+				return a.showIntervals(cmd, history, req)
 			}
 			return a.showHistory(cmd, history, &penstockv1.RawRequest{Span: span, Bounds: f.bounds}, f.limit)
 		},
@@ -61,13 +66,13 @@ func (a *app) historyCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&f.from, "from", "", "the first `time` to include")
 	flags.StringVar(&f.to, "to", "", "the first `time` to leave out")
-	flags.Func("timezone", "the `zone` of times that give none, such as UTC, Europe/Berlin or +01:00", func(name string) (err error) {
+	flags.Func("timezone", "the `zone` of times that give none and of intervals of days, such as UTC, Europe/Berlin or +01:00", func(name string) (err error) {
 		f.zone, err = pointfile.ParseZone(name)
 		return err
 	})
 	flags.StringVar(&f.archive, "archive", "", "read the archive at this `path`, in place of the nearest in the item's set")
 	flags.Func("interval", "show min, max, mean, first, last and count for each interval of this `length`, such as 15m or 1d", func(text string) (err error) {
-		f.interval, err = parsePeriod(text)
+		f.interval, err = kind.ParseDuration(text)
 		return err
 	})
 	flags.Uint32Var(&f.intervals, "intervals", 0, "the same, for this many intervals")
@@ -81,7 +86,7 @@ func (a *app) historyCommand() *cobra.Command {
 
 func (f *historyFlags) span(path string, now time.Time) (*penstockv1.Span, error) {
 	parse := func(flag, text string) (*int64, error) {
-		ago, notAgo := parsePeriod(strings.TrimPrefix(text, "-"))
+		ago, notAgo := kind.ParseDuration(strings.TrimPrefix(text, "-"))
 		switch {
 		case text == "":
 			return nil, nil

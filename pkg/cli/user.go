@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +14,7 @@ import (
 
 	"penstock/pkg/client"
 	"penstock/pkg/datafolder"
+	"penstock/pkg/kind"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -55,17 +54,9 @@ func (e *expiry) set(text string) error {
 
 const timeForms = "give a period such as 30d or 12h, a date such as 2030-01-31, or a time such as 2030-01-31T08:00:00Z"
 
-// parsePeriod reads a duration, or a number of days.
-func parsePeriod(text string) (time.Duration, error) {
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		return time.Duration(days) * 24 * time.Hour, nil
-	}
-	return time.ParseDuration(text)
-}
-
 // parseTime reads a time, or a period from now in a direction. It gives nil for any other text.
 func parseTime(text string, direction int) *timestamppb.Timestamp {
-	if period, err := parsePeriod(text); err == nil {
+	if period, err := kind.ParseDuration(text); err == nil {
 		return timestamppb.New(time.Now().Add(time.Duration(direction) * period))
 	}
 	for _, layout := range []string{time.DateOnly, time.RFC3339} {

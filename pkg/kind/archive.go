@@ -5,11 +5,14 @@ import (
 	"time"
 )
 
+// ExpiryDelay is how long an archive waits before each deletion of its expired points.
+const ExpiryDelay = 15 * time.Minute
+
 // Archive is a store that keeps history.
 type Archive struct {
 	Common
 	Store
-	Retention    time.Duration `json:"retention" default:"0s" min:"0s" doc:"Age at which points are deleted, by their own time, such as 8760h for a year; 0s keeps everything."`
+	Retention    time.Duration `json:"retention" default:"0s" min:"0s" doc:"Age at which points are deleted, by their own time, such as 365d for a year; 0s keeps everything."`
 	MinFreeSpace Size          `json:"min_free_space" default:"1GiB" doc:"Free space on the host's disk below which the embedded back end takes no points, so that they wait in their journals."`
 	MongoDB      *MongoDB      `json:"mongodb" doc:"Keep the points in MongoDB, and not on the host's disk. Those stored so far stay where they are, and are no longer shown."`
 	Limits       Limits        `json:"limits" doc:"When points are written and how many wait for it, counted per source."`

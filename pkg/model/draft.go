@@ -181,6 +181,7 @@ func (d *draft) update(old *Object, k kind.Name, properties string) (*Object, er
 	o := *old
 	o.Kind, o.Properties, o.Spec, o.Version = k, properties, spec, d.version
 	d.put(&o)
+	d.noteHistory(old, spec)
 	d.count(old, -1)
 	d.count(&o, +1)
 	changed := d.report("changed", &o)

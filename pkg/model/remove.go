@@ -17,6 +17,9 @@ func (d *draft) remove(root *Object, force bool) error {
 		return Invalid("%s is built in and cannot be removed", root.Path)
 	}
 	shared := slices.Collect(d.shared.within(root.Path))
+	for _, o := range shared {
+		d.noteHistory(o, nil)
+	}
 	if !force && slices.ContainsFunc(shared, func(o *Object) bool {
 		return o.Kind.IsStore() || o.Kind.IsInput() || o.Joined() || o.Kind == kind.TopicKind
 	}) {

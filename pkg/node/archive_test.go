@@ -98,8 +98,13 @@ level,2026-03-01T08:03:00Z,NaN,good,float64
 	s.refused(`"none", which has no archive`, "history", item)
 	expect(s, "a named archive's", s.history(item, "--archive", production, "--count=1"), "-4")
 
-	s.ctl("set", production, "retention=1h")
+	s.contains(s.ctl("history", item, "--archive", production, "--interval=1d", "--timezone=Europe/Berlin"), "\n2026-02-28T23:00:00Z  4 ")
+
+	s.contains(s.ctl("set", production, "retention=1d", "-o", "json"), "deletes its points older than 24h0m0s for good")
 	await(s, "the expired history", "", func() string { return s.history(item, "--archive", production, "--bounds", "--from=now") })
+	s.ctl("set", production, "retention=")
+	await(s, "the history after a slip", "-4", func() string { return s.history(item, "--archive", production, "--count=1") })
+	s.contains(s.ctl("rm", siteStore, "--dry-run", "-o", "json"), "no longer shown, and stays in archives/")
 }
 
 func TestHistoryIsPagedAndItsCSVReadsBack(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/vqt"
@@ -186,7 +185,7 @@ func (f *field) bound(text string) (int64, bool) {
 func (f *field) number(text string) (int64, error) {
 	switch f.form {
 	case formDuration:
-		d, err := time.ParseDuration(text)
+		d, err := kind.ParseDuration(text)
 		return int64(d), err
 	case formSize:
 		size, err := kind.ParseSize(text)

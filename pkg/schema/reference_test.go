@@ -29,7 +29,7 @@ A dot marks a property inside a section: ~limits.latency~ is written ~limits: {l
 
 | Type | Written as |
 |---|---|
-| duration | A number with a unit: ~500ms~, ~5s~, ~1h30m~ |
+| duration | A number with a unit: ~500ms~, ~5s~, ~1h30m~, ~90d~ |
 | size | Bytes, or a number with a unit: ~4096~, ~16MiB~, ~1.5GB~. ~MiB~ counts in 1,024s, and ~MB~ in 1,000s |
 | value type | ~bool~, ~int8~ to ~int64~, ~uint8~ to ~uint64~, ~float32~, ~float64~, ~string~, ~bytes~ or ~datetime~, with ~[]~ after it for an array |
 | map | Names of your choice, each with a value |

@@ -130,7 +130,7 @@ func (c *cutter) cut(entries []entry) (buckets []bucket, err error) {
 	for series, points := range archive.BySeries(all) {
 		for some := range archive.Cut(points, archive.ChunkPoints, archive.ChunkSize) {
 			r := archive.RangeOf(some)
-			buckets = append(buckets, bucket{bucketID{last, int32(len(buckets))}, int64(series), r.From, r.To, some.Len(), slices.Clone(c.codec.Encode(some))})
+			buckets = append(buckets, bucket{bucketID{last, int32(len(buckets))}, int64(series), r.From, r.To, some.Len(), c.codec.Encode(some)})
 		}
 	}
 	return buckets, nil

@@ -2,7 +2,6 @@ package mongodb
 
 import (
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"penstock/pkg/vqt"
@@ -21,7 +20,7 @@ func BenchmarkCut(b *testing.B) {
 				points.Append(vqt.Point{Item: uint64(item+1) << 16, Value: vqt.FloatValue(float64(levels[item]) / 100), Time: (50*number + scan) * 1e9})
 			}
 		}
-		entries = append(entries, entry{Number: number + 1, Count: points.Len(), Points: slices.Clone(c.codec.Encode(&points))})
+		entries = append(entries, entry{Number: number + 1, Count: points.Len(), Points: c.codec.Encode(&points)})
 	}
 	for b.Loop() {
 		if buckets, err := c.cut(entries); err != nil || len(buckets) != len(levels) {

@@ -3,7 +3,6 @@ package mongodb
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -58,7 +57,7 @@ func (s *Store) write(ctx context.Context, w *archive.Write) error {
 			return err
 		}
 		stored += points.Len()
-		e := entry{Number: s.last + 1, Mark: mark{of, idAt(w.Runs, stored-1)}, Count: points.Len(), Points: slices.Clone(s.codec.Encode(points))}
+		e := entry{Number: s.last + 1, Mark: mark{of, idAt(w.Runs, stored-1)}, Count: points.Len(), Points: s.codec.Encode(points)}
 		for i, t := range points.Types {
 			if t.HasData() {
 				e.Size += len(points.Data[points.Bits[i]])

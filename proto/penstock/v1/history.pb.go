@@ -247,7 +247,10 @@ type AggregateRequest struct {
 	IntervalNs int64 `protobuf:"varint,2,opt,name=interval_ns,json=intervalNs,proto3" json:"interval_ns,omitempty"`
 	// In place of interval_ns: cuts the span into at most this many intervals.
 	// An open end of the span is then where the item's points end.
-	Intervals     uint32 `protobuf:"varint,3,opt,name=intervals,proto3" json:"intervals,omitempty"`
+	Intervals uint32 `protobuf:"varint,3,opt,name=intervals,proto3" json:"intervals,omitempty"`
+	// A zone such as Europe/Berlin or +01:00. An interval_ns of whole days then
+	// follows its calendar, and without from_ns starts at its midnight.
+	Timezone      string `protobuf:"bytes,4,opt,name=timezone,proto3" json:"timezone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -301,6 +304,13 @@ func (x *AggregateRequest) GetIntervals() uint32 {
 		return x.Intervals
 	}
 	return 0
+}
+
+func (x *AggregateRequest) GetTimezone() string {
+	if x != nil {
+		return x.Timezone
+	}
+	return ""
 }
 
 type AggregateResponse struct {
@@ -512,12 +522,13 @@ const file_penstock_v1_history_proto_rawDesc = "" +
 	"\x06points\x18\x01 \x03(\v2\x12.penstock.v1.PointR\x06points\x12\x1b\n" +
 	"\tnext_page\x18\x02 \x01(\tR\bnextPage\x12\x12\n" +
 	"\x04path\x18\x03 \x01(\tR\x04path\x12\x18\n" +
-	"\aarchive\x18\x04 \x01(\tR\aarchive\"x\n" +
+	"\aarchive\x18\x04 \x01(\tR\aarchive\"\x94\x01\n" +
 	"\x10AggregateRequest\x12%\n" +
 	"\x04span\x18\x01 \x01(\v2\x11.penstock.v1.SpanR\x04span\x12\x1f\n" +
 	"\vinterval_ns\x18\x02 \x01(\x03R\n" +
 	"intervalNs\x12\x1c\n" +
-	"\tintervals\x18\x03 \x01(\rR\tintervals\"\x97\x01\n" +
+	"\tintervals\x18\x03 \x01(\rR\tintervals\x12\x1a\n" +
+	"\btimezone\x18\x04 \x01(\tR\btimezone\"\x97\x01\n" +
 	"\x11AggregateResponse\x123\n" +
 	"\tintervals\x18\x01 \x03(\v2\x15.penstock.v1.IntervalR\tintervals\x12\x1f\n" +
 	"\vinterval_ns\x18\x02 \x01(\x03R\n" +
