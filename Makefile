@@ -26,8 +26,9 @@ TARGETS ?= linux/amd64 linux/arm64 linux/arm windows/amd64
 
 .PHONY: build install completions dist demo test soak soak-simulation soak-fuzz soak-processes bench generate lint lint-go lint-proto lint-scripts
 
+# gRPC's tracing uses templates, which would keep the linker from dropping unused methods.
 build:
-	go build -ldflags='-X penstock/pkg/release.version=$(VERSION)' -o bin/ ./cmd/...
+	go build -tags grpcnotrace -ldflags='-X penstock/pkg/release.version=$(VERSION)' -o bin/ ./cmd/...
 
 install: build completions
 	mkdir -p '$(DESTDIR)$(PREFIX)/bin'

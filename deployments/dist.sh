@@ -23,7 +23,7 @@ name=penstock_${version}_${GOOS}_$GOARCH
 tree=$work/$name
 mkdir -p "$out" "$tree"
 
-go build -trimpath -ldflags="-s -w ${linking-} -X penstock/pkg/release.version=$version" -o "$tree/bin/" ./cmd/...
+go build -trimpath -tags grpcnotrace -ldflags="-s -w ${linking-} -X penstock/pkg/release.version=$version" -o "$tree/bin/" ./cmd/...
 git ls-files -z README.md CHANGELOG.md docs 'examples/*.lua' deployments/multisite | xargs -0 cp --parents -t "$tree"
 
 # The licences of the libraries that the programs contain.

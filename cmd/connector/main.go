@@ -4,15 +4,14 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"penstock/pkg/cli"
 	"penstock/pkg/node"
-	"penstock/pkg/service"
+	"penstock/pkg/program"
 )
 
 func main() {
 	root := &cobra.Command{Use: "connector", Short: "Run a Penstock connector"}
 	run := node.RunCommand(true)
-	root.AddCommand(append(service.Commands(run), run)...)
-	cli.BindEnvironment(root)
-	cli.Main(root)
+	root.AddCommand(append(program.ServiceCommands(run), run)...)
+	program.BindEnvironment(root)
+	program.Main(root)
 }

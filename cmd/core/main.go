@@ -7,13 +7,13 @@ import (
 	"penstock/pkg/cli"
 	"penstock/pkg/demo"
 	"penstock/pkg/node"
-	"penstock/pkg/service"
+	"penstock/pkg/program"
 )
 
 func main() {
 	root := &cobra.Command{Use: "core", Short: "Found a Penstock system, and run its master or a local core"}
 	run := node.RunCommand(false)
-	root.AddCommand(append(service.Commands(run), run, node.InitCommand(), node.RecoverCommand(), cli.RestoreCommand(), demo.Command())...)
-	cli.BindEnvironment(root)
-	cli.Main(root)
+	root.AddCommand(append(program.ServiceCommands(run), run, node.InitCommand(), node.RecoverCommand(), cli.RestoreCommand(), demo.Command())...)
+	program.BindEnvironment(root)
+	program.Main(root)
 }

@@ -1,6 +1,9 @@
 // Command ctl edits Penstock's model, pushes and reads points, and shows status.
 package main
 
-import "penstock/pkg/cli"
+import (
+	"penstock/pkg/cli"
+	"penstock/pkg/program"
+)
 
-func main() { cli.Main(cli.NewCommand()) }
+func main() { program.Main(cli.NewCommand()) }

@@ -93,12 +93,17 @@ function Sink:SETLOGCALLBACK(callback) end
 ---@field good fun(self: penstock.Object): boolean
 ---@field [string] any the object's properties
 
+---@alias penstock.Rows fun(): integer, penstock.Value, integer, integer
+---@alias penstock.Raw fun(): penstock.Rows
+---@alias penstock.GetRawHistory
+---| fun(spec: penstock.Spec, bounds: boolean, from: number, to: number, max?: integer): penstock.Raw, boolean
+
 ---@class penstock.Syslib
 ---@field getvalue fun(spec: penstock.Spec): penstock.Value, integer, integer?
 ---@field get fun(spec: penstock.Spec): penstock.Value, integer, integer?
 ---@field setvalue fun(spec: penstock.Spec, v: any, q?: integer, t?: number, d?: integer, ns?: integer): true
 ---@field set fun(spec: penstock.Spec, v: any, q?: integer, t?: number, d?: integer, ns?: integer): true
----@field getrawhistory fun(spec: penstock.Spec, bounds: boolean, from: number, to: number, max?: integer): (fun(): fun(): integer, penstock.Value, integer, integer), boolean
+---@field getrawhistory penstock.GetRawHistory
 ---@field getobject fun(spec: penstock.Spec): penstock.Object?
 ---@field getself fun(): penstock.Object
 ---@field getselfpath fun(): string

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"penstock/pkg/client"
+	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -42,7 +43,7 @@ func (a *app) tokenPrinter(cmd *cobra.Command, ask func(context.Context, penstoc
 			return err
 		}
 		for _, note := range resp.Notes {
-			report(cmd, note)
+			program.Report(cmd, note)
 		}
 		_, err = fmt.Fprintln(cmd.OutOrStdout(), resp.Token)
 		return err

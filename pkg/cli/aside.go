@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 
 	"penstock/pkg/client"
+	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -97,7 +98,7 @@ func (a *app) replayAside(cmd *cobra.Command, c *client.Client, args []string) e
 	if err := a.print(cmd, result, func(w io.Writer) { fmt.Fprintln(w, "replayed", resp.Replayed) }); err != nil || resp.Failed == 0 {
 		return err
 	}
-	lines := mapped(failures, func(f failure) string { return fmt.Sprintf("\n%d: %s", f.ID, printable(f.Reason)) })
+	lines := mapped(failures, func(f failure) string { return fmt.Sprintf("\n%d: %s", f.ID, program.Printable(f.Reason)) })
 	if more := resp.Failed - uint64(len(failures)); more > 0 {
 		lines = append(lines, fmt.Sprintf("\nand %d more", more))
 	}
@@ -168,7 +169,7 @@ func printAside(w io.Writer, e *penstockv1.Aside) {
 	t.row("Payload:", count(e.PayloadSize, "byte"))
 	t.flush()
 	if utf8.Valid(e.Payload) {
-		fmt.Fprintf(w, "%s\n\n", printableLines(string(e.Payload)))
+		fmt.Fprintf(w, "%s\n\n", program.PrintableLines(string(e.Payload)))
 	} else {
 		fmt.Fprintln(w, hex.Dump(e.Payload))
 	}

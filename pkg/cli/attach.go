@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"penstock/pkg/client"
+	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -43,7 +44,7 @@ func (a *app) addAttachment(cmd *cobra.Command, c *client.Client, args []string)
 	if err != nil {
 		return err
 	}
-	return a.print(cmd, attachmentOf(added), func(w io.Writer) { fmt.Fprintln(w, "attached", printable(added.Name)) })
+	return a.print(cmd, attachmentOf(added), func(w io.Writer) { fmt.Fprintln(w, "attached", program.Printable(added.Name)) })
 }
 
 func (a *app) listAttachments(cmd *cobra.Command, c *client.Client, args []string) error {
@@ -73,7 +74,7 @@ func (a *app) removeAttachment(cmd *cobra.Command, c *client.Client, args []stri
 	if err != nil {
 		return err
 	}
-	return a.print(cmd, attachmentOf(removed), func(w io.Writer) { fmt.Fprintln(w, "removed", printable(removed.Name)) })
+	return a.print(cmd, attachmentOf(removed), func(w io.Writer) { fmt.Fprintln(w, "removed", program.Printable(removed.Name)) })
 }
 
 type attachment struct {

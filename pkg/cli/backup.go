@@ -17,6 +17,7 @@ import (
 	"penstock/pkg/founding"
 	"penstock/pkg/journal"
 	"penstock/pkg/model"
+	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -31,7 +32,7 @@ func (a *app) backupCommand() *cobra.Command {
 			objects, changes, attachments := tree.Len(), len(tree.Log()), len(tree.AllAttachments())
 			return a.print(cmd, map[string]any{"file": args[0], "objects": objects, "changes": changes, "attachments": attachments}, func(w io.Writer) {
 				fmt.Fprintf(w, "Wrote and verified %s: %s, %s and %s.\nIt holds the CA's key and all secrets, and no queued points.\n",
-					printable(args[0]), count(objects, "object"), count(changes, "change"), count(attachments, "attachment"))
+					program.Printable(args[0]), count(objects, "object"), count(changes, "change"), count(attachments, "attachment"))
 			})
 		}),
 	}
@@ -97,7 +98,7 @@ and talk to it, as the new admin %q, with
   ctl --context %s status
 Sites that know no node at that address need --parent once. Tokens that were revoked after the backup count again:
 check "ctl user list". The former nodes' journals were not in the backup; "ctl journal dump" recovers their points.
-`, printable(node.Node.Address), *data, founding.Restorer, filepath.Join(*data, datafolder.AdminFile))
+`, program.Printable(node.Node.Address), *data, founding.Restorer, filepath.Join(*data, datafolder.AdminFile))
 		return err
 	}
 	return cmd

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/client"
+	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -91,10 +92,10 @@ func (d difference) headline() string {
 
 func printDifferences(w io.Writer, differences []difference) {
 	for _, d := range differences {
-		fmt.Fprintln(w, printable(d.headline()))
+		fmt.Fprintln(w, program.Printable(d.headline()))
 		for _, p := range d.Properties {
 			for _, line := range p.lines() {
-				fmt.Fprintln(w, "  "+printableLines(line))
+				fmt.Fprintln(w, "  "+program.PrintableLines(line))
 			}
 		}
 	}
@@ -113,7 +114,7 @@ func printChange(w io.Writer, result changed) {
 // lines show a text of several lines, such as a script, from its first changed
 // line to its last.
 func (p propertyDifference) lines() []string {
-	name := printable(p.Name)
+	name := program.Printable(p.Name)
 	if len(p.Old) == 0 {
 		return []string{name + ": " + brief(p.New)}
 	}

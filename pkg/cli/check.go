@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"penstock/pkg/client"
+	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -42,12 +43,12 @@ whose stores use it. An unused one is tried from the component above it, or from
 					if !f.OK {
 						verdict = "FAILED"
 					}
-					fmt.Fprintf(w, "%-8s%s, from %s: %s\n", verdict, printable(f.Subject), printable(f.Host), printable(f.Detail))
+					fmt.Fprintf(w, "%-8s%s, from %s: %s\n", verdict, program.Printable(f.Subject), program.Printable(f.Host), program.Printable(f.Detail))
 				}
 			})
 			for _, f := range findings {
 				if err == nil && !f.OK {
-					err = fmt.Errorf("%d of %d failed, such as %s: %s", failed, len(findings), printable(f.Subject), printable(f.Detail))
+					err = fmt.Errorf("%d of %d failed, such as %s: %s", failed, len(findings), program.Printable(f.Subject), program.Printable(f.Detail))
 				}
 			}
 			return err

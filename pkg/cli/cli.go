@@ -6,15 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"penstock/pkg/client"
-	"penstock/pkg/release"
-	"penstock/pkg/service"
+	"penstock/pkg/program"
 )
 
 // app holds the flags that all commands share.
@@ -55,33 +52,8 @@ func NewCommand() *cobra.Command {
 	section("Brokers", a.topicCommand())
 	section("Scripts", a.scriptCommand())
 	a.addCompletion(root)
-	BindEnvironment(root)
+	program.BindEnvironment(root)
 	return root
-}
-
-// Main runs a program's root command, and exits.
-func Main(root *cobra.Command) {
-	root.Version = release.Version()
-	os.Exit(service.Run(root, func(ctx context.Context) int { return Execute(ctx, root) }))
-}
-
-// Execute runs a root command and gives the exit status. The cause of a failure
-// goes to standard error.
-func Execute(ctx context.Context, root *cobra.Command) int {
-	root.SilenceErrors, root.SilenceUsage = true, true
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
-	})
-	if err := root.ExecuteContext(ctx); err != nil {
-		report(root, describe(err))
-		return 1
-	}
-	return 0
-}
-
-// report writes a message to standard error.
-func report(cmd *cobra.Command, message string) {
-	fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", cmd.Root().Name(), printableLines(strings.TrimSpace(message)))
 }
 
 // arguments checks the number of arguments. Most is negative for no limit.

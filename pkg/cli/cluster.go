@@ -14,6 +14,7 @@ import (
 
 	"penstock/pkg/client"
 	"penstock/pkg/model"
+	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -46,7 +47,7 @@ func (a *app) listCluster(cmd *cobra.Command, c *client.Client, _ []string) erro
 		return err
 	}
 	if master.LastError != "" {
-		report(cmd, master.LastError)
+		program.Report(cmd, master.LastError)
 	}
 	return a.print(cmd, mapped(master.Nodes, nodeOf), func(w io.Writer) {
 		t := newTable(w, "NODE", "ADDRESS", "STATE", "VERSION")
@@ -105,12 +106,12 @@ func removeNode(cmd *cobra.Command, c *client.Client, req *penstockv1.RemoveNode
 	resp, err := penstockv1.NewClusterServiceClient(c.Conn()).RemoveNode(cmd.Context(), req)
 	if status.Code(err) == codes.Unavailable && slices.ContainsFunc(before.GetNodes(), named) {
 		if gone, _ := awaitNodes(cmd.Context(), c, func(nodes []*penstockv1.NodeStatus) bool { return !slices.ContainsFunc(nodes, named) }); gone {
-			report(cmd, "the node is removed: wipe its data folder, which holds the system's keys")
+			program.Report(cmd, "the node is removed: wipe its data folder, which holds the system's keys")
 			return nil
 		}
 	}
 	for _, note := range resp.GetNotes() {
-		report(cmd, note)
+		program.Report(cmd, note)
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 
 	"penstock/pkg/client"
 	"penstock/pkg/kind"
+	"penstock/pkg/program"
 	"penstock/pkg/schema"
 	penstockv1 "penstock/proto/penstock/v1"
 )
@@ -36,7 +37,7 @@ func (a *app) changeCommand(cmd *cobra.Command, req *penstockv1.ChangeRequest, e
 			return err
 		}
 		for _, note := range result.Notes {
-			report(cmd, note)
+			program.Report(cmd, note)
 		}
 		return a.print(cmd, result, func(w io.Writer) { printChange(w, result) })
 	})

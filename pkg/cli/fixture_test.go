@@ -21,6 +21,7 @@ import (
 	"penstock/pkg/cli"
 	"penstock/pkg/client"
 	"penstock/pkg/model"
+	"penstock/pkg/program"
 	"penstock/pkg/wire/wiretest"
 	nodev1 "penstock/proto/penstock/node/v1"
 	penstockv1 "penstock/proto/penstock/v1"
@@ -79,7 +80,7 @@ func execute(ctx context.Context, input io.Reader, args ...string) result {
 	root.SetIn(input)
 	root.SetOut(&stdout)
 	root.SetErr(&stderr)
-	status := cli.Execute(ctx, root)
+	status := program.Execute(ctx, root)
 	return result{status, stdout.String(), stderr.String()}
 }
 

@@ -1,36 +1,12 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
-
-// BindEnvironment lets a variable stand in for each flag of a root command and
-// those below it, as PENSTOCK_RETRY_FOR does for --retry-for. The flag wins, and
-// an empty variable counts as unset. It takes over root's PersistentPreRunE,
-// which no command below may set.
-func BindEnvironment(root *cobra.Command) {
-	root.SetUsageTemplate(root.UsageTemplate() + "\nEach flag has a variable: --some-flag is PENSTOCK_SOME_FLAG.\n")
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) (err error) {
-		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			name := "PENSTOCK_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-			value := os.Getenv(name)
-			if value == "" || flag.Changed || flag.Annotations[cobra.FlagSetByCobraAnnotation] != nil {
-				return
-			}
-			if setErr := cmd.Flags().Set(flag.Name, value); setErr != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %w", name, setErr))
-			}
-		})
-		return err
-	}
-}
 
 // choice is a flag with a fixed set of values.
 type choice[T ~string] struct {

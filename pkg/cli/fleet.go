@@ -12,6 +12,7 @@ import (
 	"penstock/pkg/actor"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -159,7 +160,7 @@ func printCounts(w io.Writer, objects []*penstockv1.ObjectStatus) {
 	t.flush()
 	if len(versions) > 0 {
 		fmt.Fprintf(w, "\nPoints: %d queued, %d set aside, %d dropped%s\n", queued, setAside, dropped, stale)
-		counts := mapped(slices.Sorted(maps.Keys(versions)), func(v string) string { return printable(v) + " on " + count(versions[v], "node") })
+		counts := mapped(slices.Sorted(maps.Keys(versions)), func(v string) string { return program.Printable(v) + " on " + count(versions[v], "node") })
 		fmt.Fprintln(w, "Versions:", strings.Join(counts, ", "))
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"penstock/pkg/client"
 	"penstock/pkg/kind"
+	"penstock/pkg/program"
 	"penstock/pkg/schema"
 	penstockv1 "penstock/proto/penstock/v1"
 )
@@ -150,7 +151,7 @@ func printValue(w io.Writer, value any) {
 	switch value := value.(type) {
 	case nil:
 	case string:
-		fmt.Fprintln(w, printableLines(strings.TrimSuffix(strings.ReplaceAll(value, "\r\n", "\n"), "\n")))
+		fmt.Fprintln(w, program.PrintableLines(strings.TrimSuffix(strings.ReplaceAll(value, "\r\n", "\n"), "\n")))
 	case map[string]any:
 		addMembers(t, value)
 	case []any:

@@ -19,6 +19,7 @@ import (
 	"penstock/pkg/ingest"
 	"penstock/pkg/journal"
 	"penstock/pkg/pointfile"
+	"penstock/pkg/program"
 	"penstock/pkg/vqt"
 	journalpb "penstock/proto/penstock/journal/v1"
 )
@@ -126,7 +127,7 @@ func (a *app) verifyJournal(cmd *cobra.Command, e *ingest.Examined) error {
 		return err
 	}
 	return cmp.Or(a.print(cmd, v, func(w io.Writer) {
-		fmt.Fprintf(w, "%s: %s intact in %s, %s\n", printable(cmp.Or(v.Component, "unknown component")),
+		fmt.Fprintf(w, "%s: %s intact in %s, %s\n", program.Printable(cmp.Or(v.Component, "unknown component")),
 			count(v.Points, "point"), count(v.Segments, "segment"), humanize.IBytes(uint64(v.Bytes)))
 		if v.Trimmed > 0 {
 			fmt.Fprintf(w, "The next start cuts off an unfinished write of %s.\n", count(uint64(v.Trimmed), "byte"))
@@ -145,7 +146,7 @@ func dumpJournal(cmd *cobra.Command, e *ingest.Examined, store string, all bool)
 		return fmt.Errorf("the journal has had no points for %s: `ctl journal verify` lists its stores", store)
 	}
 	if e.Component() == "" {
-		report(cmd, "the journal has lost its component's path, so names are relative: push them with --under")
+		program.Report(cmd, "the journal has lost its component's path, so names are relative: push them with --under")
 	}
 	out, dumped := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10), uint64(0)
 	v, err := readJournal(e, func(record *journalpb.Record, points *vqt.Batch) error {
@@ -169,6 +170,6 @@ func dumpJournal(cmd *cobra.Command, e *ingest.Examined, store string, all bool)
 	if err := cmp.Or(err, out.Flush()); err != nil {
 		return err
 	}
-	report(cmd, fmt.Sprintf("dumped %d of the journal's %s", dumped, count(v.Points, "point")))
+	program.Report(cmd, fmt.Sprintf("dumped %d of the journal's %s", dumped, count(v.Points, "point")))
 	return v.failure()
 }

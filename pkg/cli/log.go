@@ -13,6 +13,7 @@ import (
 
 	"penstock/pkg/client"
 	"penstock/pkg/model"
+	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -66,7 +67,7 @@ func (a *app) logCommand() *cobra.Command {
 			return a.print(cmd, entries[0], entries[0].print)
 		}
 		if req.Limit > 0 && len(entries) == int(req.Limit) && !flags.Changed("limit") {
-			report(cmd, fmt.Sprintf("these are the latest %d changes; --limit 0 lists all, and --action edit,undo only users' edits", req.Limit))
+			program.Report(cmd, fmt.Sprintf("these are the latest %d changes; --limit 0 lists all, and --action edit,undo only users' edits", req.Limit))
 		}
 		return a.print(cmd, entries, func(w io.Writer) {
 			t := newTable(w, "ID", "TIME", "WHO", "ACTION", "WHAT")
@@ -138,12 +139,12 @@ func (e *logEntry) summary() string {
 }
 
 func (e *logEntry) print(w io.Writer) {
-	fmt.Fprintln(w, printable(fmt.Sprintf("change %d: %s by %s at %s", e.ID, e.action(), e.Who, e.Time.Format(time.RFC3339))))
+	fmt.Fprintln(w, program.Printable(fmt.Sprintf("change %d: %s by %s at %s", e.ID, e.action(), e.Who, e.Time.Format(time.RFC3339))))
 	for _, file := range e.Files {
-		fmt.Fprintln(w, "from", printable(file))
+		fmt.Fprintln(w, "from", program.Printable(file))
 	}
 	if printDifferences(w, e.Differences); e.Partial {
-		fmt.Fprintf(w, "The log does not have the other differences at or below %s.\n", printable(e.Path))
+		fmt.Fprintf(w, "The log does not have the other differences at or below %s.\n", program.Printable(e.Path))
 	}
 }
 

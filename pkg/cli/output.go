@@ -5,16 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v4"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"penstock/pkg/program"
 )
 
 type format string
@@ -110,39 +109,12 @@ func (t table) row(cells ...string) {
 	}
 	line := make([]string, len(cells))
 	for i, cell := range cells {
-		line[i] = printable(cell)
+		line[i] = program.Printable(cell)
 	}
 	fmt.Fprintln(t.out, strings.Join(line, "\t"))
 }
 
 func (t table) flush() { _ = t.out.Flush() }
-
-// printable spells out whatever a terminal would obey rather than show.
-func printable(s string) string {
-	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return s
-	}
-	var b strings.Builder
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		if r == utf8.RuneError && size == 1 || unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
-			b.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))
-		} else {
-			b.WriteString(s[:size])
-		}
-		s = s[size:]
-	}
-	return b.String()
-}
-
-// printableLines is printable for text that keeps its lines and indentation.
-func printableLines(s string) string {
-	lines := strings.Split(strings.ReplaceAll(s, "\t", "    "), "\n")
-	for i, line := range lines {
-		lines[i] = printable(line)
-	}
-	return strings.Join(lines, "\n")
-}
 
 // count gives "1 point" or "1500 points".
 func count[N int | uint64](n N, noun string) string {

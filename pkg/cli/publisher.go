@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"penstock/pkg/client"
+	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -41,7 +42,7 @@ func (a *app) previewCommand() *cobra.Command {
 			return a.print(cmd, m, func(w io.Writer) {
 				for _, line := range [][2]string{{"topic", m.Topic}, {"key", m.Key}, {"payload", m.Payload}, {"as JSON", m.AsJSON}} {
 					if line[1] != "" {
-						fmt.Fprintf(w, "%-9s%s\n", line[0]+":", printable(line[1]))
+						fmt.Fprintf(w, "%-9s%s\n", line[0]+":", program.Printable(line[1]))
 					}
 				}
 				fmt.Fprint(w, hex.Dump(m.Binary))

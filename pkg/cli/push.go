@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"penstock/pkg/pointfile"
+	"penstock/pkg/program"
 	"penstock/pkg/resume"
 )
 
@@ -92,7 +93,7 @@ func (p *push) run(cmd *cobra.Command, args []string) error {
 		names, notes = source.checked.Names, source.checked.Notes
 	}
 	for _, note := range notes {
-		report(cmd, source.name+": "+note)
+		program.Report(cmd, source.name+": "+note)
 	}
 	result.Items = len(names)
 	return p.print(cmd, result, result.write)

@@ -16,6 +16,7 @@ import (
 
 	"penstock/pkg/client"
 	"penstock/pkg/pointfile"
+	"penstock/pkg/program"
 	"penstock/pkg/vqt"
 	"penstock/pkg/wire"
 	penstockv1 "penstock/proto/penstock/v1"
@@ -105,16 +106,16 @@ func (a *app) tail(cmd *cobra.Command, path string, limit uint, retryFor time.Du
 	if err != nil {
 		return err
 	}
-	report(cmd, "following "+path)
+	program.Report(cmd, "following "+path)
 	for shown := uint(0); limit == 0 || shown < limit; {
 		resp, err := stream.Recv()
 		switch {
 		case status.Code(err) == codes.Unavailable && retryFor > 0:
-			report(cmd, describe(err)+"; points are left out while retrying for up to "+retryFor.String())
+			program.Report(cmd, program.Describe(err)+"; points are left out while retrying for up to "+retryFor.String())
 			if stream, err = backoff.Retry(ctx, open, backoff.WithBackOff(backoff.NewConstantBackOff(tailPause)), backoff.WithMaxElapsedTime(retryFor)); err != nil {
 				return err
 			}
-			report(cmd, "following "+path+" again")
+			program.Report(cmd, "following "+path+" again")
 			continue
 		case errors.Is(err, io.EOF):
 			return errors.New("the node ended the tail")
@@ -122,12 +123,12 @@ func (a *app) tail(cmd *cobra.Command, path string, limit uint, retryFor time.Du
 			return err
 		}
 		if resp.Skipped > 0 {
-			report(cmd, "skipped "+count(resp.Skipped, "point")+" that came faster than they were shown")
+			program.Report(cmd, "skipped "+count(resp.Skipped, "point")+" that came faster than they were shown")
 		}
 		if resp.Lost != "" {
-			report(cmd, resp.Lost+" is out of reach, so its points are left out")
+			program.Report(cmd, resp.Lost+" is out of reach, so its points are left out")
 		} else if resp.Regained != "" {
-			report(cmd, "following "+resp.Regained+" again")
+			program.Report(cmd, "following "+resp.Regained+" again")
 		}
 		rows := resp.Points
 		if limit > 0 {

@@ -14,6 +14,7 @@ import (
 
 	"penstock/pkg/modelfile"
 	"penstock/pkg/pointfile"
+	"penstock/pkg/program"
 	"penstock/pkg/resume"
 	"penstock/pkg/scripttest"
 )
@@ -103,7 +104,7 @@ func (s *scriptTest) run(cmd *cobra.Command, args []string) error {
 	}
 	summary, err := scripttest.Run(cmd.Context(), source, s.Options, out)
 	if summary.Calls > 0 && s.points != "" {
-		report(cmd, fmt.Sprintf("%d of %s acknowledged in %s; %d sent, %d written, %d set aside", summary.Acked,
+		program.Report(cmd, fmt.Sprintf("%d of %s acknowledged in %s; %d sent, %d written, %d set aside", summary.Acked,
 			count(summary.Points, "point"), count(summary.Calls, "call"), summary.Sent, summary.Written, summary.SetAside))
 	}
 	// A failure is part of the transcript, so a test may expect it.

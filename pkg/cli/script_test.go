@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"penstock/pkg/program"
+
 	"github.com/spf13/cobra"
 )
 
@@ -26,7 +28,7 @@ func runScriptTest(t *testing.T, input, arguments string) (status int, stdout, s
 	root.SetIn(strings.NewReader(input))
 	root.SetOut(&out)
 	root.SetErr(&errOut)
-	return Execute(t.Context(), root), out.String(), errOut.String()
+	return program.Execute(t.Context(), root), out.String(), errOut.String()
 }
 
 const (

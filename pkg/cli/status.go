@@ -13,6 +13,7 @@ import (
 
 	"penstock/pkg/client"
 	"penstock/pkg/link"
+	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -53,10 +54,10 @@ func PrintStatus(w io.Writer, objects []*penstockv1.ObjectStatus) {
 			if o.State != "bad" {
 				label = "earlier error"
 			}
-			fmt.Fprintf(w, "%s: %s: %s\n", printable(o.Path), label, printableLines(o.LastError))
+			fmt.Fprintf(w, "%s: %s: %s\n", program.Printable(o.Path), label, program.PrintableLines(o.LastError))
 		}
 		for _, warning := range o.Warnings {
-			fmt.Fprintf(w, "%s: warning: %s\n", printable(o.Path), printableLines(warning))
+			fmt.Fprintf(w, "%s: warning: %s\n", program.Printable(o.Path), program.PrintableLines(warning))
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"penstock/pkg/client"
 	"penstock/pkg/kind"
+	"penstock/pkg/program"
 	"penstock/pkg/transform"
 	penstockv1 "penstock/proto/penstock/v1"
 )
@@ -103,7 +104,7 @@ func printTopics(w io.Writer, list []*penstockv1.TopicInfo) {
 	}
 	t.flush()
 	for _, trouble := range troubles {
-		fmt.Fprintln(w, printable(trouble))
+		fmt.Fprintln(w, program.Printable(trouble))
 	}
 }
 
@@ -150,17 +151,17 @@ func (a *app) printMessages(w io.Writer, answer *penstockv1.ReadTopicResponse) (
 			err = errors.Join(err, encoder.Encode(recordOf(m)))
 			continue
 		}
-		payload := printable(string(m.Payload))
+		payload := program.Printable(string(m.Payload))
 		if answer.Format == "jpeg" || answer.Format == "siemens_udt" || !utf8.Valid(m.Payload) {
 			payload = "0x" + hex.EncodeToString(m.Payload)
 		}
 		fmt.Fprintf(&out, "%d  %s  %s\n", m.Id, m.Time.AsTime().Format("2006-01-02T15:04:05.000Z"), payload)
 		for _, f := range m.Fields {
 			value, _ := transform.Payload([]*penstockv1.MessageField{f}, f.Name)
-			fmt.Fprintf(&out, "  %s: %s\n", printable(f.Name), printable(string(value)))
+			fmt.Fprintf(&out, "  %s: %s\n", program.Printable(f.Name), program.Printable(string(value)))
 		}
 		if m.Error != "" {
-			fmt.Fprintf(&out, "  error: %s\n", printable(m.Error))
+			fmt.Fprintf(&out, "  error: %s\n", program.Printable(m.Error))
 		}
 	}
 	if err == nil {

@@ -17,6 +17,7 @@ import (
 
 	"penstock/pkg/client"
 	"penstock/pkg/pointfile"
+	"penstock/pkg/program"
 	"penstock/pkg/resume"
 	"penstock/pkg/vqt"
 	"penstock/pkg/wire"
@@ -84,10 +85,10 @@ func (p *push) send(cmd *cobra.Command, source *pointSource) (pushed, error) {
 	u.stream = client.NewStream(cmd.Context(), c.Conn(), client.StreamOptions{
 		Under: p.under, Session: session, RetryFor: p.retryFor,
 		OnRetry: func(err error) {
-			if reason := describe(err); reason != told {
+			if reason := program.Describe(err); reason != told {
 				told = reason
 				u.bar.clear()
-				report(cmd, fmt.Sprintf("%s; retrying for up to %s", reason, p.retryFor))
+				program.Report(cmd, fmt.Sprintf("%s; retrying for up to %s", reason, p.retryFor))
 			}
 		},
 	})
@@ -142,10 +143,10 @@ func (u *upload) run(cmd *cobra.Command) (pushed, error) {
 		return pushed{}, fmt.Errorf("%w\n%s", err, u.outcome(answered, points))
 	}
 	if u.record.Discard(); u.earlier.Disowned() {
-		report(cmd, "some points that a failed push had accepted were pushed again, since their owner does not remember that push")
+		program.Report(cmd, "some points that a failed push had accepted were pushed again, since their owner does not remember that push")
 	}
 	if err := u.earlier.Done(); err != nil {
-		report(cmd, fmt.Sprint("the record of a failed push stays as it was: ", err))
+		program.Report(cmd, fmt.Sprint("the record of a failed push stays as it was: ", err))
 	}
 	return pushed{Points: int(points), Skipped: u.skipped}, nil
 }

@@ -15,6 +15,7 @@ import (
 	"penstock/pkg/client"
 	"penstock/pkg/datafolder"
 	"penstock/pkg/kind"
+	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
@@ -92,7 +93,7 @@ func (a *app) revokeUserCommand(use, short string, remove bool) *cobra.Command {
 		RunE: a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			resp, err := penstockv1.NewModelServiceClient(c.Conn()).RevokeUser(cmd.Context(), &penstockv1.RevokeUserRequest{Name: args[0], Remove: remove})
 			for _, note := range resp.GetNotes() {
-				report(cmd, note)
+				program.Report(cmd, note)
 			}
 			return err
 		}),

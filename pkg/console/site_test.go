@@ -17,6 +17,7 @@ import (
 	"penstock/pkg/cli"
 	"penstock/pkg/client"
 	"penstock/pkg/node"
+	"penstock/pkg/program"
 )
 
 const (
@@ -92,7 +93,7 @@ func (s *site) try(args ...string) (output string, ok bool) {
 	cmd.SetArgs(append([]string{"--context", filepath.Join(s.dir, node.AdminFile)}, args...))
 	cmd.SetOut(&out)
 	cmd.SetErr(&complaint)
-	if cli.Execute(context.Background(), cmd) != 0 {
+	if program.Execute(context.Background(), cmd) != 0 {
 		return complaint.String(), false
 	}
 	return strings.TrimSpace(out.String()), true

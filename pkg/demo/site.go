@@ -15,6 +15,7 @@ import (
 
 	"penstock/pkg/cli"
 	"penstock/pkg/node"
+	"penstock/pkg/program"
 )
 
 //go:embed plant.yaml
@@ -124,7 +125,7 @@ func (s *site) ctl(ctx context.Context, args ...string) (string, error) {
 	cmd.SetArgs(append([]string{"--context", s.context(), "--server=", "--token=", "--output=table"}, args...))
 	cmd.SetOut(&out)
 	cmd.SetErr(&complaint)
-	if cli.Execute(ctx, cmd) != 0 {
+	if program.Execute(ctx, cmd) != 0 {
 		return "", fmt.Errorf("%s", strings.TrimSpace(complaint.String()))
 	}
 	return out.String(), nil

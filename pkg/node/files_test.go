@@ -18,6 +18,7 @@ import (
 	"penstock/pkg/cli"
 	"penstock/pkg/client"
 	"penstock/pkg/node"
+	"penstock/pkg/program"
 	api "penstock/proto/penstock/v1"
 )
 
@@ -65,7 +66,7 @@ func TestAMendedPipeStoresOnlyTheRest(t *testing.T) {
 		cmd.SetIn(strings.NewReader(text))
 		cmd.SetOut(&out)
 		cmd.SetErr(&out)
-		cli.Execute(context.Background(), cmd)
+		program.Execute(context.Background(), cmd)
 		return out.String()
 	}
 	s.contains(pipe("item,time,value\n"+ones(0, 5)+"flow,soon,1\n"+ones(6, 10)), "line 7")

@@ -129,7 +129,9 @@ func TestMQTTInputTakesARetainedMessageOnce(t *testing.T) {
 			namesake := paho.NewClient(paho.NewClientOptions().AddBroker(broker.URL).SetClientID("input").SetAutoReconnect(false))
 			namesake.Connect().Wait()
 			namesake.Disconnect(1000)
-			await(s, "a warning", true, func() bool { return strings.Contains(fmt.Sprint(s.status(fromMQTT).Warnings), "had forgotten the session") })
+			await(s, "a warning", true, func() bool {
+				return strings.Contains(fmt.Sprint(s.status(fromMQTT).Warnings), "had forgotten the session")
+			})
 			settle("after the session's loss", "queued", "live")
 
 			// The old filter would bring each message a second time.

@@ -23,6 +23,7 @@ import (
 	"penstock/pkg/journal"
 	"penstock/pkg/journal/crashfs"
 	"penstock/pkg/node"
+	"penstock/pkg/program"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -173,7 +174,7 @@ func (s *site) run(args ...string) (stdout, stderr string, ok bool) {
 	cmd.SetArgs(append([]string{"--context", filepath.Join(s.nodes[master].Data, node.AdminFile)}, args...))
 	cmd.SetOut(&out)
 	cmd.SetErr(&complaint)
-	ok = cli.Execute(context.Background(), cmd) == 0
+	ok = program.Execute(context.Background(), cmd) == 0
 	return out.String(), complaint.String(), ok
 }
 

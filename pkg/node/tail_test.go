@@ -9,6 +9,7 @@ import (
 
 	"penstock/pkg/cli"
 	"penstock/pkg/node"
+	"penstock/pkg/program"
 )
 
 // screen holds the output of a command that still runs.
@@ -43,7 +44,7 @@ func TestATailGoesOnThroughAnotherNodeOfTheMaster(t *testing.T) {
 	var tailing sync.WaitGroup
 	defer tailing.Wait()
 	defer cancel()
-	tailing.Go(func() { cli.Execute(ctx, cmd) })
+	tailing.Go(func() { program.Execute(ctx, cmd) })
 	await(s, "the tail's being in place", true, func() bool { return out.shows("following " + line) })
 
 	s.stop(master)

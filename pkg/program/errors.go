@@ -1,4 +1,4 @@
-package cli
+package program
 
 import (
 	"context"
@@ -15,8 +15,8 @@ type statusError interface {
 	GRPCStatus() *status.Status
 }
 
-// describe is an error's text without gRPC's wrapping.
-func describe(err error) string {
+// Describe is an error's text without gRPC's wrapping.
+func Describe(err error) string {
 	if errors.Is(err, context.Canceled) {
 		return strings.Replace(err.Error(), context.Canceled.Error(), "interrupted", 1)
 	}

@@ -1,4 +1,4 @@
-package service
+package program
 
 import (
 	"bytes"
@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/windows/svc/eventlog"
 )
 
-// Run calls main as a service if the service manager started the program, and else with the terminal's signals.
-func Run(root *cobra.Command, main Main) int {
+// run calls main as a service if the service manager started the program, and else with the terminal's signals.
+func run(root *cobra.Command, main body) int {
 	if managed, err := svc.IsWindowsService(); err != nil || !managed {
 		return interruptible(main)
 	}
@@ -23,7 +23,7 @@ func Run(root *cobra.Command, main Main) int {
 
 type handler struct {
 	root *cobra.Command
-	main Main
+	main body
 }
 
 // Execute implements svc.Handler. Its first argument is the service's name.

@@ -1,4 +1,4 @@
-package service
+package program
 
 import (
 	"cmp"
@@ -23,8 +23,8 @@ const (
 	restartDelay = 2 * time.Second
 )
 
-// Commands makes install, which takes the flags of a run command, and uninstall.
-func Commands(run *cobra.Command) []*cobra.Command {
+// ServiceCommands makes install, which takes the flags of a run command, and uninstall.
+func ServiceCommands(run *cobra.Command) []*cobra.Command {
 	install := &cobra.Command{Use: "install --data DIR", Short: "Install the node as a Windows service, and start it", Args: cobra.NoArgs, PreRunE: run.PreRunE}
 	install.Flags().AddFlagSet(run.Flags())
 	account := install.Flags().String("account", "", "run as this `account`, which needs no password (default one of the service's own)")
