@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -149,8 +150,15 @@ func Sweep(folder journal.FS, manifests []*pb.Manifest, spared ...string) error 
 // checkUnused refuses to found an archive over the points of one that has lost its manifest.
 func checkUnused(folder journal.FS) error {
 	names, err := folder.List()
-	if slices.ContainsFunc(names, func(name string) bool { return path.Ext(name) == segmentEnding }) {
-		return errors.New("the archive's folder has points but no manifest: restore it from a backup, or move it away to start afresh")
+	for _, name := range names {
+		used := path.Ext(name) == segmentEnding
+		if path.Ext(name) == LogEnding { // a crash during the founding leaves an empty one
+			content, readErr := ReadFile(folder, name)
+			used, err = len(content) > 0, cmp.Or(err, readErr)
+		}
+		if used {
+			return errors.New("the archive's folder has points but no manifest: restore it from a backup, or move it away to start afresh")
+		}
 	}
 	return err
 }

@@ -236,9 +236,13 @@ func TestADamagedSegmentLeavesTheOthersToMerge(t *testing.T) {
 func TestRefusesAFolderThatItCannotUse(t *testing.T) {
 	folder := crashfs.New(1).Mount()
 	s := still(t, folder, 1)
-	check(t, errors.Join(s.Write(t.Context(), new(archivetest.Journal).Add(vqt.Point{Item: 1})), s.flush(), folder.Remove(manifestFile)))
-	if _, err := Open(folder, options(1)); err == nil || !strings.Contains(err.Error(), "no manifest") {
-		t.Errorf("without a manifest: %v", err)
+	check(t, s.Write(t.Context(), new(archivetest.Journal).Add(vqt.Point{Item: 1})))
+	for _, place := range []string{"the log", "a segment"} {
+		check(t, folder.Remove(manifestFile))
+		if _, err := Open(folder, options(1)); err == nil || !strings.Contains(err.Error(), "no manifest") {
+			t.Fatalf("with the point in %s, and no manifest: %v", place, err)
+		}
+		check(t, s.flush())
 	}
 	check(t, WriteManifest(folder, &pb.Manifest{Format: Format + 1}))
 	if _, err := Open(folder, options(1)); err == nil || !strings.Contains(err.Error(), "upgrade") {

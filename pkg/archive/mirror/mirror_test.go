@@ -34,8 +34,9 @@ const (
 
 // master is nodes whose calls reach each other in memory.
 type master struct {
-	t      *testing.T
-	memory int64
+	t       *testing.T
+	memory  int64
+	archive uint64
 
 	mu      sync.Mutex
 	members []mirror.Member
@@ -45,7 +46,7 @@ type master struct {
 }
 
 func newMaster(t *testing.T, memory int64, ids ...uint64) *master {
-	m := &master{t: t, memory: memory, disks: map[uint64]*crashfs.Disk{}, copies: map[uint64]*mirror.Copies{}, cut: map[uint64]bool{}}
+	m := &master{t: t, memory: memory, archive: archiveID, disks: map[uint64]*crashfs.Disk{}, copies: map[uint64]*mirror.Copies{}, cut: map[uint64]bool{}}
 	for _, id := range ids {
 		m.add(id)
 	}
@@ -119,7 +120,7 @@ func (w wire) Invoke(ctx context.Context, method string, args, reply any, _ ...g
 }
 
 func (m *master) open(id uint64) (*mirror.Archive, error) {
-	return m.copies[id].Open(m.t.Context(), archiveID, embedded.Options{Memory: func() int64 { return m.memory }, Log: slog.New(slog.DiscardHandler)})
+	return m.copies[id].Open(m.t.Context(), m.archive, embedded.Options{Memory: func() int64 { return m.memory }, Log: slog.New(slog.DiscardHandler)})
 }
 
 func (m *master) lead(id uint64) *mirror.Archive {
@@ -244,6 +245,35 @@ func TestNodesWithNoCopyDoNotOutvoteTheOneThatHasIt(t *testing.T) {
 		m.refused(err, "node 11: out of reach; node 12 has no copy yet")
 		m.setCut(a, false)
 		archivetest.Holds(t, m.lead(b), j.Points)
+	})
+}
+
+func TestAWipedNodeDoesNotSideWithOneThatIsBehind(t *testing.T) {
+	for _, id := range []uint64{archiveID, c + 1} { // older and younger than the nodes
+		synctest.Test(t, func(t *testing.T) {
+			m, j := newMaster(t, 1<<20, a, b, c), archivetest.Journal{}
+			m.archive = id
+			leader := m.lead(a)
+			synctest.Wait()
+			m.setCut(c, true)
+			m.check(errors.Join(m.write(leader, j.Add(vqt.Point{Item: 1})), leader.Close()))
+			m.start(a, crashfs.New(1))
+			m.setCut(b, true)
+			m.setCut(c, false)
+			_, err := m.open(c)
+			m.refused(err, "node 11 has no copy yet; node 12: out of reach")
+			m.setCut(b, false)
+			archivetest.Holds(t, m.lead(c), j.Points)
+		})
+	}
+}
+
+func TestANewArchiveOpensWhileANodeIsDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMaster(t, 1<<20, a, b, c)
+		m.archive = c + 1
+		m.setCut(c, true)
+		m.check(m.write(m.lead(a), new(archivetest.Journal).Add(vqt.Point{Item: 1})))
 	})
 }
 

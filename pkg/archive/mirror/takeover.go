@@ -57,10 +57,12 @@ func (c *Copies) takeOver(ctx context.Context, archive uint64) (*pb.Ballot, erro
 		ballot.Number = max(ballot.Number, a.GetPromised()+1)
 	}
 	answers = c.canvass(ctx, ballot)
-	// A copy that was never filled says nothing of what came before its node. Ids are given out in order.
+	// An empty copy may be a wiped one, which has forgotten what it acknowledged. It counts only if every voter has answered,
+	// or to found an archive that is younger than its node. Ids are given out in order.
+	founding := !slices.ContainsFunc(answers, func(a answer) bool { return a.GetHolding().GetManifest() != nil })
 	everyone := !slices.ContainsFunc(answers, func(a answer) bool { return a.Voter && a.GetHolding() == nil })
 	if err := c.quorum(answers, func(a answer) bool {
-		return a.GetHolding() != nil && (everyone || a.Holding.Manifest != nil || a.ID < archive)
+		return a.GetHolding() != nil && (everyone || a.Holding.Manifest != nil || founding && a.ID < archive)
 	}); err != nil {
 		return nil, err
 	}
