@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -35,7 +36,7 @@ func printBroker(t table, b *penstockv1.BrokerStatus) {
 	if b == nil {
 		return
 	}
-	t.row("Listening:", strings.Join(b.Listeners, ", "))
+	t.row("Listening:", cmp.Or(strings.Join(b.Listeners, ", "), "nowhere"))
 	t.row("Clients:", fmt.Sprintf("%d connected, %d refused; %s with %s", b.Clients, b.RefusedConnections, count(b.Sessions, "session"), count(b.Subscriptions, "subscription")))
 	t.row("Messages:", fmt.Sprintf("%d accepted, %d stored in %s, %d sent", b.AcceptedMessages, b.StoredMessages, count(b.Topics, "topic"), b.SentMessages))
 	t.row("Retention:", fmt.Sprintf("%d purged, %d lost to subscribers", b.PurgedMessages, b.LostMessages))

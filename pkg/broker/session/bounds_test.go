@@ -35,7 +35,7 @@ func TestAMessagePurgedInFlightIsCountedOnce(t *testing.T) {
 
 func TestManyRetainedMessagesCostLittleToSendAtQoS2(t *testing.T) {
 	with(t, func(r *rig) {
-		const count = 1500
+		const count = 1500 // a list of 3 KB
 		messages := make([]topiclog.Message, count)
 		for i := range messages {
 			messages[i] = topiclog.Message{Topic: fmt.Sprint("state/", i), Payload: []byte("x"), QoS: 2, Retain: true}

@@ -129,15 +129,11 @@ func (v *Server) publishWill(ctx context.Context, id string, will *pb.Will) {
 	if will == nil {
 		return
 	}
-	m := []topiclog.Message{{Topic: will.Topic, Payload: will.Payload, QoS: byte(will.Qos), Retain: will.Retain, Properties: will.Properties, Origin: id}}
+	m := topiclog.Message{Topic: will.Topic, Payload: will.Payload, QoS: byte(will.Qos), Retain: will.Retain, Properties: will.Properties, Origin: id}
 	if will.ExpirySeconds != nil {
-		m[0].Expires = v.expiresIn(*will.ExpirySeconds)
+		m.Expires = v.expiresIn(*will.ExpirySeconds)
 	}
-	err := v.Topics.Admit(context.WithoutCancel(ctx), m, true)
-	if err == nil {
-		_, err = v.Topics.Append(topiclog.Write{Messages: m})
-	}
-	if err != nil {
+	if err := v.Topics.PublishWill(context.WithoutCancel(ctx), m); err != nil {
 		v.report("the will of client %.64q is lost: %v", id, err)
 	}
 }

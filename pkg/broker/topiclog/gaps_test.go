@@ -49,7 +49,7 @@ func TestSkipPassesNoMessageAndMostOfAQuietTopicsGaps(t *testing.T) {
 		}
 		r.equal(r.payloads("lasting/a", 0), all)
 		for count := 1; count <= len(all); count++ {
-			starts, err := r.Last(t.Context(), map[string]uint64{"lasting/a": uint64(count), "lasting/b": 2})
+			starts, err := r.Last(r.t.Context(), map[string]uint64{"lasting/a": uint64(count), "lasting/b": 2})
 			r.must(err)
 			r.equal(r.payloads("lasting/a", starts["lasting/a"]), all[len(all)-count:])
 		}

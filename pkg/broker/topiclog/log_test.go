@@ -315,3 +315,18 @@ func TestAnExpiredRetainedMessageGivesUpItsTopic(t *testing.T) {
 		r.equal([]any{len(left), left[0].Name}, "[1 brief/b]")
 	})
 }
+
+func TestWillsLeaveAFullJournalRoomToDrain(t *testing.T) {
+	with(t, topiclog.Options{MaxSize: 1 << 20}, func(r *rig) {
+		c, err := r.Consumer("forward", "will")
+		r.must(err)
+		for i := 0; i < 200 && err == nil; i++ {
+			err = r.PublishWill(r.t.Context(), topiclog.Message{Topic: "will", Payload: make([]byte, 10_000)})
+			synctest.Wait()
+		}
+		r.equal([]any{errors.Is(err, journal.ErrFull), r.count("will") > 110}, "[true true]")
+		batch, err := c.Next(r.t.Context())
+		r.must(err)
+		r.must(r.try([]topiclog.Message{{Topic: "copy"}}, c.Through(batch[0].ID)))
+	})
+}

@@ -94,6 +94,17 @@ func (l *Log) Publish(ctx context.Context, messages []Message, acks ...Ack) (*Re
 	return l.Append(Write{Messages: messages, Acks: acks})
 }
 
+// PublishWill stores a will, which nobody would send again, even in a journal that is full. It leaves half of the allowance
+// for draining, since each client that a full journal cuts off has a will, each time.
+func (l *Log) PublishWill(ctx context.Context, will Message) error {
+	usage, messages := l.journal.Usage(), []Message{will}
+	err := l.Admit(ctx, messages, usage.Bytes < usage.MaxSize+usage.MaxSize/8)
+	if err == nil {
+		_, err = l.Append(Write{Messages: messages})
+	}
+	return err
+}
+
 // Admit readies messages for Append: it checks them, waits for room, and sets their Time and Result.
 func (l *Log) Admit(ctx context.Context, messages []Message, allowance bool) error {
 	stored := false
