@@ -73,7 +73,7 @@ func TestArchivesOutlastKillsOfEveryNode(t *testing.T) {
 	// History has no saf_ids, but the load's times rise, so its own order stands in for them.
 	reader := api.NewHistoryServiceClient(r.client().Conn())
 	for _, path := range []string{production, local} {
-		drained, err := r.History.AwaitDrain(path, time.Minute, func() (history.Ledger, error) { return ledger(path) })
+		drained, err := r.AwaitDrain(path, time.Minute, func() (history.Ledger, error) { return ledger(path) })
 		must(t, err)
 		req, id := &api.RawRequest{Span: &api.Span{Path: "temperature", Archive: path}}, uint64(0)
 		for more := true; more; more = req.Page != "" {
@@ -83,10 +83,10 @@ func TestArchivesOutlastKillsOfEveryNode(t *testing.T) {
 				p, err := wire.FromPoint(row)
 				must(t, err)
 				id++
-				r.History.Receive(path, history.Receipt{Source: feederPath, SafID: id, Point: history.Point{Item: "temperature", Value: p.Value, Quality: p.Quality, Time: p.Time}})
+				r.Receive(path, history.Receipt{Source: feederPath, SafID: id, Point: history.Point{Item: "temperature", Value: p.Value, Quality: p.Quality, Time: p.Time}})
 			}
 			req.Page = page.NextPage
 		}
-		must(t, r.History.Check(path, drained, history.Allow{}))
+		must(t, r.Check(path, drained, history.Allow{}))
 	}
 }

@@ -92,7 +92,7 @@ func TestIntervalsReachBothEndsOfTime(t *testing.T) {
 func TestDaysFollowTheCalendarOfTheirZone(t *testing.T) {
 	for _, c := range []struct {
 		zone, at, start string
-		hours           time.Duration
+		hours           float64
 	}{
 		{"Europe/Berlin", "2026-03-29T21:59:59Z", "2026-03-28T23:00:00Z", 23},
 		{"Europe/Berlin", "2026-03-29T22:00:00Z", "2026-03-29T22:00:00Z", 24},
@@ -107,7 +107,7 @@ func TestDaysFollowTheCalendarOfTheirZone(t *testing.T) {
 			t.Fatal(err)
 		}
 		r := grid.around(at.UnixNano())
-		if start, length := string(vqt.AppendTime(nil, r.From)), time.Duration(r.To-r.From+1); start != c.start || length != c.hours*time.Hour {
+		if start, length := string(vqt.AppendTime(nil, r.From)), time.Duration(r.To-r.From+1); start != c.start || length.Hours() != c.hours {
 			t.Errorf("in %s the day of %s starts at %s and lasts %s", c.zone, c.at, start, length)
 		}
 		if first, last := grid.around(math.MinInt64), grid.around(math.MaxInt64); first.From != math.MinInt64 || last.To != math.MaxInt64 {

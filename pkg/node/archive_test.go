@@ -87,7 +87,7 @@ level,2026-03-01T08:03:00Z,NaN,good,float64
 	s.contains(s.ctl("history", item, "--interval=1d", "--from=36500d", "-o", "json"), `"count": 4`)
 	s.contains(s.ctl("history", item, "--intervals=1", "-o", "yaml"), "count: 4\n  min: -4\n  max: 2.5\n  mean: 0.0\n  first: -4\n  last: manual")
 
-	s.refused("the nearest is "+item, "history", line+"/levle")
+	s.refused("the nearest is "+item, "history", line+"/levl")
 	s.refused("only an item has a history", "history", line)
 	s.refused("before it starts", "history", item, "--from=now", "--to=-1h")
 	s.refused("--from: the time \"2026-03-01\" has no zone", "history", item, "--from=2026-03-01")
@@ -167,6 +167,18 @@ func TestHistoryFollowsItsItem(t *testing.T) {
 	s.ctl("rm", line+"/gone")
 	s.awaitHistory(line+"/gone", 1, 1)
 	s.pushTo(line, "gone", 2)
+	s.awaitHistory(line+"/gone", 1, 2)
+
+	// An item that passes through a removed one's path takes only its own points along.
+	s.awaitListed(line + "/gone")
+	s.ctl("rm", line+"/gone")
+	s.pushTo(line, "passing", 3)
+	s.awaitListed(line + "/passing")
+	s.ctl("mv", line+"/passing", line+"/gone")
+	s.pushTo(line, "gone", 4)
+	s.awaitHistory(line+"/gone", 1, 4)
+	s.ctl("mv", line+"/gone", line+"/passed")
+	s.awaitHistory(line+"/passed", 3, 4)
 	s.awaitHistory(line+"/gone", 1, 2)
 	s.refused("its points are on its host's disk", "mv", plant+"/Stores/History", line+"/History")
 }

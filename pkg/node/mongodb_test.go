@@ -17,6 +17,8 @@ func TestAnArchiveInMongoDBHoldsItsPointsThroughAnOutage(t *testing.T) {
 	s.contains(s.awaitState(history, "bad").LastError, "Authentication failed")
 	s.ctl("set", history, "mongodb.password="+service.Password)
 	s.awaitLedger(history, delivered(3))
+	s.ctl("create", "Archive", history+"2", "mongodb.uri="+db.URI, "mongodb.username="+service.Username, "mongodb.password="+service.Password)
+	s.contains(s.awaitState(history+"2", "bad").LastError, "the collections belong to "+history+":")
 	db.Kill(0)
 	s.push(line, 4, 6)
 	db.Start(0)
