@@ -10,6 +10,7 @@ import (
 
 	"penstock/pkg/access"
 	"penstock/pkg/actor"
+	"penstock/pkg/archive/mongodb"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/sink"
@@ -64,8 +65,8 @@ func checkable(ctx context.Context, tree *model.Tree, path string) (o *model.Obj
 		return nil, nil, err
 	case o == nil:
 		return nil, nil, tree.Missing(path)
-	case !o.Kind.IsInput() && !kind.SinkOf(o.Spec).HasBroker():
-		return nil, nil, model.Invalid("%s is neither a connection, an input nor a store with a sink, so there is nothing to try", path)
+	case !o.Kind.IsInput() && databaseOf(o) == nil && !kind.SinkOf(o.Spec).HasBroker():
+		return nil, nil, model.Invalid("%s is neither a connection, an input nor a store with a sink or a database, so there is nothing to try", path)
 	}
 	hosts = tree.Triers(o, caller.User.Under)
 	// A limited admin must not reach what only the master does.
@@ -73,6 +74,13 @@ func checkable(ctx context.Context, tree *model.Tree, path string) (o *model.Obj
 		return nil, nil, model.Refuse(model.ErrDenied, "no store in %s uses %s, so its secrets have not reached it: let one use it first", caller.User.Under, path)
 	}
 	return o, hosts, nil
+}
+
+func databaseOf(o *model.Object) *kind.MongoDB {
+	if archive, ok := o.Spec.(*kind.Archive); ok {
+		return archive.MongoDB
+	}
+	return nil
 }
 
 // prober is an input's actor.
@@ -83,6 +91,8 @@ type prober interface {
 func (s *checks) probe(ctx context.Context, o *model.Object) []sink.Finding {
 	if o.Kind.IsInput() {
 		return s.Local.Troupe.Understudy(o).(prober).Probe(ctx, o)
+	} else if database := databaseOf(o); database != nil {
+		return []sink.Finding{mongodb.Probe(ctx, *database)}
 	}
 	return store.ProbeFrom(ctx, s.Router, o.ID, kind.SinkOf(o.Spec))
 }
