@@ -13,6 +13,7 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/store"
+	"penstock/pkg/wake"
 	api "penstock/proto/penstock/v1"
 )
 
@@ -102,7 +103,7 @@ func (a *Archive) oldest(s *session) int64 {
 
 // expire waits first, so that a slip in the retention, or in the clock at a start, can be put right.
 func (a *Archive) expire(s *session) {
-	for store.Wait(s.over, kind.ExpiryDelay) {
+	for wake.After(s.over, kind.ExpiryDelay) {
 		if err := s.Expire(s.over, a.oldest(s)); err != nil && s.over.Err() == nil {
 			a.Log.Warn("cannot delete the archive's expired points", "archive", a.ID, "error", err)
 		}

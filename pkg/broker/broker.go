@@ -18,6 +18,7 @@ import (
 	"penstock/pkg/journal"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/wake"
 	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
 )
@@ -93,7 +94,7 @@ func (b *Broker) Run(ctx context.Context, object *model.Object) {
 			}
 		}
 		b.settled.Store(&ctx)
-		pause(ctx, retryDelay)
+		wake.After(ctx, retryDelay)
 	}
 }
 
@@ -102,20 +103,13 @@ func (b *Broker) Settle(ctx context.Context) {
 	const patience, delay = 2 * time.Second, 2 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for ; ctx.Err() == nil; pause(ctx, delay) {
+	for ; ctx.Err() == nil; wake.After(ctx, delay) {
 		tree, last := b.env.Model.Tree(), b.settled.Load()
 		o := tree.ByID(b.id)
 		wanted := o != nil && tree.Performing(o) != nil && tree.Host(o).ID == b.env.Node
 		if wanted && last != nil && (*last).Err() == nil || !wanted && b.running.Load() == nil {
 			return
 		}
-	}
-}
-
-func pause(ctx context.Context, delay time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(delay):
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"penstock/pkg/kind"
 	"penstock/pkg/sink/certs"
+	"penstock/pkg/wake"
 )
 
 // listener is one of a broker's ports. One that fails is tried again, and the others work meanwhile.
@@ -99,7 +100,7 @@ func (l *listener) keepServing(ctx context.Context, r *run) {
 				l.fail(r, err)
 			}
 		}
-		if pause(ctx, retryDelay); ctx.Err() != nil {
+		if wake.After(ctx, retryDelay); ctx.Err() != nil {
 			return
 		}
 		l.open(r)

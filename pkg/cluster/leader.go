@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"penstock/pkg/wake"
 )
 
 // ErrDeposed is the cause with which a term ends.
@@ -134,10 +136,7 @@ func (c *Cluster) Verify() error {
 		return ErrNotLeader
 	}
 	asked := c.transport.sent.Load()
-	select {
-	case c.prompts <- struct{}{}:
-	default:
-	}
+	wake.Signal(c.prompts)
 	confirmed := c.transport.await(term, func() bool {
 		voters, loyal := c.Voters(), 0
 		for _, voter := range voters {

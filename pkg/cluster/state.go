@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/model"
+	"penstock/pkg/wake"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
@@ -123,10 +124,7 @@ func (s *state) count(log *raft.Log) {
 	size, _ := s2.DecodedLen(log.Data) // apply reports damage
 	if s.logged += size; s.logged > snapshotBytes && s.matchesLog() {
 		s.logged = 0
-		select {
-		case s.snapshotDue <- struct{}{}:
-		default:
-		}
+		wake.Signal(s.snapshotDue)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"penstock/pkg/flow"
 	"penstock/pkg/vqt"
+	"penstock/pkg/wake"
 )
 
 // worker calls one handler for its sources in turn.
@@ -60,10 +61,7 @@ func (w *worker) run(ctx, calls context.Context) {
 }
 
 func (w *worker) wake() {
-	select {
-	case w.woken <- struct{}{}:
-	default:
-	}
+	wake.Signal(w.woken)
 }
 
 // spent reports whether a lane's source is gone and has left no points.

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"penstock/pkg/wake"
 	journalpb "penstock/proto/penstock/journal/v1"
 	pb "penstock/proto/penstock/node/v1"
 )
@@ -36,10 +37,7 @@ type sender struct {
 }
 
 func (x *sender) wake() {
-	select {
-	case x.woken <- struct{}{}:
-	default:
-	}
+	wake.Signal(x.woken)
 }
 
 func (x *sender) run(ctx context.Context) {

@@ -16,6 +16,7 @@ import (
 	"penstock/pkg/model"
 	"penstock/pkg/timing"
 	"penstock/pkg/vqt"
+	"penstock/pkg/wake"
 )
 
 // Refusals that a later try may get past.
@@ -99,7 +100,7 @@ func (in *Ingest) SetModel(tree *model.Tree) {
 		g.retired, g.sealed = retired, true
 	}
 	if len(in.catalog.unlisted) > 0 {
-		signal(in.created)
+		wake.Signal(in.created)
 	}
 	limit := in.catalog.self.Component().Journal
 	in.Journal.SetLimit(max(int64(limit.MaxSize), in.leastSize), limit.WhenFull == kind.DropOldest)
@@ -135,7 +136,7 @@ func (in *Ingest) next(stop bool) (g *group, stopped bool) {
 	}
 	if len(g.note.Items) > 0 {
 		g.note.NextItem = in.catalog.nextItem
-		signal(in.created)
+		wake.Signal(in.created)
 	}
 	return g, stop
 }
@@ -192,15 +193,8 @@ func (in *Ingest) openGroup() *group {
 	}
 	g := &group{done: make(chan struct{})}
 	in.queue = append(in.queue, g)
-	signal(in.woken)
+	wake.Signal(in.woken)
 	return g
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // Sync waits until all that was accepted so far is in the journal.

@@ -5,6 +5,7 @@ import (
 
 	"penstock/pkg/model"
 	"penstock/pkg/vqt"
+	"penstock/pkg/wake"
 )
 
 // tailSize bounds what waits for a slow reader.
@@ -47,7 +48,7 @@ func (t *Tail) offer(b *block) {
 		t.seen.Points, t.seen.Paths, t.size = append(t.seen.Points, p), append(t.seen.Paths, it.path), t.size+p.Size()
 	}
 	if len(t.seen.Points) > 0 {
-		signal(t.woken)
+		wake.Signal(t.woken)
 	}
 }
 

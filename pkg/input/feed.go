@@ -11,6 +11,7 @@ import (
 	"penstock/pkg/aside"
 	"penstock/pkg/model"
 	"penstock/pkg/vqt"
+	"penstock/pkg/wake"
 )
 
 // grace is how long a feed goes on writing what it has taken, once its run is to end.
@@ -99,10 +100,7 @@ func (f *Feed) next(empty *pile) *pile {
 // unlock ends a change of the open pile.
 func (f *Feed) unlock() {
 	f.mu.Unlock()
-	select {
-	case f.woken <- struct{}{}:
-	default:
-	}
+	wake.Signal(f.woken)
 }
 
 func (f *Feed) full() bool { return f.open.size >= pileSize || f.open.lostAt != 0 }

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"penstock/pkg/wake"
 	pb "penstock/proto/penstock/journal/v1"
 )
 
@@ -279,14 +280,7 @@ func (j *Journal) publish(commit *pb.Commit, end int64) (appended func(cursor ui
 	return j.appended
 }
 
-func (j *Journal) wake() { signal(j.woken) }
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (j *Journal) wake() { wake.Signal(j.woken) }
 
 // report logs the failure of a step that will be tried again, unless it is the same as the last.
 func (j *Journal) report(step string, err error) {

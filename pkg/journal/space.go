@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"penstock/pkg/wake"
 	pb "penstock/proto/penstock/journal/v1"
 )
 
@@ -171,7 +172,7 @@ func (j *Journal) upkeep(idle, flush bool) error {
 	}
 	err = errors.Join(err, j.release())
 	if j.isCrowded() {
-		signal(j.crowded)
+		wake.Signal(j.crowded)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"penstock/pkg/wake"
 	pb "penstock/proto/penstock/node/v1"
 )
 
@@ -88,14 +89,7 @@ func (q *queue) push(frame *pb.Frame) {
 	}
 }
 
-func (q *queue) wake() { signal(q.woken) }
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (q *queue) wake() { wake.Signal(q.woken) }
 
 func (q *queue) enlist(l *lane) {
 	rank := callRank

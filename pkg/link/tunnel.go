@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"penstock/pkg/wake"
 	pb "penstock/proto/penstock/node/v1"
 )
 
@@ -127,7 +128,7 @@ func (t *tunnels) receive(frame *pb.Frame) {
 	switch {
 	case x != nil && body.Echo:
 		x.flight.echo(time.Now())
-		signal(x.echoed)
+		wake.Signal(x.echoed)
 	case x != nil:
 		if body.Marked {
 			t.send(key, &pb.Tunnel{Echo: true})

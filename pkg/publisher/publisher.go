@@ -15,6 +15,7 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/store"
+	"penstock/pkg/wake"
 	api "penstock/proto/penstock/v1"
 )
 
@@ -125,7 +126,7 @@ func (r *run) publish(ctx context.Context) {
 	retry := r.spec.Processing.RetryLatency
 	r.Serve(ctx, retry, open, func() {
 		for err := r.session(ctx, out); ctx.Err() == nil; err = r.session(ctx, out) {
-			if r.SetBroken(err); !store.Wait(ctx, retry) {
+			if r.SetBroken(err); !wake.After(ctx, retry) {
 				return
 			}
 		}

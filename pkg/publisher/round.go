@@ -13,8 +13,8 @@ import (
 	"penstock/pkg/consume"
 	"penstock/pkg/model"
 	"penstock/pkg/push"
-	"penstock/pkg/store"
 	"penstock/pkg/vqt"
+	"penstock/pkg/wake"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
@@ -55,7 +55,7 @@ func (s *session) serveAgenda(ctx context.Context, control consume.Control) {
 // insist tries a round until it succeeds, or leaves it to the next session.
 func (r *rounds) insist(ctx context.Context, component uint64) {
 	for r.round(ctx, component) != nil {
-		if !store.Wait(ctx, r.spec.Processing.RetryLatency) {
+		if !wake.After(ctx, r.spec.Processing.RetryLatency) {
 			r.agenda.add(component)
 			return
 		}

@@ -10,6 +10,7 @@ import (
 	"penstock/pkg/flow"
 	"penstock/pkg/journal"
 	"penstock/pkg/vqt"
+	"penstock/pkg/wake"
 	journalpb "penstock/proto/penstock/journal/v1"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
@@ -68,7 +69,7 @@ func (s *sheet) note(l *load, count int) {
 			}
 		}
 	}
-	signal(s.advanced)
+	wake.Signal(s.advanced)
 }
 
 // keepLatest goes by a journal's order, and between the master's journals by time.

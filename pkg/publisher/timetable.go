@@ -9,8 +9,8 @@ import (
 
 	"penstock/pkg/kind"
 	"penstock/pkg/pointfile"
-	"penstock/pkg/store"
 	"penstock/pkg/vqt"
+	"penstock/pkg/wake"
 )
 
 // agenda is the components whose points are due. Each is published by itself, so that one out of reach holds up no other.
@@ -28,7 +28,7 @@ func (a *agenda) add(components ...uint64) {
 	for _, id := range components {
 		a.due[id] = true
 	}
-	signal(a.woken)
+	wake.Signal(a.woken)
 }
 
 // take leaves those that are busy for later.
@@ -40,13 +40,6 @@ func (a *agenda) take(busy map[uint64]bool) []uint64 {
 		delete(a.due, id)
 	}
 	return taken
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // keepTime calls for each publish, until ctx ends.
@@ -109,7 +102,7 @@ func every(ctx context.Context, interval time.Duration, atOnce bool, do func()) 
 func daily(ctx context.Context, clock time.Duration, zone *time.Location, do func()) {
 	for now := time.Now(); ; {
 		next := nextDaily(now, clock, zone)
-		if !store.Wait(ctx, min(time.Until(next), time.Minute)) {
+		if !wake.After(ctx, min(time.Until(next), time.Minute)) {
 			return
 		}
 		if now = time.Now(); !now.Before(next) {

@@ -23,6 +23,7 @@ import (
 	"penstock/pkg/schema"
 	"penstock/pkg/sink"
 	"penstock/pkg/timing"
+	"penstock/pkg/wake"
 	api "penstock/proto/penstock/v1"
 )
 
@@ -76,7 +77,7 @@ func (p *Post) Adopt(object *model.Object, afresh bool, failed func(error)) {
 func (p *Post) Serve(ctx context.Context, retry time.Duration, open func() (Connection, error), work func()) {
 	connection, err := open()
 	for ; err != nil; connection, err = open() {
-		if p.SetBroken(err); !Wait(ctx, retry) {
+		if p.SetBroken(err); !wake.After(ctx, retry) {
 			return
 		}
 	}
@@ -89,15 +90,6 @@ func (p *Post) Serve(ctx context.Context, retry time.Duration, open func() (Conn
 	if err := connection.Close(); err != nil {
 		p.Log.Warn("cannot close the sink", "store", p.written.Path, "error", err)
 	}
-}
-
-// Wait lets a time pass, and reports whether ctx outlasted it.
-func Wait(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }
 
 func (p *Post) connect(connection Connection) {

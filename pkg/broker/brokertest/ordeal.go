@@ -12,6 +12,7 @@ import (
 	v5 "github.com/eclipse/paho.golang/packets"
 
 	"penstock/integration/history"
+	"penstock/pkg/wake"
 )
 
 // Ordeal has a publisher and a subscriber for each version at QoS 1 and 2, which do as MQTT says through any fault.
@@ -89,10 +90,7 @@ func (o *Ordeal) Publish(count int) {
 	defer o.mu.Unlock()
 	o.target += count
 	for _, p := range o.pairs {
-		select {
-		case p.more <- struct{}{}:
-		default:
-		}
+		wake.Signal(p.more)
 	}
 }
 

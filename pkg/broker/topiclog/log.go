@@ -182,13 +182,6 @@ func (l *Log) Figures() Figures {
 	return f
 }
 
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 func wrap(step string, err error) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", step, err)

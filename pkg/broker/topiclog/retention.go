@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"penstock/pkg/journal"
+	"penstock/pkg/wake"
 	pb "penstock/proto/penstock/broker/v1"
 	journalv1 "penstock/proto/penstock/journal/v1"
 )
@@ -23,7 +24,7 @@ const (
 )
 
 // Review has the rules of retention looked at now, after they have changed.
-func (l *Log) Review() { signal(l.review) }
+func (l *Log) Review() { wake.Signal(l.review) }
 
 func (l *Log) keepSweeping(ctx context.Context) {
 	for tick := time.Tick(sweepDelay); ; {

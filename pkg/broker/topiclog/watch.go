@@ -3,6 +3,8 @@ package topiclog
 import (
 	"math"
 	"slices"
+
+	"penstock/pkg/wake"
 )
 
 // Watch tells a reader which part of the log holds messages for its filters, so that it reads no other.
@@ -32,7 +34,7 @@ func NewWatch(missed func(messages []*Message, lost func(*Message))) *Watch {
 func (w *Watch) Woken() <-chan struct{} { return w.wake }
 
 // Wake wakes the reader.
-func (w *Watch) Wake() { signal(w.wake) }
+func (w *Watch) Wake() { wake.Signal(w.wake) }
 
 // interest is those who read one filter.
 type interest struct {

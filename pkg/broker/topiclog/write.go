@@ -11,6 +11,7 @@ import (
 
 	"penstock/pkg/broker/filter"
 	"penstock/pkg/journal"
+	"penstock/pkg/wake"
 	pb "penstock/proto/penstock/broker/v1"
 	journalv1 "penstock/proto/penstock/journal/v1"
 )
@@ -208,7 +209,7 @@ func run(messages []Message) int {
 
 // enqueue has the pending commit written. It needs mu.
 func (l *Log) enqueue() *Receipt {
-	signal(l.queued)
+	wake.Signal(l.queued)
 	return l.pending.receipt
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"penstock/pkg/kind"
 	sinkkafka "penstock/pkg/sink/kafka"
+	"penstock/pkg/wake"
 )
 
 // start joins the group, or takes the fixed partitions.
@@ -110,7 +111,7 @@ func (r *reader) place(ctx context.Context, ids []int32) (partitions []*partitio
 			t.feed.Warn("range", "")
 			t.feed.Warn(fmt.Sprint("range ", r.cluster, id), warning)
 		}
-		partitions = append(partitions, newPartition(id, at, func() { signal(r.progress) }))
+		partitions = append(partitions, newPartition(id, at, func() { wake.Signal(r.progress) }))
 	}
 	return partitions, nil
 }

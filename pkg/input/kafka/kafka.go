@@ -15,6 +15,7 @@ import (
 	"penstock/pkg/input"
 	"penstock/pkg/model"
 	"penstock/pkg/store"
+	"penstock/pkg/wake"
 	api "penstock/proto/penstock/v1"
 )
 
@@ -67,7 +68,7 @@ func (in *Input) read(ctx context.Context, object *model.Object) {
 		in.Input.Run(run, object)
 		stop()
 		watching.Wait()
-		store.Wait(ctx, retryDelay)
+		wake.After(ctx, retryDelay)
 	}
 }
 

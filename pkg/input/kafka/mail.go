@@ -17,7 +17,7 @@ import (
 	"penstock/pkg/input"
 	"penstock/pkg/kind"
 	"penstock/pkg/sink/certs"
-	"penstock/pkg/store"
+	"penstock/pkg/wake"
 )
 
 const (
@@ -49,14 +49,7 @@ func (m *mailer) add(tombstone *input.Message) {
 		at := time.Unix(0, tombstone.Time).UTC().Format(time.RFC3339Nano)
 		m.lines = append(m.lines, fmt.Sprintf("partition %d, offset %d, at %s, key %.200q", tombstone.Partition, tombstone.Offset, at, tombstone.Key))
 	}
-	signal(m.woken)
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	wake.Signal(m.woken)
 }
 
 // run ends with a last, short try at what is untold.
@@ -66,7 +59,7 @@ func (m *mailer) run(ctx context.Context) {
 		case <-ctx.Done():
 		case <-m.woken:
 			m.flush(ctx)
-			store.Wait(ctx, m.Interval)
+			wake.After(ctx, m.Interval)
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainPatience)
@@ -93,7 +86,7 @@ func (m *mailer) flush(ctx context.Context) {
 	}
 	if err != nil {
 		m.warn(fmt.Sprintf("the e-mail about tombstones (%d) waits for another try: %v", count, err))
-		signal(m.woken)
+		wake.Signal(m.woken)
 		return
 	}
 	m.warn("")

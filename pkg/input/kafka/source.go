@@ -19,6 +19,7 @@ import (
 	"penstock/pkg/sink"
 	sinkkafka "penstock/pkg/sink/kafka"
 	"penstock/pkg/store"
+	"penstock/pkg/wake"
 )
 
 // These headers say how a message is decoded, also when it is replayed from the shelf.
@@ -148,7 +149,7 @@ func (s *source) Connect(ctx context.Context, feed *input.Feed) error {
 	for i, cluster := range s.clusters() {
 		report := func(fault error) { health.report(ctx, i, fault) }
 		readers.Go(func() {
-			for again := true; again; again = store.Wait(ctx, retryDelay) {
+			for again := true; again; again = wake.After(ctx, retryDelay) {
 				if err := read(ctx, t, cluster, report); err != nil {
 					report(err)
 				}

@@ -9,7 +9,7 @@ import (
 	"penstock/pkg/input"
 	"penstock/pkg/payload/decode"
 	"penstock/pkg/sink"
-	"penstock/pkg/store"
+	"penstock/pkg/wake"
 )
 
 // record is one of a partition, or a sign that keeps its place among them.
@@ -125,7 +125,7 @@ func (t *taker) patiently(ctx context.Context, try func() error) error {
 	defer t.gauges.stall(nil)
 	for errors.Is(err, decode.ErrUnavailable) {
 		t.acknowledge()
-		if t.gauges.stall(err); !store.Wait(ctx, retryDelay) {
+		if t.gauges.stall(err); !wake.After(ctx, retryDelay) {
 			break
 		}
 		err = try()

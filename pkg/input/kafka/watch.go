@@ -12,7 +12,7 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	sinkkafka "penstock/pkg/sink/kafka"
-	"penstock/pkg/store"
+	"penstock/pkg/wake"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // watch keeps asking the cluster, to know the lag also while fetching is paused, and to notice its loss.
 func (r *reader) watch(ctx context.Context) {
 	var last error
-	for again := true; again; again = store.Wait(ctx, watchDelay) {
+	for again := true; again; again = wake.After(ctx, watchDelay) {
 		err := r.findTopic(ctx)
 		if err != nil && !sameCode(err, last) {
 			r.report(err)

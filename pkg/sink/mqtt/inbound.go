@@ -13,6 +13,8 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 	packets3 "github.com/eclipse/paho.mqtt.golang/packets"
+
+	"penstock/pkg/wake"
 )
 
 const (
@@ -128,10 +130,7 @@ func (c *inbound) answer(typ byte, id uint16) {
 }
 
 func (c *inbound) wake() {
-	select {
-	case c.woken <- struct{}{}:
-	default:
-	}
+	wake.Signal(c.woken)
 }
 
 // write pings even while the reader is held up, so that the broker keeps the connection.
