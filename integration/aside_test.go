@@ -30,7 +30,7 @@ func TestAPointTooLargeForKafkaIsSetAsideByNameAndReplayed(t *testing.T) {
 
 	replay := func() error { _, err := p.Ctl("aside", "replay", out.path); return err }
 	wantText(t, fmt.Sprint(replay()), "the producer's message.max.bytes")
-	p.must(p.Ctl("set", out.path, `sink.kafka.properties={"message.max.bytes": "4000000"}`))
+	p.must(p.Ctl("set", out.path, "sink.kafka.compression=none", `sink.kafka.properties={"message.max.bytes": "4000000"}`)) // a topic limits compressed sizes
 	wantText(t, fmt.Sprint(replay()), "the topic's max.message.bytes")
 	var entries []struct {
 		Item, Reason string
