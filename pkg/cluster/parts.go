@@ -1,12 +1,13 @@
 package cluster
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 
 	"github.com/hashicorp/raft"
 	"github.com/klauspost/compress/s2"
+
+	"penstock/pkg/model"
 )
 
 // partSize bounds an entry of the log. Raft decodes one in quadratic time, and
@@ -27,7 +28,7 @@ func split(command []byte) (entries []raft.Log) {
 // parts is the start of a command whose last entry has not come. It never will, if its leader was deposed.
 type parts struct {
 	term uint64
-	data [][]byte
+	data []byte
 }
 
 // add gives the command that an entry completes, or nil.
@@ -35,21 +36,24 @@ func (p *parts) add(entry *raft.Log) ([]byte, error) {
 	number, size := binary.Uvarint(entry.Extensions)
 	count, _ := binary.Uvarint(entry.Extensions[max(size, 0):])
 	if number == 0 {
-		*p = parts{term: entry.Term}
+		// Joining the parts at the end would be one copy, which the collector's pause, and so every heartbeat, waits for.
+		if *p = (parts{term: entry.Term}); count > 1 {
+			p.data = make([]byte, 0, min(count, 2*model.MaxChange/partSize)*partSize)
+		}
 	}
-	if entry.Term != p.term || number != uint64(len(p.data)) {
+	if entry.Term != p.term || number*partSize != uint64(len(p.data)) {
 		*p = parts{}
 		return nil, nil
 	}
-	part, err := s2.Decode(nil, entry.Data)
+	part, err := s2.Decode(p.data[len(p.data):], entry.Data)
 	if err != nil {
 		*p = parts{}
 		return nil, err
 	}
-	if p.data = append(p.data, part); number+1 < count {
+	if p.data = append(p.data, part...); number+1 < count {
 		return nil, nil
 	}
-	command := bytes.Join(p.data, nil)
+	command := p.data
 	*p = parts{}
 	return command, nil
 }
