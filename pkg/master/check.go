@@ -31,6 +31,8 @@ type edited struct {
 
 func check(before, after *model.Tree, edits []*api.Edit) error {
 	var connections, others []edited
+	var telling []*api.Edit
+	itemSpecs := map[kind.Spec]bool{}
 	for _, edit := range edits {
 		path, _ := model.Clean(edit.Path) // it was applied
 		if to, _ := model.Clean(edit.NewPath); edit.Operation == api.Operation_OPERATION_MOVE {
@@ -38,7 +40,14 @@ func check(before, after *model.Tree, edits []*api.Edit) error {
 				return model.Locate(edit, "", err)
 			}
 		}
-		switch o := after.Get(path); {
+		o := after.Get(path)
+		if o != nil && o.Kind == kind.ItemKind && edit.Operation == api.Operation_OPERATION_PUT && o != before.Get(path) {
+			if itemSpecs[o.Spec] { // a large change is mostly items that differ only in their paths
+				continue
+			}
+			itemSpecs[o.Spec] = true
+		}
+		switch telling = append(telling, edit); {
 		case o == nil || o == before.Get(path):
 		case o.Kind == kind.ConnectionKind:
 			connections = append(connections, edited{edit, o})
@@ -53,7 +62,7 @@ func check(before, after *model.Tree, edits []*api.Edit) error {
 			return model.Locate(e.edit, "", err)
 		}
 	}
-	if err := topic.Check(before, after, edits); err != nil {
+	if err := topic.Check(before, after, telling); err != nil {
 		return err
 	}
 	for _, e := range connections {

@@ -43,11 +43,13 @@ func pathFault(path string) string {
 	switch {
 	case len(path) > MaxPathBytes:
 		return fmt.Sprintf("is longer than %d bytes", MaxPathBytes)
+	case isPrintableASCII(path):
 	case !utf8.ValidString(path):
 		return "is not valid UTF-8"
 	case strings.ContainsFunc(path, unicode.IsControl):
 		return "holds a control character"
-	case !strings.HasPrefix(path, "/"):
+	}
+	if !strings.HasPrefix(path, "/") {
 		return "must start with /, as in " + MasterPath
 	}
 	for depth, rest := 1, path[1:]; rest != ""; depth++ {
@@ -66,6 +68,15 @@ func pathFault(path string) string {
 	return ""
 }
 
+func isPrintableASCII(text string) bool {
+	for i := range len(text) {
+		if text[i]-' ' > '~'-' ' {
+			return false
+		}
+	}
+	return true
+}
+
 // cutStep cuts at the first slash that is not escaped.
 func cutStep(path string) (step, rest string) {
 	for i := 0; i < len(path); i++ {
@@ -80,6 +91,9 @@ func cutStep(path string) (step, rest string) {
 }
 
 func lastSlash(path string) int {
+	if strings.IndexByte(path, '^') < 0 {
+		return max(0, strings.LastIndexByte(path, '/'))
+	}
 	last := 0
 	for i := 0; i < len(path); i++ {
 		switch path[i] {

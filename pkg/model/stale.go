@@ -59,13 +59,17 @@ func (d *draft) editUnlessStale(edit *penstockv1.Edit) (*Object, error) {
 	if d.undoing || since == 0 && edit.GetOperation() != penstockv1.Operation_OPERATION_PUT {
 		return d.editWithin(edit)
 	}
-	path, _ := Clean(edit.Path) // edit refuses a bad one
-	old := d.before.Get(path)
 	o, err := d.editWithin(edit)
 	if err != nil {
 		return nil, err
 	}
-	switch cause := d.overwrites(path, old, o, since); {
+	var path string
+	if o != nil {
+		path = o.Path
+	} else {
+		path, _ = Clean(edit.Path) // edit has refused a bad one
+	}
+	switch cause := d.overwrites(path, d.before.Get(path), o, since); {
 	case cause == "":
 	case since != 0 && !d.overwrite:
 		return nil, Refuse(ErrConflict, "since this revision was read, %s: read it again and redo the edit, or use --overwrite", cause)

@@ -3,10 +3,12 @@
 package modelcache
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 
+	"github.com/klauspost/compress/s2"
 	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
 
@@ -16,7 +18,7 @@ import (
 )
 
 // The cache is a log of deltas, of which the first is whole. Each is a bucket of numbered
-// chunks, and its key is its version. A bucket's sequence is the bytes of the chunks within it.
+// chunks, sealed and compressed, and its key is its version. A bucket's sequence is the bytes of the chunks within it.
 const logName = "model.v2"
 
 // Cache is the stored slice. It is safe for concurrent use.
@@ -33,8 +35,12 @@ func Open(db *bbolt.DB) (*Cache, *model.Tree, error) {
 		return log.ForEachBucket(func(version []byte) error {
 			var chunks []*nodev1.Delta
 			err := log.Bucket(version).ForEach(func(_, value []byte) error {
+				if size, _ := s2.DecodedLen(value); size > model.MaxChange {
+					return s2.ErrCorrupt
+				}
+				sealed, err := s2.Decode(nil, value)
 				chunks = append(chunks, new(nodev1.Delta))
-				return datafolder.Unseal(value, chunks[len(chunks)-1])
+				return cmp.Or(err, datafolder.Unseal(sealed, chunks[len(chunks)-1]))
 			})
 			if err == nil {
 				tree, err = model.Patch(tree, chunks)
@@ -49,8 +55,8 @@ func Open(db *bbolt.DB) (*Cache, *model.Tree, error) {
 }
 
 // Save brings the cache up to tree, atomically and durably. It mostly writes only what
-// changed, and leaves a later version alone.
-func (c *Cache) Save(tree *model.Tree) error {
+// changed, and leaves a later version alone. The delta that made the tree, if it is given, spares working that out.
+func (c *Cache) Save(tree *model.Tree, delta ...*nodev1.Delta) error {
 	err := c.db.Update(func(tx *bbolt.Tx) error {
 		log, err := tx.CreateBucketIfNotExists([]byte(logName))
 		if err != nil {
@@ -60,7 +66,10 @@ func (c *Cache) Save(tree *model.Tree) error {
 		if last, _ := log.Cursor().Last(); len(last) == 8 {
 			saved = binary.BigEndian.Uint64(last)
 		}
-		chunks := tree.Delta(0, saved)
+		chunks := delta
+		if len(delta) == 0 || delta[0].Since != saved || saved >= tree.Version() {
+			chunks = tree.Delta(0, saved)
+		}
 		if len(chunks) == 0 {
 			return errUnchanged
 		}
@@ -112,7 +121,7 @@ func add(log *bbolt.Bucket, chunks []*nodev1.Delta) error {
 	for i, chunk := range chunks {
 		value, err := datafolder.Seal(chunk)
 		if err == nil {
-			err = delta.Put(key(uint64(i)), value)
+			err = delta.Put(key(uint64(i)), s2.Encode(nil, value))
 		}
 		if err != nil {
 			return err

@@ -74,7 +74,7 @@ func paceMemory(connector bool) (ballast []byte) {
 	buffers, _ := mem.NewBinaryTieredBufferPool(8, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20) // which fit in an int
 	experimental.SetDefaultBufferPool(buffers)
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(35)
+		debug.SetGCPercent(50)
 	}
 	return nil
 }

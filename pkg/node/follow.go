@@ -61,7 +61,7 @@ func (n *Node) patch(chunks []*nodev1.Delta) error {
 		n.applied.Set(tree)
 		return nil
 	}
-	if err := n.cache.Save(tree); err != nil {
+	if err := n.cache.Save(tree, chunks...); err != nil {
 		return err
 	}
 	n.apply(tree)
