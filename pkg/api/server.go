@@ -29,6 +29,7 @@ import (
 	"penstock/pkg/identity"
 	"penstock/pkg/ingest"
 	"penstock/pkg/journal"
+	"penstock/pkg/kind"
 	"penstock/pkg/link"
 	"penstock/pkg/master"
 	"penstock/pkg/model"
@@ -73,10 +74,14 @@ type Member interface {
 
 // NewServer makes the server for a node's port and its tunnels alike. It admits only known callers, and each handler checks their rights.
 func NewServer(n *Node) *grpc.Server {
+	window := int32(client.Window)
+	if n.Model.Tree().ByID(n.Self).Kind == kind.ConnectorKind { // whose callers are near, and whose memory is small
+		window /= 2
+	}
 	server := grpc.NewServer(
 		grpc.Creds(n.credentials()),
 		grpc.MaxRecvMsgSize(client.MaxRequestSize), grpc.ForceServerCodecV2(wire.NewCodec()),
-		grpc.StaticStreamWindowSize(client.Window), grpc.StaticConnWindowSize(client.Window), experimental.BufferPool(mem.DefaultBufferPool()),
+		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window), experimental.BufferPool(mem.DefaultBufferPool()),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: PingDelay, Timeout: PingDelay}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: PingDelay / 2, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),

@@ -48,6 +48,9 @@ func (r *run) open() (o *outlet, err error) {
 		unconfirmed := *settings.MQTT // at a higher level the sink itself would send again
 		unconfirmed.QoS, settings.MQTT = 0, &unconfirmed
 	}
+	if settings.Kafka != nil {
+		settings.Kafka = kafka.Lingering(*settings.Kafka)
+	}
 	switch {
 	case err != nil:
 	case r.spec.ExactlyOnce:

@@ -147,6 +147,9 @@ func (r *run) session(ctx context.Context, out *outlet) (doubt error) {
 		Config: consume.Config{NewestFirst: r.spec.Order == kind.NewestFirst, SuppressAcks: s.acksItself(), RetryLatency: r.spec.Processing.RetryLatency},
 		Limits: r.spec.Limits, MaxSetAside: r.spec.MaxSetAside, NewHandler: s.newHandler,
 	}
+	if r.spec.ExactlyOnce && r.spec.Batched { // whose few messages take less time than their commit
+		work.Limits.CallItems *= 2
+	}
 	var serving sync.WaitGroup
 	if r.spec.Schedule != nil {
 		work.Limits.MinItems, work.Limits.MinSize = 0, 0

@@ -32,6 +32,7 @@ type Transactional interface {
 	//
 	// After any error, the batch may or may not be committed. Only Resume can
 	// tell, and until it has, Commit fails with ErrNotResumed.
+	// It may append to the batch's messages.
 	Commit(ctx context.Context, b Batch, p Position, setAside func([]Rejection) error) error
 	// Target, Trouble and Close are as in Sink.
 	Target(ctx context.Context, m Message) (Target, error)

@@ -1,8 +1,12 @@
 package kafka
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+	"time"
+
+	"penstock/pkg/kind"
 )
 
 // canonical resolves the aliases of the properties that we set or refuse.
@@ -88,4 +92,16 @@ func refusal(name, value string) string {
 		return "the sink manages the client itself"
 	}
 	return ""
+}
+
+// Lingering gives the settings for a writer that sends many messages at once. Unless they say how long, the client
+// then waits a moment for more, and does not wake for each.
+func Lingering(cfg kind.Kafka) *kind.Kafka {
+	for name := range cfg.Properties {
+		if canonical(name) == "linger.ms" {
+			return &cfg
+		}
+	}
+	cfg.Linger = cmp.Or(cfg.Linger, 2*time.Millisecond)
+	return &cfg
 }

@@ -31,7 +31,8 @@ const (
 type producer struct {
 	client *client
 	cfg    cluster
-	// Only without the gapless guarantee must each message carry its index, which costs a fifth of the time.
+	// gapless holds under that guarantee, and in a transaction, which a failure aborts. Otherwise
+	// each message must carry its index, which costs a fifth of the time.
 	gapless  bool
 	manifest manifest
 
@@ -58,7 +59,8 @@ func newProducer(to cluster, window *atomic.Int64, log *slog.Logger) (*producer,
 	}
 	return &producer{
 		client: c, cfg: to, window: window,
-		gapless: to.props["enable.gapless.guarantee"] == "true", manifest: manifest{}, topics: map[string]partitions{}, limits: map[string]int{},
+		gapless:  to.props["enable.gapless.guarantee"] == "true" || to.props["transactional.id"] != "",
+		manifest: manifest{}, topics: map[string]partitions{}, limits: map[string]int{},
 	}, nil
 }
 

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -118,7 +117,7 @@ func (t *transactional) Commit(ctx context.Context, b sink.Batch, p sink.Positio
 		record.Payload = p.Value
 	}
 	last := len(b.Messages)
-	b.Messages = append(slices.Clip(b.Messages), record)
+	b.Messages = append(b.Messages, record)
 	return t.run(ctx, b, func(ctx context.Context, s *session, job *driver.Job) error {
 		if !s.resumed {
 			return sink.ErrNotResumed
