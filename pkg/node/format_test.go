@@ -31,7 +31,7 @@ for saf_id, _, v in iter() do
 end
 if iter.length > 0 then syslib.setvalue(syslib.getselfpath() .. "/sum", state.sum) end`
 
-// everyType is kept as current values.
+// everyType is kept as current values, as history and as messages.
 const everyType = `{"item":"/System/Core/Plant/Line/kept/array","value":[1,-2],"quality":0,"time":"2026-01-01T00:00:00Z","type":"int16[]"}
 {"item":"/System/Core/Plant/Line/kept/bytes","value":"AP8=","quality":0,"time":"2026-01-01T00:00:00Z","type":"bytes"}
 {"item":"/System/Core/Plant/Line/kept/float","value":0.1234567890123,"quality":1073741824,"time":"2026-01-01T00:00:00.000000001Z"}
@@ -45,8 +45,16 @@ func fixture(version int) string { return fmt.Sprintf("testdata/format%d.zip", v
 // keep stores a site that has something in each kind of file: the connector's was copied as it ran, with a compacted backlog.
 func keep(t *testing.T) {
 	s := newSite(t, asideSeven)
-	s.ctl("create", "Folder", line+"/kept", "archive=none", "description=every type")
+	s.ctl("create", "Broker", master+"/Mq", "listen="+service.FreeAddress(t))
+	s.ctl("create", "Topic", master+"/Mq/Kept", "mqtt_topic=kept", "retention_policy=never_purge")
+	s.ctl("create", "Publisher", master+"/ToMq", "batched=false", "sink.mqtt.connection="+master+"/Mq", "sink.mqtt.topic=kept")
+	s.ctl("set", master, `data_store_sets=[{"name": "kept", "stores": ["`+master+`/Production", "`+master+`/ToMq"]}]`)
+	s.ctl("create", "Folder", line+"/kept", "archive=kept", "description=every type")
 	s.ctl("push", s.file(everyType))
+	for _, store := range []string{"/Production", "/ToMq"} {
+		s.awaitLedger(master+store, delivered(strings.Count(everyType, "\n")))
+	}
+	s.ctl("disable", master+"/Mq") // whose port may be taken when the folders are next opened
 	s.ctl("attach", "add", buffer, s.file("the attachment"), "note.txt")
 	s.push(line, 1, 10)
 	s.awaitLedger(buffer, ledger{Accepted: 10, Delivered: 9, SetAside: 1})
@@ -113,7 +121,14 @@ func TestTheDataFoldersOfEachFormatOpenWhole(t *testing.T) {
 		s.contains(s.ctl(at, "aside", "show", buffer), `"value":7`)
 		s.contains(s.ctl(at, "attach", "get", buffer, "note.txt"), "the attachment")
 		s.contains(s.ctl(at, "get", line+"/kept"), "every type")
+		s.ctl(at, "set", master+"/Mq", "enabled=true", "listen="+service.FreeAddress(t))
+		await(s, "the stored messages", strings.Count(everyType, "\n"), func() int {
+			output, _ := s.try(at, "topic", "read", master+"/Mq", "kept", "--all")
+			return strings.Count(output, line+"/kept/")
+		})
 		for want := range strings.Lines(everyType) {
+			past := s.ctl(at, "history", strings.Split(want, `"`)[3], "-o", "json")
+			expect(s, "a history", strings.Join(strings.Fields(past), ""), "["+strings.TrimSpace(want)+"]")
 			got := s.ctl(at, "read", strings.Split(want, `"`)[3], "-o", "json")
 			expect(s, "a current value", strings.Join(strings.Fields(got), ""), strings.TrimSpace(want))
 		}
