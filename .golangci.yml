@@ -31,38 +31,51 @@ linters:
       rules:
         ground:
           list-mode: lax
-          files: ["**/pkg/{journal,vqt,kind,schema}/**", "!$test"]
-          allow: [penstock/pkg/journal, penstock/pkg/vqt, penstock/pkg/kind, penstock/pkg/schema]
+          files: ["**/pkg/{journal,vqt,kind,schema,timing,wake,release,client}/**", "!$test"]
+          allow: [penstock/pkg/journal, penstock/pkg/vqt, penstock/pkg/kind, penstock/pkg/schema, penstock/pkg/timing, penstock/pkg/wake, penstock/pkg/release, penstock/pkg/client]
           deny:
             - {pkg: penstock/pkg/, desc: the ground layer imports nothing above it}
         domain:
           list-mode: lax
           files: ["**/pkg/{ingest,flow,consume,model}/**", "**/pkg/sink/*.go", "!$test"]
+          allow: [penstock/pkg/journal, penstock/pkg/vqt, penstock/pkg/kind, penstock/pkg/schema, penstock/pkg/timing, penstock/pkg/wake, penstock/pkg/release, penstock/pkg/client, penstock/pkg/ingest, penstock/pkg/flow, penstock/pkg/consume, penstock/pkg/model, penstock/pkg/sink$]
           deny:
-            - {pkg: penstock/pkg/script, desc: the domain imports no adapter}
-            - {pkg: penstock/pkg/sink/, desc: the domain imports no adapter}
-            - {pkg: penstock/pkg/cluster, desc: the domain imports no adapter}
-            - {pkg: penstock/pkg/link, desc: the domain imports no adapter}
-            - {pkg: penstock/pkg/identity, desc: the domain imports no adapter}
-        below-objects:
+            - {pkg: penstock/pkg/, desc: the domain imports nothing above it}
+        adapters:
           list-mode: lax
           files:
-            - "**/pkg/{ingest,flow,consume,model,sink,script,payload,pointfile,cluster,link,identity}/**"
+            - "**/pkg/{script,lua53,transform,sink,aside,push,wire,payload,pointfile,resume,modelfile,modelcache,datafolder,backup,cluster,link,identity,access}/**"
             - "!$test"
           deny:
-            - {pkg: penstock/pkg/buffer, desc: objects stand above adapters and the domain}
-            - {pkg: penstock/pkg/publisher, desc: objects stand above adapters and the domain}
-            - {pkg: penstock/pkg/archive, desc: objects stand above adapters and the domain}
-            - {pkg: penstock/pkg/broker, desc: objects stand above adapters and the domain}
-            - {pkg: penstock/pkg/input, desc: objects stand above adapters and the domain}
-            - {pkg: penstock/pkg/api, desc: faces stand above adapters and the domain}
-            - {pkg: penstock/pkg/console, desc: faces stand above adapters and the domain}
+            - {pkg: penstock/pkg/actor, desc: objects stand above adapters}
+            - {pkg: penstock/pkg/store, desc: objects stand above adapters}
+            - {pkg: penstock/pkg/buffer, desc: objects stand above adapters}
+            - {pkg: penstock/pkg/publisher, desc: objects stand above adapters}
+            - {pkg: penstock/pkg/archive, desc: objects stand above adapters}
+            - {pkg: penstock/pkg/broker, desc: objects stand above adapters}
+            - {pkg: penstock/pkg/topic, desc: objects stand above adapters}
+            - {pkg: penstock/pkg/input, desc: objects stand above adapters}
+            - {pkg: penstock/pkg/scripttest, desc: objects stand above adapters}
+        below-faces:
+          list-mode: lax
+          files: ["**/pkg/**", "!**/pkg/{api,master,status,attachment,console,action,metrics,node,founding,demo,cli,program}/**", "!$test"]
+          deny:
+            - {pkg: penstock/pkg/api, desc: faces stand above objects}
+            - {pkg: penstock/pkg/master, desc: faces stand above objects}
+            - {pkg: penstock/pkg/status, desc: faces stand above objects}
+            - {pkg: penstock/pkg/attachment, desc: faces stand above objects}
+            - {pkg: penstock/pkg/console, desc: faces stand above objects}
+            - {pkg: penstock/pkg/action, desc: faces stand above objects}
+            - {pkg: penstock/pkg/metrics, desc: faces stand above objects}
         below-assembly:
           list-mode: lax
-          files: ["**/pkg/**", "!**/pkg/{node,cli,demo}/**", "!$test"]
+          files: ["**/pkg/**", "!**/pkg/{node,founding,demo,cli,program}/**", "!$test"]
           deny:
             - {pkg: penstock/pkg/node, desc: only commands import the assembly}
+            - {pkg: penstock/pkg/founding, desc: only commands import the assembly}
+            - {pkg: penstock/pkg/demo, desc: only commands import the assembly}
             - {pkg: penstock/pkg/cli$, desc: only commands import the assembly}
+            - {pkg: penstock/pkg/program, desc: only commands import the assembly}
         client:
           list-mode: lax
           files: ["**/pkg/client/**", "!$test"]
