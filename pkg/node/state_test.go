@@ -21,7 +21,7 @@ func TestALostStateFileCostsNoPoint(t *testing.T) {
 			return content
 		},
 		"with a flipped bit in the model": func(content []byte) []byte {
-			return bytes.ReplaceAll(content, []byte(`"archive":"cloud"`), []byte(`"archive":"clout"`))
+			return bytes.ReplaceAll(content, []byte("loud"), []byte("lout")) // of the set's name, which compression leaves
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
