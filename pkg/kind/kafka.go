@@ -86,7 +86,7 @@ type KafkaFailover struct {
 type KafkaTuning struct {
 	Acks                      string        `json:"acks" default:"all" enum:"all,leader,none" doc:"Who must have a record before it counts as delivered; leader and none can lose and repeat records."`
 	Compression               string        `json:"compression" default:"snappy" enum:"none,gzip,snappy,lz4,zstd" doc:"Codec that compresses record batches."`
-	Linger                    time.Duration `json:"linger" min:"0s" max:"15m" doc:"Wait for more messages before a record batch leaves; if unset, 2ms for a publisher and none for a script."`
+	Linger                    time.Duration `json:"linger" min:"0s" max:"15m" doc:"Wait for more messages before a record batch leaves; if unset, 2ms for a publisher that is not batched, and else none."`
 	BatchNumMessages          int           `json:"batch_num_messages" min:"0" max:"1000000" doc:"Most messages in a record batch; 10,000 if unset."`
 	BatchSize                 Size          `json:"batch_size" max:"1GB" doc:"Largest record batch; 1MB if unset."`
 	MaxInFlight               int           `json:"max_in_flight" min:"0" max:"5" doc:"Unanswered requests to one broker; if unset, the most that keeps order: 5, or 1 unless acks is all."`

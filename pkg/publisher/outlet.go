@@ -48,7 +48,7 @@ func (r *run) open() (o *outlet, err error) {
 		unconfirmed := *settings.MQTT // at a higher level the sink itself would send again
 		unconfirmed.QoS, settings.MQTT = 0, &unconfirmed
 	}
-	if settings.Kafka != nil {
+	if settings.Kafka != nil && !r.spec.Batched {
 		settings.Kafka = kafka.Lingering(*settings.Kafka)
 	}
 	switch {
