@@ -7,11 +7,14 @@ import (
 )
 
 // columns prepares a job's requests.
-func columns(j *job) []*api.PushRequest {
+func columns(j *job) []*api.PushRequest { return columnsFor(j, 1) }
+
+// columnsFor prepares them for streams that take turns.
+func columnsFor(j *job, streams int) []*api.PushRequest {
 	requests := make([]*api.PushRequest, 0, j.total)
-	e := encoder{names: j.names()}
+	encoders := slices.Repeat([]encoder{{names: j.names()}}, streams)
 	for points := range j.pushes(j.total) {
-		requests = append(requests, e.request(points))
+		requests = append(requests, encoders[len(requests)%streams].request(points))
 	}
 	return requests
 }
@@ -32,7 +35,7 @@ func (e *encoder) request(points []point) *api.PushRequest {
 	e.times, e.types = e.times[:0], e.types[:0]
 	for i, p := range points {
 		c.Items[i] = uint32(p.item)
-		e.times, e.types = append(e.times, p.ms*1e6), append(e.types, p.appendValue(c.Values))
+		e.times, e.types = append(e.times, p.ms*1e6+p.ns), append(e.types, p.appendValue(c.Values))
 	}
 	c.TimesNs, c.Values.Types = shared(e.times), shared(e.types)
 	return &api.PushRequest{Columns: c}
@@ -49,6 +52,9 @@ func (p point) appendValue(to *api.Values) api.Type {
 	case stringValue:
 		to.Strings = append(to.Strings, p.text)
 		return api.Type_TYPE_STRING
+	case arrayValue:
+		to.Arrays = append(to.Arrays, &api.Values{Types: []api.Type{api.Type_TYPE_FLOAT64}, Doubles: p.array})
+		return api.Type_TYPE_ARRAY
 	default:
 		to.Doubles = append(to.Doubles, p.number)
 		return api.Type_TYPE_FLOAT64

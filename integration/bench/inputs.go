@@ -49,6 +49,30 @@ func startRows(j *job) (pipe, error) {
 	return p, err
 }
 
+// unaryPipe waits for each answer. Every request names its items, since there is no stream to keep them.
+type unaryPipe struct{ *penstockPipe }
+
+func startUnary(j *job) (pipe, error) {
+	names, requests := j.names(), columns(j)
+	for _, request := range requests {
+		c := request.Columns
+		c.Names = make([]string, len(c.Items))
+		for i, item := range c.Items {
+			c.Names[i], c.Items[i] = names[item], uint32(i)
+		}
+	}
+	p, err := reading(j)
+	if err == nil {
+		p.requests = requests
+	}
+	return unaryPipe{p}, err
+}
+
+func (p unaryPipe) send(push int) error {
+	_, err := p.points.Push(p.ctx, p.requests[push])
+	return err
+}
+
 // httpPipe waits for each answer, since requests side by side would have no order.
 type httpPipe struct {
 	*penstockPipe

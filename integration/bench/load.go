@@ -15,7 +15,15 @@ const origin = 1_772_352_000_000
 type load struct {
 	items, perPush             int
 	unrounded, mixed, jittered bool
+	// quarters rounds floats so that their sum is the same in any order.
+	quarters bool
+	// only is the type of all values, unless they are mixed.
+	only valueType
+	// scansPerMs, if set, puts scans that close together in place of a second apart.
+	scansPerMs int
 }
+
+const measuresOfPump = 5
 
 type valueType int
 
@@ -24,22 +32,25 @@ const (
 	intValue
 	boolValue
 	stringValue
-	valueTypes
+	arrayValue
+	mixedTypes = arrayValue
 )
 
 type point struct {
 	item   int
 	typ    valueType
-	number float64 // for a string, its length
+	number float64 // for a string or an array, its length
 	text   string
-	ms     int64
+	array  []float64
+	// ns is the part of the time below ms.
+	ms, ns int64
 }
 
 func (l load) names() []string {
-	measures := []string{"pressure", "flow", "temperature", "speed", "current"}
+	measures := [measuresOfPump]string{"pressure", "flow", "temperature", "speed", "current"}
 	names := make([]string, l.items)
 	for i := range names {
-		names[i] = fmt.Sprintf("site%d/line%d/pump%d/%s", i/1000+1, i/100%10+1, i/5%20+1, measures[i%5])
+		names[i] = fmt.Sprintf("site%d/line%d/pump%d/%s", i/1000+1, i/100%10+1, i/measuresOfPump%20+1, measures[i%measuresOfPump])
 	}
 	return names
 }
@@ -57,6 +68,9 @@ func (l load) pushes(n int) iter.Seq[[]point] {
 			for i := range points {
 				at := push*l.perPush + i
 				p := point{item: at % l.items, ms: origin + int64(at/l.items)*1000}
+				if scan := at / l.items; l.scansPerMs > 0 {
+					p.ms, p.ns = origin+int64(scan/l.scansPerMs), int64(scan%l.scansPerMs*1e6/l.scansPerMs)
+				}
 				levels[p.item] += 0.1 * random.NormFloat64()
 				l.setValue(&p, levels[p.item])
 				if l.jittered {
@@ -72,8 +86,8 @@ func (l load) pushes(n int) iter.Seq[[]point] {
 }
 
 func (l load) setValue(p *point, level float64) {
-	if l.mixed {
-		p.typ = valueType(p.item) % valueTypes
+	if p.typ = l.only; l.mixed {
+		p.typ = valueType(p.item) % mixedTypes
 	}
 	switch {
 	case p.typ == intValue:
@@ -83,6 +97,14 @@ func (l load) setValue(p *point, level float64) {
 	case p.typ == stringValue:
 		p.text = "batch " + strconv.Itoa(int(level*10)) + " running"
 		p.number = float64(len(p.text))
+	case p.typ == arrayValue:
+		p.array = make([]float64, 96+p.item%8)
+		for i := range p.array {
+			p.array[i] = math.Round(level*math.Sin(float64(i))*100) / 100
+		}
+		p.number = float64(len(p.array))
+	case l.quarters:
+		p.number = math.Round(level*4) / 4
 	case l.unrounded:
 		p.number = level
 	default:

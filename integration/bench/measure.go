@@ -54,6 +54,8 @@ type side struct {
 	peer   bool
 	pushes int
 	start  func(*job) (pipe, error)
+	// load, if set, replaces the workload's.
+	load *load
 	// shared, in place of start, gives the figures of a run that is not a pipe's, and that several workloads may share.
 	shared func(*environment) (figures, error)
 }
@@ -62,6 +64,9 @@ type side struct {
 func (s side) run(env *environment, w workload) (figures, error) {
 	if s.shared != nil {
 		return s.shared(env)
+	}
+	if s.load != nil {
+		w.load = *s.load
 	}
 	pushes := max(1, int(float64(s.pushes)*env.scale))
 	// A whole scan creates the items.

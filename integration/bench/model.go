@@ -31,12 +31,9 @@ type object = map[string]any
 func (s plant) model(markFrom int, to destination) (string, error) {
 	var failure error
 	buffer := func(path, name string) object {
-		script, err := scripts.ReadFile("scripts/" + name + ".lua")
+		o, err := s.buffer(path, name, markFrom)
 		failure = errors.Join(failure, err)
-		if f := s.format; f != nil {
-			script = append(fmt.Appendf(nil, "local FORMAT = {batched = %t, encoding = %q}\n", f.Batched, f.Encoding), script...)
-		}
-		return object{"path": path, "kind": "Buffer", "script": fmt.Sprintf(prelude, int64(origin), markFrom) + string(script)}
+		return o
 	}
 	sets := []object{{"name": "script", "stores": []string{bufferPath}}}
 	core := object{"path": corePath, "kind": "LocalCore"}
@@ -57,4 +54,13 @@ func (s plant) model(markFrom int, to destination) (string, error) {
 	core["data_store_sets"] = sets
 	file, err := json.Marshal(object{"objects": objects})
 	return string(file), errors.Join(failure, err)
+}
+
+// buffer runs one of the scripts.
+func (s plant) buffer(path, name string, markFrom int) (object, error) {
+	script, err := scripts.ReadFile("scripts/" + name + ".lua")
+	if f := s.format; f != nil {
+		script = append(fmt.Appendf(nil, "local FORMAT = {batched = %t, encoding = %q}\n", f.Batched, f.Encoding), script...)
+	}
+	return object{"path": path, "kind": "Buffer", "script": fmt.Sprintf(prelude, int64(origin), markFrom) + string(script)}, err
 }

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"penstock/integration/proxy"
 	"penstock/integration/site"
 	"penstock/pkg/client"
@@ -41,6 +43,7 @@ type penstockPipe struct {
 	stream   *client.Stream
 	// core and connector ask those nodes.
 	core, connector api.StatusServiceClient
+	points          api.PointServiceClient
 	// last is the buffer whose script leaves the marks.
 	last  string
 	marks []mark
@@ -120,24 +123,32 @@ func (p *penstockPipe) join(j *job, s plant) error {
 	p.source, p.journalDir = connector, filepath.Join(connector.Data, "journal")
 	p.pids = map[string]int{driver: os.Getpid(), "connector": connector.PID(), "core": core.PID(), "master": p.site.Master.PID()}
 
-	toCore, err := core.Client()
+	toCore, err := j.dial(core)
 	if err != nil {
 		return err
 	}
-	j.atEnd(func() { toCore.Close() })
-	p.core = api.NewStatusServiceClient(toCore.Conn())
+	p.core = api.NewStatusServiceClient(toCore)
 	return p.dialConnector(j)
 }
 
 func (p *penstockPipe) dialConnector(j *job) error {
-	toConnector, err := p.source.Client()
+	toConnector, err := j.dial(p.source)
 	if err != nil {
 		return err
 	}
-	j.atEnd(func() { toConnector.Close() })
-	p.connector = api.NewStatusServiceClient(toConnector.Conn())
-	p.stream = client.NewStream(p.ctx, toConnector.Conn(), client.StreamOptions{})
+	p.connector, p.points = api.NewStatusServiceClient(toConnector), api.NewPointServiceClient(toConnector)
+	p.stream = client.NewStream(p.ctx, toConnector, client.StreamOptions{})
 	return nil
+}
+
+// dial connects to a node until the job ends.
+func (j *job) dial(node *site.Node) (grpc.ClientConnInterface, error) {
+	c, err := node.Client()
+	if err != nil {
+		return nil, err
+	}
+	j.atEnd(func() { c.Close() })
+	return c.Conn(), nil
 }
 
 func (p *penstockPipe) processes() map[string]int { return p.pids }
@@ -150,7 +161,7 @@ func (p *penstockPipe) send(push int) error {
 func (p *penstockPipe) accepted() error { return p.stream.Wait(p.ctx, p.stream.Sent()) }
 
 // await may poll slowly, because the marks carry their own times. A publisher leaves none, so its time includes the last poll's delay.
-func (p *penstockPipe) await(points int) ([]mark, error) {
+func (p *penstockPipe) await(points int) (_ []mark, err error) {
 	if err := p.accepted(); err != nil {
 		return nil, err
 	}
@@ -161,19 +172,24 @@ func (p *penstockPipe) await(points int) ([]mark, error) {
 			return []mark{{at: time.Now()}}, nil
 		}
 	}
-	logs, err := p.core.Logs(p.ctx, &api.LogsRequest{Path: p.last})
+	p.marks, err = p.marksOf(p.last)
+	return p.marks, err
+}
+
+func (p *penstockPipe) marksOf(buffer string) ([]mark, error) {
+	logs, err := p.core.Logs(p.ctx, &api.LogsRequest{Path: buffer})
 	if err != nil {
 		return nil, err
 	}
-	p.marks = make([]mark, len(logs.Lines))
+	marks := make([]mark, len(logs.Lines))
 	for i, line := range logs.Lines {
-		m := &p.marks[i]
+		m := &marks[i]
 		m.at = line.Time.AsTime()
 		if _, err := fmt.Sscan(line.Message, &m.Count, &m.Values, &m.Times); err != nil {
 			return nil, fmt.Errorf("the script logged %q: %w", line.Message, err)
 		}
 	}
-	return p.marks, nil
+	return marks, nil
 }
 
 // drained waits until a buffer's ledger shows the points, and no others, as delivered. Its patience starts anew with each advance.

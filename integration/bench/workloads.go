@@ -108,5 +108,5 @@ func workloads() []workload {
 			"setvalue", "a script writes each point to another item", standard, flood,
 			[]side{ours(2000, plant{script: "setvalue", copies: true})}, nil,
 		},
-	})
+	}, shapeWorkloads(standard), spreadWorkloads(standard))
 }
