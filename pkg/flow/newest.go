@@ -11,6 +11,12 @@ import (
 // maxRanges is how many ranges a store completes before it joins some, in place of taking the newest points.
 const maxRanges = 2 * maxGaps
 
+// definitionKey keeps the definitions of backlog apart, since live frames overtake it.
+type definitionKey struct {
+	prpID   uint64
+	backlog bool
+}
+
 // reserve is the part of the window that backlog leaves free.
 func (in *Inbound) reserve() amount {
 	if !in.box.newestFirst {

@@ -38,7 +38,8 @@ type stream struct {
 	split   vqt.Batch // the record being sent in pieces
 	splitID uint64
 
-	defined       map[definitionKey]definition
+	// Live frames overtake backlog, so each has its own definitions.
+	live, backlog definitions
 	seed          maphash.Seed
 	items         []uint64
 	itemsPrefix   []byte // of the last block whose items were looked at
@@ -46,21 +47,12 @@ type stream struct {
 	itemsBacklog  bool
 }
 
-// definitionKey keeps the definitions of backlog apart, since live frames overtake it.
-type definitionKey struct {
-	prpID   uint64
-	backlog bool
-}
-
-// definition stands for what the store was told about an item.
-type definition struct{ revision, digest uint64 }
-
 func newStream(x *sender, o orders) *stream {
 	j := x.source.Journal
 	s := &stream{
 		sender: x, host: o.target.Host, generation: o.generation,
 		reader: j.Reader(x.store), skip: j.Completed(x.store, o.open.Received),
-		data: &pb.Data{}, defined: map[definitionKey]definition{}, seed: maphash.MakeSeed(),
+		data: &pb.Data{}, seed: maphash.MakeSeed(),
 	}
 	if o.open.NewestFirst {
 		s.walk = &walk{done: s.skip, live: rewinder{reader: s.reader}, backlog: rewinder{reader: j.Reader(x.store)}}
@@ -174,17 +166,19 @@ func (s *stream) define(block vqt.Block, id uint64) {
 	}
 	s.items, s.itemsPrefix = block.Items(s.items[:0])
 	s.itemsRevision, s.itemsBacklog = revision, s.data.Backlog
+	defined := &s.live
+	if s.data.Backlog {
+		defined = &s.backlog
+	}
 	for _, prpID := range s.items {
-		key := definitionKey{prpID, s.data.Backlog}
-		told, known := s.defined[key]
-		if known && told.revision == revision {
+		told := defined.at(prpID)
+		if told.known && told.revision == revision {
 			continue
 		}
 		item := catalog.Describe(prpID, id)
 		encoded, _ := proto.Marshal(item) // if it fails, so does sending
-		digest := maphash.Bytes(s.seed, encoded)
-		s.defined[key] = definition{revision, digest}
-		if known && told.digest == digest {
+		before := *told
+		if *told = (definition{true, revision, maphash.Bytes(s.seed, encoded)}); before.known && before.digest == told.digest {
 			continue
 		}
 		if len(s.data.Blocks) > 0 || s.dataSize >= frameSize {

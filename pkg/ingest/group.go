@@ -52,13 +52,7 @@ func (b *block) emptied() *block {
 // add appends points of one route to a group, after all earlier points for any of its stores.
 func (in *Ingest) add(g *group, points *vqt.Batch, items []*item, route *route, via []uint64) {
 	for from := 0; from < points.Len(); {
-		b := g.openBlock(route, via)
-		if b == nil {
-			if b = new(block); len(in.spare) > 0 {
-				b, in.spare = in.spare[len(in.spare)-1], in.spare[:len(in.spare)-1]
-			}
-			b.route, b.via, g.blocks = route, via, append(g.blocks, b)
-		}
+		b := in.openBlock(g, route, via)
 		rest := points.Slice(from, points.Len())
 		part := rest.Slice(0, max(1, rest.Fit(blockPoints-b.points.Len(), blockSize-b.size)))
 		size := part.Size()
@@ -68,18 +62,25 @@ func (in *Ingest) add(g *group, points *vqt.Batch, items []*item, route *route, 
 	}
 }
 
-// openBlock finds a block that points can join without overtaking any for the same store.
-func (g *group) openBlock(r *route, via []uint64) *block {
-	const lookBack = 64
-	for _, b := range slices.Backward(g.blocks[max(0, len(g.blocks)-lookBack):]) {
-		if b.route == r && slices.Equal(b.via, via) && b.points.Len() < blockPoints && b.size < blockSize {
-			return b
-		}
-		if b.route == r || slices.ContainsFunc(r.stores, func(store uint64) bool { return slices.Contains(b.route.stores, store) }) {
-			break
-		}
+// openBlock gives a block of the last group that points can join without overtaking any for the same store.
+func (in *Ingest) openBlock(g *group, r *route, via []uint64) *block {
+	stores := r.stores
+	if len(stores) == 0 {
+		stores = []uint64{0}
 	}
-	return nil
+	b := in.latest[stores[0]]
+	if b != nil && b.route == r && slices.Equal(b.via, via) && b.points.Len() < blockPoints && b.size < blockSize &&
+		!slices.ContainsFunc(stores[1:], func(store uint64) bool { return in.latest[store] != b }) {
+		return b
+	}
+	if b, _ = in.spare.Get().(*block); b == nil {
+		b = new(block)
+	}
+	b.route, b.via, g.blocks = r, via, append(g.blocks, b)
+	for _, store := range stores {
+		in.latest[store] = b
+	}
+	return b
 }
 
 func (g *group) encode(codec *vqt.Codec) (entry journal.Entry, err error) {

@@ -60,8 +60,9 @@ type Ingest struct {
 	mu       sync.Mutex
 	catalog  catalog
 	sessions sessions
-	queue    []*group // accepted but not yet synced, oldest first
-	spare    []*block
+	queue    []*group          // accepted but not yet synced, oldest first
+	latest   map[uint64]*block // for each store, in the last group
+	spare    sync.Pool         // of blocks
 	tails    map[*Tail]bool
 	stopped  bool
 	units    map[uint64]map[string]string // by source and path
@@ -72,7 +73,7 @@ func Open(o Options) (*Ingest, error) {
 	self := o.Tree.ByID(o.Self)
 	in := &Ingest{
 		convertScripted: o.ConvertScripted, leastSize: o.LeastSize, woken: make(chan struct{}, 1), created: make(chan struct{}, 1),
-		catalog: newCatalog(self), sessions: newSessions(), tails: map[*Tail]bool{}, units: map[uint64]map[string]string{},
+		catalog: newCatalog(self), sessions: newSessions(), latest: map[uint64]*block{}, tails: map[*Tail]bool{}, units: map[uint64]map[string]string{},
 	}
 	options := journal.Options{
 		FS: o.FS, MaxSize: int64(self.Component().Journal.MaxSize),
@@ -165,7 +166,6 @@ func (in *Ingest) commit(g *group) {
 
 // publish shows a synced group to readers, and answers its writers.
 func (in *Ingest) publish(g *group) {
-	const spareBlocks = 8
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, b := range g.blocks {
@@ -175,9 +175,7 @@ func (in *Ingest) publish(g *group) {
 		for tail := range in.tails {
 			tail.offer(b)
 		}
-		if len(in.spare) < spareBlocks {
-			in.spare = append(in.spare, b.emptied())
-		}
+		in.spare.Put(b.emptied())
 	}
 	for name, batch := range g.sessions {
 		in.sessions.set(name, batch)
@@ -193,6 +191,7 @@ func (in *Ingest) openGroup() *group {
 	}
 	g := &group{done: make(chan struct{})}
 	in.queue = append(in.queue, g)
+	clear(in.latest)
 	wake.Signal(in.woken)
 	return g
 }
@@ -230,4 +229,11 @@ func (in *Ingest) StorePath(id uint64) string {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return cmp.Or(in.catalog.stores[id], fmt.Sprint("store ", id))
+}
+
+// Tree gives the model that writes are judged by, which may be ahead of the node's.
+func (in *Ingest) Tree() *model.Tree {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.catalog.tree
 }

@@ -35,10 +35,3 @@ func (it *item) routeOf(sourced bool) *route {
 	}
 	return it.route
 }
-
-// Reached gives the last position that was synced under a name of Origin.Reached, or 0 if that is forgotten.
-func (in *Ingest) Reached(name string) uint64 {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.sessions.batch(name)
-}

@@ -27,6 +27,18 @@ type Origin struct {
 	Reached map[string]uint64
 }
 
+// PointError is the refusal of a batch because of one of its points.
+type PointError struct {
+	// Item is the point's path, or its name if that has no path.
+	Item  string
+	Point vqt.Point
+	Err   error
+}
+
+func (e *PointError) Error() string { return e.Err.Error() }
+
+func (e *PointError) Unwrap() error { return e.Err }
+
 // Writer is one ordered source of points, and serves one goroutine. Once a
 // receipt has failed, so does every later write.
 type Writer struct {

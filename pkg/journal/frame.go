@@ -75,6 +75,8 @@ type scanner struct {
 	offset int64  // where the next frame should start
 	ahead  []byte // the bytes from offset on, as far as they are read
 	memory []byte
+	// sought, if set, is bytes without which a frame is of no use, and is not decoded.
+	sought []byte
 }
 
 func openScanner(fs FS, name string, number uint64, flags int) (*scanner, error) {
@@ -109,7 +111,9 @@ func (s *scanner) next(limit int64, into proto.Message) (skipped int64, err erro
 			return skipped, err
 		}
 		if body != nil {
-			s.advance(frameHeaderSize + len(body))
+			if s.advance(frameHeaderSize + len(body)); !bytes.Contains(body, s.sought) {
+				return skipped, nil
+			}
 			return skipped, proto.Unmarshal(body, into)
 		}
 		if at := bytes.IndexByte(s.ahead[1:], frameMagic[0]); at >= 0 {

@@ -9,6 +9,8 @@ import (
 	"os"
 	"slices"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	pb "penstock/proto/penstock/journal/v1"
 )
 
@@ -54,8 +56,11 @@ func (r *Reader) Find(position uint64) (Found, error) {
 	var err error
 	if r.scanner == nil || r.scanner.name != at.name {
 		r.Close()
-		if r.scanner, err = openScanner(r.j.fs, at.name, at.number, os.O_RDONLY); err == nil && position > at.first {
-			r.seek(position, at.size)
+		if r.scanner, err = openScanner(r.j.fs, at.name, at.number, os.O_RDONLY); err == nil {
+			// Every reader passes all frames, so with many cursors most are another's.
+			if r.scanner.sought = protowire.AppendVarint(nil, r.cursor); position > at.first {
+				r.seek(position, at.size)
+			}
 		}
 	}
 	for err == nil {
