@@ -76,15 +76,20 @@ type Loaded struct {
 }
 
 // Load is Check for a text in memory, and keeps the points. It is for input that a node
-// takes from others, so it has limits: maxText counts the bytes once gzip is unpacked.
+// takes from others, so it has limits: maxText counts the bytes once gzip is unpacked, and again as values.
 func Load(file []byte, options Options, maxPoints, maxText int) (*Loaded, error) {
 	options.maxText = maxText
 	return settle(options, func(options Options) (_ *Loaded, err error) {
-		l, r := &Loaded{}, NewReader(bytes.NewReader(file), options)
+		l, r, data, counted := &Loaded{}, NewReader(bytes.NewReader(file), options), 0, 0
 		r.expect(min(bytes.Count(file, []byte("\n"))+1, readPoints), &l.Batch)
 		l.Summary, err = summarize(r, &l.Batch, func(points int, origins Origins) error {
 			if l.Lines = append(l.Lines, origins.Lines...); points > maxPoints {
 				return fmt.Errorf("%w of %d points", ErrTooLarge, maxPoints)
+			}
+			for ; counted < len(l.Batch.Data); counted++ {
+				if data += len(l.Batch.Data[counted]); data > maxText {
+					return fmt.Errorf("%w of %d MiB of values, with 8 bytes for each element of an array", ErrTooLarge, maxText>>20)
+				}
 			}
 			return nil
 		})
@@ -124,7 +129,7 @@ func settle[T any](options Options, read func(Options) (T, error)) (T, error) {
 		return result, errs[0]
 	case !ruledOut[0] && !ruledOut[1]:
 		return result, err
-	case !ruledOut[0] || ruledOut[1] && lineOf(errs[0]) > lineOf(errs[1]):
+	case !ruledOut[0] || ruledOut[1] && lineOf(errs[0]) >= lineOf(errs[1]):
 		return results[0], errs[0]
 	}
 	return results[1], errs[1]
@@ -137,7 +142,6 @@ func lineOf(err error) int {
 
 // summarize reads all into a batch, which took may empty after each read.
 func summarize(r *Reader, batch *vqt.Batch, took func(points int, origins Origins) error) (Summary, error) {
-	defer r.Close()
 	for s := (Summary{Options: r.options}); ; {
 		err := r.Read(batch)
 		if err == nil {

@@ -16,9 +16,7 @@ const noItem = math.MaxUint64
 type clock struct {
 	zone    zone
 	inOrder bool
-	// order is given as an option, or else set by the first date that shows it.
-	order      DateOrder
-	orderGiven bool
+	dates   dates
 	// lastText reads as last. Neighbouring rows often share their time.
 	lastText string
 	last     int64
@@ -27,7 +25,7 @@ type clock struct {
 }
 
 func newClock(o Options) clock {
-	return clock{zone: zone{location: o.Zone}, inOrder: o.InOrder, order: o.DateOrder, orderGiven: o.DateOrder != "", repeated: map[uint64]int64{}}
+	return clock{zone: zone{location: o.Zone}, inOrder: o.InOrder, dates: newDates(o), repeated: map[uint64]int64{}}
 }
 
 func isDate(cell string) bool {
@@ -97,8 +95,8 @@ func (c *clock) instants(text string) (first, second int64, err error) {
 	if !ok {
 		return 0, 0, unreadableTime(text)
 	}
-	if t.mark != 0 {
-		if err := c.orderDate(&t, text); err != nil {
+	if t.mark != 0 || t.shortYear {
+		if err := c.dates.arrange(&t, text); err != nil {
 			return 0, 0, err
 		}
 	}
@@ -131,43 +129,6 @@ func unreadableTime(text string) error {
 
 func outOfRange(text string) error {
 	return fmt.Errorf("the time %.60q is outside the years 1678 to 2261", text)
-}
-
-// orderDate puts right a stamp whose first number was taken for the day.
-func (c *clock) orderDate(t *stamp, text string) error {
-	var shown DateOrder
-	switch {
-	case t.shortYear && c.order == YearFirst:
-		t.year, t.day = fullYear(t.day), t.year%100
-		return nil
-	case t.shortYear && t.mark == '-' && !c.orderGiven:
-		return fmt.Errorf("%q may start or end with its year: pass --date-order year-first, day-first or month-first", text)
-	case t.day == t.month || t.day > 12 && t.month > 12:
-		return nil
-	case t.day > 12:
-		shown = DayFirst
-	case t.month > 12:
-		shown = MonthFirst
-	case c.order != "":
-		shown = c.order
-	case t.mark == '.':
-		shown = DayFirst
-	default:
-		return doubt{
-			fmt.Errorf("%q may have the day or the month first: pass --date-order day-first or month-first", text),
-			[2]func(*Options){
-				func(o *Options) { o.DateOrder = DayFirst },
-				func(o *Options) { o.DateOrder = MonthFirst },
-			},
-		}
-	}
-	if c.order != "" && c.order != shown {
-		return contradiction{fmt.Errorf("%q is not %s, as the file's other dates are: mend it, or check --date-order", text, c.order)}
-	}
-	if c.order = shown; shown == MonthFirst {
-		t.day, t.month = t.month, t.day
-	}
-	return nil
 }
 
 // A unit of epoch time is given by the decimals that it takes to reach nanoseconds.

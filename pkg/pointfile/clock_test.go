@@ -56,7 +56,7 @@ func TestTimeSpellings(t *testing.T) {
 		"9999999999":            "outside the years",
 		"45322.5":               "spreadsheet",
 		"14:05":                 "not a time",
-		"24-01-31":              "--date-order year-first",
+		"24-01-31":              "may be in 2031 or in 2024: pass --date-order day-first or year-first",
 		"2024-01-31 14.05":      "not a time",
 		"2024-01-31 14:05:00:5": "not a time",
 		"2024-01-31 14:05 CET":  "not a time",
@@ -78,6 +78,34 @@ func TestDateOrder(t *testing.T) {
 	expect(t, timesFile("24-03-13"), dayFirst, pointsAt("2013-03-24T00:00:00Z")...)
 	yearFirst := pointfile.Options{Zone: time.UTC, DateOrder: pointfile.YearFirst}
 	expect(t, timesFile("24/03/13", "24-03-01"), yearFirst, pointsAt("2024-03-13T00:00:00Z", "2024-03-01T00:00:00Z")...)
+}
+
+func TestYearsOfTwoDigits(t *testing.T) {
+	for _, times := range [][]string{
+		{"24/03/13"}, {"13/03/24"}, {"01/02/24"},
+		{"24/03/13 23:59", "24/03/14 00:00"},
+		{"23/12/01", "24/01/01"}, // months
+		{"23/04/01", "24/04/01"}, // years, or days
+	} {
+		expectError(t, timesFile(times...), utc, 2, "or year-first")
+	}
+	expectError(t, timesFile("24/03/24", "24/03/25"), utc, 3, "may be in 2025 or in 2024")
+	expectError(t, timesFile("01/02/24", "1/3/24"), utc, 2, "day or the month first")
+	for want, times := range map[string][]string{
+		"2024-03-13T23:00:00Z 2024-03-14T00:00:00Z": {"13/03/24 23:00", "14/03/24 00:00"},
+		"2024-04-01T00:00:00Z 2024-03-31T23:59:00Z": {"01/04/24 00:00", "31/03/24 23:59"},
+		"2024-03-12T00:00:00Z 2024-03-13T00:00:00Z": {"03/12/24", "03/13/24"},
+		"2024-03-13T00:00:00Z 2024-04-01T00:00:00Z": {"13/03/24", "1/04/24"},
+		"2099-03-13T00:00:00Z 2024-03-13T00:00:00Z": {"13/03/2099", "13/03/24"},
+		"2013-03-24T00:00:00Z 2013-03-25T00:00:00Z": {"24-Mar-13", "25.03.13"},
+	} {
+		expect(t, timesFile(times...), utc, pointsAt(strings.Fields(want)...)...)
+	}
+	expect(t, timesFile("24-Mar-13", "24.03.14"), pointfile.Options{Zone: time.UTC, DateOrder: pointfile.YearFirst}, pointsAt("2024-03-13T00:00:00Z", "2024-03-14T00:00:00Z")...)
+	loaded, err := pointfile.Load([]byte(timesFile("24.03.13", "25.03.13")), utc, 2, 100)
+	if err != nil || len(loaded.Notes) != 1 || !strings.Contains(loaded.Notes[0], `took "24.03.13" to be in 2013`) {
+		t.Errorf("got %+v, %v", loaded, err)
+	}
 }
 
 func TestDaylightSaving(t *testing.T) {

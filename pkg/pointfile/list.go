@@ -31,7 +31,6 @@ func ReadList(r io.Reader, options Options, keyHeadings string, start func(heade
 	if err != nil {
 		return err
 	}
-	defer d.close()
 	for _, l := range d.parts {
 		header, err := l.findHeader(keyHeadings)
 		if err != nil {

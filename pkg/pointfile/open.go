@@ -51,13 +51,6 @@ func open(r io.Reader, o Options, hasTable func(*lines) bool) (*document, error)
 	return &document{parts: []*lines{{source: newText(text, raw, o.Encoding)}}}, nil
 }
 
-func (d *document) close() {
-	if d != nil && d.book != nil {
-		d.book.Close()
-		d.book = nil
-	}
-}
-
 // Unpack gives what a file of gzip holds, and any other file as it is.
 func Unpack(r *bufio.Reader) (*bufio.Reader, error) {
 	if !startsWith(r, gzipMagic) {

@@ -20,7 +20,7 @@ type DateOrder string
 const (
 	DayFirst   DateOrder = "day-first"
 	MonthFirst DateOrder = "month-first"
-	// YearFirst is for years of two digits, which are otherwise taken to come last.
+	// YearFirst is for years of two digits.
 	YearFirst DateOrder = "year-first"
 )
 
@@ -64,6 +64,8 @@ type Options struct {
 	// Now gives the time of a point that has none. The default is time.Now.
 	Now func() time.Time
 
+	// shortYear, unless DateOrder is set, is where Check has found or is trying out a year of two digits.
+	shortYear yearPlace
 	// maxText, if set, bounds what gzip may unpack to, and rules out workbooks, which have no such bound.
 	maxText int
 }

@@ -63,7 +63,7 @@ type Reader struct {
 	err  error
 }
 
-// NewReader makes a Reader, which tells the format from the content, and must be closed.
+// NewReader makes a Reader, which tells the format from the content.
 // Text is UTF-8, or UTF-16 with a byte-order mark. Any file may be packed with gzip.
 func NewReader(r io.Reader, options Options) *Reader {
 	if options.Now == nil {
@@ -72,8 +72,8 @@ func NewReader(r io.Reader, options Options) *Reader {
 	return &Reader{options: options, input: r, index: map[string]uint64{}}
 }
 
-// Close removes a workbook's temporary files. It leaves the input open.
-func (r *Reader) Close() { r.document.close() }
+// Close does nothing.
+func (r *Reader) Close() {}
 
 // Read appends up to some thousands of points, whose Items index Names. It does
 // not wait for more input once it has any. It gives points or an error, never
@@ -93,6 +93,9 @@ func (r *Reader) Read(into *vqt.Batch) error {
 		r.size, r.origins = 0, r.origins.Slice(0, 0)
 		if r.readLines(into); into.Len() > start {
 			r.origins.Sheet = r.lines.sheet
+			if note := &r.clock.dates.note; *note != "" {
+				r.notes, *note = append(r.notes, *note), ""
+			}
 			return nil
 		}
 		if errors.Is(r.err, io.EOF) && len(r.document.parts) > 0 {

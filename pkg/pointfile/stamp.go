@@ -12,7 +12,7 @@ type stamp struct {
 	// mark is set if the day and month may be the other way round; it is the
 	// character between them.
 	mark byte
-	// shortYear says that all three numbers have two digits at most, so the year may be the first.
+	// shortYear says that the first and last numbers have two digits, so either may be the year.
 	shortYear                  bool
 	hour, minute, second, nano int
 	zoned                      bool
@@ -132,6 +132,7 @@ func (s *scanner) date(t *stamp) {
 		s.gap()
 		t.year = s.year()
 	default:
+		padded := s.digitsAhead() == 2
 		t.day = s.number(1, 2)
 		mark := s.gap()
 		var named bool
@@ -139,7 +140,7 @@ func (s *scanner) date(t *stamp) {
 			t.mark, s.bad = mark, s.bad || mark == 0 || mark == ','
 		}
 		s.gap()
-		t.shortYear = s.digitsAhead() == 2
+		t.shortYear = padded && s.digitsAhead() == 2
 		t.year = s.year()
 	}
 }

@@ -18,7 +18,6 @@ type Workbook interface {
 	Visible(sheet string) bool
 	// Rows gives a function for a sheet's next row, or io.EOF. Cells are spelled as in CSV, with a decimal point.
 	Rows(sheet string) func() ([]string, error)
-	Close()
 }
 
 func openWorkbook(r io.Reader, o Options, hasTable func(*lines) bool) (*document, error) {
@@ -27,11 +26,7 @@ func openWorkbook(r io.Reader, o Options, hasTable func(*lines) bool) (*document
 		return nil, fmt.Errorf("this is not a whole .xlsx workbook (%w): unpack a zip archive, and save other spreadsheets as .xlsx or CSV", err)
 	}
 	d := &document{book: book}
-	if err := d.choose(o.Sheets, hasTable); err != nil {
-		d.close()
-		return nil, err
-	}
-	return d, nil
+	return d, d.choose(o.Sheets, hasTable)
 }
 
 // sheetRows writes each row of a sheet as one line of CSV.
@@ -42,6 +37,7 @@ func (sheetRows) ready() bool { return true }
 func (rows sheetRows) next() (string, error) {
 	cells, err := rows()
 	var line strings.Builder
+	line.Grow(16 * len(cells))
 	for i, cell := range cells {
 		if i > 0 {
 			line.WriteByte(sheetSeparator)

@@ -160,6 +160,9 @@ func TestLoadHasLimits(t *testing.T) {
 	if err != nil || loaded.Batch.Len() != 20_001 || loaded.Lines[20_000] != 20_002 || loaded.Batch.Times[0] != 1580515200e9 {
 		t.Fatalf("got %v", err)
 	}
+	if _, err := pointfile.Load([]byte(`{"item":"a","value":[1,2,3,4,5,6]}`), utc, 1, 47); !errors.Is(err, pointfile.ErrTooLarge) {
+		t.Errorf("an array of 48 bytes gave %v", err)
+	}
 	for _, limits := range [][2]int{{20_000, len(text)}, {20_001, len(text) - 1}} {
 		if _, err := pointfile.Load([]byte(gzipped(text)), utc, limits[0], limits[1]); !errors.Is(err, pointfile.ErrTooLarge) {
 			t.Errorf("the limits %v gave %v", limits, err)

@@ -1,117 +1,183 @@
-// Package workbook opens .xlsx files for pointfile. It stands apart so that only ctl links
-// its library, which is large and keeps the linker from dropping any program's unused methods.
+// Package workbook opens .xlsx files for pointfile. It streams just the values of cells, as ECMA-376
+// stores them: a spreadsheet library gives a cell's digits or its kind, and takes 30 times as long for both.
 package workbook
 
 import (
+	"bytes"
+	"encoding/xml"
 	"errors"
+	"fmt"
 	"io"
+	"path"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/xuri/excelize/v2"
-	"github.com/xuri/nfp"
+	"github.com/klauspost/compress/zip"
 
 	"penstock/pkg/pointfile"
 )
 
-// The number formats that tell a cell's kind: "m/d/yy hh:mm", "[h]:mm:ss", and one that does not exist and so changes nothing.
 const (
-	dateFormat    = 22
-	elapsedFormat = 46
-	noFormat      = -1
+	// maxIndex bounds a part that is read whole, such as the list of styles.
+	maxIndex = 64 << 20
+	// maxTexts bounds the texts that cells share, each with the 16 bytes of its header.
+	maxTexts = 1 << 30
 )
 
-// workbook is an open .xlsx file. It is held packed in memory, and its large sheets in temporary files.
+// workbook is an open .xlsx file, held packed in memory.
 type workbook struct {
-	file *excelize.File
+	// parts are by their paths, in lower case and with a leading slash.
+	parts  map[string]*zip.File
+	names  []string
+	sheets map[string]sheetEntry
 	// epoch is the day that dates count from.
-	epoch  time.Time
-	sheets []*sheet
+	epoch time.Time
+	// kinds has an entry for each style.
+	kinds []numberKind
+	texts []string
+}
+
+type sheetEntry struct {
+	part    string
+	visible bool
 }
 
 // Open is for pointfile.Options.OpenWorkbook.
 func Open(r io.Reader) (pointfile.Workbook, error) {
-	file, err := excelize.OpenReader(r)
-	if file == nil {
-		return nil, err
-	}
-	b := &workbook{file: file}
-	if err == nil {
-		err = b.prepare()
-	}
+	packed, err := io.ReadAll(r)
 	if err != nil {
-		b.Close()
 		return nil, err
 	}
-	return b, nil
+	archive, err := zip.NewReader(bytes.NewReader(packed), int64(len(packed)))
+	if err != nil {
+		return nil, err
+	}
+	b := &workbook{parts: map[string]*zip.File{}, sheets: map[string]sheetEntry{}}
+	for _, file := range archive.File {
+		b.parts[partPath("/", file.Name)] = file
+	}
+	root, err := b.relations("/")
+	if err != nil {
+		return nil, err
+	}
+	return b, b.load(root["officeDocument"])
 }
 
-func (b *workbook) Sheets() []string { return b.file.GetSheetList() }
+func (b *workbook) Sheets() []string { return slices.Clone(b.names) }
 
-func (b *workbook) Visible(name string) bool {
-	visible, _ := b.file.GetSheetVisible(name) // false for no such sheet
-	return visible
-}
+func (b *workbook) Visible(name string) bool { return b.sheets[name].visible }
 
 func (b *workbook) Rows(name string) func() ([]string, error) {
-	s := &sheet{book: b, name: name}
-	b.sheets = append(b.sheets, s)
+	s := &sheet{book: b, err: io.EOF} // as for a chart
+	if part := b.sheets[name].part; part != "" {
+		s.xml, s.err = b.scan(part)
+	}
 	return s.next
 }
 
-func (b *workbook) Close() {
-	for _, s := range b.sheets {
-		s.close()
+func (b *workbook) load(part string) error {
+	var index struct {
+		Properties struct {
+			From1904 bool `xml:"date1904,attr"`
+		} `xml:"workbookPr"`
+		Sheets []struct {
+			Name     string `xml:"name,attr"`
+			State    string `xml:"state,attr"`
+			Relation string `xml:"id,attr"`
+		} `xml:"sheets>sheet"`
 	}
-	_ = b.file.Close() // which only removes temporary files
-}
-
-// prepare replaces each style's number format with one of three, whatever its language.
-func (b *workbook) prepare() error {
-	if b.file.SheetCount == 0 || len(b.file.GetSheetList()) == 0 {
+	if err := b.decode(part, &index); err != nil {
+		return err
+	}
+	related, err := b.relations(part)
+	if err != nil {
+		return err
+	} else if len(index.Sheets) == 0 {
 		return errors.New("it has no sheet")
 	}
-	properties, err := b.file.GetWorkbookProps()
+	for _, s := range index.Sheets {
+		b.names, b.sheets[s.Name] = append(b.names, s.Name), sheetEntry{related["worksheet#"+s.Relation], s.State == "" || s.State == "visible"}
+	}
+	if b.epoch = time.Date(1899, time.December, 30, 0, 0, 0, 0, time.UTC); index.Properties.From1904 {
+		b.epoch = time.Date(1904, time.January, 1, 0, 0, 0, 0, time.UTC)
+	}
+	// Some writers refer to parts that they had no need to write.
+	var styles styleSheet
+	if part := related["styles"]; b.parts[part] != nil {
+		err = b.decode(part, &styles)
+	}
+	if part := related["sharedStrings"]; b.parts[part] != nil && err == nil {
+		err = b.loadTexts(part)
+	}
+	b.kinds = styles.kinds()
+	return err
+}
+
+func (b *workbook) loadTexts(part string) error {
+	s, err := b.scan(part)
 	if err != nil {
 		return err
 	}
-	b.epoch = time.Date(1899, time.December, 30, 0, 0, 0, 0, time.UTC)
-	if properties.Date1904 != nil && *properties.Date1904 {
-		b.epoch = time.Date(1904, time.January, 1, 0, 0, 0, 0, time.UTC)
-	}
-	styles, codes := b.file.Styles, map[int]string{}
-	if styles.NumFmts != nil {
-		for _, format := range styles.NumFmts.NumFmt {
-			codes[format.NumFmtID] = format.FormatCode
+	for size := 0; s.find("si", "sst"); {
+		text := s.richText("si")
+		if size += 16 + len(text); size > maxTexts {
+			return fmt.Errorf("its texts take more than the limit of %d GiB", maxTexts>>30)
 		}
-		styles.NumFmts = nil
+		b.texts = append(b.texts, text)
 	}
-	for i := 0; styles.CellXfs != nil && i < len(styles.CellXfs.Xf); i++ {
-		if id := styles.CellXfs.Xf[i].NumFmtID; id != nil {
-			*id = plainFormat(*id, codes[*id])
-		}
-	}
-	return nil
+	return s.err
 }
 
-// plainFormat takes a format's code, or if it has none, its number in ECMA-376.
-func plainFormat(id int, code string) int {
-	switch {
-	case code != "":
-	case id == elapsedFormat:
-		return elapsedFormat
-	case id >= 14 && id <= 22, id >= 27 && id <= 36, id == 45, id == 47, id >= 50 && id <= 58:
-		return dateFormat
-	}
-	parser, format := nfp.NumberFormatParser(), noFormat
-	for _, section := range parser.Parse(code) {
-		for _, token := range section.Items {
-			switch token.TType {
-			case nfp.TokenTypeElapsedDateTimes:
-				return elapsedFormat
-			case nfp.TokenTypeDateTimes:
-				format = dateFormat
-			}
+// relations gives the parts that one refers to: by the last word of their type, and by that with # and their id.
+func (b *workbook) relations(part string) (map[string]string, error) {
+	var list struct {
+		Relationship []struct {
+			ID     string `xml:"Id,attr"`
+			Type   string `xml:",attr"`
+			Target string `xml:",attr"`
 		}
 	}
-	return format
+	dir, name := path.Split(part)
+	err := b.decode(dir+"_rels/"+name+".rels", &list)
+	related := map[string]string{}
+	for _, r := range list.Relationship {
+		target := partPath(dir, r.Target)
+		related[path.Base(r.Type)], related[path.Base(r.Type)+"#"+r.ID] = target, target
+	}
+	return related, err
+}
+
+func partPath(dir, name string) string {
+	if name = strings.ToLower(strings.ReplaceAll(name, `\`, "/")); path.IsAbs(name) {
+		dir = "/"
+	}
+	return path.Join(dir, name)
+}
+
+func (b *workbook) decode(part string, into any) error {
+	r, err := b.open(part)
+	if err != nil {
+		return err
+	}
+	if b.parts[part].UncompressedSize64 > maxIndex {
+		return fmt.Errorf("its part %q is larger than the limit of %d MiB", part, maxIndex>>20)
+	}
+	return xml.NewDecoder(r).Decode(into)
+}
+
+// open unpacks a part once for its checksum, so that no damaged value is ever given.
+func (b *workbook) open(part string) (io.Reader, error) {
+	file := b.parts[part]
+	if file == nil {
+		return nil, fmt.Errorf("it lacks the part %q", part)
+	}
+	r, err := file.Open()
+	if err == nil {
+		_, err = io.Copy(io.Discard, r)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("its part %q is damaged: %w", part, err)
+	}
+	return file.Open()
 }
