@@ -17,7 +17,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(withNode{m}) }
 
-// withNode runs the tests beside a real node, for the examples.
+// withNode runs the tests beside a real node, for the examples and benchmarks.
 type withNode struct{ *testing.M }
 
 func (m withNode) Run() int {
@@ -33,8 +33,9 @@ func (m withNode) Run() int {
 	data := filepath.Join(dir, "data")
 	check(errors.Join(node.Found(data, address), os.Setenv("PENSTOCK_CONTEXT", filepath.Join(data, node.AdminFile))))
 	ctx, stop := context.WithCancel(context.Background())
-	n, err := node.New(ctx, node.Options{Data: data, Listen: address, Log: slog.New(slog.DiscardHandler)})
+	n, err := node.New(ctx, node.Options{Data: data, Listen: address, HTTP: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler)})
 	check(err)
+	check(os.Setenv("PENSTOCK_HTTP", n.HTTPAddress()))
 	stopped := make(chan error)
 	go func() { stopped <- n.Run(ctx) }()
 	status := m.M.Run()
