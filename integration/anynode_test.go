@@ -28,7 +28,7 @@ func TestAContextOutlastsTheNodeThatItWasMadeFor(t *testing.T) {
 	}
 	c := f.dial(f.Master)
 	load := f.StartLoad(c, witness.Target{Source: scales, Stores: []string{on(depot)}}, 2)
-	own := client.NewStream(t.Context(), c.Conn(), client.StreamOptions{RetryFor: 2 * time.Second})
+	own := client.NewStream(t.Context(), c.Conn(), client.StreamOptions{RetryFor: time.Minute})
 	writer := client.NewWriter(own)
 	writer.AddFloat("own", 1, 0, 1)
 	must(t, writer.Flush())
@@ -57,7 +57,11 @@ func TestAContextOutlastsTheNodeThatItWasMadeFor(t *testing.T) {
 
 	writer.AddFloat("own", 2, 0, 2)
 	must(t, writer.Flush())
-	wantText(t, fmt.Sprint(own.Close()), f.Master.Address+" holds this push's session")
+	must(t, own.Close())
+	if own.Doubtful() != 0 {
+		t.Error("a point that never went to the lost node is in doubt")
+	}
+	f.ask(second, []string{"read", "own"}, "2.0")
 	f.Master = second // which Verify asks for the ledger
 	awaitMore(t, load, 100)
 	load.Stop()

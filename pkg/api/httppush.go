@@ -180,7 +180,7 @@ var flagName = regexp.MustCompile(`(pass|check|or|out) --([a-z-]+)`)
 func (h *httpPusher) send(ctx context.Context, p *post, body []byte) (receipt push.Receipt, err error) {
 	origin, err := p.origin(&p.request)
 	if err != nil {
-		return receipt, model.Invalid("%w", err)
+		return receipt, err
 	}
 	if err := h.parsing.Acquire(ctx, 1); err != nil {
 		return receipt, err

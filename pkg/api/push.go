@@ -84,20 +84,51 @@ func (p *pusher) noteBuffer(via []uint64) error {
 	return nil
 }
 
+// add decodes one message of a request.
+func (p *pusher) add(req *pb.PushRequest) error {
+	if req.More && !p.caller.Relayed {
+		return errMore
+	}
+	if err := wire.Decode(req, p.Now().UnixNano(), &p.batch, &p.names); err != nil {
+		return model.Invalid("%w", err)
+	}
+	p.requests++
+	return nil
+}
+
+var errMore = model.Invalid("the field more is for streams between nodes")
+
+// take passes on a request, given its last message.
 func (p *pusher) take(req *pb.PushRequest) taken {
+	defer p.batch.Reset()
 	origin, err := p.origin(req)
-	if p.batch.Reset(); err == nil {
-		err = wire.Decode(req, p.Now().UnixNano(), &p.batch, &p.names)
+	if err == nil {
+		err = p.add(req)
+	}
+	if err == nil {
+		err = p.noteBuffer(origin.Via)
 	}
 	if err != nil {
-		return taken{err: model.Invalid("%w", err)}
-	}
-	if err := p.noteBuffer(origin.Via); err != nil {
 		return taken{err: err}
 	}
-	p.requests, p.points = p.requests+1, p.points+uint64(p.batch.Len())
+	p.points += uint64(p.batch.Len())
 	receipt, err := p.stream.Send(push.Request{Points: &p.batch, Names: p.names.List, Under: req.Under, Origin: origin})
 	return taken{receipt, p.requests, p.points, blame(err)}
+}
+
+// receive takes a stream's next request.
+func (p *pusher) receive(stream grpc.BidiStreamingServer[pb.PushRequest, pb.PushResponse]) taken {
+	for {
+		req, err := stream.Recv()
+		if err == nil && !req.More {
+			return p.take(req)
+		} else if err == nil {
+			err = p.add(req)
+		}
+		if err != nil {
+			return taken{err: err}
+		}
+	}
 }
 
 // origin keeps each user's and each component's sessions apart from the others'.
@@ -111,9 +142,9 @@ func (p *pusher) origin(req *pb.PushRequest) (origin ingest.Origin, err error) {
 	switch {
 	case session == "":
 	case len(session) > maxSession:
-		err = fmt.Errorf("the session's name is longer than %d bytes", maxSession)
+		err = model.Invalid("the session's name is longer than %d bytes", maxSession)
 	case req.Batch == 0:
-		err = errors.New("a request with a session needs a batch number, from 1 up")
+		err = model.Invalid("a request with a session needs a batch number, from 1 up")
 	default:
 		origin.Session, origin.Batch = prefix+session, req.Batch
 	}
@@ -128,6 +159,9 @@ func (t taken) wait(ctx context.Context) error {
 }
 
 func (s *points) Push(ctx context.Context, req *pb.PushRequest) (*pb.PushResponse, error) {
+	if req.More {
+		return nil, errMore
+	}
 	p, err := s.newPusher(ctx)
 	if err != nil {
 		return nil, err
@@ -148,11 +182,7 @@ func (s *points) PushStream(stream grpc.BidiStreamingServer[pb.PushRequest, pb.P
 	go func() {
 		defer p.stream.Close()
 		for t := (taken{}); t.err == nil; {
-			if req, err := stream.Recv(); err != nil {
-				t.err = err
-			} else {
-				t = p.take(req)
-			}
+			t = p.receive(stream)
 			select {
 			case queue <- t:
 			case <-ctx.Done():

@@ -29,7 +29,7 @@ func (s *Stream) run(ctx context.Context) error {
 			return err
 		}
 		before := s.acceptedRequests()
-		err := s.call(ctx)
+		err := s.call(ctx, deadline.IsZero() || s.options.RetryFor-time.Until(deadline) < min(homePatience, s.options.RetryFor/2))
 		if status.Code(err) != codes.Unavailable || s.options.RetryFor <= 0 {
 			return err
 		}
@@ -92,12 +92,12 @@ var errOverAnswered = status.Error(codes.Internal, "the server answered more req
 
 // call sends the table of names, then the unanswered requests and all later
 // ones, until the call ends. It gives ErrClosed if there is nothing left to do.
-func (s *Stream) call(ctx context.Context) error {
+func (s *Stream) call(ctx context.Context, patient bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var sender sync.WaitGroup
 	defer sender.Wait()
 	defer cancel()
-	call, err := s.open(ctx)
+	call, err := s.open(ctx, patient)
 	if err != nil {
 		return err
 	}
@@ -146,6 +146,7 @@ func (s *Stream) send(ctx context.Context, call penstockv1.PointService_PushStre
 			return call.CloseSend()
 		}
 		if err == nil {
+			s.written = max(s.written, n)
 			err = call.Send(req)
 		}
 		if err != nil {
@@ -183,10 +184,9 @@ func (s *Stream) accept(n uint64) error {
 		s.pending[0] = request{}
 		s.pending = s.pending[1:]
 		s.pendingBytes -= req.size
-		columns := req.message.GetColumns()
-		s.points += uint64(len(req.message.GetPoints()) + len(columns.GetItems()))
+		s.points += req.points()
 		if s.options.RetryFor > 0 {
-			s.names = append(s.names, columns.GetNames()...)
+			s.names = append(s.names, req.message.GetColumns().GetNames()...)
 		}
 	}
 	s.announce()

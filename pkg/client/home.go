@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
@@ -10,11 +11,14 @@ import (
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
-// open starts a call, at a node where the session means what it did before.
+// homePatience is how long a stream waits for a node of the master to restart, at most.
+const homePatience = 5 * time.Second
+
+// open starts a call: while patient, only at a node where the session means what it did before.
 //
 // An item's owner keeps the sessions, and each node of the master keeps its own. On another, the stream
-// would repeat what was not answered, and overtake the points that wait in the first one's journal.
-func (s *Stream) open(ctx context.Context) (penstockv1.PointService_PushStreamClient, error) {
+// repeats what was stored but not answered, and overtakes the points that wait in the first one's journal.
+func (s *Stream) open(ctx context.Context, patient bool) (penstockv1.PointService_PushStreamClient, error) {
 	call, err := penstockv1.NewPointServiceClient(s.conn).PushStream(ctx)
 	conn, roams := s.conn.(*connection)
 	if err != nil || !roams {
@@ -29,7 +33,11 @@ func (s *Stream) open(ctx context.Context) (penstockv1.PointService_PushStreamCl
 			if bound, err := s.bound(ctx); err != nil {
 				return nil, err
 			} else if bound {
-				return s.openAtHome(ctx, conn) // the unused call ends with ctx
+				// The call that is not used ends with ctx.
+				if atHome, err := s.openAtHome(ctx, conn); err == nil || patient {
+					return atHome, err
+				}
+				s.leaveHome()
 			}
 		}
 		s.home = here
@@ -64,8 +72,25 @@ func (s *Stream) openAtHome(ctx context.Context, conn *connection) (penstockv1.P
 	}
 	call, err := penstockv1.NewPointServiceClient(home).PushStream(ctx)
 	if err != nil {
-		return nil, status.Errorf(status.Code(err), "the master's node at %s holds this push's session and cannot be reached; "+
-			"going on at another could repeat and reorder points of the master's own items", s.home)
+		return nil, status.Errorf(status.Code(err), "the master's node at %s holds this push's session and cannot be reached", s.home)
 	}
 	return call, nil
+}
+
+// leaveHome counts the points that a lost node may have stored without answering.
+func (s *Stream) leaveHome() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, req := range s.pending[:max(s.written, s.accepted)-s.accepted] {
+		s.doubtful += req.points()
+	}
+	s.written = 0
+}
+
+// Doubtful is how many points may be stored twice: those that had no answer when a node of the
+// master was lost, and went to another. It stays 0 unless the master itself owns some of the items.
+func (s *Stream) Doubtful() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.doubtful
 }

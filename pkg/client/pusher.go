@@ -84,6 +84,9 @@ func (p *Pusher) Accepted() uint64 {
 	return points
 }
 
+// Doubtful is [Stream.Doubtful], the one exception to storing each point once.
+func (p *Pusher) Doubtful() uint64 { return p.stream.Doubtful() }
+
 // Close sends what is left, and returns nil once every point is accepted.
 func (p *Pusher) Close() error {
 	p.mu.Lock()

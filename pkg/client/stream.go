@@ -44,11 +44,14 @@ type StreamOptions struct {
 // are safe for concurrent use. Once it fails, they give the same error, which
 // carries the node's gRPC status.
 //
-// It goes on through another node of the master only if other components own all its items.
+// When a node of the master is lost, it goes on through another: at once if other components own
+// all its items, and otherwise after five seconds or half of RetryFor. See [Stream.Doubtful].
 type Stream struct {
 	conn grpc.ClientConnInterface
-	// home is the address of the node that took the latest call. Only run uses it.
+	// home is the address of the node that took the latest call, and written the last request
+	// that may have reached it. Only run and its sender use them, in turn.
 	home    string
+	written uint64
 	options StreamOptions
 	// work tells the sender that there are new requests, or that closed is set.
 	work chan struct{}
@@ -60,6 +63,7 @@ type Stream struct {
 	pendingBytes int
 	accepted     uint64
 	points       uint64
+	doubtful     uint64
 	// names is the table that the accepted requests built, kept only for retries.
 	names []string
 	// untabled says that some request named items otherwise than in the table, under options.Under.
@@ -74,6 +78,10 @@ type Stream struct {
 type request struct {
 	message *penstockv1.PushRequest
 	size    int
+}
+
+func (r request) points() uint64 {
+	return uint64(len(r.message.GetPoints()) + len(r.message.GetColumns().GetItems()))
 }
 
 // NewStream makes a stream, which connects at its first request. It holds a
@@ -106,7 +114,7 @@ func (s *Stream) Send(req *penstockv1.PushRequest) (n uint64, err error) {
 	size := proto.Size(req)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.err == nil && (len(s.pending) >= windowRequests || s.pendingBytes >= windowBytes) {
+	for s.err == nil && s.full() {
 		s.await(nil)
 	}
 	if s.err != nil {
@@ -129,7 +137,7 @@ func (s *Stream) stamp(req *penstockv1.PushRequest, n uint64) *penstockv1.PushRe
 		return req
 	}
 	stamped := &penstockv1.PushRequest{
-		Points: req.GetPoints(), Columns: req.GetColumns(), Via: req.GetVia(), Sourced: req.GetSourced(),
+		Points: req.GetPoints(), Columns: req.GetColumns(), Via: req.GetVia(), Sourced: req.GetSourced(), More: req.GetMore(),
 		Under: req.GetUnder(), Session: req.GetSession(), Batch: req.GetBatch(),
 	}
 	if stamped.Under == "" {
@@ -199,6 +207,11 @@ func (s *Stream) wakeSender() {
 // The methods below need mu held.
 
 func (s *Stream) sent() uint64 { return s.accepted + uint64(len(s.pending)) }
+
+// full leaves room for the rest of a request of several messages, which has no answer before its last.
+func (s *Stream) full() bool {
+	return (len(s.pending) >= windowRequests || s.pendingBytes >= windowBytes) && !s.pending[len(s.pending)-1].message.GetMore()
+}
 
 // await lets go of mu until the next announce, or until stop is closed.
 func (s *Stream) await(stop <-chan struct{}) {

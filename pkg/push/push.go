@@ -4,7 +4,6 @@ package push
 
 import (
 	"context"
-	"sync/atomic"
 
 	"google.golang.org/grpc"
 
@@ -12,8 +11,6 @@ import (
 	"penstock/pkg/ingest"
 	"penstock/pkg/model"
 	"penstock/pkg/vqt"
-	"penstock/pkg/wire"
-	api "penstock/proto/penstock/v1"
 )
 
 // Router is a node's way to every owner.
@@ -54,27 +51,6 @@ type Stream struct {
 	own     vqt.Batch
 	remotes map[uint64]*remote
 	waiting func(error) // nil unless the stream resumes
-}
-
-// remote is the stream to another owner.
-type remote struct {
-	stream   *client.Stream
-	indexes  map[string]uint64 // in that stream's table of names
-	newNames []string
-	points   vqt.Batch
-	// located is the model in which the latest request's points had this owner.
-	located atomic.Pointer[model.Tree]
-}
-
-// brokeIdle reports whether the stream ended with every request answered, so that a new one leaves no hole.
-func (r *remote) brokeIdle() bool {
-	select {
-	case <-r.stream.Done():
-		accepted, _ := r.stream.Accepted()
-		return accepted == r.stream.Sent()
-	default:
-		return false
-	}
 }
 
 // NewStream opens a stream, which must be closed. Unless nil, allow may refuse a path.
@@ -127,13 +103,11 @@ func (s *Stream) Send(req Request) (receipt Receipt, err error) {
 			continue
 		}
 		r.located.Store(s.tree)
-		n, err := r.stream.Send(&api.PushRequest{
-			Columns: wire.Encode(&r.points, r.newNames), Session: req.Session, Batch: req.Batch, Via: req.Via, Sourced: req.Sourced,
-		})
+		n, err := r.send(req.Origin)
 		if err != nil {
 			return receipt, err
 		}
-		r.newNames, receipt.remote = nil, append(receipt.remote, remoteReceipt{r.stream, n})
+		receipt.remote = append(receipt.remote, remoteReceipt{r.stream, n})
 	}
 	return receipt, nil
 }
@@ -184,12 +158,7 @@ func (s *Stream) split(points *vqt.Batch) *vqt.Batch {
 			r = s.dial(owner)
 			s.remotes[owner] = r
 		}
-		var known bool
-		if p.Item, known = r.indexes[s.paths[name]]; !known {
-			p.Item, r.newNames = uint64(len(r.indexes)), append(r.newNames, s.paths[name])
-			r.indexes[s.paths[name]] = p.Item
-		}
-		r.points.Append(p)
+		r.add(p, s.paths[name])
 	}
 	return &s.own
 }

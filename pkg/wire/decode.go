@@ -23,11 +23,11 @@ const (
 var errTooMuchData = fmt.Errorf("the request's values take more than the limit of %d MiB, with 8 bytes for each element of an array: split it", MaxData>>20)
 
 // Decode appends a request's points, in either form, to a batch, whose Items
-// then index names.List. Points with no time get now. If it fails, the batch
-// and the names are as they were.
+// then index names.List. Points with no time get now. The limits are for the
+// whole batch. If it fails, the batch and the names are as they were.
 func Decode(req *penstockv1.PushRequest, now int64, into *vqt.Batch, names *Names) error {
 	batchBefore, namesBefore := *into, *names
-	count := len(req.GetPoints()) + len(req.GetColumns().GetItems())
+	count := into.Len() + len(req.GetPoints()) + len(req.GetColumns().GetItems())
 	var err error
 	switch columns := req.GetColumns(); {
 	case len(req.GetPoints()) > 0 && columns != nil:
@@ -46,12 +46,19 @@ func Decode(req *penstockv1.PushRequest, now int64, into *vqt.Batch, names *Name
 	return err
 }
 
+func dataSize(b *vqt.Batch) (size int) {
+	for _, data := range b.Data {
+		size += len(data)
+	}
+	return size
+}
+
 func pointError(i int, item string, err error) error {
 	return fmt.Errorf("point %d (item %.200q): %w", i+1, item, err)
 }
 
 func decodeRows(rows []*penstockv1.Point, now int64, into *vqt.Batch, names *Names) error {
-	data := 0
+	data := dataSize(into)
 	for i, row := range rows {
 		p, err := FromPoint(row)
 		if err == nil {
@@ -110,7 +117,7 @@ func decodeColumns(c *penstockv1.Columns, now int64, into *vqt.Batch, names *Nam
 		values.doubles = values.doubles[n:]
 		return values.finish()
 	}
-	data := 0
+	data := dataSize(into)
 	for i := range n {
 		if len(types) > 1 {
 			shared = types[i]

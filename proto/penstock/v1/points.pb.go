@@ -511,7 +511,10 @@ type PushRequest struct {
 	// Between nodes: the buffers that these points came through.
 	Via []uint64 `protobuf:"varint,6,rep,packed,name=via,proto3" json:"via,omitempty"`
 	// Between nodes: an input read these points.
-	Sourced       bool `protobuf:"varint,20,opt,name=sourced,proto3" json:"sourced,omitempty"`
+	Sourced bool `protobuf:"varint,20,opt,name=sourced,proto3" json:"sourced,omitempty"`
+	// Between nodes: the points of this message are accepted or refused with
+	// those of the next, whose answer stands for both.
+	More          bool `protobuf:"varint,21,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -591,6 +594,13 @@ func (x *PushRequest) GetVia() []uint64 {
 func (x *PushRequest) GetSourced() bool {
 	if x != nil {
 		return x.Sourced
+	}
+	return false
+}
+
+func (x *PushRequest) GetMore() bool {
+	if x != nil {
+		return x.More
 	}
 	return false
 }
@@ -891,7 +901,7 @@ const file_penstock_v1_points_proto_rawDesc = "" +
 	"\x05items\x18\x02 \x03(\rR\x05items\x12+\n" +
 	"\x06values\x18\x03 \x01(\v2\x13.penstock.v1.ValuesR\x06values\x12\x19\n" +
 	"\btimes_ns\x18\x04 \x03(\x10R\atimesNs\x12\x1c\n" +
-	"\tqualities\x18\x05 \x03(\rR\tqualities\"\xdb\x01\n" +
+	"\tqualities\x18\x05 \x03(\rR\tqualities\"\xef\x01\n" +
 	"\vPushRequest\x12*\n" +
 	"\x06points\x18\x01 \x03(\v2\x12.penstock.v1.PointR\x06points\x12.\n" +
 	"\acolumns\x18\x02 \x01(\v2\x14.penstock.v1.ColumnsR\acolumns\x12\x14\n" +
@@ -899,7 +909,8 @@ const file_penstock_v1_points_proto_rawDesc = "" +
 	"\asession\x18\x04 \x01(\tR\asession\x12\x14\n" +
 	"\x05batch\x18\x05 \x01(\x04R\x05batch\x12\x10\n" +
 	"\x03via\x18\x06 \x03(\x04R\x03via\x12\x18\n" +
-	"\asourced\x18\x14 \x01(\bR\asourced\"B\n" +
+	"\asourced\x18\x14 \x01(\bR\asourced\x12\x12\n" +
+	"\x04more\x18\x15 \x01(\bR\x04more\"B\n" +
 	"\fPushResponse\x12\x1a\n" +
 	"\brequests\x18\x01 \x01(\x04R\brequests\x12\x16\n" +
 	"\x06points\x18\x02 \x01(\x04R\x06points\"!\n" +
