@@ -6,17 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/experimental"
-	"google.golang.org/grpc/mem"
 
 	"penstock/pkg/journal"
 	"penstock/pkg/kind"
@@ -62,21 +58,6 @@ func RunCommand(connector bool) *cobra.Command {
 	flags.DurationVar(&syncDelay, "sync-delay", 0, "lengthen each sync of the journal, to measure how a slow disk would do")
 	flags.Lookup("sync-delay").Hidden = true
 	return cmd
-}
-
-// paceMemory trades time for memory on a connector, which runs on small machines, and the reverse on a core.
-// Scripts make much garbage beside a small heap, which would be collected a hundred times a second but for ballast that is never touched.
-func paceMemory(connector bool) (ballast []byte) {
-	if !connector {
-		return make([]byte, 32<<20)
-	}
-	// With gRPC's few sizes, what is in flight takes several times its bytes.
-	buffers, _ := mem.NewBinaryTieredBufferPool(8, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20) // which fit in an int
-	experimental.SetDefaultBufferPool(buffers)
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
-	}
-	return nil
 }
 
 // InitCommand makes `core init`.
@@ -132,24 +113,4 @@ func (s *sizeFlag) Set(text string) error {
 	size, err := kind.ParseSize(text)
 	*s = sizeFlag(size)
 	return err
-}
-
-type slowFS struct {
-	journal.FS
-	delay time.Duration
-}
-
-type slowFile struct {
-	journal.File
-	delay time.Duration
-}
-
-func (s slowFS) Open(name string, flags int) (journal.File, error) {
-	f, err := s.FS.Open(name, flags)
-	return slowFile{f, s.delay}, err
-}
-
-func (s slowFile) Sync() error {
-	time.Sleep(s.delay)
-	return s.File.Sync()
 }
