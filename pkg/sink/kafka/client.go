@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,49 +21,33 @@ type client struct {
 	allDown   atomic.Bool // every known broker has failed at some time
 	lastError atomic.Pointer[ck.Error]
 	// reports has room for all that may be in flight, so that draining never blocks.
-	reports chan ck.Event
-	drained chan struct{}
+	reports  chan ck.Event
+	draining sync.WaitGroup
+	logs     *logRelay
 }
 
 func newClient(to cluster, log *slog.Logger) (*client, error) {
-	logs := make(chan ck.LogEvent, 16)
-	p, err := connect(to, ck.NewProducer, ck.ConfigMap{
-		// The defaults copy every message back and allocate 24 MB of channels.
-		"go.delivery.report.fields": "none",
-		"go.events.channel.size":    maxWindow,
-		"go.produce.channel.size":   0,
-		"go.logs.channel.enable":    true,
-		"go.logs.channel":           logs,
-	})
+	// The defaults copy every message back and allocate 24 MB of channels.
+	own := ck.ConfigMap{"go.delivery.report.fields": "none", "go.events.channel.size": 1024, "go.produce.channel.size": 0}
+	logs := relayLogs(own, log)
+	p, err := connect(to, ck.NewProducer, own)
 	if err != nil {
+		logs.close()
 		return nil, err
 	}
 	admin, _ := ck.NewAdminClientFromProducer(p) // fails only on a closed producer
-	c := &client{Producer: p, admin: admin, reports: make(chan ck.Event, maxWindow), drained: make(chan struct{})}
-	go c.drain(logs, log)
+	c := &client{Producer: p, admin: admin, reports: make(chan ck.Event, maxWindow), logs: logs}
+	c.draining.Go(c.drain)
 	return c, nil
 }
 
-func (c *client) drain(logs <-chan ck.LogEvent, log *slog.Logger) {
-	defer close(c.drained)
-	closed := make(chan struct{})
-	go func() {
-		defer close(closed)
-		for event := range c.Events() {
-			switch e := event.(type) {
-			case *ck.Message:
-				c.reports <- e
-			case ck.Error:
-				c.note(e)
-			}
-		}
-	}()
-	for {
-		select {
-		case line := <-logs:
-			log.Debug("librdkafka", "tag", line.Tag, "message", line.Message)
-		case <-closed:
-			return
+func (c *client) drain() {
+	for event := range c.Events() {
+		switch e := event.(type) {
+		case *ck.Message:
+			c.reports <- e
+		case ck.Error:
+			c.note(e)
 		}
 	}
 }
@@ -82,7 +67,8 @@ func (c *client) note(err ck.Error) {
 // close discards whatever is queued, and does not flush.
 func (c *client) close() {
 	c.Close()
-	<-c.drained
+	c.draining.Wait()
+	c.logs.close()
 }
 
 // errNotYet makes persist try again.

@@ -20,8 +20,7 @@ import (
 type Consumer struct {
 	*ck.Consumer
 	*queue
-	logs    chan ck.LogEvent
-	drained chan struct{}
+	logs *logRelay
 }
 
 // NewConsumer makes one for a cluster of an input. It subscribes to nothing yet.
@@ -34,27 +33,21 @@ func NewConsumer(in *kind.KafkaInput, which sink.Cluster, group string, log *slo
 }
 
 func newConsumer(from cluster, log *slog.Logger) (*Consumer, error) {
-	logs := make(chan ck.LogEvent, 16)
-	handle, err := connect(from, ck.NewConsumer, ck.ConfigMap{"go.logs.channel.enable": true, "go.logs.channel": logs})
+	own := ck.ConfigMap{}
+	logs := relayLogs(own, log)
+	handle, err := connect(from, ck.NewConsumer, own)
 	if err != nil {
+		logs.close()
 		return nil, err
 	}
-	c := &Consumer{handle, newQueue(handle), logs, make(chan struct{})}
-	go func() {
-		defer close(c.drained)
-		for line := range logs {
-			log.Debug("librdkafka", "tag", line.Tag, "message", line.Message)
-		}
-	}()
-	return c, nil
+	return &Consumer{handle, newQueue(handle), logs}, nil
 }
 
 // Close leaves the group. No other call may be in progress.
 func (c *Consumer) Close() {
 	c.destroy()
 	_ = c.Consumer.Close() // fails only the second time
-	close(c.logs)
-	<-c.drained
+	c.logs.close()
 }
 
 // Persist repeats a request in short tries, each with its timeout in milliseconds, until it is answered, ctx ends, or fault gives a reason not to.
@@ -68,7 +61,7 @@ func CheckInput(in *kind.KafkaInput) error {
 	if err != nil {
 		return err
 	}
-	c, err := newConsumer(clusters[0].offline().with("log_level", "0"), slog.New(slog.DiscardHandler))
+	c, err := newConsumer(clusters[0].offline(), slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

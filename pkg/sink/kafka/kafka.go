@@ -10,6 +10,7 @@ import (
 	"maps"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/sink"
@@ -21,6 +22,9 @@ import (
 // if Sends have overlapped.
 const maxProducers = 4
 
+// maxIdle is how long an unused producer lasts. It has four threads, which wake a dozen times a second.
+const maxIdle = time.Minute
+
 // New returns a sink for the cluster. It connects on the first Send.
 func New(cfg kind.Kafka, log *slog.Logger) (sink.Sink, error) {
 	clusters, err := usable(cfg)
@@ -30,7 +34,7 @@ func New(cfg kind.Kafka, log *slog.Logger) (sink.Sink, error) {
 	var sinks []sink.Sink
 	for _, c := range clusters {
 		window := newWindow()
-		sinks = append(sinks, newDriver(c, maxProducers, log, func() (driver.Conn, error) { return newProducer(c, window, log) }))
+		sinks = append(sinks, newDriver(c, maxProducers, maxIdle, log, func() (driver.Conn, error) { return newProducer(c, window, log) }))
 	}
 	if cfg.Failover == nil {
 		return sinks[0], nil
@@ -42,10 +46,10 @@ func New(cfg kind.Kafka, log *slog.Logger) (sink.Sink, error) {
 	}), nil
 }
 
-func newDriver(c cluster, conns int, log *slog.Logger, dial func() (driver.Conn, error)) *driver.Driver {
+func newDriver(c cluster, conns int, idle time.Duration, log *slog.Logger, dial func() (driver.Conn, error)) *driver.Driver {
 	topic, key, _ := templates(c.Kafka) // Check has parsed them
 	return driver.New(driver.Config{
-		Name: c.name(), Topic: topic, Key: key, MaxConns: conns, Timeout: c.Timeout, Log: log,
+		Name: c.name(), Topic: topic, Key: key, MaxConns: conns, Timeout: c.Timeout, MaxIdle: idle, Log: log,
 		Dial: func(context.Context) (driver.Conn, error) { return dial() },
 	})
 }
@@ -105,7 +109,7 @@ func (c cluster) offline() cluster {
 
 // try has librdkafka check the properties.
 func try(props map[string]string) error {
-	client, err := newClient(cluster{props: props}.with("log_level", "0"), slog.New(slog.DiscardHandler))
+	client, err := newClient(cluster{props: props}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ func NewTransactional(cfg kind.Kafka, ids Transactions, log *slog.Logger) (sink.
 	c.positions = ids.Topic
 	ids.HoldOff = cmp.Or(ids.HoldOff, 30*time.Second)
 	t := &transactional{Transactions: ids, cluster: c, window: newWindow(), log: log}
-	t.Driver = newDriver(c, 1, log, func() (driver.Conn, error) {
+	t.Driver = newDriver(c, 1, 0, log, func() (driver.Conn, error) {
 		p, err := newProducer(c, t.window, log)
 		return &session{producer: p}, err
 	})

@@ -40,6 +40,7 @@ type Config struct {
 	Dial       func(context.Context) (Conn, error)
 	MaxConns   int // how many Sends may run at once
 	Timeout    time.Duration
+	MaxIdle    time.Duration // how long an unused connection stays open; 0 means until Close
 	Log        *slog.Logger
 }
 
@@ -61,9 +62,7 @@ type Driver struct {
 	progress atomic.Int64  // age of the driver when a message last settled
 	trouble  atomic.Pointer[error]
 	closing  sync.Once
-
-	mu   sync.Mutex
-	idle []Conn
+	idle     pool
 }
 
 // New returns a sink that connects when it is first used.
@@ -175,22 +174,15 @@ func (d *Driver) attempt(ctx context.Context, job *Job, work Work) error {
 		conn.Close()
 		return err
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.idle = append(d.idle, conn)
+	d.idle.put(conn, d.cfg.MaxIdle)
 	return nil
 }
 
 // take returns the connection used last, or a new one if all are busy.
 func (d *Driver) take(ctx context.Context) (Conn, error) {
-	d.mu.Lock()
-	if last := len(d.idle) - 1; last >= 0 {
-		defer d.mu.Unlock()
-		conn := d.idle[last]
-		d.idle = d.idle[:last]
+	if conn := d.idle.take(); conn != nil {
 		return conn, nil
 	}
-	d.mu.Unlock()
 	return d.cfg.Dial(ctx)
 }
 
@@ -222,10 +214,7 @@ func (d *Driver) Close() error {
 		for range d.cfg.MaxConns { // holding every turn means that no Send runs
 			d.turns <- struct{}{}
 		}
-		for _, conn := range d.idle {
-			conn.Close()
-		}
-		d.idle = nil
+		d.idle.close()
 	})
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -92,6 +93,40 @@ func TestRetrySendsOnlyWhatIsUnsettled(t *testing.T) {
 		sinktest.Deliver(t, s, sinktest.Numbered(0, 3))
 		if !slices.Equal(sent, []int{0, 1, 2}) {
 			t.Errorf("sent %v", sent)
+		}
+	})
+}
+
+type counted struct {
+	conn
+	open *atomic.Int64
+}
+
+func (c counted) Close() { c.open.Add(-1) }
+
+func TestAnUnusedConnectionIsClosedAndTheNextSendMakesAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var dials, open atomic.Int64
+		d := driver.New(driver.Config{
+			Name: "test", MaxConns: 1, Timeout: timeout, MaxIdle: time.Minute, Log: slog.New(slog.DiscardHandler),
+			Dial: func(context.Context) (driver.Conn, error) {
+				dials.Add(1)
+				open.Add(1)
+				return counted{func(_ context.Context, job *driver.Job) error { job.Confirm(0); return nil }, &open}, nil
+			},
+		})
+		for i, step := range []struct {
+			pause       time.Duration
+			dials, open int64
+		}{{50 * time.Second, 1, 1}, {50 * time.Second, 1, 1}, {61 * time.Second, 1, 0}, {0, 2, 1}} {
+			sinktest.Deliver(t, d, sinktest.Numbered(i, i+1))
+			<-time.After(step.pause)
+			if dials.Load() != step.dials || open.Load() != step.open {
+				t.Errorf("after send %d, %d of %d connections are open", i, open.Load(), dials.Load())
+			}
+		}
+		if err := d.Close(); err != nil || open.Load() != 0 {
+			t.Errorf("%d are open after Close: %v", open.Load(), err)
 		}
 	})
 }
