@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"penstock/pkg/aside"
@@ -16,14 +17,14 @@ import (
 
 const store, source = 1, 2
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func open(t *testing.T, dir string) aside.Shelf {
+func open(t testing.TB, dir string) aside.Shelf {
 	t.Helper()
 	fs, err := journal.MakeDir(dir)
 	check(t, err)
@@ -44,7 +45,7 @@ func try(t *testing.T, shelf aside.Shelf, safID uint64, reason string) *aside.Ke
 	return k
 }
 
-func list(t *testing.T, shelf aside.Shelf) (ids []uint64) {
+func list(t testing.TB, shelf aside.Shelf) (ids []uint64) {
 	t.Helper()
 	for entry, err := range shelf.List(store, nil) {
 		check(t, err)
@@ -111,6 +112,31 @@ func TestDamageCostsOnlyItsEntry(t *testing.T) {
 	expect(t, shelf, 2, 0, 0)
 	if ledger := shelf.Journal.Ledger(store); ledger.Queued != 2 || ledger.Dropped != 1 {
 		t.Errorf("the shelf's ledger is %+v", ledger)
+	}
+	check(t, shelf.Journal.Close())
+}
+
+func TestEntriesKeepTheirPointsIDsAndARetryAddsNone(t *testing.T) {
+	shelf, d := open(t, t.TempDir()), scattered(100, 4)
+	k := shelf.Keeper(store, 10)
+	for range 2 {
+		k.Begin(d, model.Empty())
+		setAsidePoints(t, k, 3)
+		setAsideMessages(t, k, 2)
+	}
+	var safIDs []uint64
+	for entry, err := range shelf.List(store, nil) {
+		check(t, err)
+		safIDs = append(safIDs, entry.Aside.SafId)
+	}
+	if want := []uint64{100, 102, 104, 100, 100}; !slices.Equal(safIDs, want) {
+		t.Errorf("the entries are of the points %v, want %v", safIDs, want)
+	}
+	runs := d.Runs
+	for i, want := range []int{1, 1, 1, 0} { // in parts
+		if d.Runs = runs[i : i+1]; k.Settle(1) != want {
+			t.Errorf("point %d does not count as %d set aside", i, want)
+		}
 	}
 	check(t, shelf.Journal.Close())
 }

@@ -95,7 +95,7 @@ func (d *Desk) Replay(
 		if err != nil {
 			return nil, err
 		}
-		if len(chunk) > 0 && (len(chunk) == chunkEntries || size >= chunkSize || !alike(chunk[0], entry)) {
+		if len(chunk) == chunkEntries || size >= chunkSize {
 			if err := r.chunk(ctx, chunk); err != nil {
 				return nil, err
 			}
@@ -122,10 +122,33 @@ type replay struct {
 	halt error
 }
 
+// chunk takes off what was delivered in one step, however its sources alternate.
 func (r *replay) chunk(ctx context.Context, entries []*pb.ShelfEntry) error {
+	for r.done = nil; len(entries) > 0; {
+		end := 1
+		for end < len(entries) && alike(entries[0], entries[end]) {
+			end++
+		}
+		r.give(ctx, entries[:end])
+		entries = entries[end:]
+	}
+	if len(r.done) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), clearPatience)
+	defer cancel()
+	if err := r.taken(ctx, r.done); err != nil {
+		return fmt.Errorf("%d entries were replayed but are still listed: %w", len(r.done), err)
+	}
+	r.result.Replayed += uint64(len(r.done))
+	return nil
+}
+
+// give takes entries that are alike.
+func (r *replay) give(ctx context.Context, entries []*pb.ShelfEntry) {
 	tried := 0
-	switch r.done = nil; {
-	case r.halt != nil || len(entries) == 0:
+	switch {
+	case r.halt != nil:
 	case r.Retake != nil && entries[0].Source == 0:
 		tried, r.halt = r.retake(ctx, entries)
 	default:
@@ -141,16 +164,6 @@ func (r *replay) chunk(ctx context.Context, entries []*pb.ShelfEntry) error {
 	for _, entry := range entries[tried:] {
 		r.fail(entry, r.halt.Error())
 	}
-	if len(r.done) == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), clearPatience)
-	defer cancel()
-	if err := r.taken(ctx, r.done); err != nil {
-		return fmt.Errorf("%d entries were replayed but are still listed: %w", len(r.done), err)
-	}
-	r.result.Replayed += uint64(len(r.done))
-	return nil
 }
 
 func (r *replay) fail(entry *pb.ShelfEntry, reason string) {

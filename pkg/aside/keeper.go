@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
 	"penstock/pkg/flow"
 	"penstock/pkg/model"
@@ -28,8 +29,9 @@ type Keeper struct {
 	delivery *flow.Delivery
 	tree     *model.Tree
 	unsynced []*pb.ShelfEntry
-	taken    map[uint64]bool // ids
-	refusal  string          // in a replay, the first reason
+	equals   map[uint64]uint64 // how many entries each identity has
+	refusal  string            // in a replay, the first reason
+	ends     []int             // the index after each run's last point; empty until it is needed
 }
 
 // Keeper makes a keeper for a store that may have up to limit entries.
@@ -42,7 +44,7 @@ func (k *Keeper) Replaying() bool { return k.replaying }
 
 // Begin starts a call.
 func (k *Keeper) Begin(d *flow.Delivery, tree *model.Tree) {
-	k.delivery, k.tree, k.unsynced, k.taken, k.refusal = d, tree, nil, nil, ""
+	k.delivery, k.tree, k.unsynced, k.equals, k.refusal, k.ends = d, tree, nil, nil, "", k.ends[:0]
 }
 
 // Point sets aside the call's point at index, with the next Sync.
@@ -104,6 +106,7 @@ func (k *Keeper) Settle(acked int) int {
 	if acked == 0 || k.replaying {
 		return 0
 	}
+	k.ends = k.ends[:0] // a call may be settled in parts, each with its own runs
 	k.shelf.mu.Lock()
 	defer k.shelf.mu.Unlock()
 	return k.shelf.rack(k.store).settle(stream{k.delivery.Source, k.delivery.Epoch}, k.safID(0), k.safID(acked-1))
@@ -120,26 +123,30 @@ func (k *Keeper) newEntry(index int, reason string, m *sink.Message) *pb.ShelfEn
 	if shown.SafId == 0 { // an empty call is no try of an earlier one
 		identity = append(identity, rand.Text()...)
 	}
-	if k.taken == nil {
-		k.taken = map[uint64]bool{}
+	if k.equals == nil {
+		k.equals = map[uint64]uint64{}
 	}
-	// A call's equal messages get successive ids.
-	for shown.Id = idOf(identity); k.taken[shown.Id]; {
-		shown.Id++
-	}
-	k.taken[shown.Id] = true
+	first := idOf(identity)
+	shown.Id = first + k.equals[first] // a call's equal messages get successive ids
+	k.equals[first]++
 	return &pb.ShelfEntry{Aside: shown, Source: d.Source}
 }
 
 // safID gives the id of the call's point at index, or 0 if it has no points.
 func (k *Keeper) safID(index int) uint64 {
-	for _, run := range k.delivery.Runs {
-		if index < run.Count {
-			return run.FirstID + uint64(index)
+	runs := k.delivery.Runs
+	if len(k.ends) == 0 {
+		end := 0
+		for _, run := range runs {
+			end += run.Count
+			k.ends = append(k.ends, end)
 		}
-		index -= run.Count
 	}
-	return 0
+	i, _ := slices.BinarySearch(k.ends, index+1)
+	if i == len(runs) {
+		return 0
+	}
+	return runs[i].FirstID + uint64(index-(k.ends[i]-runs[i].Count))
 }
 
 func (k *Keeper) sourcePath() string {

@@ -43,15 +43,15 @@ type rack struct {
 
 	slots   map[uint64]slot // by id
 	entries map[point]int
-	// unacked has the entries' ids by saf_id, until their point is acknowledged, even if they leave before.
-	unacked map[stream]map[uint64][]uint64
+	// unacked has the entries' saf_ids by their own ids, until their point is acknowledged, even if they leave before.
+	unacked map[stream]map[uint64]uint64
 	tally   *pb.ShelfTally
 	version uint64 // of the stored tally
 }
 
 func newRack() *rack {
 	return &rack{
-		slots: map[uint64]slot{}, entries: map[point]int{}, unacked: map[stream]map[uint64][]uint64{},
+		slots: map[uint64]slot{}, entries: map[point]int{}, unacked: map[stream]map[uint64]uint64{},
 		tally: &pb.ShelfTally{Sources: map[uint64]*pb.PointTally{}},
 	}
 }
@@ -68,7 +68,7 @@ func (r *rack) source(id uint64) *pb.PointTally {
 func (r *rack) knows(entry *pb.ShelfEntry) bool {
 	p := pointOf(entry)
 	held, ok := r.slots[entry.Aside.Id]
-	return ok && held.point == p || slices.Contains(r.unacked[p.stream][p.safID], entry.Aside.Id)
+	return ok && held.point == p || p.safID != 0 && r.unacked[p.stream][entry.Aside.Id] == p.safID
 }
 
 func (r *rack) hold(entry *pb.ShelfEntry, at journal.Found) {
@@ -98,25 +98,25 @@ func (r *rack) expect(entry *pb.ShelfEntry) {
 		return
 	}
 	if r.unacked[p.stream] == nil {
-		r.unacked[p.stream] = map[uint64][]uint64{}
+		r.unacked[p.stream] = map[uint64]uint64{}
 	}
-	if ids := r.unacked[p.stream][p.safID]; !slices.Contains(ids, entry.Aside.Id) {
-		r.unacked[p.stream][p.safID] = append(ids, entry.Aside.Id)
-	}
+	r.unacked[p.stream][entry.Aside.Id] = p.safID
 }
 
 // settle takes an ack of the saf_ids from first to last, and counts those that were set aside.
-func (r *rack) settle(from stream, first, last uint64) (count int) {
-	maps.DeleteFunc(r.unacked[from], func(safID uint64, _ []uint64) bool {
+func (r *rack) settle(from stream, first, last uint64) int {
+	var acked []uint64
+	maps.DeleteFunc(r.unacked[from], func(_, safID uint64) bool {
 		if first <= safID && safID <= last {
-			count++
+			acked = append(acked, safID)
 		}
 		return safID <= last
 	})
 	if len(r.unacked[from]) == 0 {
 		delete(r.unacked, from)
 	}
-	return count
+	slices.Sort(acked)
+	return len(slices.Compact(acked))
 }
 
 // pick gives the slots with those ids, or all, oldest first.
