@@ -75,12 +75,14 @@ func (b *Buffer) Run(ctx context.Context, object *model.Object) {
 	processing := spec.Processing
 	b.Serve(ctx, processing.RetryLatency, open, func() {
 		work := store.Work{
-			Config: consume.Config{Parallel: processing.Parallel, SuppressAcks: processing.SuppressAcks, RetryLatency: processing.RetryLatency},
+			Config: consume.Config{
+				Parallel: processing.Parallel, SuppressAcks: processing.SuppressAcks, RetryLatency: processing.RetryLatency, Crowd: b.Scripts,
+			},
 			Limits: spec.Limits, MaxSetAside: spec.MaxSetAside,
 			NewHandler: func(k *aside.Keeper) consume.Handler { return newHandler(b, object, program, outlet, k) },
 		}
 		if outlet != nil {
-			work.Sink = outlet
+			work.Sink = replaySink{outlet, newHandler(b, object, nil, nil, nil)}
 		}
 		b.Consume(ctx, work)
 	})

@@ -40,6 +40,7 @@ func (h *handler) confine() {
 	reach := cmp.Or(h.confined, confinement(h.self.Path))
 	if self := h.tree.ByID(h.self.ID); self != nil {
 		reach = confinement(h.tree.Reach(self.Path))
+		h.loan.follow(h.tree, self, h.buffer.Post)
 	}
 	if reach != h.confined {
 		h.confined, h.fetchedAt = reach, time.Time{} // other nodes' answers depend on it

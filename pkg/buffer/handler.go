@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 
 	"penstock/pkg/aside"
@@ -14,6 +15,7 @@ import (
 	"penstock/pkg/model"
 	"penstock/pkg/script"
 	"penstock/pkg/store"
+	"penstock/pkg/vqt"
 )
 
 // handler is one instance of a buffer's script, and that script's host.
@@ -30,6 +32,7 @@ type handler struct {
 
 	tree      *model.Tree       // as of the call's start
 	libraries map[string]string // the sources that the instance required
+	loan      loan
 
 	// Of the call in progress.
 	call      script.Call
@@ -42,7 +45,7 @@ type handler struct {
 func newHandler(b *Buffer, self *model.Object, program *script.Program, broker *store.Outlet, keeper *aside.Keeper) *handler {
 	return &handler{
 		values: newValues(b.Router, &b.waits), objects: newObjects(b.Router),
-		buffer: b, self: self, spec: self.Spec.(*kind.Buffer), program: program, sink: broker, keeper: keeper,
+		buffer: b, self: self, spec: self.Spec.(*kind.Buffer), program: program, sink: broker, keeper: keeper, loan: newLoan(),
 	}
 }
 
@@ -55,7 +58,7 @@ func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, e
 	lost := errors.Join(unwritten, unshelved)
 	outside := h.sinkDown || h.values.cutOff || h.objects.cutOff || unshelved != nil || ctx.Err() != nil
 	if err = cmp.Or(err, lost); err != nil && !outside && h.instance.Reached() > 0 {
-		err = consume.PointError{Err: err}
+		err = consume.PointError{Err: err, Last: describe(d, h.instance.Reached()-1)}
 	}
 	if lost != nil {
 		// What the script remembers of these points no longer holds.
@@ -69,19 +72,35 @@ func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, e
 	return h.outcome, err
 }
 
+// describe names a point in one short line.
+func describe(d *flow.Delivery, index int) string {
+	const longest = 80
+	p := d.Points.At(index)
+	value := string(vqt.AppendJSON(nil, p.Value))
+	if len(value) > longest {
+		value = value[:longest] + "…"
+	}
+	return aside.Brief(fmt.Sprintf("%s = %s at %s", d.Items[p.Item].GetPath(), value, vqt.AppendTime(nil, p.Time)))
+}
+
 // syncShelf gives the call's first failure to set points aside.
 func (h *handler) syncShelf() error {
 	h.unshelved = cmp.Or(h.unshelved, h.keeper.Sync())
 	return h.unshelved
 }
 
-func (h *handler) prepare(d *flow.Delivery) {
+// look takes the latest model.
+func (h *handler) look() {
 	if tree := h.buffer.Router.Model.Tree(); tree != h.tree {
 		if h.tree = tree; h.librariesChanged() {
 			h.forget()
 		}
 		h.confine()
 	}
+}
+
+func (h *handler) prepare(d *flow.Delivery) {
+	h.look()
 	if h.instance == nil {
 		self := cmp.Or(h.tree.ByID(h.self.ID), h.self) // as it is written, since its connection may be beyond the script's reach
 		config := script.Config{Self: cmp.Or(h.confined.show(self), self.Redacted()), Host: h, Timeout: h.spec.Processing.Timeout, MaxMemory: int64(h.spec.Processing.MaxMemory)}
@@ -92,7 +111,7 @@ func (h *handler) prepare(d *flow.Delivery) {
 	}
 	h.outcome, h.sent, h.sinkDown, h.unshelved = flow.Outcome{}, 0, false, nil
 	h.keeper.Begin(d, h.tree)
-	h.call = script.Call{Source: d.Source, Epoch: d.Epoch, Points: d.Points, IDs: h.call.IDs[:0], Acked: d.LastID, State: d.Memo, Replay: h.keeper.Replaying(), Items: d.Items}
+	h.Begin(script.Call{Source: d.Source, Epoch: d.Epoch, Points: d.Points, IDs: h.call.IDs[:0], Acked: d.LastID, State: d.Memo, Replay: h.keeper.Replaying(), Items: d.Items})
 	if node := h.tree.ByID(d.Source); node != nil {
 		h.call.Source, h.call.SourcePath = node.ComponentID(), node.Path
 	}

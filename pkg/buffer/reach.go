@@ -1,27 +1,20 @@
 package buffer
 
 import (
-	"errors"
 	"sync"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-)
 
-// plain takes gRPC's wrapping off another node's refusal.
-func plain(err error) error {
-	if s, ok := status.FromError(err); ok && err != nil {
-		return errors.New(s.Message())
-	}
-	return err
-}
+	"penstock/pkg/store"
+)
 
 // reach notes that a node was unavailable in a call, whose failure is then no point's fault.
 type reach struct{ cutOff bool }
 
 func (r *reach) plain(err error) error {
 	r.cutOff = r.cutOff || status.Code(err) == codes.Unavailable || status.Code(err) == codes.Canceled
-	return plain(err)
+	return store.Plain(err)
 }
 
 // waits holds why the writes of a buffer's instances are waiting.

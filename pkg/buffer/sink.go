@@ -3,6 +3,7 @@ package buffer
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/payload"
@@ -12,6 +13,9 @@ import (
 
 // Send implements script.Sink. A message that the broker can never take counts once it is on the shelf.
 func (h *handler) Send(ctx context.Context, b sink.Batch) (acked int, err error) {
+	if err := h.CheckTopics(b.Messages...); err != nil {
+		return 0, err
+	}
 	acked, err = h.keeper.Send(ctx, h.sink, store.Topic(h.spec.Sink), b, func(i int) (int, bool) { return h.pointOf(i, len(b.Messages)) })
 	h.sent = h.instance.Reached()
 	return acked, h.fromSink(err)
@@ -19,6 +23,9 @@ func (h *handler) Send(ctx context.Context, b sink.Batch) (acked int, err error)
 
 // SendEncoded implements script.Sink. With a full shelf no ack stands, so each retry would repeat what was sent.
 func (h *handler) SendEncoded(ctx context.Context, b sink.Batch) (result sink.Result) {
+	if err := h.CheckTopics(b.Messages...); err != nil {
+		return sink.Result{Err: err}
+	}
 	if result.Err = h.syncShelf(); result.Err == nil {
 		result = h.sink.Send(ctx, b)
 	}
@@ -30,6 +37,9 @@ func (h *handler) SendEncoded(ctx context.Context, b sink.Batch) (result sink.Re
 func (h *handler) Target(ctx context.Context, m sink.Message) (sink.Target, error) {
 	if m.Topic == "" {
 		return sink.Target{}, h.fromSink(errors.New("the messages need a topic: give one to the sink or to iter:encode"))
+	}
+	if err := h.CheckTopics(m); err != nil { // asking may create the topic
+		return sink.Target{}, err
 	}
 	target, err := h.sink.Target(ctx, m)
 	return target, h.fromSink(err)
@@ -52,6 +62,9 @@ type watchedRegistry struct {
 }
 
 func (r watchedRegistry) ID(ctx context.Context, subject, schema string) (uint32, error) {
+	if topic, usual := strings.CutSuffix(subject, "-value"); r.h.onLoan() && (!usual || !r.h.ownTopic(topic)) {
+		return 0, r.h.notLent("subject", subject)
+	}
 	id, err := r.Registry.ID(ctx, subject, schema)
 	return id, r.h.fromSink(err)
 }

@@ -79,7 +79,7 @@ func (b *Buffer) Try(ctx context.Context, source, under string) (*api.TryScriptR
 		return nil, model.Refuse(model.ErrNotFound, "the buffer was removed")
 	}
 	world := newHandler(b, self, nil, nil, nil)
-	world.tree = tree
+	world.tree, world.loan.written, world.loan.connection = tree, self, self.Connection()
 	if world.confine(); len(under) > len(world.confined) { // both are at or above the buffer
 		world.confined = confinement(under)
 	}

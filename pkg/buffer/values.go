@@ -15,6 +15,7 @@ import (
 	"penstock/pkg/model"
 	"penstock/pkg/push"
 	"penstock/pkg/script"
+	"penstock/pkg/store"
 	"penstock/pkg/vqt"
 )
 
@@ -115,7 +116,7 @@ func (v *values) SetValue(ctx context.Context, name string, p vqt.Point) error {
 	if v.size += p.Size(); v.batch.Len() >= batchPoints || v.size >= batchSize {
 		v.flush(ctx)
 	}
-	return plain(v.failure)
+	return store.Plain(v.failure)
 }
 
 func (v *values) admit(t *target) error {
@@ -153,7 +154,7 @@ func (v *values) flush(ctx context.Context) {
 		if v.stream == nil {
 			lasting, abort := context.WithCancel(context.WithoutCancel(ctx))
 			v.stream, v.abort = v.router.NewStream(lasting, nil), abort
-			v.stream.Resume(func(cause error) { v.waits.set(v, fmt.Errorf("setvalue is waiting: %w", plain(cause))) })
+			v.stream.Resume(func(cause error) { v.waits.set(v, fmt.Errorf("setvalue is waiting: %w", store.Plain(cause))) })
 		}
 		defer context.AfterFunc(ctx, v.abort)()
 		receipt, err := v.stream.Send(push.Request{Points: &v.batch, Names: v.paths, Origin: ingest.Origin{Via: v.via}})
@@ -174,7 +175,7 @@ func (v *values) awaitWrites(ctx context.Context) error {
 	if v.receipts, v.failure = nil, nil; err != nil {
 		v.closeStream()
 		v.cutOff = v.cutOff || status.Code(err) != codes.InvalidArgument && !errors.Is(err, model.ErrInvalid)
-		return fmt.Errorf("setvalue: %w", plain(err))
+		return fmt.Errorf("setvalue: %w", store.Plain(err))
 	}
 	return nil
 }

@@ -37,6 +37,8 @@ type Config struct {
 	MinPoints, MinSize int64
 	Latency            time.Duration
 	CallPoints         int
+	// Crowd, if set, may make a call smaller than CallPoints, but not than a minimum.
+	Crowd *Crowd
 	// Parallel gives each source its own handler and goroutine.
 	Parallel     bool
 	SuppressAcks bool

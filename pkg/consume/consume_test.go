@@ -40,7 +40,7 @@ func ackAll(d *flow.Delivery) (flow.Outcome, error) { return flow.Outcome{Count:
 func start(t *testing.T, change func(*consume.Config), handle func(*flow.Delivery) (flow.Outcome, error)) *bench {
 	b := &bench{t: t, began: time.Now(), sent: map[uint64]uint64{}, generations: map[uint64]uint64{}, handle: handle}
 	b.receiver = flow.NewReceiver(b, nil)
-	b.receiver.SetBudget(1 << 20)
+	b.receiver.SetBudget(1 << 30)
 	config := consume.Config{
 		Store: store, Host: host, Window: flow.Window{Points: 100, Size: 1 << 20}, CallPoints: 50,
 		Latency: time.Minute, RetryLatency: 5 * time.Second,
@@ -169,5 +169,46 @@ func TestParallelSourcesDoNotWaitForEachOther(t *testing.T) {
 		b.send(lineA, 1)
 		b.send(lineB, 1)
 		b.expect(time.Second, "0s 3:1", "0s 4:1")
+	})
+}
+
+func TestCallsInACrowdAreSmallerUnlessTheHandlerNeedsAll(t *testing.T) {
+	const full, sources = 10_000, 8
+	for name, want := range map[string][]int{"acks": {5000, 5000}, "waits": {5000, full}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				const last = lineA + sources - 1
+				var sizes []int
+				b := start(t, func(c *consume.Config) {
+					c.Parallel, c.Crowd, c.CallPoints, c.Window.Points = true, &consume.Crowd{}, full, full
+				}, func(d *flow.Delivery) (flow.Outcome, error) {
+					if d.Source != last { // stalled, which must not hold up the last
+						<-t.Context().Done()
+					} else if sizes = append(sizes, d.Points.Len()); name == "waits" && d.Points.Len() < full {
+						return flow.Outcome{}, nil
+					}
+					return ackAll(d)
+				})
+				for source := uint64(lineA); source <= last; source++ {
+					b.send(source, full)
+				}
+				if report := b.health.Report(); !slices.Equal(sizes, want) || report.Errors > 0 {
+					t.Errorf("the calls had %v points, want %v; %s", sizes, want, report.LastError)
+				}
+				if want := []string{"0s 3:10000", "0s 4:10000", "0s 5:10000", "0s 6:10000", "0s 7:8000"}; !slices.Equal(b.calls[:len(want)], want) {
+					t.Errorf("calls %q, want first %q", b.calls, want)
+				}
+			})
+		})
+	}
+}
+
+func TestIdleSourcesComeToShareOneBeat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := start(t, func(*consume.Config) {}, ackAll)
+		b.send(lineA, 1)
+		b.expect(10*time.Second, "0s 3:1")
+		b.send(lineB, 1)
+		b.expect(4*time.Minute, "10s 4:1", "1m0s 3:0", "1m10s 4:0", "2m0s 3:0", "2m4s 4:0", "3m0s 3:0", "3m0s 4:0", "4m0s 3:0", "4m0s 4:0")
 	})
 }

@@ -21,7 +21,11 @@ var ErrStopped = errors.New("the store was stopped or edited meanwhile")
 
 // PointError is a handler's failure that one of the call's points may have
 // caused, unlike that of a broker, a disk or a link.
-type PointError struct{ Err error }
+type PointError struct {
+	Err error
+	// Last describes the point that the handler had come to, if that is known.
+	Last string
+}
 
 func (e PointError) Error() string { return e.Err.Error() }
 func (e PointError) Unwrap() error { return e.Err }

@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -21,8 +22,8 @@ type Health struct {
 type Report struct {
 	// Bad says that the latest call for some source failed.
 	Bad bool
-	// Skippable says that a point may be the cause.
-	Skippable                bool
+	// Suspect is the failure that a point may have caused, or nil.
+	Suspect                  *PointError
 	LastError                string
 	Errors                   uint64
 	LastSuccess, LastFailure time.Time
@@ -34,7 +35,10 @@ func (h *Health) Report() Report {
 	defer h.mu.Unlock()
 	report := h.report
 	_, err := h.worst()
-	report.Bad, report.Skippable = err != nil, IsPointError(err)
+	if suspect, ok := errors.AsType[PointError](err); ok {
+		report.Suspect = &suspect
+	}
+	report.Bad = err != nil
 	return report
 }
 

@@ -10,6 +10,9 @@ import (
 	"penstock/pkg/wake"
 )
 
+// restAfter is how long without points makes a worker let go of the memory of its largest call.
+const restAfter = 5 * time.Second
+
 // worker calls one handler for its sources in turn.
 type worker struct {
 	loop  *loop
@@ -19,17 +22,20 @@ type worker struct {
 	turn     int
 	handler  Handler
 	delivery flow.Delivery
+	busy     time.Time // when the latest call with points began
 }
 
 // lane is one source. With no flow it stands in for the sources to come.
 type lane struct {
 	in *flow.Inbound
-	// since is when the last call began.
+	// since is when the last call began, or a little before if that was empty.
 	since time.Time
 	// declined is how many points the last call saw and acknowledged none of.
 	// They alone are no reason to call again.
 	declined int64
 	failed   bool
+	// whole says that the handler is waiting for more points, so a crowd must not keep any back.
+	whole bool
 }
 
 // run works until ctx ends. A call in progress goes on until calls ends.
@@ -102,6 +108,9 @@ func (w *worker) call(ctx context.Context, lane *lane) {
 	defer l.gate.Release(1)
 	lane.since = time.Now()
 	err := w.deliver(ctx, lane)
+	if w.busy.Before(lane.since) { // idle lanes drift onto one beat, so that a node wakes once for them all
+		lane.since = lane.since.Add(-min(time.Duration(lane.since.UnixNano())%l.Latency, l.Latency/10))
+	}
 	if ctx.Err() != nil {
 		return
 	}
@@ -126,8 +135,20 @@ func (w *worker) deliver(ctx context.Context, lane *lane) error {
 		_, err := w.handler.Handle(ctx, d)
 		return err
 	}
-	acked, err := w.offer(ctx, lane.in, l.CallPoints)
-	if lane.declined = 0; acked > 0 {
+	waiting := lane.in.Backlog().Points
+	if waiting > 0 {
+		w.busy = lane.since
+	} else if lane.since.Sub(w.busy) >= restAfter {
+		*d = flow.Delivery{}
+	}
+	limit, leave := l.Crowd.join(waiting, l.CallPoints)
+	defer leave()
+	if limit = max(limit, int(l.MinPoints)); int64(limit) >= waiting || l.MinSize > 0 || lane.whole {
+		limit = l.CallPoints
+	}
+	acked, err := w.offer(ctx, lane.in, limit)
+	lane.whole = acked == 0 && (lane.whole || err == nil && d.Points.Len() > 0)
+	if lane.declined = 0; acked > 0 || limit < l.CallPoints && err == nil { // a full call follows at once
 		return err
 	}
 	if lane.declined = d.Backlog.Points; err == nil && d.Capped {

@@ -258,3 +258,12 @@ func TestSkipTakesThePointWhoseWriteAnotherNodeRefuses(t *testing.T) {
 	s.awaitLedger(line, ledger{Accepted: 3, Delivered: 2, SetAside: 1})
 	s.awaitValue(small, 3)
 }
+
+func TestStatusNamesThePointThatAScriptHadReached(t *testing.T) {
+	s := newSite(t, `local iter = ... for id, _, v in iter() do assert(v ~= "odd") iter:ack(id) end`)
+	s.pushValues(line, 1, "odd", 3)
+	s.awaitState(buffer, "bad")
+	status := s.ctl("status", buffer)
+	s.contains(status, fmt.Sprintf(`%s/v1 = "odd" at `, line))
+	s.contains(status, "`ctl aside skip "+buffer+"`")
+}

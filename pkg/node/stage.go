@@ -10,6 +10,7 @@ import (
 	"penstock/pkg/archive"
 	"penstock/pkg/broker"
 	"penstock/pkg/buffer"
+	"penstock/pkg/consume"
 	"penstock/pkg/datafolder"
 	"penstock/pkg/flow"
 	"penstock/pkg/input"
@@ -38,6 +39,7 @@ type stage struct {
 	server   *grpc.Server
 
 	savedReceipts []byte
+	scripts       consume.Crowd
 }
 
 // newStage makes all but the server. The end of term stops the actors with no grace.
@@ -65,7 +67,7 @@ func (n *Node) api(s *stage) *api.Node {
 
 // cast makes the actor for a store or source.
 func (n *Node) cast(s *stage, o *model.Object) actor.Actor {
-	env := store.Env{Receiver: s.receiver, Router: n.router, Shelf: n.shelf, Log: n.Log}
+	env := store.Env{Receiver: s.receiver, Router: n.router, Shelf: n.shelf, Log: n.Log, Scripts: &s.scripts}
 	switch o.Kind {
 	case kind.BufferKind:
 		return buffer.New(env, o.ID)

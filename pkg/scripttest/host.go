@@ -34,6 +34,7 @@ type Host struct {
 	buffer, component string
 	settings          *kind.Sink
 	values            map[string]vqt.Point
+	history           map[string]*series // nil in a trial, whose World has the archives
 
 	stopped, lastNow time.Time
 	sinkFailsAfter   *int
@@ -47,7 +48,7 @@ type Host struct {
 // NewHost makes a host with the model, the clock and the sink that options describe.
 func NewHost(options Options, transcript io.Writer) (*Host, error) {
 	h := &Host{
-		values: map[string]vqt.Point{}, out: bufio.NewWriter(transcript),
+		values: map[string]vqt.Point{}, history: map[string]*series{}, out: bufio.NewWriter(transcript),
 		stopped: options.Now, sinkFailsAfter: options.SinkFailsAfter,
 	}
 	return h, h.found(options.Model, options.Buffer)

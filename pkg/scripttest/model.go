@@ -99,6 +99,7 @@ func (h *Host) store(under, name string, p *vqt.Point, convert func(vqt.Value, v
 	}
 	p.Item = model.ValueID(item.ID)
 	h.values[item.Path] = *p
+	h.archive(item.Path, *p)
 	return item, nil
 }
 

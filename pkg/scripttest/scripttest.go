@@ -70,12 +70,11 @@ func Run(ctx context.Context, text string, options Options, transcript io.Writer
 	if err != nil {
 		return Summary{}, err
 	}
-	sources, err := host.accept(options)
-	if err != nil {
+	r := run{Options: options, program: program, host: host, config: host.Config(), begin: func(script.Call) {}}
+	if err := r.accept(); err != nil {
 		return Summary{}, err
 	}
-	r := run{Options: options, program: program, host: host, config: host.Config()}
-	return r.drainAll(ctx, sources)
+	return r.drainAll(ctx)
 }
 
 // Config gives what an instance needs to run on the host.
@@ -89,40 +88,64 @@ func (h *Host) Config() script.Config {
 	}
 }
 
-// accept sorts the points by their items' owners, as if they had been pushed.
-func (h *Host) accept(options Options) ([]*source, error) {
-	under, err := model.Clean(cmp.Or(options.Under, h.component))
-	if err != nil {
-		return nil, err
-	}
-	var sources []*source
-	for i := range options.Points.Len() {
-		p := options.Points.At(i)
-		item, err := h.store(under, options.Names[p.Item], &p, vqt.Value.Convert)
-		if err != nil {
-			return nil, fmt.Errorf("point %d: %w", i+1, err)
-		}
-		owner := h.tree.Owner(item.Path)
-		at := slices.IndexFunc(sources, func(s *source) bool { return s.ID == owner.ID })
-		if at < 0 {
-			at, sources = len(sources), append(sources, &source{Object: owner, items: map[uint64]*nodev1.Item{}})
-		}
-		if sources[at].points.Append(p); sources[at].items[p.Item] == nil {
-			sources[at].items[p.Item] = h.tree.Define(p.Item, item.Path, item.Properties)
-		}
-	}
-	if h.summary.Points = options.Points.Len(); len(sources) == 0 {
-		sources = []*source{{Object: h.tree.Get(h.component)}}
-	}
-	return sources, nil
-}
-
 type run struct {
 	Options
 	program  *script.Program
 	host     *Host
 	config   script.Config
+	begin    func(script.Call)
+	sources  []*source
 	instance *script.Instance
+}
+
+// accept takes the points of the options, as if they had been pushed.
+func (r *run) accept() error {
+	h := r.host
+	under, err := model.Clean(cmp.Or(r.Under, h.component))
+	if err != nil {
+		return err
+	}
+	items := map[uint64]*nodev1.Item{}
+	for i := range r.Points.Len() {
+		p := r.Points.At(i)
+		item, err := h.store(under, r.Names[p.Item], &p, vqt.Value.Convert)
+		if err != nil {
+			return fmt.Errorf("point %d: %w", i+1, err)
+		}
+		if items[p.Item] == nil {
+			items[p.Item] = h.tree.Define(p.Item, item.Path, item.Properties)
+		}
+		r.add(p, items[p.Item])
+	}
+	return nil
+}
+
+// add gives a point to its item's owner.
+func (r *run) add(p vqt.Point, item *nodev1.Item) {
+	owner := r.host.tree.Owner(item.Path)
+	at := slices.IndexFunc(r.sources, func(s *source) bool { return s.ID == owner.ID })
+	if at < 0 {
+		at, r.sources = len(r.sources), append(r.sources, &source{Object: owner, items: map[uint64]*nodev1.Item{}})
+	}
+	r.sources[at].points.Append(p)
+	r.sources[at].items[p.Item] = item
+	r.host.summary.Points++
+}
+
+// drainAll ends the transcript with the script's failure, if there is one.
+func (r *run) drainAll(ctx context.Context) (_ Summary, err error) {
+	defer r.stop()
+	if len(r.sources) == 0 {
+		r.sources = []*source{{Object: r.host.tree.Get(r.host.component)}}
+	}
+	for _, s := range r.sources {
+		if err = r.drain(ctx, s); err != nil {
+			r.host.line("failed: %s", readable(err.Error()))
+			err = Failure{err}
+			break
+		}
+	}
+	return r.host.summary, cmp.Or(r.host.Flush(), err)
 }
 
 func (r *run) drain(ctx context.Context, s *source) error {
@@ -155,12 +178,14 @@ func (r *run) call(ctx context.Context, s *source, from, count int) (acked int, 
 	}
 	h := r.host
 	h.before, h.Acked = from, 0
-	err = r.instance.Call(ctx, &script.Call{
+	call := script.Call{
 		Source: s.ID, SourcePath: s.Path, Items: s.items, Epoch: 1, State: h.State,
 		Points: s.points.Slice(from, from+count),
 		IDs:    []script.Run{{FirstID: FirstID + uint64(from), Count: count}},
 		Acked:  FirstID + uint64(from) - 1,
-	})
+	}
+	r.begin(call)
+	err = r.instance.Call(ctx, &call)
 	h.showAck()
 	h.summary.Calls++
 	h.summary.Acked += h.Acked

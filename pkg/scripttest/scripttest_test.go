@@ -138,3 +138,34 @@ func TestCompare(t *testing.T) {
 		}
 	}
 }
+
+func TestHistoryIsTheFileAndTheScriptsWrites(t *testing.T) {
+	o := scripttest.Options{Names: []string{"a"}, Model: []*penstockv1.Edit{object("live", "Item", `{"archive": "none"}`), object("new", "Item", "")}}
+	for i, ms := range []int64{30, 10, 20, 40, 20} {
+		o.Points.Append(vqt.Point{Value: vqt.IntValue(int64(i)), Time: ms * 1e6})
+	}
+	_, err := expect(t, `
+		local function show(...)
+			local rs, more = syslib.getrawhistory(...)
+			local rows = {}
+			for t, v in rs() do rows[#rows + 1] = t .. "=" .. v end
+			print("[" .. table.concat(rows, " ") .. "]", more)
+		end
+		show("a", false, 20, 40)
+		show("a", true, 20, 30)
+		show("a", true, 31, 32)
+		show("a", false, 0, 50, 2)
+		show("a", false, 0, 20, 1)
+		show("new", true, 0, 50)
+		syslib.setvalue("a", 9, 0, 5)
+		show("a", false, 0, 20)
+		print(pcall(show, "a", false, 2, 1))
+		show("live", false, 0, 1)`, o,
+		"[20=2 20=4 30=0]\tfalse", "[20=2 20=4 30=0]\tfalse", "[30=0 40=3]\tfalse", "[10=1 20=2]\ttrue", "[10=1]\tfalse", "[]\tfalse",
+		"wrote /System/Core/a: 9.0 (float64, quality 0x0, 1970-01-01T00:00:00.005Z)", "[5=9 10=1]\tfalse",
+		"false\tscript:3: the span ends at 1970-01-01T00:00:00.001Z, before it starts at 1970-01-01T00:00:00.002Z",
+		`failed: script:3: the points of /System/Core/live go to the data store set "none", which has no archive`)
+	if err == nil {
+		t.Error("the run did not fail")
+	}
+}

@@ -2,19 +2,18 @@ package scripttest
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"io"
-	"slices"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/script"
+	"penstock/pkg/sink"
 	"penstock/pkg/vqt"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
-// World is the part of a script.Host that only reads, and the check of what a script may reach.
+// World is the part of a script.Host that only reads, and the checks of what a script may reach.
 type World interface {
 	GetValue(ctx context.Context, path string) (vqt.Point, bool, error)
 	Object(ctx context.Context, path string) (*model.Object, error)
@@ -22,7 +21,12 @@ type World interface {
 	Children(ctx context.Context, path string) ([]*model.Object, error)
 	Owner(path string) *model.Object
 	Good(ctx context.Context, path string) (bool, error)
+	script.Historian
+
 	CheckReach(path string) error
+	// CheckTopics judges messages of the call that Begin was last given.
+	CheckTopics(...sink.Message) error
+	Begin(script.Call)
 }
 
 // Trial is a run that reads a live system, and changes nothing in it.
@@ -47,39 +51,15 @@ func (t Trial) Run(ctx context.Context, text string, transcript io.Writer) (Summ
 	}
 	host := &Host{
 		tree: t.Tree, buffer: t.Buffer.Path, component: t.Tree.Owner(t.Buffer.Path).Path, settings: kind.SinkOf(whole.Redacted().Spec),
-		values: map[string]vqt.Point{}, out: bufio.NewWriter(transcript), summary: Summary{Points: len(t.Points)},
+		values: map[string]vqt.Point{}, out: bufio.NewWriter(transcript),
 	}
 	r := run{program: program, host: host, config: host.Config()}
 	r.config.Self, r.config.Host = t.Buffer.Redacted(), liveHost{t.World, effects{host}}
-	return r.drainAll(ctx, t.sources())
-}
-
-// drainAll ends the transcript with the script's failure, if there is one.
-func (r *run) drainAll(ctx context.Context, sources []*source) (_ Summary, err error) {
-	defer r.stop()
-	for _, s := range sources {
-		if err = r.drain(ctx, s); err != nil {
-			r.host.line("failed: %s", readable(err.Error()))
-			err = Failure{err}
-			break
-		}
-	}
-	return r.host.summary, cmp.Or(r.host.Flush(), err)
-}
-
-func (t Trial) sources() (sources []*source) {
+	r.config.Sink, r.begin = liveSink{host, t.World}, t.World.Begin
 	for _, p := range t.Points {
-		owner := t.Tree.Owner(t.Items[p.Item].Path)
-		at := slices.IndexFunc(sources, func(s *source) bool { return s.ID == owner.ID })
-		if at < 0 {
-			at, sources = len(sources), append(sources, &source{Object: owner, items: t.Items})
-		}
-		sources[at].points.Append(p)
+		r.add(p, t.Items[p.Item])
 	}
-	if sources == nil {
-		return []*source{{Object: t.Tree.Owner(t.Buffer.Path)}}
-	}
-	return sources
+	return r.drainAll(ctx)
 }
 
 // effects puts a Host one level deeper, so that a World's methods win over its own.
@@ -116,4 +96,24 @@ func (h liveHost) SetProperties(_ context.Context, path, mergeJSON string) error
 		h.line("changed %s: %s", path, mergeJSON)
 	}
 	return err
+}
+
+// liveSink refuses the topics that the World would.
+type liveSink struct {
+	*Host
+	world World
+}
+
+func (s liveSink) Send(ctx context.Context, b sink.Batch) (acked int, err error) {
+	if err := s.world.CheckTopics(b.Messages...); err != nil {
+		return 0, err
+	}
+	return s.Host.Send(ctx, b)
+}
+
+func (s liveSink) Target(ctx context.Context, m sink.Message) (sink.Target, error) {
+	if err := s.world.CheckTopics(m); err != nil {
+		return sink.Target{}, err
+	}
+	return s.Host.Target(ctx, m)
 }

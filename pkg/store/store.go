@@ -7,10 +7,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode"
 
+	grpcstatus "google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"penstock/pkg/actor"
@@ -33,6 +36,8 @@ type Env struct {
 	Router   *push.Router
 	Shelf    aside.Shelf
 	Log      *slog.Logger
+	// Scripts is the crowd of all buffers' calls.
+	Scripts *consume.Crowd
 }
 
 // Connection is an open sink.
@@ -170,6 +175,13 @@ func (p *Post) Rest() {
 	p.Shelf.Sweep(p.Router.Model.Tree()) // the last call may have outlasted the store
 }
 
+// Runs reports whether the latest Run has the settings of an object, which has its connection's properties.
+func (p *Post) Runs(object *model.Object) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return actor.SameSettings(object, p.written)
+}
+
 // Desk implements aside.Store.
 func (p *Post) Desk(object *model.Object) (*aside.Desk, error) {
 	p.mu.Lock()
@@ -202,10 +214,31 @@ func (p *Post) Status() *api.ObjectStatus {
 	case trouble != nil:
 		status.State, status.LastError = actor.Bad, aside.Brief(trouble.Error())
 	}
-	if report.Skippable {
-		status.Warnings = append(status.Warnings, "if one point is the cause, `ctl aside skip` sets it aside and lets the rest flow")
+	if report.Suspect != nil {
+		status.Warnings = append(status.Warnings, skipHint(p.written.Path, report.Suspect.Last))
 	}
 	return status
+}
+
+func skipHint(path, last string) string {
+	if special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("/._-", r)
+	}; strings.ContainsFunc(path, special) {
+		path = "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+	}
+	hint := "if one point is the cause, `ctl aside skip " + path + "` sets it aside and lets the rest flow"
+	if last != "" {
+		hint = "the last point read was " + last + "; " + hint
+	}
+	return hint
+}
+
+// Plain takes gRPC's wrapping off another node's refusal.
+func Plain(err error) error {
+	if s, ok := grpcstatus.FromError(err); ok && err != nil {
+		return errors.New(s.Message())
+	}
+	return err
 }
 
 func timestamp(t time.Time) *timestamppb.Timestamp {

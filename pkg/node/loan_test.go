@@ -1,0 +1,58 @@
+package node_test
+
+import "testing"
+
+// tryTopics sends each point in five ways, and prints which of them worked.
+const tryTopics = `
+local iter, sink = ...
+for saf_id in iter() do
+  local function can(make)
+    local ran, sent = pcall(function() return sink:SEND((make())) end)
+    return tostring(ran and sent)
+  end
+  print(table.concat({
+    can(function() return "plain" end),
+    can(function() return iter:encode{batched = false} end),
+    can(function() return {iter:encode{batched = false}[1]} end),
+    can(function() return {{topic = "other/Line", payload = "named"}} end),
+    can(function() return iter:encode{topic = "other/{name}"} end),
+  }, " "))
+  iter:ack(saf_id)
+end`
+
+func TestAConfinedScriptKeepsToTheTopicOfALentConnection(t *testing.T) {
+	s := newSite(t, tryTopics).withBroker(master + "/Mq")
+	local := "--token=" + s.addUser("local", "--role=admin", "--under", plant)
+	var want []string
+	step := func(outcome string, args ...string) {
+		s.ctl(args...)
+		want = append(want, outcome)
+		s.push(line, 1, 1)
+		s.awaitPrinted(buffer, want...)
+	}
+	const free, lent = "true true true true true", "true true true false false"
+	step(free, "set", buffer, "sink.mqtt.connection="+s.broker, "sink.mqtt.topic=plant/{name}")
+	step(lent, local, "set", plant, "script_libraries.own=return 1")
+	step(free, "trust", plant)
+	step(lent, local, "set", buffer, "script="+tryTopics+" -- edited")
+	s.awaitStored("other/Line", "named", "named")
+
+	own := s.withBroker(plant + "/Mq")
+	step(free, local, "set", buffer, "sink.mqtt.connection="+own.broker)
+}
+
+func TestAMessageFromBeforeALoanIsNotReplayedToAnotherTopic(t *testing.T) {
+	site := newSite(t, logEach)
+	own, far := site.withBroker(plant+"/Mq", "max_packet_size=1KiB"), site.withBroker(master+"/Mq")
+	local := "--token=" + own.addUser("local", "--role=admin", "--under", plant)
+	own.ctl(local, "set", buffer, "sink.mqtt.connection="+own.broker, "sink.mqtt.topic=plant", `script=local iter, sink = ...
+		for id in iter() do assert(sink:SEND({{topic = "other", payload = ("x"):rep(2000)}})) iter:ack(id) end`)
+	own.push(line, 1, 1)
+	own.awaitLedger(buffer, ledger{Accepted: 1, SetAside: 1})
+
+	far.ctl("set", buffer, "sink.mqtt.connection="+far.broker)
+	far.refused("is not the sink's own", local, "aside", "replay", buffer)
+	far.ctl("trust", plant)
+	far.ctl("aside", "replay", buffer)
+	far.awaitLedger(buffer, delivered(1))
+}
