@@ -2,13 +2,13 @@
 // the manual of the dialect.
 //
 // The host works with gopher-lua's own values, with two exceptions. An integer
-// from 2^53 on is boxed: see Integer. And a table keeps an index that leaves a
-// gap outside its array, where LTable's RawGet and RawSet do not look: use Get
-// and Set for keys that a script chose.
+// from 2^53 on is boxed: see Integer. And of LTable's methods, a table that a script
+// has held supports only those that read a string key, Len and ForEach: use Get, Set, All and List.
 package lua53
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	lua "github.com/yuin/gopher-lua"
@@ -80,6 +80,9 @@ func (s *State) Call(ctx context.Context, fn lua.LValue, args ...lua.LValue) ([]
 	return s.m.Call(ctx, fn, args...)
 }
 
+// Thread returns the thread that is running, on which an iterator raises its errors.
+func (s *State) Thread() *lua.LState { return s.m.L }
+
 // Wait runs f with the timeout clock stopped.
 func (s *State) Wait(f func(ctx context.Context)) { s.m.Wait(f) }
 
@@ -111,6 +114,26 @@ func Get(t *lua.LTable, key lua.LValue) lua.LValue { return raw.Of(t).Get(key) }
 // Set is Lua's rawset, for a key that is neither nil nor NaN.
 func (s *State) Set(t *lua.LTable, key, value lua.LValue) { s.m.RawSet(t, key, value) }
 
+// All yields what Lua's pairs does, without its metamethod. The table must not change meanwhile.
+func All(t *lua.LTable) iter.Seq2[lua.LValue, lua.LValue] {
+	// Unlike a method value, this is inlined, which keeps the loop's variables off the heap.
+	return func(yield func(key, value lua.LValue) bool) { raw.Of(t).All(yield) }
+}
+
+// List returns the values from index 1 on, some of which may be nil. It is not ok if the table has other keys.
+func List(t *lua.LTable) (items []lua.LValue, ok bool) {
+	return raw.Of(t).Array(), raw.Of(t).Fields() == 0
+}
+
+// NewTable returns an empty table, which is smaller than gopher-lua's own.
+func NewTable() *lua.LTable { return raw.NewRecord().Value() }
+
+// NewIterator returns the function for a generic for. Each call of step gives the
+// next values, which it may overwrite later, or none at the end.
+func (s *State) NewIterator(step func(state, control lua.LValue) []lua.LValue) *lua.LFunction {
+	return s.m.NewIterator("", step)
+}
+
 // ToString is Lua's tostring. During a call, it raises the error of a __tostring that fails.
 func (s *State) ToString(v lua.LValue) string {
 	if s.m.Running() {
@@ -122,6 +145,9 @@ func (s *State) ToString(v lua.LValue) string {
 	}
 	return text.String()
 }
+
+// Null returns the value that both JSON modules have for null.
+func (s *State) Null() lua.LValue { return s.json.Null() }
 
 // EmptyArray returns a new table that both JSON modules encode as [].
 func (s *State) EmptyArray() *lua.LTable { return s.json.EmptyArray() }

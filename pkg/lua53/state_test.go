@@ -131,7 +131,7 @@ func TestHostReadsAndWritesSparseTables(t *testing.T) {
 		t.Error(got)
 	}
 	var seen []string
-	for key, v := table.Next(lua.LNil); key != lua.LNil && len(seen) < 5; key, v = table.Next(key) {
+	for key, v := range lua53.All(table) {
 		seen = append(seen, v.String(), lua53.Get(table, key).String())
 	}
 	if got := strings.Join(seen, " "); got != "first first host host script script" || table.Len() != 1 {

@@ -12,6 +12,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"penstock/pkg/kind"
+	"penstock/pkg/lua53"
 	"penstock/pkg/model"
 )
 
@@ -50,7 +51,7 @@ func (in *Instance) assign(l *lua.LState, o *object, names []string, v lua.LValu
 	if !ok {
 		l.RaiseError("%s cannot be written: use custom.string, custom.properties.NAME or custom.tables.NAME", strings.Join(names, "."))
 	}
-	l.SetField(table, names[last], v)
+	in.vm.Set(table, in.member(table, names[last]), v)
 }
 
 // commit writes only what the script changed, so that it undoes no one else's edit.
@@ -98,7 +99,7 @@ func mergePatch(before, after map[string]any) map[string]any {
 // customFromLua checks custom data and gives it in the shape of its JSON.
 func (in *Instance) customFromLua(table *lua.LTable) (custom map[string]any, err error) {
 	custom = map[string]any{"properties": map[string]any{}, "tables": map[string]any{}}
-	for key, v := table.Next(lua.LNil); key != lua.LNil && err == nil; key, v = table.Next(key) {
+	for key, v := range lua53.All(table) {
 		switch name, _ := key.(lua.LString); name {
 		case "string":
 			if v != lua.LString("") {
@@ -111,8 +112,11 @@ func (in *Instance) customFromLua(table *lua.LTable) (custom map[string]any, err
 		default:
 			err = fmt.Errorf("custom has no part %s: use string, properties and tables", describe(key))
 		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	return custom, err
+	return custom, nil
 }
 
 func customEntries(what string, v lua.LValue, read func(what string, v lua.LValue) (any, error)) (entries map[string]any, err error) {
@@ -121,14 +125,16 @@ func customEntries(what string, v lua.LValue, read func(what string, v lua.LValu
 		return nil, fmt.Errorf("%s must be a table, not %s", what, describe(v))
 	}
 	entries = map[string]any{}
-	for key, v := table.Next(lua.LNil); key != lua.LNil && err == nil; key, v = table.Next(key) {
+	for key, v := range lua53.All(table) {
 		name, ok := key.(lua.LString)
 		if !ok || !utf8.ValidString(string(name)) {
 			return nil, fmt.Errorf("a name in %s must be text, not %s", what, describe(key))
 		}
-		entries[string(name)], err = read(what+"."+string(name), v)
+		if entries[string(name)], err = read(what+"."+string(name), v); err != nil {
+			return nil, err
+		}
 	}
-	return entries, err
+	return entries, nil
 }
 
 func (in *Instance) customText(what string, v lua.LValue) (any, error) {
@@ -145,13 +151,13 @@ func (in *Instance) customTable(what string, v lua.LValue) (any, error) {
 	if !ok {
 		return nil, errShape
 	}
-	length, ok := listLength(list)
+	items, ok := lua53.List(list)
 	if !ok {
 		return nil, errShape
 	}
-	rows, size := make(kind.Table, length), 0
+	rows, size := make(kind.Table, len(items)), 0
 	for i := range rows {
-		text, err := in.vm.EncodeJSON(list.RawGetInt(i + 1))
+		text, err := in.vm.EncodeJSON(items[i])
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", what, err)
 		}

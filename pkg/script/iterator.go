@@ -130,7 +130,7 @@ func (it *iterator) assign(l *lua.LState) int {
 	case *lua.LTable:
 		it.setState(l, v)
 	case *lua.LNilType:
-		it.setState(l, l.CreateTable(0, 0))
+		it.setState(l, lua53.NewTable())
 	default:
 		l.RaiseError("iter.state must be a table, not %s", describe(v))
 	}
@@ -142,59 +142,55 @@ func (it *iterator) loop(l *lua.LState) int {
 	if l.GetTop() > 1 {
 		l.RaiseError("the iterator takes no arguments: write 'for ... in iter() do'")
 	}
-	c := &cursor{it: it, runs: it.call.IDs}
-	return push(l, &lua.LFunction{IsG: true, GFunction: c.next})
+	c := &cursor{it: it, vm: it.in.vm, runs: it.call.IDs}
+	return push(l, it.in.vm.NewIterator(c.next))
 }
 
 // cursor is one loop's place in the call.
 type cursor struct {
 	it    *iterator
+	vm    *lua53.State // which outlasts the call
 	index int
 	id    uint64 // of the point at index, while left > 0
 	left  int    // points left in id's run
 	runs  []Run  // the runs after that
 
 	// Neighbours mostly share their quality and time, so their boxes are reused.
-	quality  uint32
-	time     int64
-	q, t, ns lua.LValue
+	quality uint32
+	time    int64
+	point   [7]lua.LValue // saf_id, prp_id, v, q, t, d, ns
 }
 
 // next yields a point. It is the hottest code of a buffer.
-func (c *cursor) next(l *lua.LState) int {
-	it, i := c.it, c.index
+func (c *cursor) next(_, _ lua.LValue) []lua.LValue {
+	it, vm, i := c.it, c.vm, c.index
 	points := &it.points
 	if i >= len(points.Items) { // an expired iterator has no points
-		it.checkLive(l)
-		return 0
+		it.checkLive(vm.Thread())
+		return nil
 	}
 	if i == it.read {
 		if i == it.acked && i > 0 {
-			check(l, it.saveState())
+			check(vm.Thread(), it.saveState())
 		}
 		it.read++
 	}
 	for c.left == 0 {
 		c.id, c.left, c.runs = c.runs[0].FirstID, c.runs[0].Count, c.runs[1:]
 	}
-	vm := it.in.vm
+	p := &c.point
+	p[0], p[1] = vm.Number(float64(c.id)), vm.Number(float64(points.Items[i]))
+	p[2], p[5] = ToLua(vm, points.Value(i)), it.in.codes[points.Types[i]]
 	if quality := points.Qualities[i]; quality != c.quality || i == 0 {
-		c.quality, c.q = quality, vm.Number(float64(quality))
+		c.quality, p[3] = quality, vm.Number(float64(quality))
 	}
 	if time := points.Times[i]; time != c.time || i == 0 {
 		ms, ns := splitTime(time)
-		c.time, c.t, c.ns = time, vm.Number(float64(ms)), vm.Number(float64(ns))
+		c.time, p[4], p[6] = time, vm.Number(float64(ms)), vm.Number(float64(ns))
 	}
-	l.Push(vm.Number(float64(c.id)))
-	l.Push(vm.Number(float64(points.Items[i])))
-	l.Push(ToLua(vm, points.Value(i)))
-	l.Push(c.q)
-	l.Push(c.t)
-	l.Push(it.in.codes[points.Types[i]])
-	l.Push(c.ns)
 	c.index, c.id, c.left = i+1, c.id+1, c.left-1
 	it.in.reached = c.index
-	return 7
+	return p[:]
 }
 
 // checkID gives the index of the point whose saf_id is the first argument, or

@@ -39,17 +39,6 @@ func unwrap[T any](v lua.LValue) (inner T, ok bool) {
 	return inner, ok
 }
 
-// listLength gives the length of a table, if its only keys are 1 to that length.
-// The caller finds holes as nil elements.
-func listLength(table *lua.LTable) (length int, ok bool) {
-	last := lua.LNil
-	if length = table.Len(); length > 0 {
-		last = lua.LNumber(length)
-	}
-	next, _ := table.Next(last)
-	return length, next == lua.LNil
-}
-
 // describe names a value in an error, without running any of the script's code.
 func describe(v lua.LValue) string {
 	if magnitude, negative, _, ok := lua53.Integer(v); ok && negative {

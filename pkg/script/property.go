@@ -8,6 +8,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"penstock/pkg/kind"
+	"penstock/pkg/lua53"
 	"penstock/pkg/model"
 	"penstock/pkg/schema"
 )
@@ -101,20 +102,23 @@ func (in *Instance) nestedProperty(l *lua.LState, o *object, names []string) lua
 	return v
 }
 
-// sectionMetatable lets a section's members be spelled in CamelCase too.
-func (in *Instance) sectionMetatable() *lua.LTable {
-	member := func(l *lua.LState) lua.LValue {
-		section, spelling := l.CheckTable(1), l.ToString(2)
-		for key, _ := section.Next(lua.LNil); key != lua.LNil; key, _ = section.Next(key) {
+// member gives the key that a spelling means. A section's members may be spelled in CamelCase too.
+func (in *Instance) member(table *lua.LTable, spelling string) lua.LValue {
+	if table.Metatable == in.sections {
+		for key := range lua53.All(table) {
 			if name, ok := key.(lua.LString); ok && camelCase(string(name)) == strings.TrimPrefix(spelling, "Custom") {
 				return key
 			}
 		}
-		return lua.LString(spelling)
 	}
+	return lua.LString(spelling)
+}
+
+func (in *Instance) sectionMetatable() *lua.LTable {
+	member := func(l *lua.LState) lua.LValue { return in.member(l.CheckTable(1), l.ToString(2)) }
 	return in.newMetatable("section", map[string]lua.LGFunction{
-		"__index":    func(l *lua.LState) int { return push(l, l.CheckTable(1).RawGet(member(l))) },
-		"__newindex": func(l *lua.LState) int { l.CheckTable(1).RawSet(member(l), l.Get(3)); return 0 },
+		"__index":    func(l *lua.LState) int { return push(l, lua53.Get(l.CheckTable(1), member(l))) },
+		"__newindex": func(l *lua.LState) int { in.vm.Set(l.CheckTable(1), member(l), l.Get(3)); return 0 },
 	})
 }
 

@@ -57,9 +57,10 @@ type Instance struct {
 	buffer     object
 	generation uint64 // rises whenever the model may have changed
 	properties propertyCache
-	scratch    []byte        // for encoding iter.state
-	slept      time.Duration // in this call
-	reached    int           // in this call
+	scratch    []byte         // for encoding iter.state
+	spare      []sink.Message // memory for the next SEND
+	slept      time.Duration  // in this call
+	reached    int            // in this call
 
 	encoders map[string]*encoder // by their settings
 	limits   payload.Limits
@@ -100,6 +101,9 @@ func (in *Instance) Call(ctx context.Context, c *Call) error {
 		return err
 	}
 	defer it.expire()
+	if it.points.Len() == 0 {
+		in.shrink()
+	}
 	in.generation++
 	in.slept, in.reached, in.cluster = 0, 0, sink.AnyCluster
 
@@ -116,6 +120,14 @@ func (in *Instance) Call(ctx context.Context, c *Call) error {
 		return fmt.Errorf("script: %w", err)
 	}
 	return nil
+}
+
+// shrink drops the memory that busy calls pass on to each other.
+func (in *Instance) shrink() {
+	in.scratch, in.spare = nil, nil
+	for _, e := range in.encoders {
+		e.out = payload.Output{}
+	}
 }
 
 // Reached is how many points the latest loop has yielded, in the present or the last call.

@@ -11,6 +11,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"penstock/pkg/lua53"
 	"penstock/pkg/sink"
 )
 
@@ -18,7 +19,6 @@ import (
 type sender struct {
 	in                                 *Instance
 	onWrite, onSuccess, onError, onLog *lua.LFunction
-	spare                              []sink.Message // memory for the next SEND
 }
 
 func (in *Instance) newSink() lua.LValue {
@@ -65,8 +65,8 @@ func (s *sender) send(l *lua.LState) int {
 		list.Append(l.Get(2))
 	}
 	// A callback may send too, so the spare memory is taken, not shared.
-	messages := s.spare
-	s.spare = nil
+	messages := s.in.spare
+	s.in.spare = nil
 	messages, err := s.appendMessages(messages, list)
 	if err != nil {
 		l.RaiseError("SEND: %s", err)
@@ -77,7 +77,7 @@ func (s *sender) send(l *lua.LState) int {
 		return acked, err
 	})
 	clear(messages)
-	s.spare = messages[:0]
+	s.in.spare = messages[:0]
 	return pushResult(l, acked, lua.LNil, err)
 }
 
@@ -157,13 +157,13 @@ func newPerf(l *lua.LState, messages []sink.Message, acked int, took time.Durati
 }
 
 func (s *sender) appendMessages(messages []sink.Message, list *lua.LTable) ([]sink.Message, error) {
-	length, ok := listLength(list)
+	items, ok := lua53.List(list)
 	if !ok {
 		return nil, errors.New("the table is not a list; a single message goes in one too, as in {{payload = ...}}")
 	}
-	messages = slices.Grow(messages, length)[:length]
+	messages = slices.Grow(messages, len(items))[:len(items)]
 	for i := range messages {
-		if err := s.readMessage(&messages[i], list.RawGetInt(i+1)); err != nil {
+		if err := s.readMessage(&messages[i], items[i]); err != nil {
 			return nil, fmt.Errorf("message %d: %w", i+1, err)
 		}
 	}
@@ -176,7 +176,7 @@ func (s *sender) readMessage(m *sink.Message, v lua.LValue) (err error) {
 		m.Payload, err = s.bytes("it", v)
 		return err
 	}
-	for key, v := fields.Next(lua.LNil); key != lua.LNil && err == nil; key, v = fields.Next(key) {
+	for key, v := range lua53.All(fields) {
 		switch name, _ := key.(lua.LString); name {
 		case "payload":
 			m.Payload, err = s.bytes("the payload", v)
@@ -189,11 +189,14 @@ func (s *sender) readMessage(m *sink.Message, v lua.LValue) (err error) {
 		default:
 			err = fmt.Errorf("unknown field %s: use payload, topic, key and headers", describe(key))
 		}
+		if err != nil {
+			return err
+		}
 	}
-	if err == nil && m.Payload == nil {
+	if m.Payload == nil {
 		return errors.New("it has no payload")
 	}
-	return err
+	return nil
 }
 
 func (s *sender) headers(v lua.LValue) (headers []sink.Header, err error) {
@@ -201,7 +204,7 @@ func (s *sender) headers(v lua.LValue) (headers []sink.Header, err error) {
 	if !ok {
 		return nil, fmt.Errorf("headers must be a table of names and values, not %s", describe(v))
 	}
-	for key, v := table.Next(lua.LNil); key != lua.LNil; key, v = table.Next(key) {
+	for key, v := range lua53.All(table) {
 		name, ok := key.(lua.LString)
 		if !ok {
 			return nil, fmt.Errorf("a header's name must be a string, not %s", describe(key))

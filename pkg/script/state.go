@@ -97,7 +97,7 @@ func appendTable(dst []byte, table *lua.LTable, depth int) (_ []byte, err error)
 		return nil, errStateDepth
 	}
 	dst = append(dst, tagTable)
-	for key, v := table.Next(lua.LNil); key != lua.LNil; key, v = table.Next(key) {
+	for key, v := range lua53.All(table) {
 		if key.Type() == lua.LTTable {
 			return nil, &unsavable{what: "a table as a key"}
 		}
@@ -123,7 +123,7 @@ type stateReader struct {
 
 func decodeState(vm *lua53.State, encoded []byte) (*lua.LTable, error) {
 	if len(encoded) == 0 {
-		return vm.L.CreateTable(0, 0), nil
+		return lua53.NewTable(), nil
 	}
 	r := stateReader{vm: vm, rest: string(encoded[1:]), bad: encoded[0] != stateVersion}
 	state, ok := r.value(0).(*lua.LTable)
@@ -173,8 +173,7 @@ func (r *stateReader) value(depth int) lua.LValue {
 }
 
 func (r *stateReader) table(depth int) *lua.LTable {
-	// Without a hint, the first string key would reserve room for 32.
-	table := r.vm.L.CreateTable(0, 1)
+	table := lua53.NewTable()
 	for key := r.value(depth); key != lua.LNil; key = r.value(depth) {
 		if n, ok := key.(lua.LNumber); ok && math.IsNaN(float64(n)) {
 			r.bad = true

@@ -12,6 +12,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"penstock/pkg/kind"
+	"penstock/pkg/lua53"
 	"penstock/pkg/vqt"
 )
 
@@ -49,6 +50,8 @@ func (in *Instance) openSyslib() {
 		"uuid":     in.uuid,
 		"enbase64": in.encodeBase64,
 		"debase64": in.decodeBase64,
+
+		"jsonvalue": in.jsonValue,
 	})
 	model := l.CreateTable(0, 1)
 	model.RawSetString("codes", newCodeGroups(l))
@@ -147,7 +150,38 @@ func (in *Instance) uuid(l *lua.LState) int {
 }
 
 func (in *Instance) encodeBase64(l *lua.LState) int {
-	return push(l, lua.LString(base64.StdEncoding.EncodeToString([]byte(in.checkText(l, 1)))))
+	return push(l, toBase64(in.checkText(l, 1)))
+}
+
+func toBase64(data string) lua.LValue {
+	return lua.LString(base64.StdEncoding.EncodeToString([]byte(data)))
+}
+
+// jsonValue gives a point's value in a form that JSON can hold, by its type code.
+func (in *Instance) jsonValue(l *lua.LState) int {
+	code := checkInteger(l, 2, "a type code", 0, 2*codeArray)
+	switch v := l.Get(1).(type) {
+	case *lua.LNilType:
+		return push(l, in.vm.Null())
+	case lua.LString:
+		if code == codeOf(vqt.Bytes) {
+			return push(l, toBase64(string(v)))
+		}
+	case *lua.LTable:
+		if items, _ := lua53.List(v); code == codeOf(vqt.Bytes|vqt.Array) {
+			list := in.vm.EmptyArray()
+			l.Push(list) // so that it counts as memory while it grows
+			for i, item := range items {
+				data, ok := item.(lua.LString)
+				if !ok {
+					l.RaiseError("element %d of a list of bytes must be a string, not %s", i+1, describe(item))
+				}
+				in.vm.Set(list, in.vm.Int(int64(i+1)), toBase64(string(data)))
+			}
+			return 1
+		}
+	}
+	return push(l, l.Get(1))
 }
 
 func (in *Instance) decodeBase64(l *lua.LState) int {

@@ -36,6 +36,23 @@ func TestSyslib(t *testing.T) {
 	})
 }
 
+func TestJSONValue(t *testing.T) {
+	encode := func(args string) string { return "require('dkjson').encode({syslib.jsonvalue(" + args + ")})" }
+	gives(t, map[string]string{
+		encode("nil, 0"):                 "[null]",
+		encode("'a\\255', 0x2011"):       `["Yf8="]`,
+		encode("{'a\\255', ''}, 0x200c"): `[["Yf8=",""]]`,
+		encode("{'a'}, 0x2008"):          `[["a"]]`,
+		encode("'a', 8"):                 `["a"]`,
+		encode("9007199254740993, 20"):   "[9007199254740993]",
+		"require('rapidjson').encode(syslib.jsonvalue({}, 0x200c))": "[]",
+	})
+	refuses(t, map[string]string{
+		"syslib.jsonvalue('a')":         "a type code must be",
+		"syslib.jsonvalue({1}, 0x200c)": "element 1 of a list of bytes",
+	})
+}
+
 func TestCodes(t *testing.T) {
 	const types = "syslib.model.codes.VariantTypes"
 	gives(t, map[string]string{

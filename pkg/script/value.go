@@ -105,8 +105,8 @@ func naturalType(v lua.LValue) vqt.Type {
 // naturalElementType is the first element's type, unless another needs a wider one.
 func naturalElementType(list *lua.LTable) vqt.Type {
 	widest := vqt.Float64
-	for i := range list.Len() {
-		element := list.RawGetInt(i + 1)
+	items, _ := lua53.List(list)
+	for i, element := range items {
 		if element.Type() == lua.LTTable {
 			break
 		}
@@ -186,17 +186,16 @@ func fromNumber(n lua.LNumber, to vqt.Type) (vqt.Value, error) {
 }
 
 func fromList(list *lua.LTable, to vqt.Type) (vqt.Value, error) {
-	length, ok := listLength(list)
+	items, ok := lua53.List(list)
 	switch {
 	case !ok:
 		return vqt.Value{}, errors.New("only a list can be an item's value: encode other tables as JSON")
 	case !to.IsArray():
 		return vqt.Value{}, fmt.Errorf("a list cannot become %s", to)
 	}
-	var elements []vqt.Value
-	size := 0
-	for i := range length {
-		element, err := fromLua(list.RawGetInt(i+1), to.Elem())
+	elements, size := make([]vqt.Value, 0, min(len(items), vqt.MaxValueSize/8)), 0
+	for i, item := range items {
+		element, err := fromLua(item, to.Elem())
 		if err != nil {
 			return vqt.Value{}, fmt.Errorf("element %d: %w", i+1, err)
 		}

@@ -180,7 +180,7 @@ func (e *encoder) record(table *lua.LTable) {
 // orderedKeys puts those in first before the others.
 func (e *encoder) orderedKeys(table *lua.LTable, first []lua.LValue) (keys []lua.LValue) {
 	m := e.m
-	for key, _ := m.Next(table, lua.LNil); key != lua.LNil; key, _ = m.Next(table, key) {
+	for key := range raw.Of(table).All {
 		keys = append(keys, key)
 	}
 	rank := func(key lua.LValue) uint { return uint(slices.Index(first, key)) } // -1 comes last

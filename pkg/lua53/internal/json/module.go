@@ -20,9 +20,7 @@ type Codec struct {
 // New gives a machine's codec.
 func New(m *machine.Machine) *Codec {
 	record := func(key string, value lua.LValue) *lua.LTable {
-		t := raw.NewRecord(1)
-		t.AddField(lua.LString(key), value)
-		return t.Value()
+		return raw.NewRecord(lua.LString(key), value).Value()
 	}
 	name := m.NewFunction("tostring", func(m *machine.Machine) int { return m.Return(lua.LString("null")) })
 	c := &Codec{
@@ -34,6 +32,9 @@ func New(m *machine.Machine) *Codec {
 	m.Registry.RawSetString("json", m.NewList([]lua.LValue{m.L.GetMetatable(c.null), c.array, c.object}))
 	return c
 }
+
+// Null gives the value that stands for null.
+func (c *Codec) Null() lua.LValue { return c.null }
 
 // EmptyArray gives a new table that encodes as [].
 func (c *Codec) EmptyArray() *lua.LTable {

@@ -43,8 +43,7 @@ type Machine struct {
 	threads []*lua.LState // by level; nil until needed, and after an error
 	level   int           // threads in use
 
-	helpers map[syntax.Helper]*lua.LFunction
-	names   map[*lua.LFunction]string
+	names map[*lua.LFunction]string
 }
 
 // New gives a machine with no globals. A timeout of 0 means none.
@@ -54,7 +53,6 @@ func New(timeout time.Duration, maxMemory int64) *Machine {
 	m := &Machine{L: root, root: root, Registry: root.G.Registry, names: map[*lua.LFunction]string{}}
 	m.timeout, m.limit = timeout, cmp.Or(maxMemory, defaultMaxMemory)
 	m.headroom = m.limit
-	m.helpers = m.newHelpers()
 	m.setTypeMetatables()
 	return m
 }
@@ -64,7 +62,7 @@ func (m *Machine) Close() { m.threads, m.scratch = nil, nil }
 
 // Load gives a chunk's main function.
 func (m *Machine) Load(chunk *syntax.Chunk) *lua.LFunction {
-	return m.root.NewFunctionFromProto(chunk.Link(m.helpers))
+	return m.root.NewFunctionFromProto(chunk.Link(m.newTraps))
 }
 
 // Function is a library function. It takes its arguments from the machine's

@@ -67,7 +67,7 @@ func (m *Machine) measure() int64 {
 	c := census{bytes: int64(m.building), seen: map[uintptr]struct{}{}}
 	c.add(m.root.G.Global, m.Registry, m.StringMetatable)
 	for _, l := range m.threads[:m.level] {
-		c.add(raw.Registers(l)...)
+		c.add(raw.ThreadOf(l).Stack().Values()...)
 	}
 	for len(c.pending) > 0 {
 		last := len(c.pending) - 1

@@ -7,7 +7,6 @@ import (
 
 	"penstock/pkg/lua53/internal/number"
 	"penstock/pkg/lua53/internal/raw"
-	"penstock/pkg/lua53/internal/syntax"
 )
 
 // handler gives the metamethod of the first operand that has it, or nil.
@@ -60,11 +59,18 @@ func RawEqual(a, b lua.LValue) bool {
 }
 
 func (m *Machine) equal(a, b lua.LValue) bool {
-	if RawEqual(a, b) {
-		return true
+	switch x := a.(type) {
+	case lua.LNumber:
+		if y, ok := b.(lua.LNumber); ok {
+			return x == y
+		}
+	case *lua.LTable, *lua.LUserData:
+		if a != b && TypeName(a) == TypeName(b) {
+			method := m.handler(a, b, "__eq")
+			return method != lua.LNil && lua.LVAsBool(m.Invoke(method, a, b))
+		}
 	}
-	method := m.handler(a, b, "__eq")
-	return method != lua.LNil && TypeName(a) == TypeName(b) && lua.LVAsBool(m.Invoke(method, a, b))
+	return RawEqual(a, b)
 }
 
 // Less is a < b, or a <= b.
@@ -104,32 +110,28 @@ func isText(v lua.LValue) bool {
 	return ok || number.Is(v)
 }
 
-// concat joins all the values on the stack, from the right.
-func (m *Machine) concat() int {
-	l := m.L
-	for last := l.GetTop(); last > 1; last = l.GetTop() {
+// concat joins values from the right, in their place.
+func (m *Machine) concat(values []lua.LValue) lua.LValue {
+	for last := len(values) - 1; last > 0; {
 		first := last + 1
-		for first > 1 && isText(l.Get(first-1)) {
+		for first > 0 && isText(values[first-1]) {
 			first--
 		}
-		var result lua.LValue
 		if first < last {
-			result = m.join(first, last)
+			values[first], last = m.join(values[first:last+1]), first
 		} else {
-			first, result = last-1, m.concatObjects(l.Get(last-1), l.Get(last))
+			values[last-1], last = m.concatObjects(values[last-1], values[last]), last-1
 		}
-		l.SetTop(first - 1)
-		l.Push(result)
 	}
-	return 1
+	return values[0]
 }
 
 // join knows the size ahead, so that appending to a long string copies it only once.
-func (m *Machine) join(first, last int) lua.LValue {
+func (m *Machine) join(values []lua.LValue) lua.LValue {
 	const usualDigits = 20
 	size := 0
-	for i := first; i <= last; i++ {
-		if text, ok := m.L.Get(i).(lua.LString); ok {
+	for _, v := range values {
+		if text, ok := v.(lua.LString); ok {
 			size += len(text)
 		} else {
 			size += usualDigits
@@ -139,8 +141,7 @@ func (m *Machine) join(first, last int) lua.LValue {
 	var joined strings.Builder
 	joined.Grow(size)
 	var digits [32]byte
-	for i := first; i <= last; i++ {
-		v := m.L.Get(i)
+	for _, v := range values {
 		if text, ok := v.(lua.LString); ok {
 			joined.WriteString(string(text))
 		} else {
@@ -167,7 +168,7 @@ func (m *Machine) setTypeMetatables() {
 	scalar, wide := m.NewList(nil), m.NewList(nil)
 	m.StringMetatable = m.NewList(nil)
 	for _, op := range []number.Op{number.Add, number.Sub, number.Mul, number.Div, number.Pow, number.Negate} {
-		method := m.root.NewFunction(m.operator(op))
+		method := m.root.NewFunction(func(l *lua.LState) int { return m.Return(m.Arithmetic(op, l.Get(1), l.Get(-1))) })
 		wide.RawSetString(op.Event(), method)
 		m.StringMetatable.RawSetString(op.Event(), method)
 	}
@@ -175,7 +176,7 @@ func (m *Machine) setTypeMetatables() {
 		t.RawSetString("__call", m.NewFunction("call", refuseCall))
 		t.RawSetString("__len", m.NewFunction("len", func(m *Machine) int { return m.Return(m.Length(m.L.Get(1))) }))
 	}
-	wide.RawSetString("__index", m.helpers[syntax.Index])
+	wide.RawSetString("__index", m.NewFunction("index", func(m *Machine) int { return m.Return(m.Index(m.L.Get(1), m.L.Get(2))) }))
 	for _, v := range []lua.LValue{lua.LNil, lua.LTrue, lua.LNumber(0)} {
 		m.root.SetMetatable(v, scalar)
 	}

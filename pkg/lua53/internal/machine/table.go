@@ -12,7 +12,7 @@ const maxChain = 100 // of __index or __newindex tables
 
 // NewList gives a table that takes over items, whose memory is already charged.
 func (m *Machine) NewList(items []lua.LValue) *lua.LTable {
-	// A field with a constant name is set without a charge, so a table pays for some ahead.
+	// The host sets fields without a charge, so a table pays for some ahead.
 	m.Charge(raw.RecordSize)
 	return raw.NewList(items).Value()
 }
@@ -22,7 +22,7 @@ func (m *Machine) Index(object, key lua.LValue) lua.LValue {
 	for range maxChain {
 		t, isTable := object.(*lua.LTable)
 		if isTable {
-			if v := raw.Of(t).Get(key); v != lua.LNil || t.Metatable == lua.LNil {
+			if v := raw.Of(t).Get(key); !raw.IsNil(v) || raw.IsNil(t.Metatable) {
 				return v
 			}
 		}
@@ -34,7 +34,7 @@ func (m *Machine) Index(object, key lua.LValue) lua.LValue {
 		case handler == lua.LNil && isTable:
 			return lua.LNil
 		case handler == lua.LNil:
-			m.Raise("attempt to index a %s value", TypeName(object))
+			m.refuseIndex(object, key)
 		case handler.Type() == lua.LTFunction:
 			return m.Invoke(handler, object, key)
 		}
@@ -49,11 +49,11 @@ func (m *Machine) Set(object, key, value lua.LValue) {
 	for range maxChain {
 		t, isTable := object.(*lua.LTable)
 		switch handler := m.Metafield(object, "__newindex"); {
-		case isTable && (handler == lua.LNil || raw.Of(t).Get(key) != lua.LNil):
+		case isTable && (raw.IsNil(handler) || raw.Of(t).Get(key) != lua.LNil):
 			m.RawSet(t, key, value)
 			return
 		case handler == lua.LNil:
-			m.Raise("attempt to index a %s value", TypeName(object))
+			m.refuseIndex(object, key)
 		case handler.Type() == lua.LTFunction:
 			m.Invoke(handler, object, key, value)
 			return
@@ -62,6 +62,13 @@ func (m *Machine) Set(object, key, value lua.LValue) {
 		}
 	}
 	m.Raise("'__newindex' chain too long; possible loop")
+}
+
+func (m *Machine) refuseIndex(object, key lua.LValue) {
+	if name, ok := key.(lua.LString); ok {
+		m.Raise("attempt to index a %s value (with key '%.100s')", TypeName(object), string(name))
+	}
+	m.Raise("attempt to index a %s value", TypeName(object))
 }
 
 // RawSet is Lua's rawset.

@@ -1,22 +1,20 @@
 // Package raw is the only code that knows gopher-lua's private layout.
 //
 // gopher-lua's tables pad their array up to any index, never forget a key and
-// do not tell their size, and its API offers no way around that. A test compares
-// the layout assumed here with the library's.
+// do not tell their size, and its API offers no way around that, nor to the
+// registers of a running function. A test compares the layout assumed here with the library's.
 package raw
 
 import (
-	"reflect"
 	"unsafe"
 
 	lua "github.com/yuin/gopher-lua"
 )
 
-// Registers gives the values on a thread's stack. Some are Go's nil.
-func Registers(l *lua.LState) []lua.LValue {
-	registry := reflect.ValueOf(l).Elem().FieldByName("reg").Elem()
-	array := (*[]lua.LValue)(registry.FieldByName("array").Addr().UnsafePointer())
-	return (*array)[:registry.FieldByName("top").Int()]
+// IsNil is v == lua.LNil, without a call into Go's runtime.
+func IsNil(v lua.LValue) bool {
+	_, is := v.(*lua.LNilType)
+	return is
 }
 
 // PageSize is the size of the blocks in which gopher-lua and Numbers keep numbers.

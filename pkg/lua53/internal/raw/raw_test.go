@@ -20,6 +20,22 @@ func TestTableHasTheLayoutOfLTable(t *testing.T) {
 	}
 }
 
+func TestThreadHasTheLayoutOfLState(t *testing.T) {
+	var compare func(ours, theirs reflect.Type)
+	compare = func(ours, theirs reflect.Type) {
+		for a := range ours.Fields() {
+			switch b, _ := theirs.FieldByName(a.Name); {
+			case a.Name == "_":
+			case a.Offset != b.Offset || a.Type != b.Type && a.Type.Kind() != reflect.Pointer:
+				t.Errorf("%+v differs from %+v", a, b)
+			case a.Type != b.Type:
+				compare(a.Type.Elem(), b.Type.Elem())
+			}
+		}
+	}
+	compare(reflect.TypeFor[Thread](), reflect.TypeFor[lua.LState]())
+}
+
 func TestRegisters(t *testing.T) {
 	l := lua.NewState(lua.Options{SkipOpenLibs: true})
 	defer l.Close()
@@ -27,7 +43,7 @@ func TestRegisters(t *testing.T) {
 	for _, v := range want {
 		l.Push(v)
 	}
-	if got := Registers(l); !reflect.DeepEqual(got, want) {
+	if got := ThreadOf(l).Stack().Values(); !reflect.DeepEqual(got, want) {
 		t.Error(got)
 	}
 }

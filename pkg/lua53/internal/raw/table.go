@@ -11,7 +11,8 @@ import (
 //
 // The array grows by one element at a time. An index that would leave a gap
 // goes among the other keys, and moves to the array when the gap has closed. So
-// LTable's Len, Next and ForEach stay right, but its RawGet misses such an index.
+// LTable's Len and ForEach stay right, but its RawGet misses such an index. And a few
+// keys get no k2i, without which LTable's Next and its setters do not work.
 type Table struct {
 	Metatable lua.LValue
 
@@ -19,7 +20,7 @@ type Table struct {
 	dict    map[lua.LValue]lua.LValue
 	strdict map[string]lua.LValue
 	keys    []lua.LValue       // of both maps, oldest first, removed ones too
-	k2i     map[lua.LValue]int // where each is in keys
+	k2i     map[lua.LValue]int // where each is in keys; may be nil while they are few
 }
 
 // Of opens a table.
@@ -35,13 +36,14 @@ type Budget interface{ Charge(bytes int) }
 const (
 	SlotSize = 16 // of a value in an array
 
-	tableSize     = 96 + 48 // with an empty map
-	smallMapsSize = 288 + 48 + 208
-	smallMapKeys  = 8
-	keySize       = 140 // in two large maps, just after they have grown
+	tableSize    = 96 + 48 // with an empty map
+	smallMapSize = 288
+	smallMapKeys = 8
+	searchedKeys = 12  // that need no k2i
+	keySize      = 140 // in two large maps, just after they have grown
 
 	// RecordSize is that of a table with a few fields.
-	RecordSize = tableSize + smallMapsSize + smallMapKeys*SlotSize
+	RecordSize = tableSize + smallMapSize + smallMapKeys*SlotSize
 )
 
 // NewList gives a table that takes over items.
@@ -52,21 +54,18 @@ func NewList(items []lua.LValue) *Table {
 	return t
 }
 
-// NewRecord gives a table with room for some fields.
-func NewRecord(fields int) *Table {
+// NewRecord gives a table of distinct string keys and their values, in turn.
+func NewRecord(fields ...lua.LValue) *Table {
 	t := NewList(nil)
-	if fields > 0 {
-		t.keys, t.k2i = make([]lua.LValue, 0, fields), map[lua.LValue]int{}
+	if len(fields) > 0 {
+		t.keys = make([]lua.LValue, 0, len(fields)/2)
+	}
+	for ; len(fields) > 0; fields = fields[2:] {
+		if !IsNil(fields[1]) {
+			t.strdict[string(fields[0].(lua.LString))], t.keys = fields[1], append(t.keys, fields[0])
+		}
 	}
 	return t
-}
-
-// AddField gives a new record a string key that it does not have yet.
-func (t *Table) AddField(key, value lua.LValue) {
-	if value != lua.LNil {
-		t.strdict[string(key.(lua.LString))] = value
-		t.k2i[key], t.keys = len(t.keys), append(t.keys, key)
-	}
 }
 
 // Size estimates the table's own bytes, without those of its keys and values.
@@ -74,8 +73,10 @@ func (t *Table) Size() int {
 	size := tableSize + (cap(t.array)+cap(t.keys))*SlotSize
 	if len(t.keys) > smallMapKeys {
 		return size + len(t.keys)*keySize
+	} else if len(t.k2i) > 0 {
+		return size + 2*smallMapSize
 	} else if len(t.keys) > 0 {
-		return size + smallMapsSize
+		return size + smallMapSize
 	}
 	return size
 }
@@ -124,7 +125,7 @@ func (t *Table) Set(key, value lua.LValue, budget Budget) {
 	case i <= len(t.array):
 		t.array[i-1] = value
 		t.trim()
-	case value == lua.LNil:
+	case IsNil(value):
 	case len(t.array) == cap(t.array) && t.spill(budget):
 		t.setField(key, value, budget)
 	default:
@@ -134,7 +135,7 @@ func (t *Table) Set(key, value lua.LValue, budget Budget) {
 
 // trim keeps the length operator from searching.
 func (t *Table) trim() {
-	for n := len(t.array); n > 0 && t.array[n-1] == lua.LNil; n-- {
+	for n := len(t.array); n > 0 && IsNil(t.array[n-1]); n-- {
 		t.array = t.array[:n-1]
 	}
 }
@@ -159,7 +160,7 @@ func (t *Table) push(value lua.LValue, budget Budget) {
 
 // take removes every trace of an index from the maps, and gives its value or Go's nil.
 func (t *Table) take(i int) lua.LValue {
-	at, ok := t.k2i[lua.LNumber(i)]
+	at, ok := t.find(lua.LNumber(i))
 	if !ok {
 		return nil
 	}
@@ -176,7 +177,7 @@ func (t *Table) take(i int) lua.LValue {
 func (t *Table) spill(budget Budget) (done bool) {
 	used := 0
 	for _, v := range t.array {
-		if v != lua.LNil {
+		if !IsNil(v) {
 			used++
 		}
 	}
@@ -201,26 +202,41 @@ func (prepaid) Charge(int) {}
 
 func (t *Table) setField(key, value lua.LValue, budget Budget) {
 	name, isString := key.(lua.LString)
-	before := t.fields()
+	before := t.Fields()
 	if isString {
 		store(&t.strdict, string(name), value)
 	} else {
 		store(&t.dict, key, value)
 	}
-	if t.fields() <= before {
+	if t.Fields() <= before {
 		return
 	}
-	if _, known := t.k2i[key]; !known {
+	if _, known := t.find(key); !known {
 		t.addKey(key)
 		budget.Charge(keySize + SlotSize + len(name)) // last, so that a refusal leaves the table whole
 	}
 }
 
-func (t *Table) fields() int { return len(t.dict) + len(t.strdict) }
+// find gives a key's place in keys.
+func (t *Table) find(key lua.LValue) (at int, ok bool) {
+	if t.k2i != nil {
+		at, ok = t.k2i[key]
+		return at, ok
+	}
+	for at := range t.keys { // slices.Index would make key escape
+		if t.keys[at] == key {
+			return at, true
+		}
+	}
+	return 0, false
+}
+
+// Fields counts the keys outside the array.
+func (t *Table) Fields() int { return len(t.dict) + len(t.strdict) }
 
 func store[K comparable](fields *map[K]lua.LValue, key K, value lua.LValue) {
 	switch {
-	case value == lua.LNil:
+	case IsNil(value):
 		delete(*fields, key)
 	case *fields == nil:
 		*fields = map[K]lua.LValue{key: value}
@@ -231,17 +247,18 @@ func store[K comparable](fields *map[K]lua.LValue, key K, value lua.LValue) {
 
 // addKey also forgets removed keys, which Lua allows only when a new one is added.
 func (t *Table) addKey(key lua.LValue) {
-	if t.k2i == nil {
+	if t.keys = append(t.keys, key); t.k2i != nil {
+		t.k2i[key] = len(t.keys) - 1
+	} else if len(t.keys) > searchedKeys {
 		t.k2i = map[lua.LValue]int{}
+		for at, key := range t.keys {
+			t.k2i[key] = at
+		}
 	}
-	if t.array == nil { // or LTable.Next would start again at an index
-		t.array = []lua.LValue{}
-	}
-	t.k2i[key], t.keys = len(t.keys), append(t.keys, key)
-	if len(t.keys) > 2*t.fields()+smallMapKeys {
+	if len(t.keys) > 2*t.Fields()+smallMapKeys {
 		old := *t
 		t.dict, t.strdict = nil, map[string]lua.LValue{} // Go's maps never shrink
-		t.keys, t.k2i = nil, nil
+		t.keys, t.k2i = nil, map[lua.LValue]int{}        // gopher-lua sets the globals itself
 		for _, key := range old.keys {
 			t.setField(key, old.Field(key), prepaid{})
 		}
@@ -251,8 +268,8 @@ func (t *Table) addKey(key lua.LValue) {
 // Next is Lua's next. The key is nil at the end, and ok is false for an unknown key.
 func (t *Table) Next(after lua.LValue, numbers *Numbers) (key, value lua.LValue, ok bool) {
 	i, from := index(after), 0
-	if after != lua.LNil && (i == 0 || i > len(t.array)) {
-		at, known := t.k2i[after]
+	if !IsNil(after) && (i == 0 || i > len(t.array)) {
+		at, known := t.find(after)
 		if known {
 			i, from = len(t.array), at+1
 		} else if i == 0 { // an index may have been trimmed off
@@ -260,16 +277,31 @@ func (t *Table) Next(after lua.LValue, numbers *Numbers) (key, value lua.LValue,
 		}
 	}
 	for ; i < len(t.array); i++ {
-		if value = t.array[i]; value != lua.LNil {
+		if value = t.array[i]; !IsNil(value) {
 			return numbers.Box(float64(i + 1)), value, true
 		}
 	}
 	for _, key = range t.keys[from:] {
-		if value = t.Field(key); value != lua.LNil {
+		if value = t.Field(key); !IsNil(value) {
 			return key, value, true
 		}
 	}
 	return lua.LNil, lua.LNil, true
+}
+
+// All yields the keys and values in the order of Next.
+func (t *Table) All(yield func(key, value lua.LValue) bool) {
+	var numbers Numbers
+	for i, value := range t.array {
+		if !IsNil(value) && !yield(numbers.Box(float64(i+1)), value) {
+			return
+		}
+	}
+	for _, key := range t.keys {
+		if value := t.Field(key); !IsNil(value) && !yield(key, value) {
+			return
+		}
+	}
 }
 
 // deferred hides an index from gopher-lua while it runs a table constructor.

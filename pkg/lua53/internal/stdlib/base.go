@@ -9,7 +9,7 @@ import (
 )
 
 func openBase(m *machine.Machine, globals *lua.LTable, output func(string)) {
-	next, step := m.NewFunction("next", baseNext), m.NewFunction("for iterator", ipairsStep)
+	next, step := m.NewIterator("next", newNext(m)), m.NewIterator("for iterator", newIpairs(m))
 	globals.RawSetString("_G", globals)
 	globals.RawSetString("_VERSION", lua.LString("Lua 5.3"))
 	globals.RawSetString("next", next)
@@ -114,12 +114,18 @@ func basePrint(m *machine.Machine, output func(string)) int {
 	return 0
 }
 
-func baseNext(m *machine.Machine) int {
-	key, value := m.Next(m.TableArg(1), m.L.Get(2))
-	if key == lua.LNil {
-		return m.Return(key)
+func newNext(m *machine.Machine) machine.Step {
+	pair := make([]lua.LValue, 2)
+	return func(state, after lua.LValue) []lua.LValue {
+		t, ok := state.(*lua.LTable)
+		if !ok {
+			m.BadArgument(1, "table expected, got "+machine.TypeName(state))
+		}
+		if pair[0], pair[1] = m.Next(t, after); raw.IsNil(pair[0]) {
+			return nil
+		}
+		return pair
 	}
-	return m.Return(key, value)
 }
 
 func pairs(m *machine.Machine, next lua.LValue) int {
@@ -132,12 +138,19 @@ func pairs(m *machine.Machine, next lua.LValue) int {
 	return 3
 }
 
-func ipairsStep(m *machine.Machine) int {
-	i := m.Int(m.IntArg(2) + 1)
-	if v := m.Index(m.L.Get(1), i); v != lua.LNil {
-		return m.Return(i, v)
+func newIpairs(m *machine.Machine) machine.Step {
+	pair := make([]lua.LValue, 2)
+	return func(list, after lua.LValue) []lua.LValue {
+		i, plain := after.(lua.LNumber)
+		if !plain {
+			m.BadArgument(2, "number expected, got "+machine.TypeName(after))
+		}
+		index := m.Number(float64(i + 1))
+		if pair[0], pair[1] = index, m.Index(list, index); raw.IsNil(pair[1]) {
+			return nil
+		}
+		return pair
 	}
-	return m.Return(lua.LNil)
 }
 
 func getMetatable(m *machine.Machine) int {

@@ -118,7 +118,7 @@ func (p *parser) suffixed() ast.Expr {
 		case p.accept("."):
 			e = field(t.line, e, p.name())
 		case p.accept("["):
-			e = p.index(t.line, e, single(p.expression()))
+			e = at(t.line, &ast.AttrGetExpr{Object: single(e), Key: single(p.expression())})
 			p.expect("]")
 		case p.accept(":"):
 			e = at(line, &ast.FuncCallExpr{Receiver: e, Method: p.name(), Args: p.arguments()})

@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"slices"
+	"strconv"
 
 	lua "github.com/yuin/gopher-lua"
 	"github.com/yuin/gopher-lua/ast"
@@ -10,7 +11,7 @@ import (
 // lowering builds trees out of the forms that gopher-lua gets right, and calls
 // a Helper for the rest.
 type lowering struct {
-	// A tree can hold no function and no Wide. It holds a marker string in
+	// A tree can hold no Helper and no Wide. It holds a marker string in
 	// their place, which starts with a prefix that no script can guess.
 	prefix    string
 	helpers   map[string]Helper
@@ -23,7 +24,7 @@ type lowering struct {
 
 // call calls a helper for one result.
 func (w *lowering) call(line int, helper Helper, args ...ast.Expr) *ast.FuncCallExpr {
-	marker := w.prefix + string(helper)
+	marker := w.prefix + "#" + strconv.Itoa(int(helper))
 	w.helpers[marker] = helper
 	return at(line, &ast.FuncCallExpr{Func: text(line, marker), Args: args, AdjustRet: true})
 }
@@ -49,20 +50,6 @@ func (w *lowering) tick(line int) ast.Stmt {
 // one. And register 0 must never belong to a block: see mend.
 func (w *lowering) filler(line int) ast.Stmt { return declaration(line, []string{w.unique("")}) }
 
-// mayStartWithJump errs towards true. See filler.
-func (w *lowering) mayStartWithJump(e ast.Expr) bool {
-	switch e := e.(type) {
-	case *ast.TrueExpr, *ast.IdentExpr:
-		return false
-	case *ast.RelationalOpExpr:
-		return !is[*ast.IdentExpr](e.Lhs) || !is[*ast.IdentExpr](e.Rhs) && !is[ast.ConstExpr](e.Rhs)
-	case *ast.LogicalOpExpr:
-		return is[*ast.TrueExpr](e.Lhs) || w.mayStartWithJump(e.Lhs)
-	}
-	_, isHelper := w.helperOf(e)
-	return !isHelper
-}
-
 func (w *lowering) closure(line, last int, parameters *ast.ParList, body []ast.Stmt) ast.Expr {
 	if len(parameters.Names) == 0 && !parameters.HasVargs { // gopher-lua gives register 0 to varargs
 		parameters.Names = []string{w.unique("")}
@@ -79,19 +66,10 @@ func (w *lowering) loopBound(line int, e ast.Expr, role string) ast.Expr {
 	return w.call(line, Bound, single(e), text(line, role))
 }
 
-// index needs its helper for any key that may be a number, since gopher-lua
-// looks for an index only in a table's array.
-func (w *lowering) index(line int, object, key ast.Expr) ast.Expr {
-	if name, ok := key.(*ast.StringExpr); ok {
-		return field(line, object, name.Value)
-	}
-	return w.call(line, Index, single(object), key)
-}
-
 func (w *lowering) assign(line int, target, value ast.Expr) ast.Stmt {
 	value = single(value)
 	if index, ok := target.(*ast.AttrGetExpr); ok {
-		// A computed key can grow a table without bound. A constant object is miscompiled.
+		// Only a field can be told from a constructor's key. A constant object is miscompiled.
 		if !is[*ast.StringExpr](index.Key) || !is[*ast.IdentExpr](index.Object) && !is[*ast.AttrGetExpr](index.Object) {
 			return at(line, &ast.FuncCallStmt{Expr: w.call(line, Set, single(index.Object), index.Key, value)})
 		}

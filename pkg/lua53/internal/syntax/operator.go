@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"math"
+	"slices"
 	"strconv"
 
 	lua "github.com/yuin/gopher-lua"
@@ -59,7 +60,7 @@ func (w *lowering) unary(line int, op string, e ast.Expr) ast.Expr {
 		value, _ := number.Exact(n.value)
 		return w.integer(line, ^value.Bits())
 	case op == "~":
-		return w.call(line, Complement, w.wrapping(e))
+		return w.call(line, Helper(number.Not), w.wrapping(e))
 	case isLiteral && !n.integer:
 		n.value = -n.value.(lua.LNumber)
 		return w.literal(line, n)
@@ -77,64 +78,54 @@ func (w *lowering) binary(line int, op string, a, b ast.Expr) ast.Expr {
 	switch op {
 	case "and", "or":
 		return at(line, &ast.LogicalOpExpr{Operator: op, Lhs: a, Rhs: b})
-	case "==", "~=":
-		return w.equality(line, op, a, b)
-	case "<", "<=", ">", ">=":
-		return w.call(line, Helper(op), a, b)
+	case "==", "~=", "<", "<=", ">", ">=":
+		return at(line, &ast.RelationalOpExpr{Operator: op, Lhs: a, Rhs: b})
 	case "..":
 		if helper, _ := w.helperOf(b); helper == Concat {
 			return w.call(line, Concat, append([]ast.Expr{a}, b.(*ast.FuncCallExpr).Args...)...)
 		}
 		return w.call(line, Concat, a, b)
 	case "&", "|", "~", "<<", ">>", "//", "%":
-		return w.call(line, Helper(op), w.wrapping(a), w.wrapping(b))
+		return w.call(line, helperFor(op), w.wrapping(a), w.wrapping(b))
 	case "+", "-":
 		if x.integer && x.large() || y.integer && y.large() {
-			return w.call(line, Helper(op), a, b)
+			return w.call(line, helperFor(op), a, b)
 		}
 	case "*":
 		switch {
 		case w.isFloat(a) || w.isFloat(b):
 		case x.hex || y.hex || w.isBits(a) || w.isBits(b):
-			return w.call(line, WrapMultiply, a, b)
+			return w.call(line, wrapMultiply, a, b)
 		case x.integer || y.integer:
-			return w.call(line, Multiply, a, b)
+			return w.call(line, multiply, a, b)
 		}
 	}
 	return at(line, &ast.ArithmeticOpExpr{Operator: op, Lhs: a, Rhs: b})
 }
 
-// equality needs its helper only where a metamethod or a Wide could be involved.
-func (w *lowering) equality(line int, op string, a, b ast.Expr) ast.Expr {
-	simple := func(e ast.Expr) bool {
-		n, isLiteral := w.literals[e]
-		return is[ast.ConstExpr](e) && (!isLiteral || !n.large())
-	}
-	switch {
-	case simple(a) || simple(b):
-		return at(line, &ast.RelationalOpExpr{Operator: op, Lhs: a, Rhs: b})
-	case op == "~=":
-		return at(line, &ast.UnaryNotOpExpr{Expr: w.call(line, Equal, a, b)})
-	}
-	return w.call(line, Equal, a, b)
+// The helpers for a product, in place of gopher-lua's floats.
+const multiply, wrapMultiply = Helper(number.Mul), Helper(number.WrapMul)
+
+// helperFor gives the helper of a binary operator.
+func helperFor(symbol string) Helper {
+	return Helper(slices.Index([]string{
+		number.Add: "+", number.Sub: "-", number.WrapMul: "*", number.FloorDiv: "//", number.Mod: "%",
+		number.And: "&", number.Or: "|", number.Xor: "~", number.ShiftLeft: "<<", number.ShiftRight: ">>",
+	}, symbol))
 }
 
 // wrapping makes the products in an integer operator's operand wrap around at
 // 64 bits, as hashes and random number generators expect.
 func (w *lowering) wrapping(e ast.Expr) ast.Expr {
-	if helper, _ := w.helperOf(e); helper == Multiply {
+	if helper, _ := w.helperOf(e); helper == multiply {
 		args := e.(*ast.FuncCallExpr).Args
-		return w.call(e.Line(), WrapMultiply, w.wrapping(args[0]), w.wrapping(args[1]))
+		return w.call(e.Line(), wrapMultiply, w.wrapping(args[0]), w.wrapping(args[1]))
 	}
 	sum, ok := e.(*ast.ArithmeticOpExpr)
 	if !ok || w.isFloat(e) {
 		return e
 	}
-	helper := Helper(sum.Operator)
-	if helper == Multiply {
-		helper = WrapMultiply
-	}
-	return w.call(e.Line(), helper, w.wrapping(sum.Lhs), w.wrapping(sum.Rhs))
+	return w.call(e.Line(), helperFor(sum.Operator), w.wrapping(sum.Lhs), w.wrapping(sum.Rhs))
 }
 
 // isFloat reports whether a glance shows that e is a float in Lua 5.3.
@@ -148,9 +139,6 @@ func (w *lowering) isFloat(e ast.Expr) bool {
 
 // isBits reports whether e is the result of a bitwise operator.
 func (w *lowering) isBits(e ast.Expr) bool {
-	switch helper, _ := w.helperOf(e); helper {
-	case And, Or, Xor, ShiftLeft, ShiftRight, Complement:
-		return true
-	}
-	return false
+	helper, _ := w.helperOf(e)
+	return helper < Tick && number.Op(helper).Bitwise()
 }

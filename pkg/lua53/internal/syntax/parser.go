@@ -173,7 +173,7 @@ func (p *parser) chunk() []ast.Stmt {
 	if p.token.kind != kindEOF {
 		p.fail("<eof> expected")
 	}
-	return append([]ast.Stmt{p.filler(1)}, body...)
+	return append([]ast.Stmt{p.filler(1), p.tick(1)}, body...)
 }
 
 // functionBody reads from the parameters to the end.

@@ -126,20 +126,18 @@ func (p *parser) loop(keyword token, parse func(token) ast.Stmt) []ast.Stmt {
 }
 
 // loopBody reads from do to end, and puts first before what it read.
-func (p *parser) loopBody(keyword token, first ast.Stmt) []ast.Stmt {
+func (p *parser) loopBody(keyword token, first ...ast.Stmt) []ast.Stmt {
 	p.expect("do")
-	body := append([]ast.Stmt{first}, p.statements()...)
+	first = append(first, p.statements()...)
 	p.expectClosing("end", keyword)
-	return body
+	return first
 }
 
+// whileLoop ticks in the condition, which then cannot start with a jump.
 func (p *parser) whileLoop(keyword token) ast.Stmt {
 	line := keyword.line
-	condition := p.expression()
-	if p.mayStartWithJump(condition) {
-		condition = at(line, &ast.LogicalOpExpr{Operator: "and", Lhs: p.call(line, Globals), Rhs: condition})
-	}
-	return at(line, &ast.WhileStmt{Condition: condition, Stmts: p.loopBody(keyword, p.tick(line))})
+	condition := at(line, &ast.LogicalOpExpr{Operator: "or", Lhs: p.call(line, Tick), Rhs: p.expression()})
+	return at(line, &ast.WhileStmt{Condition: condition, Stmts: p.loopBody(keyword)})
 }
 
 func (p *parser) repeatLoop(keyword token) ast.Stmt {
@@ -164,12 +162,15 @@ func (p *parser) forLoop(keyword token) ast.Stmt {
 	if !p.accept("in") {
 		p.fail("'=' or 'in' expected")
 	}
-	// Iterate makes the iterator tick, which costs far less than a call in the body.
-	start := p.call(line, Iterate, p.expressions()...)
-	start.AdjustRet = false
-	s := at(line, &ast.GenericForStmt{Exprs: []ast.Expr{start}, Names: p.declare(names...)})
+	// gopher-lua miscounts a list of any other length.
+	three := []string{p.unique(""), p.unique(""), p.unique("")}
+	start, s := declaration(line, three, p.expressions()...), at(line, &ast.GenericForStmt{})
+	for _, name := range three {
+		s.Exprs = append(s.Exprs, identifier(line, name))
+	}
+	s.Names = p.declare(names...)
 	s.Stmts = p.loopBody(keyword, p.filler(line))
-	return s
+	return do(line, start, s)
 }
 
 func (p *parser) names() []string {
@@ -233,9 +234,6 @@ func (p *parser) target(e ast.Expr) ast.Expr {
 	case p.enclosed[e]:
 	case is[*ast.IdentExpr](e), is[*ast.AttrGetExpr](e):
 		return e
-	case helper == Index:
-		args := e.(*ast.FuncCallExpr).Args
-		return at(e.Line(), &ast.AttrGetExpr{Object: args[0], Key: args[1]})
 	case helper == Globals:
 		p.fail("only a local _ENV can be assigned to")
 	}
