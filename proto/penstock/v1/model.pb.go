@@ -493,9 +493,11 @@ func (x *ChangeResponse) GetNotes() []string {
 }
 
 type ListRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Recursive     bool                   `protobuf:"varint,2,opt,name=recursive,proto3" json:"recursive,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Recursive bool                   `protobuf:"varint,2,opt,name=recursive,proto3" json:"recursive,omitempty"`
+	// With a broker's path: lists only the Topic that has this MQTT topic's settings, if any does.
+	MqttTopic     string `protobuf:"bytes,3,opt,name=mqtt_topic,json=mqttTopic,proto3" json:"mqtt_topic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -542,6 +544,13 @@ func (x *ListRequest) GetRecursive() bool {
 		return x.Recursive
 	}
 	return false
+}
+
+func (x *ListRequest) GetMqttTopic() string {
+	if x != nil {
+		return x.MqttTopic
+	}
+	return ""
 }
 
 type Object struct {
@@ -1497,10 +1506,12 @@ const file_penstock_v1_model_proto_rawDesc = "" +
 	"\x03new\x18\x03 \x01(\tR\x03new\"a\n" +
 	"\x0eChangeResponse\x129\n" +
 	"\vdifferences\x18\x01 \x03(\v2\x17.penstock.v1.DifferenceR\vdifferences\x12\x14\n" +
-	"\x05notes\x18\x02 \x03(\tR\x05notes\"?\n" +
+	"\x05notes\x18\x02 \x03(\tR\x05notes\"^\n" +
 	"\vListRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1c\n" +
-	"\trecursive\x18\x02 \x01(\bR\trecursive\"\xb9\x01\n" +
+	"\trecursive\x18\x02 \x01(\bR\trecursive\x12\x1d\n" +
+	"\n" +
+	"mqtt_topic\x18\x03 \x01(\tR\tmqttTopic\"\xb9\x01\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +

@@ -409,9 +409,13 @@ type Consumer struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Filter string                 `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
 	// It has acknowledged all below this id.
-	Next          uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
-	Accepted      uint64 `protobuf:"varint,3,opt,name=accepted,proto3" json:"accepted,omitempty"`
-	Acked         uint64 `protobuf:"varint,4,opt,name=acked,proto3" json:"acked,omitempty"`
+	Next     uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	Accepted uint64 `protobuf:"varint,3,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	Acked    uint64 `protobuf:"varint,4,opt,name=acked,proto3" json:"acked,omitempty"`
+	// Unless 0, it gets no message from this id on.
+	End uint64 `protobuf:"varint,5,opt,name=end,proto3" json:"end,omitempty"`
+	// What its user knows it by.
+	Label         string `protobuf:"bytes,6,opt,name=label,proto3" json:"label,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -472,6 +476,20 @@ func (x *Consumer) GetAcked() uint64 {
 		return x.Acked
 	}
 	return 0
+}
+
+func (x *Consumer) GetEnd() uint64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+func (x *Consumer) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
 }
 
 // Session is the part of an MQTT session that seldom changes.
@@ -973,12 +991,14 @@ const file_penstock_broker_v1_broker_proto_rawDesc = "" +
 	"\bmessages\x18\x04 \x01(\x04R\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\x12\x12\n" +
 	"\x04lost\x18\x06 \x01(\x04R\x04lost\x12\x16\n" +
-	"\x06forget\x18\a \x01(\x04R\x06forget\"h\n" +
+	"\x06forget\x18\a \x01(\x04R\x06forget\"\x90\x01\n" +
 	"\bConsumer\x12\x16\n" +
 	"\x06filter\x18\x01 \x01(\tR\x06filter\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x1a\n" +
 	"\baccepted\x18\x03 \x01(\x04R\baccepted\x12\x14\n" +
-	"\x05acked\x18\x04 \x01(\x04R\x05acked\"\x8b\x01\n" +
+	"\x05acked\x18\x04 \x01(\x04R\x05acked\x12\x10\n" +
+	"\x03end\x18\x05 \x01(\x04R\x03end\x12\x14\n" +
+	"\x05label\x18\x06 \x01(\tR\x05label\"\x8b\x01\n" +
 	"\aSession\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12%\n" +
 	"\x0eexpiry_seconds\x18\x02 \x01(\rR\rexpirySeconds\x12\x17\n" +
