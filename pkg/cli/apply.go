@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,7 +17,7 @@ import (
 
 func (a *app) applyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "apply -f FILE",
+		Use:   "apply [-f] FILE...",
 		Short: "Create or update the objects of a model file, all or none",
 		Long: `Create or update the objects of a model file, all or none, and show the difference.
 
@@ -27,18 +28,21 @@ An object with a revision, as export writes it, is refused if it would overwrite
 what others have changed since. Without one, apply says what it overwrites.
 
 A .csv, .tsv, .txt or .xlsx file is a tag list, with one item in each row.`,
-		Args: arguments(0, 0),
+		Args: cobra.ArbitraryArgs,
 	}
 	files := cmd.Flags().StringArrayP("file", "f", nil, "the model `file`, or - for standard input; may be repeated")
-	_ = cmd.MarkFlagRequired("file") // fails only for an unknown flag
 	var tags modelfile.TagOptions
 	cmd.Flags().StringVar(&tags.Under, "under", "", "the `path` that a tag list's names start from, in place of "+model.MasterPath)
 	tags.AddListFlags(cmd.Flags())
 	req := &penstockv1.ChangeRequest{}
 	cmd.Flags().BoolVar(&req.Overwrite, "overwrite", false, "apply objects even if others have changed them since their revision")
-	return a.changeCommand(cmd, req, func(*client.Client, []string) (all []*penstockv1.Edit, err error) {
+	return a.changeCommand(cmd, req, func(_ *client.Client, args []string) (all []*penstockv1.Edit, err error) {
+		names := slices.Concat(*files, args)
+		if len(names) == 0 {
+			return nil, fmt.Errorf("name a model file, or - for standard input\nUsage: %s", cmd.UseLine())
+		}
 		first := map[string]*penstockv1.Edit{}
-		for _, name := range *files {
+		for _, name := range names {
 			edits, err := readModel(cmd, name, tags)
 			if err != nil {
 				return nil, err
@@ -47,7 +51,7 @@ A .csv, .tsv, .txt or .xlsx file is a tag list, with one item in each row.`,
 				if other := first[edit.Path]; other != nil {
 					return nil, model.Locate(edit, "", fmt.Errorf("it is also at %s:%d", other.File, model.LineOf(other, "")))
 				}
-				if len(*files) > 1 {
+				if len(names) > 1 {
 					first[edit.Path] = edit
 				}
 			}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -126,23 +125,7 @@ func (a *app) purgeAside(cmd *cobra.Command, c *client.Client, args []string) er
 }
 
 func fetchAside(ctx context.Context, c *client.Client, req *penstockv1.ListAsideRequest) ([]*penstockv1.Aside, error) {
-	stream, err := penstockv1.NewStatusServiceClient(c.Conn()).ListAside(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
-	if err != nil {
-		return nil, err
-	}
-	return receiveAll(stream)
-}
-
-func receiveAll[T any](stream grpc.ServerStreamingClient[T]) (all []*T, err error) {
-	for {
-		message, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return all, nil
-		} else if err != nil {
-			return all, err
-		}
-		all = append(all, message)
-	}
+	return receiveAll(penstockv1.NewStatusServiceClient(c.Conn()).ListAside(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 }
 
 func printAside(w io.Writer, e *penstockv1.Aside) {

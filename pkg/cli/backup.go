@@ -31,7 +31,7 @@ func (a *app) backupCommand() *cobra.Command {
 			}
 			objects, changes, attachments := tree.Len(), len(tree.Log()), len(tree.AllAttachments())
 			return a.print(cmd, map[string]any{"file": args[0], "objects": objects, "changes": changes, "attachments": attachments}, func(w io.Writer) {
-				fmt.Fprintf(w, "Wrote and verified %s: %s, %s and %s.\nIt holds the CA's key and all secrets, and no queued points.\n",
+				fmt.Fprintf(w, "Wrote and verified %s: %s, %s and %s.\nIt holds the CA's key and all secrets, and no points: for history, copy the archives folder of the master's data too.\n",
 					program.Printable(args[0]), count(objects, "object"), count(changes, "change"), count(attachments, "attachment"))
 			})
 		}),
@@ -67,16 +67,10 @@ func saveBackup(ctx context.Context, c *client.Client, name string) (*model.Tree
 
 func download(ctx context.Context, c *client.Client, to io.Writer) error {
 	stream, err := penstockv1.NewClusterServiceClient(c.Conn()).Backup(ctx, &penstockv1.BackupRequest{})
-	for err == nil {
-		var piece *penstockv1.BackupResponse
-		if piece, err = stream.Recv(); err == nil {
-			_, err = to.Write(piece.Content)
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
+	return drain(stream, err, func(piece *penstockv1.BackupResponse) error {
+		_, err := to.Write(piece.Content)
+		return err
+	})
 }
 
 // RestoreCommand makes `ctl restore` and `core restore`.
@@ -92,13 +86,14 @@ func RestoreCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), `Restored the master as one node at %s. Stop its former nodes for good, and start it with
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), `Restored the master as one node at %s. Stop its former nodes for good.
+Its archives are empty: to keep their history, put a copy of the former archives folder at %s first. Start it with
   core run --data %s
 and talk to it, as the new admin %q, with
   ctl --context %s status
 Sites that know no node at that address need --parent once. Tokens that were revoked after the backup count again:
 check "ctl user list". The former nodes' journals were not in the backup; "ctl journal dump" recovers their points.
-`, program.Printable(node.Node.Address), *data, founding.Restorer, filepath.Join(*data, datafolder.AdminFile))
+`, program.Printable(node.Node.Address), filepath.Join(*data, datafolder.ArchiveDir), *data, founding.Restorer, filepath.Join(*data, datafolder.AdminFile))
 		return err
 	}
 	return cmd

@@ -62,16 +62,12 @@ func change(ctx context.Context, c *client.Client, first *penstockv1.ChangeReque
 		return changed{}, err
 	}
 	result := changed{DryRun: dryRun, Differences: []difference{}, Notes: []string{}}
-	for {
-		resp, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return result, nil
-		} else if err != nil {
-			return result, err
-		}
+	err = drain(stream, nil, func(resp *penstockv1.ChangeResponse) error {
 		result.Differences = append(result.Differences, mapped(resp.Differences, differenceOf)...)
 		result.Notes = append(result.Notes, resp.Notes...)
-	}
+		return nil
+	})
+	return result, err
 }
 
 func differenceOf(d *penstockv1.Difference) difference {

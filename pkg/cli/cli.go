@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,7 +42,7 @@ func NewCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	section("Model", a.applyCommand(), a.getCommand(), a.treeCommand(), a.exportCommand(), a.explainCommand(),
+	section("Model", a.applyCommand(), a.getCommand(), a.listCommand(), a.treeCommand(), a.exportCommand(), a.explainCommand(),
 		a.createCommand(), a.setCommand(), a.moveCommand(), a.removeCommand(), a.enableCommand(), a.disableCommand(), a.attachCommand())
 	section("Changes", a.logCommand(), a.undoCommand(), a.backupCommand(), RestoreCommand())
 	section("Points", a.pushCommand(), a.readCommand(), a.tailCommand(), a.historyCommand())
@@ -72,7 +73,13 @@ func arguments(least, most int) cobra.PositionalArgs {
 // parent makes a command that only holds others. Cobra would let a mistyped
 // one pass with status 0.
 func parent(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: use, Short: short}
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		return fmt.Errorf("unknown command %q for %q: use one of %s", args[0], cmd.CommandPath(), strings.Join(mapped(cmd.Commands(), (*cobra.Command).Name), ", "))
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	cmd.AddCommand(commands...)
 	return cmd

@@ -33,7 +33,9 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	s := newSite(t)
 	s.equal(s.fails("apply", "-f", s.plantFile(), "--token", "wrong"), "ctl: the token is not valid\n")
 	s.has(s.fails("tree", "--context", s.plantFile()), "not a context file")
-	s.has(s.fails("aside", "lsit"), "unknown command")
+	s.has(s.fails("aside", "lsit"), "unknown command", "list, purge")
+	s.has(s.fails("apply"), "name a model file")
+	s.has(s.fails("create", "Buffer", buffer, "script=@mean.lua"), "script_file=mean.lua")
 	s.has(s.fails("tree", "--deep"), "see ctl tree --help")
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -46,7 +46,7 @@ func (a *app) pathsLike(cmd *cobra.Command, typed string) (paths []string) {
 	defer c.Close()
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
 	defer cancel()
-	req := &penstockv1.ExploreRequest{Limit: 1000}
+	req := &penstockv1.ExploreRequest{Limit: explorePage}
 	if strings.HasPrefix(typed, model.SystemPath+"/") {
 		req.Path = model.Dir(typed)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -18,6 +19,9 @@ import (
 	"penstock/pkg/schema"
 	penstockv1 "penstock/proto/penstock/v1"
 )
+
+// luaFileName matches nothing that is a script.
+var luaFileName = regexp.MustCompile(`^[^\s=(]+\.lua$`)
 
 // editCommand completes a command that makes one change to the model.
 func (a *app) editCommand(cmd *cobra.Command, edits func(c *client.Client, args []string) ([]*penstockv1.Edit, error)) *cobra.Command {
@@ -103,6 +107,8 @@ func addAssignFlags(cmd *cobra.Command) func(k kind.Name, args []string) (string
 		for _, arg := range args {
 			if file, ok := strings.CutPrefix(arg, "script_file="); ok {
 				files = append(files, "script="+file)
+			} else if text, ok := strings.CutPrefix(arg, "script="); ok && luaFileName.MatchString(text) {
+				return "", fmt.Errorf("script takes the text itself: for a file, write script_file=%s", strings.TrimPrefix(text, "@"))
 			} else {
 				pairs = append(pairs, arg)
 			}

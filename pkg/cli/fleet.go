@@ -19,6 +19,9 @@ import (
 // One screen has room for a row for each of fewObjects, or for mostProblems with their causes and the counts.
 const fewObjects, mostProblems = 20, 10
 
+// outOfReach is in the warning that says why an object is offline.
+const outOfReach = "out of reach"
+
 // problem is an object that needs attention, with the number below it that are offline for that reason.
 type problem struct {
 	*penstockv1.ObjectStatus
@@ -39,15 +42,18 @@ func severity(o *penstockv1.ObjectStatus) int {
 		return failing
 	case o.State == actor.Offline:
 		return offline
-	case len(o.Warnings) > 0 || fillsSoon(o.Journal):
+	case len(warningsOf(o)) > 0:
 		return warned
 	}
 	return healthy
 }
 
-// fillsSoon passes over a journal that is nearly empty, whose rate may be that of one burst.
-func fillsSoon(j *penstockv1.JournalStatus) bool {
-	return j.GetTimeUntilFull() != nil && j.TimeUntilFull.AsDuration() < 24*time.Hour && j.Bytes > j.MaxBytes/10
+// warningsOf adds a journal that fills soon, but not one that is nearly empty, whose rate may be that of one burst.
+func warningsOf(o *penstockv1.ObjectStatus) []string {
+	if j := o.Journal; j.GetTimeUntilFull() != nil && j.TimeUntilFull.AsDuration() < 24*time.Hour && j.Bytes > j.MaxBytes/10 && o.State != actor.Bad {
+		return append(slices.Clip(o.Warnings), "its journal is full in "+durationText(j.TimeUntilFull))
+	}
+	return o.Warnings
 }
 
 // problemsOf gives the worst first. What is offline behind an offline component counts towards that.
@@ -83,7 +89,7 @@ func problemsOf(objects []*penstockv1.ObjectStatus) (problems []*problem) {
 // printFleet puts the problems first. Unless all are wanted or there are few, it only counts the others.
 func printFleet(w io.Writer, objects []*penstockv1.ObjectStatus, all bool) {
 	if all || len(objects) <= fewObjects {
-		PrintStatus(w, slices.SortedStableFunc(slices.Values(objects), func(a, b *penstockv1.ObjectStatus) int { return severity(a) - severity(b) }))
+		printStatus(w, slices.SortedStableFunc(slices.Values(objects), func(a, b *penstockv1.ObjectStatus) int { return severity(a) - severity(b) }))
 		return
 	}
 	problems := problemsOf(objects)
@@ -115,14 +121,14 @@ func queuedText(l *penstockv1.Ledger, stale bool) string {
 // cause fits on a line.
 func (p *problem) cause() string {
 	const width = 90
-	text := "out of reach"
-	switch {
-	case p.State == actor.Bad:
+	text := outOfReach
+	if warnings := warningsOf(p.ObjectStatus); p.State == actor.Bad {
 		text = p.LastError
-	case len(p.Warnings) > 0:
-		text = p.Warnings[0]
-	case p.State != actor.Offline:
-		text = "its journal is full in " + durationText(p.Journal.TimeUntilFull)
+	} else if len(warnings) > 0 {
+		text = strings.TrimPrefix(warnings[0], p.Path+" is ")
+	}
+	if strings.HasPrefix(text, outOfReach) { // without the advice, which is the same for all
+		text, _, _ = strings.Cut(text, ": ")
 	}
 	if text, _, _ = strings.Cut(text, "\n"); len([]rune(text)) > width {
 		text = string([]rune(text)[:width-3]) + "..."

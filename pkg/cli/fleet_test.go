@@ -32,12 +32,13 @@ func TestAFleetFitsOneScreenWithItsProblemsFirst(t *testing.T) {
 		add(core+"/B", "Buffer", state)
 	}
 	objects[2].State, objects[3].Warnings = "offline", []string{"its journal is damaged"}
+	objects[1+4*16].Warnings = []string{"/System/Core/Plant4 is out of reach since 08:00: see its log"}
 	last := objects[len(objects)-1]
 	last.State, last.LastError, last.Ledger.Queued = "bad", "the broker is down\nand more", 12
 	s := newSite(t, func(s *site) { s.status.objects = objects })
 
 	screen := s.ok("status")
-	s.has(screen, "CAUSE /System/Core/Plant9/B bad 12 the broker is down /System/Core/Plant4 offline 0 out of reach, with 15 below it "+
+	s.has(screen, "CAUSE /System/Core/Plant9/B bad 12 the broker is down /System/Core/Plant4 offline 0 out of reach since 08:00, with 15 below it "+
 		"/System/Core/Plant0/Hall/Line0 offline 0 out of reach /System/Core/Plant0/Hall/Line1 good 0 its journal is damaged KIND",
 		"Connector 116 0 14 0", "v1.0.0 on 141 nodes")
 	if t.Log("\n" + screen); strings.Count(screen, "\n") > 24 {

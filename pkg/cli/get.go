@@ -50,11 +50,7 @@ func (a *app) getCommand() *cobra.Command {
 }
 
 func fetchObjects(ctx context.Context, c *client.Client, path string, recursive bool) (objects []*penstockv1.Object, err error) {
-	stream, err := penstockv1.NewModelServiceClient(c.Conn()).List(ctx, &penstockv1.ListRequest{Path: path, Recursive: recursive})
-	if err != nil {
-		return nil, err
-	}
-	responses, err := receiveAll(stream)
+	responses, err := receiveAll(penstockv1.NewModelServiceClient(c.Conn()).List(ctx, &penstockv1.ListRequest{Path: path, Recursive: recursive}))
 	for _, resp := range responses {
 		objects = append(objects, resp.Objects...)
 	}

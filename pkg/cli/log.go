@@ -54,11 +54,7 @@ func (a *app) logCommand() *cobra.Command {
 			}
 			req.Path, req.Id = "", id
 		}
-		stream, err := penstockv1.NewModelServiceClient(c.Conn()).ListChanges(cmd.Context(), req)
-		if err != nil {
-			return err
-		}
-		responses, err := receiveAll(stream)
+		responses, err := receiveAll(penstockv1.NewModelServiceClient(c.Conn()).ListChanges(cmd.Context(), req))
 		if err != nil {
 			return err
 		}

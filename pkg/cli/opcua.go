@@ -64,11 +64,7 @@ The names are those that the items of a subtree at NODE would get.`,
 		Args:    arguments(1, 2),
 		RunE: a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			req := &penstockv1.BrowseRequest{Path: args[0], Node: optional(args[1:], ""), Depth: depth}
-			stream, err := penstockv1.NewOpcUaServiceClient(c.Conn()).Browse(cmd.Context(), req)
-			if err != nil {
-				return err
-			}
-			parts, err := receiveAll(stream)
+			parts, err := receiveAll(penstockv1.NewOpcUaServiceClient(c.Conn()).Browse(cmd.Context(), req))
 			if err != nil {
 				return err
 			}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"go.yaml.in/yaml/v4"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"penstock/pkg/program"
@@ -43,53 +42,6 @@ func (a *app) print(cmd *cobra.Command, value any, forPeople func(io.Writer)) er
 		_, err = out.WriteTo(cmd.OutOrStdout())
 	}
 	return err
-}
-
-// writeYAML goes by way of JSON, so that both have the same keys, order and digits.
-func writeYAML(w io.Writer, value any) error {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	node, err := yamlNode(decoder)
-	if err != nil {
-		return err
-	}
-	encoder := yaml.NewEncoder(w)
-	encoder.SetIndent(2)
-	if err := encoder.Encode(node); err != nil {
-		return err
-	}
-	return encoder.Close()
-}
-
-func yamlNode(decoder *json.Decoder) (*yaml.Node, error) {
-	token, err := decoder.Token()
-	if err != nil {
-		return nil, err
-	}
-	node := &yaml.Node{Kind: yaml.SequenceNode}
-	switch token := token.(type) {
-	case json.Number:
-		return &yaml.Node{Kind: yaml.ScalarNode, Value: token.String()}, nil
-	case json.Delim:
-		if token == '{' {
-			node.Kind = yaml.MappingNode
-		}
-	default:
-		return node, node.Encode(token)
-	}
-	for decoder.More() {
-		child, err := yamlNode(decoder)
-		if err != nil {
-			return nil, err
-		}
-		node.Content = append(node.Content, child)
-	}
-	_, err = decoder.Token()
-	return node, err
 }
 
 // table aligns columns. Its cells cannot break the layout or steer the terminal.

@@ -40,14 +40,15 @@ func (a *app) statusCommand() *cobra.Command {
 	return cmd
 }
 
-// PrintStatus writes a table with each object's state and ledger, then their
+// printStatus writes a table with each object's state and ledger, then their
 // errors and warnings.
-func PrintStatus(w io.Writer, objects []*penstockv1.ObjectStatus) {
+func printStatus(w io.Writer, objects []*penstockv1.ObjectStatus) {
 	t := newTable(w, append([]string{"PATH", "KIND", "STATE"}, ledgerHeadings()...)...)
 	for _, o := range objects {
 		t.row(append([]string{o.Path, o.Kind, o.State}, ledgerCells(o.Ledger, o.Stale)...)...)
 	}
 	t.flush()
+	told := map[string]bool{} // all behind a broken link name it, and once is enough
 	for _, o := range objects {
 		if o.LastError != "" {
 			label := "error"
@@ -56,8 +57,11 @@ func PrintStatus(w io.Writer, objects []*penstockv1.ObjectStatus) {
 			}
 			fmt.Fprintf(w, "%s: %s: %s\n", program.Printable(o.Path), label, program.PrintableLines(o.LastError))
 		}
-		for _, warning := range o.Warnings {
-			fmt.Fprintf(w, "%s: warning: %s\n", program.Printable(o.Path), program.PrintableLines(warning))
+		for _, warning := range warningsOf(o) {
+			if !told[warning] {
+				fmt.Fprintf(w, "%s: warning: %s\n", program.Printable(o.Path), program.PrintableLines(warning))
+			}
+			told[warning] = strings.Contains(warning, outOfReach)
 		}
 	}
 }
@@ -86,7 +90,7 @@ func ledgerCells(l *penstockv1.Ledger, stale bool) []string {
 }
 
 func printDetails(w io.Writer, o *penstockv1.ObjectStatus) {
-	PrintStatus(w, []*penstockv1.ObjectStatus{o})
+	printStatus(w, []*penstockv1.ObjectStatus{o})
 	var facts strings.Builder
 	t := newTable(&facts)
 	if o.LastExecutionTime != nil {
@@ -121,7 +125,7 @@ func printDetails(w io.Writer, o *penstockv1.ObjectStatus) {
 		if j.TimeUntilFull != nil {
 			t.row("Full in:", durationText(j.TimeUntilFull))
 		}
-		if j.TimeUntilDrained != nil {
+		if j.TimeUntilDrained != nil && o.Ledger.GetQueued() > 0 {
 			t.row("Drained in:", durationText(j.TimeUntilDrained))
 		}
 	}
@@ -158,7 +162,9 @@ func printFlows(w io.Writer, flows []*penstockv1.FlowStatus) {
 }
 
 func durationText(d *durationpb.Duration) string {
-	if days := d.Seconds / (24 * 60 * 60); days >= 2 {
+	if days := d.Seconds / (24 * 60 * 60); days > 365 {
+		return "over a year"
+	} else if days >= 2 {
 		return count(uint64(days), "day")
 	}
 	return d.AsDuration().Round(time.Second).String()

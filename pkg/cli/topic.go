@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -48,20 +49,6 @@ func printRoutes(w io.Writer, routes []*penstockv1.TopicRoute) {
 	t.flush()
 }
 
-// drain shows take each answer of a call that began with err.
-func drain[M any](stream grpc.ServerStreamingClient[M], err error, take func(*M)) error {
-	for err == nil {
-		var answer *M
-		if answer, err = stream.Recv(); err == nil {
-			take(answer)
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
-}
-
 func (a *app) topicListCommand() *cobra.Command {
 	type topic struct {
 		Name        string       `json:"name"`
@@ -77,11 +64,11 @@ func (a *app) topicListCommand() *cobra.Command {
 		Short: "List the topics that are configured or have been published to",
 		Args:  arguments(1, 2),
 		RunE: a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			var list []*penstockv1.TopicInfo
-			stream, err := penstockv1.NewTopicServiceClient(c.Conn()).ListTopics(cmd.Context(), &penstockv1.ListTopicsRequest{Broker: args[0], Filter: optional(args[1:], "")})
-			if err := drain(stream, err, func(answer *penstockv1.ListTopicsResponse) { list = append(list, answer.Topics...) }); err != nil {
+			answers, err := receiveAll(penstockv1.NewTopicServiceClient(c.Conn()).ListTopics(cmd.Context(), &penstockv1.ListTopicsRequest{Broker: args[0], Filter: optional(args[1:], "")}))
+			if err != nil {
 				return err
 			}
+			list := slices.Concat(mapped(answers, (*penstockv1.ListTopicsResponse).GetTopics)...)
 			shown := mapped(list, func(t *penstockv1.TopicInfo) topic {
 				return topic{t.Name, t.Object, t.Messages, timeOf(t.Created), timeOf(t.LastMessage), append([]string{}, t.Subscribers...), routesOf(t.Routes)}
 			})
@@ -126,14 +113,8 @@ func (a *app) topicReadCommand() *cobra.Command {
 		} else if req.Last == 0 {
 			return errors.New("--last must be at least 1; --all shows all")
 		}
-		out, failure := cmd.OutOrStdout(), error(nil)
 		stream, err := penstockv1.NewTopicServiceClient(c.Conn()).ReadTopic(cmd.Context(), req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
-		err = drain(stream, err, func(answer *penstockv1.ReadTopicResponse) {
-			if failure == nil {
-				failure = a.printMessages(out, answer)
-			}
-		})
-		return errors.Join(err, failure)
+		return drain(stream, err, func(answer *penstockv1.ReadTopicResponse) error { return a.printMessages(cmd.OutOrStdout(), answer) })
 	})
 	return cmd
 }
