@@ -2,6 +2,7 @@
 package datafolder
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -44,8 +45,17 @@ type Self struct {
 	Certificate string `json:"certificate,omitempty"`
 	// Joined is the hash of the token that the node last joined with.
 	Joined []byte `json:"joined,omitempty"`
-	// Listen is the master's default for --listen.
-	Listen string `json:"listen,omitempty"`
+	// Listen and Advertise are those of the last start.
+	Listen    string `json:"listen,omitempty"`
+	Advertise string `json:"advertise,omitempty"`
+}
+
+// Addresses fills in a start's flags, so that a node that is given none comes back where its children dial it.
+func (s Self) Addresses(listen, advertise string) (string, string) {
+	if listen != "" {
+		return listen, advertise
+	}
+	return s.Listen, cmp.Or(advertise, s.Advertise)
 }
 
 // Folder is a data folder, which one process holds at a time.
@@ -112,6 +122,15 @@ func (f *Folder) WriteJSON(name string, value any) error {
 		err = journal.WriteFile(f.dir, name, append(content, '\n'))
 	}
 	return err
+}
+
+// KeepAddresses notes a start's addresses for the next.
+func (f *Folder) KeepAddresses(listen, advertise string) error {
+	if f.Self.Listen == listen && f.Self.Advertise == advertise {
+		return nil
+	}
+	f.Self.Listen, f.Self.Advertise = listen, advertise
+	return f.SaveSelf()
 }
 
 // SaveSelf makes Self durable.

@@ -5,7 +5,6 @@ import (
 	"context"
 	_ "embed"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"os"
@@ -126,7 +125,7 @@ func (s *site) ctl(ctx context.Context, args ...string) (string, error) {
 	cmd.SetOut(&out)
 	cmd.SetErr(&complaint)
 	if program.Execute(ctx, cmd) != 0 {
-		return "", fmt.Errorf("%s", strings.TrimSpace(complaint.String()))
+		return "", errors.New(strings.TrimSpace(complaint.String()))
 	}
 	return out.String(), nil
 }

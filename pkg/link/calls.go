@@ -51,7 +51,7 @@ func (c *Calls) await(ctx context.Context, component uint64) (*grpc.ClientConn, 
 	if e := c.expected.Load(); e != nil && e.Component == component && !c.router.Reaches(component) {
 		patience := e.Patience
 		if e.Grace != nil {
-			patience = max(patience, e.Grace()-c.router.absence(component))
+			patience = max(patience, e.Grace()-time.Since(c.router.Lost(component)))
 		}
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
@@ -77,7 +77,7 @@ func (c *Calls) conn(component uint64) (*grpc.ClientConn, error) {
 		_ = old.Close() // fails only if closed before
 	}
 	if stamp == 0 {
-		return nil, status.Errorf(codes.Unavailable, "%s cannot be reached from %s", c.name(component), c.name(c.router.self))
+		return nil, status.Errorf(codes.Unavailable, "%s cannot be reached from %s (`ctl status` says why)", c.name(component), c.name(c.router.self))
 	}
 	dial := grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return c.router.Dial(component) })
 	conn, err := grpc.NewClient("passthrough:///tunnel", append(c.options(component), dial)...)

@@ -270,11 +270,11 @@ func (r *Router) SendFlow(to uint64, frame *pb.Flow) {
 // Reaches reports whether there is a route to a component.
 func (r *Router) Reaches(component uint64) bool { return r.route(component).link != nil }
 
-// absence is how long there has been no route to a component, which is long if there never was one.
-func (r *Router) absence(component uint64) time.Duration {
+// Lost is when the route to a component went. It is the zero time if there is one, or never was.
+func (r *Router) Lost(component uint64) time.Time {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return time.Since(r.lost[component])
+	return r.lost[component]
 }
 
 // Await returns nil once there is a route to a component.

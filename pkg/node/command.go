@@ -47,7 +47,7 @@ func RunCommand(connector bool) *cobra.Command {
 	}
 	dataFlag(cmd, &o.Data)
 	flags := cmd.Flags()
-	flags.StringVar(&o.Listen, "listen", "", "the `HOST:PORT` for links and the API (default "+defaultListen+", and on the master the address given to init)")
+	flags.StringVar(&o.Listen, "listen", "", "the `HOST:PORT` for links and the API (default: as on the last start; at first "+defaultListen+", or the address given to init)")
 	flags.StringVar(&o.Advertise, "advertise", "", "the `HOST:PORT` that others dial (default --listen)")
 	flags.StringVar(&o.HTTP, "http", "", "serve the console, metrics and health checks at this `HOST:PORT`, with TLS unless it is loopback")
 	flags.StringVar(&o.Join, "join", "", "a `token` from ctl token; needed on the first start, and to come back after being shut out")

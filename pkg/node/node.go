@@ -126,9 +126,14 @@ func (n *Node) open(ctx context.Context) (err error) {
 	if n.folder.Self.Component == 0 && n.Join == "" {
 		return fmt.Errorf("%s holds no node: join a system with --join and a token from `ctl token PATH`, or found one with `core init`", n.Data)
 	}
+	n.Listen, n.Advertise = n.folder.Self.Addresses(n.Listen, n.Advertise)
+	n.Listen = cmp.Or(n.Listen, defaultListen)
 	tree, err := n.openModel(ctx)
 	if err != nil {
 		return err
+	}
+	if err := n.folder.KeepAddresses(n.Listen, n.Advertise); err != nil { // a node starts on a full disk too
+		n.Log.Warn("the next start needs --listen and --advertise again", "cause", err)
 	}
 	n.model, n.applied = model.NewLive(tree), model.NewLive(tree)
 	if n.keyring, err = identity.NewKeyring(string(tree.Authority().Certificate), n.folder.Self.Certificate, n.folder.Self.Key, n.revoked); err != nil {
@@ -188,7 +193,7 @@ func (n *Node) checkKind(name string) error {
 }
 
 func (n *Node) listen() (err error) {
-	if n.listener, err = net.Listen("tcp", cmp.Or(n.Listen, n.folder.Self.Listen, defaultListen)); err != nil {
+	if n.listener, err = net.Listen("tcp", n.Listen); err != nil {
 		return fmt.Errorf("%w (choose another address with --listen)", err)
 	}
 	n.closers = append(n.closers, n.listener.Close)
@@ -205,7 +210,7 @@ func (n *Node) listen() (err error) {
 // address gives what others should dial, where known is what they were last told.
 func (n *Node) address(known string) string {
 	bound := n.listener.Addr().(*net.TCPAddr)
-	host, _, _ := net.SplitHostPort(cmp.Or(n.Listen, n.folder.Self.Listen, defaultListen))
+	host, _, _ := net.SplitHostPort(n.Listen)
 	if bound.IP.IsUnspecified() {
 		machine, _ := os.Hostname() // without one, --advertise is the only way
 		host, _, _ = net.SplitHostPort(known)
@@ -246,7 +251,7 @@ func (n *Node) assemble() (err error) {
 		return append(dialOptions(n.keyring.ClientTLS(id)), grpc.WithPerRPCCredentials(access.PassFor(id)))
 	}, n.name)
 	n.router = &push.Router{Self: self.Component, Node: n.id, Model: n.model, Ingest: n.ingest, Conn: n.calls.To}
-	n.surveyor = status.NewSurveyor(n.calls.To)
+	n.surveyor = status.NewSurveyor(n.calls.To, n.links.Lost)
 	n.source = flow.NewSource(flow.SourceOptions{
 		Journal: n.ingest.Journal, Catalog: n.ingest, Network: n.links, Node: status.NodeOf(n.model.Tree().ByID(n.id)), Target: n.target, Log: n.Log,
 		Vanished: func(store uint64) *journalv1.Vanished { return n.model.Tree().ByID(n.id).Node.Vanished[store] },

@@ -22,6 +22,7 @@ import (
 	"penstock/pkg/client"
 	"penstock/pkg/link"
 	"penstock/pkg/model"
+	"penstock/pkg/program"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
@@ -107,7 +108,11 @@ func (n *Node) linkToParent(ctx context.Context) error {
 			addresses = tree.Addresses(parent)
 		}
 		turn++
-		return n.linkTo(ctx, parent, addresses[turn%uint(len(addresses))], parent.ID == model.MasterID && len(addresses) > 1)
+		err := n.linkTo(ctx, parent, addresses[turn%uint(len(addresses))], parent.ID == model.MasterID && len(addresses) > 1)
+		if err != nil {
+			n.local.SetUnlinked(program.Describe(err))
+		}
+		return err
 	})
 	return nil
 }
@@ -136,6 +141,7 @@ func (n *Node) linkTo(ctx context.Context, parent *model.Object, address string,
 	} else {
 		n.Log.Info("linked", "parent", parent.Path, "address", address, "protocol", protocol)
 		n.local.SetRefusal("")
+		n.local.SetUnlinked("")
 		err = n.links.ServeParent(ctx, n.newWire(ctx, stream))
 	}
 	if code := status.Code(err); code == codes.AlreadyExists || code == codes.Unauthenticated || code == codes.PermissionDenied || code == codes.FailedPrecondition {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"penstock/pkg/actor"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
@@ -47,7 +49,7 @@ func (s *Survey) describeNode(node *model.Object, status *api.ObjectStatus) {
 		Version: own.GetVersion(), OldestProtocol: own.GetOldestProtocol(), NewestProtocol: own.GetNewestProtocol(),
 		Address: node.Node.Address, Role: role, Reachable: s.answered[node.ID], Number: uint32(node.Member),
 		Leader: s.answered[model.MasterID] && replica.GetLeader() == node.ID, Voter: slices.Contains(replica.GetVoters(), node.ID),
-		Journal: figures.GetJournal(), Term: figures.GetReplica().GetTerm(), AppliedIndex: figures.GetReplica().GetAppliedIndex(),
+		Journal: s.nodeJournal(node), Term: figures.GetReplica().GetTerm(), AppliedIndex: figures.GetReplica().GetAppliedIndex(),
 	})
 	if figures.GetFailure() != "" {
 		status.State, status.LastError = actor.Bad, which+figures.Failure
@@ -76,10 +78,22 @@ func (s *Survey) replica() *nodev1.Replica {
 	return nil
 }
 
+// nodeJournal has no forecast for a node out of reach, and nothing for one that was replaced.
+func (s *Survey) nodeJournal(node *model.Object) *api.JournalStatus {
+	journal := s.figures[node.ID].GetJournal()
+	if journal == nil || !node.Joined() {
+		return nil
+	} else if !s.answered[node.ID] {
+		journal = proto.CloneOf(journal)
+		journal.TimeUntilFull, journal.TimeUntilDrained = nil, nil
+	}
+	return journal
+}
+
 // journal gives the figures of a component's journal; of the master's, the fullest.
 func (s *Survey) journal(c *model.Object) (fullest *api.JournalStatus) {
 	for _, node := range s.tree.NodesOf(c) {
-		if journal := s.figures[node.ID].GetJournal(); journal.GetBytes() >= fullest.GetBytes() {
+		if journal := s.nodeJournal(node); journal.GetBytes() >= fullest.GetBytes() {
 			fullest = cmp.Or(journal, fullest)
 		}
 	}

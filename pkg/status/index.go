@@ -3,6 +3,7 @@ package status
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
@@ -18,6 +19,9 @@ type Survey struct {
 	// figures has the last known ones of a node that did not answer, or was not asked.
 	figures map[uint64]*nodev1.InspectResponse
 
+	// lost gives when the route to a component went, or the zero time.
+	lost func(component uint64) time.Time
+
 	// What any node says of a source, by source and then by store.
 	reports map[uint64]map[uint64][]*nodev1.Report
 	shelved map[[2]uint64]shelved
@@ -31,9 +35,9 @@ type Survey struct {
 // shelved counts one flow's points on all shelves.
 type shelved struct{ held, replayed, purged uint64 }
 
-func newSurvey(tree *model.Tree, answered map[uint64]bool, figures map[uint64]*nodev1.InspectResponse) *Survey {
+func newSurvey(tree *model.Tree, answered map[uint64]bool, figures map[uint64]*nodev1.InspectResponse, lost func(uint64) time.Time) *Survey {
 	s := &Survey{
-		tree: tree, nodes: tree.Nodes(), components: tree.Components(), actors: tree.Actors(), answered: answered, figures: figures,
+		tree: tree, nodes: tree.Nodes(), components: tree.Components(), actors: tree.Actors(), answered: answered, figures: figures, lost: lost,
 		reports: map[uint64]map[uint64][]*nodev1.Report{}, shelved: map[[2]uint64]shelved{}, warnings: map[uint64][]string{}, stores: map[uint64][]uint64{},
 	}
 	for _, node := range slices.Sorted(maps.Keys(figures)) {
@@ -119,10 +123,19 @@ func (s *Survey) sourcesOf(store uint64) (sources []*model.Object) {
 	return sources
 }
 
+// silent reports whether a component was asked, and did not answer.
+func (s *Survey) silent(c *model.Object) bool {
+	answered, asked := s.answered[c.ID]
+	return asked && !answered
+}
+
 // bearingOn gives the nodes that an object's status needs, as far as these figures tell.
 func (s *Survey) bearingOn(o *model.Object) map[uint64]bool {
 	host := s.tree.Host(o)
 	components, stores := []*model.Object{host}, []uint64(nil)
+	for c := host; s.silent(c) && s.tree.Parent(c) != nil; c = s.tree.Parent(c) { // up to the broken link
+		components = append(components, s.tree.Parent(c))
+	}
 	var doubt bool
 	switch {
 	case o.Kind.IsComponent():
@@ -133,8 +146,7 @@ func (s *Survey) bearingOn(o *model.Object) map[uint64]bool {
 	case o.Kind.IsStore():
 		components, stores = append(components, s.sourcesOf(o.ID)...), []uint64{o.ID}
 		// Only the host knows of the sources whose sets have since changed.
-		answered, asked := s.answered[host.ID]
-		doubt = asked && !answered || !host.Joined()
+		doubt = s.silent(host) || !host.Joined()
 	}
 	needed := map[uint64]bool{}
 	for _, id := range stores {

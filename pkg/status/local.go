@@ -42,7 +42,10 @@ type Local struct {
 	mu      sync.Mutex
 	samples []sample // oldest first
 	refusal string
-	refused map[uint64]refusedChild
+	// unlinked is why there is no link to the parent, and since when.
+	unlinked      string
+	unlinkedSince time.Time
+	refused       map[uint64]refusedChild
 }
 
 type sample struct {

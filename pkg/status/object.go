@@ -43,7 +43,12 @@ func (s *Survey) Of(o *model.Object) *api.ObjectStatus {
 	case o.ID == model.MasterID && !s.answered[o.ID] && slices.ContainsFunc(status.Nodes, (*api.NodeStatus).GetReachable):
 		status.State, status.LastError = actor.Bad, NoLeader
 	case !s.answered[host.ID]:
-		status.State = actor.Offline
+		if status.State = actor.Offline; host.Joined() {
+			status.Warnings = slices.Insert(status.Warnings, 0, s.absence(host))
+		}
+	}
+	if connecting := "it is connecting"; reads(o) && status.State == actor.Good && !status.GetInput().GetConnected() && !slices.Contains(status.Warnings, connecting) {
+		warn(status, "%s", connecting)
 	}
 	if !host.Joined() {
 		warn(status, "no node has joined as %s yet: get a token for one with `ctl token`", s.tree.Label(host))
@@ -52,6 +57,12 @@ func (s *Survey) Of(o *model.Object) *api.ObjectStatus {
 		warn(status, "it is being removed, and goes once nothing is queued or set aside")
 	}
 	return status
+}
+
+// reads reports whether an object is an input that should be connected to its server.
+func reads(o *model.Object) bool {
+	kafka, _ := o.Spec.(*kind.KafkaInput)
+	return o.Kind.IsInput() && !o.Removing && (kafka == nil || !kafka.WriteOnly)
 }
 
 func warn(status *api.ObjectStatus, format string, args ...any) {

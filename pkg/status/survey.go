@@ -19,14 +19,15 @@ const patience = 5 * time.Second
 // Surveyor asks all components at once.
 type Surveyor struct {
 	conn func(component uint64) grpc.ClientConnInterface
+	lost func(component uint64) time.Time
 
 	mu   sync.Mutex
 	last map[uint64]*nodev1.InspectResponse // by component
 }
 
-// NewSurveyor reaches components through conn.
-func NewSurveyor(conn func(component uint64) grpc.ClientConnInterface) *Surveyor {
-	return &Surveyor{conn: conn, last: map[uint64]*nodev1.InspectResponse{}}
+// NewSurveyor reaches components through conn. Lost gives when the route to one went, or the zero time.
+func NewSurveyor(conn func(component uint64) grpc.ClientConnInterface, lost func(component uint64) time.Time) *Surveyor {
+	return &Surveyor{conn: conn, lost: lost, last: map[uint64]*nodev1.InspectResponse{}}
 }
 
 // everyone lists the nodes that have joined, and the master's leader.
@@ -112,5 +113,5 @@ func (s *Surveyor) extend(ctx context.Context, tree *model.Tree, answered map[ui
 		s.last[id.(uint64)] = figures.(*nodev1.InspectResponse)
 	}
 	maps.DeleteFunc(s.last, func(id uint64, _ *nodev1.InspectResponse) bool { return tree.ByID(id) == nil })
-	return newSurvey(tree, answered, maps.Clone(s.last))
+	return newSurvey(tree, answered, maps.Clone(s.last), s.lost)
 }

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"penstock/pkg/model"
@@ -98,7 +100,8 @@ func (p peer) Invoke(_ context.Context, _ string, _, reply any, _ ...grpc.CallOp
 }
 
 func (f *fleet) surveyor() *status.Surveyor {
-	return status.NewSurveyor(func(id uint64) grpc.ClientConnInterface { return peer{fleet: f, id: id} })
+	return status.NewSurveyor(func(id uint64) grpc.ClientConnInterface { return peer{fleet: f, id: id} },
+		func(uint64) time.Time { return time.Unix(1772352000, 0) })
 }
 
 func TestALargeFleetIsSurveyedQuicklyAndOneObjectAsksFewNodes(t *testing.T) {
@@ -141,5 +144,17 @@ func TestOneObjectsSurveySaysWhatTheWholeDoes(t *testing.T) {
 				t.Errorf("with %s:\n got %v\nwant %v", what, got, want)
 			}
 		}
+	}
+}
+
+func TestANodeOutOfReachHasNoForecast(t *testing.T) {
+	f := newFleet(t, 1)
+	line, surveyor := f.tree.Get(corePath(0)+"/Line0"), f.surveyor()
+	f.figures[line.ID].Journal = &api.JournalStatus{Bytes: 7, TimeUntilFull: durationpb.New(time.Minute)}
+	surveyor.Survey(t.Context(), f.tree)
+	delete(f.figures, line.ID)
+	got := surveyor.SurveyFor(t.Context(), f.tree, line).Of(line)
+	if got.Journal.Bytes != 7 || got.Journal.TimeUntilFull != nil || !strings.HasPrefix(got.Warnings[0], line.Path+" is out of reach since 2026-03-01T08:00:00Z") {
+		t.Errorf("got %v", got)
 	}
 }

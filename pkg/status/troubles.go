@@ -45,6 +45,16 @@ func (l *Local) SetRefusal(cause string) {
 	l.refusal = cause
 }
 
+// SetUnlinked notes why this node has no link to its parent, or "".
+func (l *Local) SetUnlinked(cause string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.unlinked == "" {
+		l.unlinkedSince = time.Now()
+	}
+	l.unlinked = cause
+}
+
 func wentBack(store string, count, dropped uint64) string {
 	return fmt.Sprintf("its journal went back, as when a data folder is wiped, restored or replaced: "+
 		"of the points for %s that it no longer has (%d), those not delivered count as dropped (%d)", store, count, dropped)
@@ -55,7 +65,9 @@ func (l *Local) troubles() (failure string, warnings map[uint64]*nodev1.Warnings
 	own := &nodev1.Warnings{}
 	warnings = map[uint64]*nodev1.Warnings{l.Self: own}
 	l.mu.Lock()
-	failure = l.refusal
+	if failure = l.refusal; failure == "" && l.unlinked != "" {
+		own.List = append(own.List, fmt.Sprintf("it has had no link to its parent since %s, so points for stores beyond wait: %s", l.unlinkedSince.UTC().Format(time.RFC3339), l.unlinked))
+	}
 	for child, c := range l.refused {
 		if time.Since(c.time) < refusalMemory {
 			warnings[child] = &nodev1.Warnings{List: []string{c.warning}}
