@@ -28,7 +28,9 @@ func TestClientsWorkAsTheManualShows(t *testing.T) {
 		t.Error("the page differs from examples/python/push.py")
 	}
 	path := []string{bin, filepath.Dir(interpreter), filepath.Dir(strings.TrimSpace(grpcurl)), os.Getenv("PATH")}
-	follow(t, page, map[string]string{"127.0.0.1:7420": s.Master.Address, "127.0.0.1:8420": web}, "PATH="+strings.Join(path, ":"), "PENSTOCK_CONTEXT="+s.ContextFile)
+	for _, page := range []string{page, readPage(t, "../docs/api.md")} {
+		follow(t, page, map[string]string{"127.0.0.1:7420": s.Master.Address, "127.0.0.1:8420": web}, "PATH="+strings.Join(path, ":"), "PENSTOCK_CONTEXT="+s.ContextFile)
+	}
 	for item, want := range map[string]string{"pump1/mode": `"auto"`, "pump2/flow": "99.9", "pump3/level": "0.7", "pump4/starts": "7", "pump5/flow": "12.5"} {
 		if got, err := s.Ctl("read", item); err != nil || !strings.Contains(got, " "+want+" ") {
 			t.Errorf("%s is %s%v, want %s", item, got, err, want)
