@@ -198,7 +198,7 @@ func (w *world) finishRemovals() {
 		current[n.id] = n.inReach() && n.synced()
 	}
 	current[w.tree.Members()[0].ID] = current[model.MasterID]
-	survey := status.NewSurveyor(func(id uint64) grpc.ClientConnInterface { return peer{node: w.node(w.tree.ByID(id).ComponentID())} }).Survey(context.Background(), w.tree)
+	survey := status.NewSurveyor(func(id uint64) grpc.ClientConnInterface { return peer{node: w.node(w.tree.ByID(id).ComponentID())} }, func(uint64) time.Time { return time.Time{} }).Survey(context.Background(), w.tree)
 	w.settle()
 	for _, o := range w.tree.Removals() {
 		if cause := survey.Undrained(o.Path, current); cause != "" {
