@@ -56,17 +56,13 @@ func (s *checks) Check(ctx context.Context, req *pb.CheckRequest) (*pb.CheckResp
 
 // checkable gives the object at a path and the hosts to try it from, if the caller may.
 func checkable(ctx context.Context, tree *model.Tree, path string) (o *model.Object, hosts []*model.Object, err error) {
-	if path, err = model.Clean(path); err != nil {
+	o, caller, err := permitted(ctx, tree, access.Edit, path)
+	if err != nil {
 		return nil, nil, err
 	}
-	caller, err := access.Check(ctx, tree, access.Edit, path)
-	switch o = tree.Get(path); {
-	case err != nil:
-		return nil, nil, err
-	case o == nil:
-		return nil, nil, tree.Missing(path)
-	case !o.Kind.IsInput() && databaseOf(o) == nil && !kind.SinkOf(o.Spec).HasBroker():
-		return nil, nil, model.Invalid("%s is neither a connection, an input nor a store with a sink or a database, so there is nothing to try", path)
+	if path = o.Path; !o.Kind.IsInput() && databaseOf(o) == nil && !kind.SinkOf(o.Spec).HasBroker() {
+		return nil, nil, model.Invalid("%s is neither a connection, an input nor a store with a sink or a database, so there is nothing to try%s",
+			path, ifComponent(o, "; `ctl status` tells of a component's link"))
 	}
 	hosts = tree.Triers(o, caller.User.Under)
 	// A limited admin must not reach what only the master does.

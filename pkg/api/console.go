@@ -29,24 +29,17 @@ type consoles struct {
 
 func (s *consoles) Introduce(ctx context.Context, _ *pb.IntroduceRequest) (*pb.IntroduceResponse, error) {
 	tree := s.Model.Tree()
-	root, caller, err := s.viewedByUser(ctx, tree, "")
+	root, caller, err := viewedByUser(ctx, tree, "")
 	if err != nil {
 		return nil, err
 	}
 	return &pb.IntroduceResponse{User: caller.User.Name, Role: caller.User.Role, Root: root, Node: tree.Label(tree.ByID(s.Local.Self))}, nil
 }
 
-func (s *consoles) viewedByUser(ctx context.Context, tree *model.Tree, path string) (string, access.Caller, error) {
-	if _, err := access.User(ctx, tree); err != nil {
-		return "", access.Caller{}, err
-	}
-	return s.viewed(ctx, tree, path)
-}
-
 // Explore asks the master, since a slice lacks other sites' items, and does without it when it is out of reach.
 func (s *consoles) Explore(ctx context.Context, req *pb.ExploreRequest) (*pb.ExploreResponse, error) {
 	tree := s.Model.Tree()
-	path, caller, err := s.viewedByUser(ctx, tree, req.Path)
+	path, caller, err := viewedByUser(ctx, tree, req.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -90,11 +83,9 @@ func matcher(ctx context.Context, tree *model.Tree, req *pb.ExploreRequest) (fun
 	}
 	var store *model.Object
 	if req.Store != "" {
-		path, err := viewable(ctx, tree, req.Store)
-		if err != nil {
+		var err error
+		if store, _, err = permitted(ctx, tree, access.View, req.Store); err != nil {
 			return nil, err
-		} else if store = tree.Get(path); store == nil {
-			return nil, tree.Missing(path)
 		}
 	}
 	words := strings.Fields(strings.ToLower(req.Search))
@@ -126,7 +117,7 @@ type scripted interface {
 }
 
 func (s *consoles) TryScript(ctx context.Context, req *pb.TryScriptRequest) (*pb.TryScriptResponse, error) {
-	store, elsewhere, err := (&statuses{Node: s.Node}).store(ctx, access.Edit, req.Path)
+	store, elsewhere, err := s.store(ctx, access.Edit, req.Path)
 	switch {
 	case err != nil:
 		return nil, err

@@ -65,7 +65,7 @@ func (s *histories) route(ctx context.Context, span *pb.Span, named string, here
 	if err != nil {
 		return err
 	}
-	path, caller, err := s.viewed(ctx, tree, path)
+	path, caller, err := viewed(ctx, tree, path)
 	if err != nil {
 		return err
 	} else if caller.Relayed && named == "" {
@@ -96,7 +96,7 @@ type catalogs struct {
 // Locate also answers the host of any archive, which may be sent the points of any item.
 func (s *catalogs) Locate(ctx context.Context, req *nodev1.LocateRequest) (*nodev1.LocateResponse, error) {
 	tree := s.Model.Tree()
-	_, caller, err := s.viewed(ctx, tree, req.Path)
+	_, caller, err := viewed(ctx, tree, req.Path)
 	hostsArchive := caller.Component != nil && slices.ContainsFunc(tree.Actors(), func(o *model.Object) bool {
 		return o.Kind == kind.ArchiveKind && tree.Owner(o.Path).ID == caller.Component.ComponentID()
 	})

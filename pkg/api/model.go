@@ -27,10 +27,7 @@ func (s *models) List(req *pb.ListRequest, stream grpc.ServerStreamingServer[pb.
 		}
 		tree = s.Master.Cluster.Tree()
 	}
-	path, _, err := s.viewed(ctx, tree, req.Path)
-	if err == nil {
-		_, err = access.User(ctx, tree)
-	}
+	path, _, err := viewedByUser(ctx, tree, req.Path)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 // serveMetrics covers this node's component and all below it, as far as the user may see.
 func (n *Node) serveMetrics(w http.ResponseWriter, r *http.Request) error {
 	tree := n.Model.Tree()
-	path, caller, err := n.viewed(r.Context(), tree, "")
+	path, caller, err := viewed(r.Context(), tree, "")
 	if own := tree.ByID(n.Self).Path; err == nil && !model.Within(path, own) {
 		path, err = own, caller.May(access.View, own)
 	}

@@ -2,8 +2,6 @@ package api
 
 import (
 	"context"
-	"errors"
-	"io"
 
 	"google.golang.org/grpc"
 
@@ -23,19 +21,13 @@ type opcUaInputs struct {
 // find gives an input with its secrets, or else the way to its host.
 func (s *opcUaInputs) find(ctx context.Context, path string) (*model.Object, pb.OpcUaServiceClient, error) {
 	tree := s.Model.Tree()
-	path, err := model.Clean(path)
-	if err == nil {
-		_, err = access.Check(ctx, tree, access.Edit, path)
-	}
-	switch o := tree.Get(path); {
+	switch o, _, err := permitted(ctx, tree, access.Edit, path); {
 	case err != nil:
 		return nil, nil, err
-	case o == nil:
-		return nil, nil, tree.Missing(path)
 	case o.Kind != kind.OpcUaInputKind:
-		return nil, nil, model.Invalid("%s is not an OpcUaInput: its kind is %s", path, o.Kind)
-	case tree.Owner(path).ID != s.Local.Self:
-		return nil, pb.NewOpcUaServiceClient(s.Conn(tree.Owner(path).ID)), nil
+		return nil, nil, model.Invalid("%s is not an OpcUaInput: its kind is %s", o.Path, o.Kind)
+	case tree.Owner(o.Path).ID != s.Local.Self:
+		return nil, pb.NewOpcUaServiceClient(s.Conn(tree.Owner(o.Path).ID)), nil
 	default:
 		whole, err := actor.WithSecrets(o)
 		return whole, nil, refusal(o, err)
@@ -51,15 +43,10 @@ func (s *opcUaInputs) Browse(req *pb.BrowseRequest, stream grpc.ServerStreamingS
 		return refusal(o, s.Local.Troupe.Understudy(o).(*opcua.Input).Browse(ctx, o, req, stream.Send))
 	}
 	from, err := host.Browse(access.OnBehalf(ctx), req)
-	for err == nil {
-		var part *pb.BrowseResponse
-		if part, err = from.Recv(); errors.Is(err, io.EOF) {
-			return nil
-		} else if err == nil {
-			err = stream.Send(part)
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	return pipe(from.Recv, stream.Send)
 }
 
 func (s *opcUaInputs) ClientCertificate(ctx context.Context, req *pb.ClientCertificateRequest) (*pb.ClientCertificateResponse, error) {

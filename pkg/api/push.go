@@ -34,6 +34,7 @@ type points struct {
 type pusher struct {
 	*Node
 	caller   access.Caller
+	prefix   string // keeps each user's and each component's sessions apart from the others'
 	buffer   uint64 // whose script the latest request of a component is for, if any
 	stream   *push.Stream
 	names    wire.Names
@@ -54,7 +55,10 @@ func (n *Node) newPusher(ctx context.Context) (*pusher, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &pusher{Node: n, caller: caller}
+	p := &pusher{Node: n, caller: caller, prefix: caller.User.GetName() + "/"}
+	if caller.Component != nil {
+		p.prefix = fmt.Sprint(caller.Component.ComponentID(), ":")
+	}
 	p.stream = n.NewStream(access.OnBehalf(ctx), p.allow)
 	return p, nil
 }
@@ -89,7 +93,11 @@ func (p *pusher) add(req *pb.PushRequest) error {
 	if req.More && !p.caller.Relayed {
 		return errMore
 	}
-	if err := wire.Decode(req, p.Now().UnixNano(), &p.batch, &p.names); err != nil {
+	var now int64
+	if len(req.GetColumns().GetTimesNs()) == 0 { // the clock is dear beside a request of one point
+		now = p.Now().UnixNano()
+	}
+	if err := wire.Decode(req, now, &p.batch, &p.names); err != nil {
 		return model.Invalid("%w", err)
 	}
 	p.requests++
@@ -131,13 +139,12 @@ func (p *pusher) receive(stream grpc.BidiStreamingServer[pb.PushRequest, pb.Push
 	}
 }
 
-// origin keeps each user's and each component's sessions apart from the others'.
 func (p *pusher) origin(req *pb.PushRequest) (origin ingest.Origin, err error) {
-	prefix, session := p.caller.User.GetName()+"/", req.Session
-	if c := p.caller.Component; c != nil {
-		prefix, origin.Via, origin.Sourced = fmt.Sprint(c.ComponentID(), ":"), req.Via, req.Sourced
+	session := req.Session
+	if p.caller.Component != nil {
+		origin.Via, origin.Sourced = req.Via, req.Sourced
 	} else if p.caller.Relayed {
-		session = strings.TrimPrefix(session, prefix)
+		session = strings.TrimPrefix(session, p.prefix)
 	}
 	switch {
 	case session == "":
@@ -146,7 +153,7 @@ func (p *pusher) origin(req *pb.PushRequest) (origin ingest.Origin, err error) {
 	case req.Batch == 0:
 		err = model.Invalid("a request with a session needs a batch number, from 1 up")
 	default:
-		origin.Session, origin.Batch = prefix+session, req.Batch
+		origin.Session, origin.Batch = p.prefix+session, req.Batch
 	}
 	return origin, err
 }
@@ -210,13 +217,15 @@ func answer(stream grpc.BidiStreamingServer[pb.PushRequest, pb.PushResponse], qu
 	}
 	defer flush()
 	for {
-		if len(queue) == 0 {
-			flush()
-		}
 		select {
 		case next = <-queue:
-		case <-ctx.Done():
-			return ctx.Err()
+		default:
+			flush()
+			select {
+			case next = <-queue:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
 		}
 		if !next.Ready() {
 			flush()

@@ -157,15 +157,3 @@ func translate(err error) error {
 	}
 	return grpcstatus.FromContextError(err).Err()
 }
-
-// viewed gives the clean path that a request names, if the caller may view it.
-func (n *Node) viewed(ctx context.Context, tree *model.Tree, path string) (string, access.Caller, error) {
-	caller, err := access.Identify(ctx, tree)
-	if err == nil {
-		path, err = caller.Scope(path)
-	}
-	if err == nil {
-		err = caller.May(access.View, path)
-	}
-	return path, caller, err
-}

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -20,7 +21,7 @@ type statuses struct {
 
 func (s *statuses) Status(ctx context.Context, req *pb.StatusRequest) (*pb.StatusResponse, error) {
 	tree := s.Model.Tree()
-	path, _, err := s.viewed(ctx, tree, req.Path)
+	path, _, err := viewed(ctx, tree, req.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +32,11 @@ func (s *statuses) Status(ctx context.Context, req *pb.StatusRequest) (*pb.Statu
 	case len(objects) == 0 && tree.Get(path) == nil:
 		return nil, tree.Missing(path)
 	case len(objects) == 0:
-		return nil, model.Invalid("only components, stores and sources have a status, and there is none at or below %s", path)
+		advice := ""
+		if owner := tree.Owner(path); owner != nil {
+			advice = "; its points are in the ledger of " + owner.Path
+		}
+		return nil, model.Invalid("only components, stores and sources have a status, and there is none at or below %s%s", path, advice)
 	case objects[0].Path == path && req.Path != "":
 		objects = objects[:1]
 	}
@@ -92,30 +97,32 @@ func (s *statuses) Locate(ctx context.Context, req *pb.LocateRequest) (*pb.Locat
 }
 
 // store finds the store at a path. If another node hosts it, it gives the way there too.
-func (s *statuses) store(ctx context.Context, right access.Right, path string) (*model.Object, pb.StatusServiceClient, error) {
-	tree := s.Model.Tree()
-	path, err := model.Clean(path)
-	if err == nil {
-		_, err = access.Check(ctx, tree, right, path)
-	}
-	switch o := tree.Get(path); {
+func (n *Node) store(ctx context.Context, right access.Right, path string) (*model.Object, pb.StatusServiceClient, error) {
+	tree := n.Model.Tree()
+	switch o, _, err := permitted(ctx, tree, right, path); {
 	case err != nil:
 		return nil, nil, err
-	case o == nil:
-		return nil, nil, tree.Missing(path)
 	case !o.Kind.IsStore() && !o.Kind.IsSource():
-		return nil, nil, model.Invalid("%s is not a store or source: its kind is %s", path, o.Kind)
-	case tree.Host(o).ID != s.Local.Self:
-		return o, pb.NewStatusServiceClient(s.Conn(tree.Host(o).ID)), nil
+		return o, nil, model.Invalid("%s is not a store or source: its kind is %s", o.Path, o.Kind)
+	case tree.Host(o).ID != n.Local.Self:
+		return o, pb.NewStatusServiceClient(n.Conn(tree.Host(o).ID)), nil
 	default:
 		return o, nil, nil
 	}
 }
 
+// ifComponent gives advice that holds only for a component.
+func ifComponent(o *model.Object, advice string) string {
+	if o == nil || !o.Kind.IsComponent() {
+		return ""
+	}
+	return advice
+}
+
 func (s *statuses) Logs(ctx context.Context, req *pb.LogsRequest) (*pb.LogsResponse, error) {
 	store, host, err := s.store(ctx, access.View, req.Path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w%s", err, ifComponent(store, "; a node logs to its standard error"))
 	} else if host != nil {
 		return host.Logs(access.OnBehalf(ctx), req)
 	}

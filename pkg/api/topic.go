@@ -44,14 +44,10 @@ type served struct {
 
 func (s *topics) find(ctx context.Context, right access.Right, path string) (b served, err error) {
 	tree := s.Model.Tree()
-	if path, err = model.Clean(path); err != nil {
-		return b, err
+	o, caller, err := permitted(ctx, tree, right, path)
+	if err == nil {
+		o, err = brokerAt(tree, o.Path)
 	}
-	caller, err := access.Check(ctx, tree, right, path)
-	if err != nil {
-		return b, err
-	}
-	o, err := brokerAt(tree, path)
 	if err != nil {
 		return b, err
 	} else if host := tree.Host(o); host.ID != s.Local.Self {
