@@ -12,6 +12,7 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"penstock/pkg/cli"
 	"penstock/pkg/client"
@@ -65,10 +66,14 @@ func BenchmarkCalls(b *testing.B) {
 	succeed(b, err)
 	defer c.Close()
 	defer http.DefaultClient.CloseIdleConnections()
-	ctl := cli.NewCommand()
-	ctl.SetArgs([]string{"set", "/System/Core", "archive=none"})
-	ctl.SetOut(io.Discard)
-	succeed(b, ctl.ExecuteContext(b.Context()))
+	ctl := func(args ...string) error {
+		cmd := cli.NewCommand()
+		cmd.SetArgs(args)
+		cmd.SetOut(io.Discard)
+		cmd.SetErr(io.Discard)
+		return cmd.ExecuteContext(b.Context())
+	}
+	succeed(b, ctl("set", "/System/Core", "archive=none"))
 	service := pb.NewPointServiceClient(c.Conn())
 
 	stream := func(b *testing.B, req *pb.PushRequest, names []string) {
@@ -153,6 +158,9 @@ func BenchmarkCalls(b *testing.B) {
 		b.Run(load.name, func(b *testing.B) {
 			_, err := service.Push(b.Context(), s.rows())
 			succeed(b, err)
+			for tick := time.Tick(100 * time.Millisecond); ctl("get", "/System/Core/"+s.names[load.items-1]) != nil; {
+				<-tick // the master lists new items in the background
+			}
 			for _, way := range ways {
 				if !slices.Contains(load.skips, way.name) {
 					b.Run(way.name, func(b *testing.B) {

@@ -148,10 +148,7 @@ func nanoseconds(t time.Time) (int64, error) {
 // fromRow reads a point that a node sent.
 func fromRow(row *penstockv1.Point) (Point, error) {
 	p := Point{Item: row.GetItem(), Quality: row.GetQuality(), Time: utc(row.GetTimeNs())}
-	var one penstockv1.Values
 	switch v := row.GetValue().(type) {
-	case nil:
-		return p, nil
 	case *penstockv1.Point_BoolValue:
 		p.Value = v.BoolValue
 	case *penstockv1.Point_StringValue:
@@ -159,11 +156,11 @@ func fromRow(row *penstockv1.Point) (Point, error) {
 	case *penstockv1.Point_BytesValue:
 		p.Value = v.BytesValue
 	case *penstockv1.Point_DoubleValue:
-		p.Value, one.Doubles = v.DoubleValue, []float64{v.DoubleValue}
+		p.Value = number(row.Type, v.DoubleValue)
 	case *penstockv1.Point_IntValue:
-		p.Value, one.Ints = v.IntValue, []int64{v.IntValue}
+		p.Value = number(row.Type, v.IntValue)
 	case *penstockv1.Point_UintValue:
-		p.Value, one.Uints = v.UintValue, []uint64{v.UintValue}
+		p.Value = number(row.Type, v.UintValue)
 	case *penstockv1.Point_ArrayValue:
 		if types := v.ArrayValue.GetTypes(); len(types) == 1 {
 			p.Value = slice(types[0], v.ArrayValue)
@@ -171,13 +168,32 @@ func fromRow(row *penstockv1.Point) (Point, error) {
 		if p.Value == nil {
 			return Point{}, fmt.Errorf("item %q has an array of an unknown type", p.Item)
 		}
-		return p, nil
-	}
-	// A number narrows as the one element of an array would.
-	if narrow := reflect.ValueOf(slice(row.Type, &one)); narrow.IsValid() && narrow.Len() == 1 {
-		p.Value = narrow.Index(0).Interface()
 	}
 	return p, nil
+}
+
+// number gives n the Go type for t, if that is another than it has on the wire.
+func number[N int64 | uint64 | float64](t penstockv1.Type, n N) any {
+	switch t {
+	case penstockv1.Type_TYPE_INT8:
+		return int8(n)
+	case penstockv1.Type_TYPE_INT16:
+		return int16(n)
+	case penstockv1.Type_TYPE_INT32:
+		return int32(n)
+	case penstockv1.Type_TYPE_UINT8:
+		return uint8(n)
+	case penstockv1.Type_TYPE_UINT16:
+		return uint16(n)
+	case penstockv1.Type_TYPE_UINT32:
+		return uint32(n)
+	case penstockv1.Type_TYPE_FLOAT32:
+		return float32(n)
+	case penstockv1.Type_TYPE_DATETIME:
+		return utc(int64(n))
+	default:
+		return n
+	}
 }
 
 // slice is the column for t as a slice of the Go type for t, or nil if t has none.

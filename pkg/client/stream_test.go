@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"pgregory.net/rapid"
@@ -95,6 +97,31 @@ func TestRetryingEnds(t *testing.T) {
 	defer cancel()
 	if err := push(ctx, client.StreamOptions{RetryFor: time.Hour, OnRetry: func(error) { cancel() }}); status.Code(err) != codes.Canceled {
 		t.Errorf("when cancelled: %v", err)
+	}
+}
+
+func TestAStreamLeavesALostNodeAndCountsWhatIsInDoubt(t *testing.T) {
+	var server *grpc.Server
+	var stopping sync.WaitGroup
+	defer stopping.Wait()
+	lost, other := wiretest.Node{After: func(n int) error {
+		if n == 1 {
+			return nil
+		}
+		stopping.Go(server.Stop)
+		return status.Error(codes.Unavailable, "on purpose")
+	}}, wiretest.Node{}
+	to, second := lost.Start(t, func(s *grpc.Server) { server = s }), other.Start(t)
+	to.CA, to.Nodes = to.CA+second.CA, []string{second.Server}
+	stream := client.NewStream(t.Context(), dial(t, to).Conn(), client.StreamOptions{RetryFor: 3 * time.Second})
+	for range 2 {
+		n, err := stream.Send(onePoint())
+		if err := errors.Join(err, stream.Wait(t.Context(), n)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := stream.Close(); err != nil || len(lost.Stored()) != 2 || len(other.Stored()) != 1 || stream.Doubtful() != 1 {
+		t.Errorf("stored %d and %d, with %d in doubt: %v", len(lost.Stored()), len(other.Stored()), stream.Doubtful(), err)
 	}
 }
 

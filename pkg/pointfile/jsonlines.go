@@ -20,7 +20,7 @@ type members struct{ item, value, quality, time, valueType string }
 
 func (m *members) set(name, text string) error {
 	var member *string
-	switch strings.ToLower(name) {
+	switch name {
 	case "item":
 		member = &m.item
 	case "value":
@@ -32,6 +32,9 @@ func (m *members) set(name, text string) error {
 	case "type":
 		member = &m.valueType
 	default:
+		if lower := strings.ToLower(name); lower != name {
+			return m.set(lower, text)
+		}
 		return fmt.Errorf("unknown member %.60q: a point has item, value, quality, time and type", name)
 	}
 	if *member != "" {
@@ -142,7 +145,9 @@ func (r *Reader) jsonValue(text string, to vqt.Type) (vqt.Value, error) {
 	case to != anyType:
 		return r.parseAs(text, to)
 	}
-	if f := formOf(text); f != notNumber {
+	if v, ok := shortNumber(text, '.'); ok {
+		return v, nil
+	} else if f := formOf(text); f != notNumber {
 		return parseNumber(text, f)
 	}
 	if v, ok := parseWord(text); ok {
@@ -157,7 +162,7 @@ func (r *Reader) jsonArray(text string, to vqt.Type) (vqt.Value, error) {
 	if to != anyType {
 		elem = to.Elem()
 	}
-	var elems []vqt.Value
+	elems := r.elements[:0]
 	err := eachEntry(text, "[]", func(s string) (string, error) {
 		entry, s := token(s)
 		switch {
@@ -175,7 +180,7 @@ func (r *Reader) jsonArray(text string, to vqt.Type) (vqt.Value, error) {
 		elems, widest = append(elems, v), max(widest, v.Type)
 		return s, nil
 	})
-	switch {
+	switch r.elements = elems; {
 	case err != nil:
 		return vqt.Value{}, err
 	case elem != anyType:
@@ -221,15 +226,9 @@ func token(s string) (text, rest string) {
 	for i := 0; i < len(s); i++ {
 		switch s[i] {
 		case '"':
-			for i++; i < len(s) && s[i] != '"'; i++ {
-				if s[i] == '\\' {
-					i++
-				}
-			}
-			if i >= len(s) {
+			if i = stringEnd(s, i); i < 0 {
 				return "", s
-			}
-			if depth == 0 {
+			} else if depth == 0 {
 				return s[:i+1], s[i+1:]
 			}
 		case '[', '{':
@@ -246,6 +245,21 @@ func token(s string) (text, rest string) {
 		return "", s
 	}
 	return s, ""
+}
+
+// stringEnd gives the index of the quote that closes the one at i, or -1.
+func stringEnd(s string, i int) int {
+	for escaped := true; escaped; {
+		n := strings.IndexByte(s[i+1:], '"')
+		if n < 0 {
+			return -1
+		}
+		i, escaped = i+1+n, false
+		for j := i - 1; s[j] == '\\'; j-- {
+			escaped = !escaped
+		}
+	}
+	return i
 }
 
 func isGiven(text string) bool { return text != "" && text != "null" }

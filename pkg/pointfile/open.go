@@ -26,7 +26,12 @@ type document struct {
 
 // open tells a file's format from its content. HasTable helps to choose among a workbook's sheets.
 func open(r io.Reader, o Options, hasTable func(*lines) bool) (*document, error) {
-	raw := bufio.NewReaderSize(r, 64<<10)
+	size := int64(64 << 10)
+	file, whole := r.(interface{ Size() int64 })
+	if whole {
+		size = min(size, file.Size())
+	}
+	raw := bufio.NewReaderSize(r, int(size))
 	content, err := Unpack(raw)
 	if err != nil {
 		return nil, err
@@ -41,7 +46,7 @@ func open(r io.Reader, o Options, hasTable func(*lines) bool) (*document, error)
 	case len(o.Sheets) > 0:
 		return nil, errors.New("this is no workbook, so it has no sheets: leave out --sheet")
 	}
-	if _, whole := r.(interface{ Size() int64 }); whole {
+	if whole {
 		raw = nil
 	}
 	var text io.Reader = content

@@ -56,6 +56,8 @@ type Reader struct {
 	last    uint64
 	notes   []string
 	origins Origins
+	// elements is room for those of an array.
+	elements []vqt.Value
 	// untimed says that the latest row had no time.
 	untimed bool
 	// size is the bytes of names and values that the current Read has taken.

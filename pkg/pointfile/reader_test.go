@@ -10,6 +10,7 @@ import (
 	"testing/iotest"
 	"time"
 
+	"github.com/xuri/excelize/v2"
 	"golang.org/x/text/encoding/unicode"
 
 	"penstock/pkg/pointfile"
@@ -324,9 +325,20 @@ func BenchmarkRead(b *testing.B) {
 		fmt.Fprintf(&commas, "%s;%s\n", own.Format("02.01.2006 15:04:05"), strings.Replace(value, ".", ",", 1))
 		fmt.Fprintf(&lines, `{"item": %q, "value": %s, "time": %q}`+"\n", item, value, scan)
 	}
-	options := pointfile.Options{Zone: zone(b, "Europe/Berlin")}
+	book := excelize.NewFile()
+	sheet, _ := book.NewStreamWriter("Sheet1")
+	_ = sheet.SetRow("A1", []any{"time", "a", "b", "c", "d"}) // the check below would fail
+	for n := range items * scans / 4 {
+		v := float64(n*7919%100_000) / 100
+		_ = sheet.SetRow(fmt.Sprint("A", n+2), []any{time.Unix(1.72e9+int64(n), 0).UTC(), v, v + 1, v + 2, v + 3})
+	}
+	_ = sheet.Flush()
+	packed, _ := book.WriteToBuffer()
+	_ = book.Close()
+	options := pointfile.Options{Zone: zone(b, "Europe/Berlin"), OpenWorkbook: xlsx.Open}
 	for name, text := range map[string]string{
 		"long": long.String(), "wide": wide.String(), "single": single.String(), "commas": commas.String(), "json": lines.String(),
+		"gzip": gzipped(long.String()), "xlsx": packed.String(),
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

@@ -143,7 +143,7 @@ func (s *Stream) locate(req Request) (allOwn bool, err error) {
 func (s *Stream) split(points *vqt.Batch) *vqt.Batch {
 	s.own.Reset()
 	for owner, r := range s.remotes {
-		if r.points.Reset(); r.brokeIdle() {
+		if r.reset(); r.brokeIdle() {
 			delete(s.remotes, owner)
 		}
 	}

@@ -24,6 +24,15 @@ type remote struct {
 	located atomic.Pointer[model.Tree]
 }
 
+// reset starts a request. The names of one that was refused before it was sent are taken back.
+func (r *remote) reset() {
+	for _, path := range r.paths[r.named:] {
+		delete(r.indexes, path)
+	}
+	r.paths = r.paths[:r.named]
+	r.points.Reset()
+}
+
 func (r *remote) add(p vqt.Point, path string) {
 	var known bool
 	if p.Item, known = r.indexes[path]; !known {

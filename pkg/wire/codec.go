@@ -20,23 +20,29 @@ const (
 
 // Codec is a server's protobuf codec. It counts a request's nested messages
 // before it builds them, because two bytes on the wire become 200 in memory.
-type Codec struct{ encoding.CodecV2 }
+type Codec struct {
+	encoding.CodecV2
+	// buffers has more sizes than gRPC's own pool, which clears 1 MiB for any message above 32 KiB.
+	buffers mem.BufferPool
+}
 
 // NewCodec wraps gRPC's own.
-func NewCodec() Codec { return Codec{encoding.GetCodecV2(grpcproto.Name)} }
+func NewCodec() Codec {
+	return Codec{encoding.GetCodecV2(grpcproto.Name), mem.NewTieredBufferPool(4<<10, 16<<10, 32<<10, 64<<10, 128<<10, 256<<10, 512<<10, 1<<20)}
+}
 
 // Unmarshal implements encoding.CodecV2.
 func (c Codec) Unmarshal(data mem.BufferSlice, into any) error {
 	message, ok := into.(proto.Message)
-	if !ok || data.Len() <= leastPart*maxParts {
+	if !ok {
 		return c.CodecV2.Unmarshal(data, into)
 	}
-	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	whole := data.MaterializeToBuffer(c.buffers)
 	defer whole.Free()
-	if countParts(whole.ReadOnlyData(), message.ProtoReflect().Descriptor(), protowire.DefaultRecursionLimit) > maxParts {
+	if whole.Len() > leastPart*maxParts && countParts(whole.ReadOnlyData(), message.ProtoReflect().Descriptor(), protowire.DefaultRecursionLimit) > maxParts {
 		return fmt.Errorf("the request holds more than %d points, arrays or other parts, which is the limit: split it", maxParts)
 	}
-	return c.CodecV2.Unmarshal(mem.BufferSlice{whole}, into)
+	return proto.Unmarshal(whole.ReadOnlyData(), message)
 }
 
 // countParts stops where the data is malformed or too deep, as unmarshalling will.

@@ -79,6 +79,7 @@ func decodeRows(rows []*penstockv1.Point, now int64, into *vqt.Batch, names *Nam
 }
 
 func decodeColumns(c *penstockv1.Columns, now int64, into *vqt.Batch, names *Names) error {
+	names.List, names.declared = slices.Grow(names.List, len(c.Names)), slices.Grow(names.declared, len(c.Names))
 	for i, name := range c.Names {
 		if err := names.declare(name); err != nil {
 			return fmt.Errorf("name %d: %w", i+1, err)

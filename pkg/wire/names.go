@@ -31,7 +31,9 @@ type Names struct {
 	declared []uint32
 	// interned finds the row form's names in List.
 	interned map[string]uint32
-	bytes    int
+	// next follows the latest name that was interned. Plants scan their items in a fixed order, so it saves most look-ups.
+	next  uint32
+	bytes int
 }
 
 func (n *Names) add(name string) (uint32, error) {
@@ -57,7 +59,10 @@ func (n *Names) declare(name string) error {
 }
 
 func (n *Names) intern(name string) (uint64, error) {
-	index, known := n.interned[name]
+	index, known := n.next, int(n.next) < len(n.List) && n.List[n.next] == name
+	if !known {
+		index, known = n.interned[name]
+	}
 	if !known {
 		var err error
 		if index, err = n.add(name); err != nil {
@@ -68,6 +73,7 @@ func (n *Names) intern(name string) (uint64, error) {
 		}
 		n.interned[name] = index
 	}
+	n.next = index + 1
 	return uint64(index), nil
 }
 
