@@ -1,6 +1,10 @@
 package node_test
 
-import "testing"
+import (
+	"testing"
+
+	api "penstock/proto/penstock/v1"
+)
 
 // tryTopics sends each point in five ways, and prints which of them worked.
 const tryTopics = `
@@ -55,4 +59,28 @@ func TestAMessageFromBeforeALoanIsNotReplayedToAnotherTopic(t *testing.T) {
 	far.ctl("trust", plant)
 	far.ctl("aside", "replay", buffer)
 	far.awaitLedger(buffer, delivered(1))
+}
+
+func TestATrialHasTheHistoryAndKeepsToTheLoan(t *testing.T) {
+	s := newSite(t, logEach).withBroker(master + "/Mq")
+	s.useStores(buffer, master+"/Production")
+	s.ctl("set", buffer, "sink.mqtt.connection="+s.broker, "sink.mqtt.topic=plant/{name}")
+	s.ctl("create", "Item", master+"/outside", "archive=production")
+	s.pushValues(line, 7)
+	s.awaitPrinted(buffer, "7")
+	console := api.NewConsoleServiceClient(s.client(master).Conn())
+	try := func(script string) string {
+		answer, err := console.TryScript(t.Context(), &api.TryScriptRequest{Path: buffer, Script: script})
+		s.check(err)
+		return answer.Transcript
+	}
+	history := func(path string) string {
+		return try(`for _, v in syslib.getrawhistory("` + path + `", false, 0, syslib.now() + 1)() do print(v) end`)
+	}
+	await(s.site, "the history", "7\n", func() string { return history(line + "/v0") })
+	expect(s.site, "the history outside", history(master+"/outside"), "")
+
+	s.ctl("--token="+s.addUser("local", "--role=admin", "--under", plant), "set", buffer, "script=return")
+	s.contains(history(master+"/outside"), "is outside "+plant)
+	s.contains(try(tryTopics), "\ntrue true true false false\n")
 }
