@@ -5,24 +5,6 @@
 local json = require("rapidjson")
 
 local DEADBAND = 0.5
-local ARRAY = syslib.model.codes.VariantTypes.ARRAY
-local LIST_OF_BYTES = ARRAY + syslib.model.codes.VariantTypes.VARIANT
-
----JSON cannot hold bytes, so they go as base64.
----@param v any bytes or a list
----@param d integer
----@return string|table
-local function encodable(v, d)
-  if type(v) == "string" then
-    return syslib.enbase64(v)
-  end
-  if d == LIST_OF_BYTES then
-    for i, bytes in ipairs(v) do
-      v[i] = syslib.enbase64(bytes)
-    end
-  end
-  return v
-end
 
 ---@class Reading
 ---@field v penstock.Value
@@ -69,12 +51,8 @@ return function(iter, sink)
   for saf_id, prp_id, v, q, t, d in iter() do
     if changed(latest[prp_id], v, q) then
       latest[prp_id] = { v = remembered(v), q = q }
-      if v == nil then
-        v = json.null
-      elseif d >= ARRAY then
-        v = encodable(v, d)
-      end
-      messages[#messages + 1] = json.encode({ id = prp_id, value = v, quality = q, time = t })
+      local value = syslib.jsonvalue(v, d)
+      messages[#messages + 1] = json.encode({ id = prp_id, value = value, quality = q, time = t })
       passed[#passed + 1] = { prp_id = prp_id, reading = latest[prp_id], previous_id = last }
     end
     last = saf_id

@@ -5,25 +5,6 @@
 
 local json = require("rapidjson")
 
-local ARRAY = syslib.model.codes.VariantTypes.ARRAY
-local LIST_OF_BYTES = ARRAY + syslib.model.codes.VariantTypes.VARIANT
-
----JSON cannot hold bytes, so they go as base64.
----@param v any bytes or a list
----@param d integer
----@return string|table
-local function encodable(v, d)
-  if type(v) == "string" then
-    return syslib.enbase64(v)
-  end
-  if d == LIST_OF_BYTES then
-    for i, bytes in ipairs(v) do
-      v[i] = syslib.enbase64(bytes)
-    end
-  end
-  return v
-end
-
 ---@class Label
 ---@field path string
 ---@field units string
@@ -47,16 +28,11 @@ return function(iter, sink)
   local point = { item = "", units = "", value = 0, quality = 0, time = "" }
 
   for saf_id, prp_id, v, q, t, d in iter() do
-    if v == nil then
-      v = json.null
-    elseif d >= ARRAY then
-      v = encodable(v, d)
-    end
     local label = labels[prp_id] or label_of(prp_id)
     labels[prp_id] = label
     ids[#ids + 1] = saf_id
     point.item, point.units = label.path, label.units
-    point.value, point.quality, point.time = v, q, syslib.gettime(t)
+    point.value, point.quality, point.time = syslib.jsonvalue(v, d), q, syslib.gettime(t)
     messages[#ids] = { key = label.path, payload = json.encode(point) }
   end
 

@@ -125,6 +125,7 @@ function Sink:SETLOGCALLBACK(callback) end
 ---@field uuid fun(): string
 ---@field enbase64 fun(s: string): string
 ---@field debase64 fun(s: string): string
+---@field jsonvalue fun(v: penstock.Value, d: integer): any
 ---@field model {codes: table<string, table>}
 syslib = {}
 

@@ -22,8 +22,9 @@ import (
 // if Sends have overlapped.
 const maxProducers = 4
 
-// maxIdle is how long an unused producer lasts. It has four threads, which wake a dozen times a second.
-const maxIdle = time.Minute
+// maxIdle is how long an unused producer lasts. Its threads wake a dozen times a second,
+// and by then it would have to meet its topics and prove their partitions anew in any case.
+const maxIdle = recountDelay
 
 // New returns a sink for the cluster. It connects on the first Send.
 func New(cfg kind.Kafka, log *slog.Logger) (sink.Sink, error) {
