@@ -16,6 +16,8 @@ func TestGeneratedProgramsAgreeWithLua53(t *testing.T) {
 		"control":      (*generator).control,
 		"constructors": (*generator).constructor,
 		"tables":       repeated(1, (*generator).tableHistory),
+		"fields":       (*generator).fieldHistory,
+		"lists":        (*generator).listHistory,
 		"integers":     repeated(10, (*generator).integerCall),
 		"formats":      repeated(10, (*generator).formatCall),
 		"patterns":     repeated(10, (*generator).patternCall),
@@ -216,6 +218,33 @@ func (g *generator) tableHistory() string {
 			print(count, sum, t[#t + 1] == nil, #t == 0 or t[#t] ~= nil)
 		end
 		` + steps + "\nreturn t"
+}
+
+// fieldHistory crosses the size at which a table's fields go into maps.
+func (g *generator) fieldHistory() string {
+	keys := 2 + g.IntN(12)
+	steps := g.list(60, "\n", func() string {
+		key := fmt.Sprintf(g.pick("t.k%d", "t['k' .. %d]", "t[%d]", "t[%d.5]", "t[%d << 60]"), g.IntN(keys))
+		return g.pick(key+" = 1", key+" = {}", key+" = false", key+" = nil", "print("+key+")", "print(t)", "drain()", "setmetatable({}, t)")
+	})
+	return "local t = " + g.pick("{}", "{k0 = 1, k1 = nil}", "{1, k1 = 2, [3] = 3}") + `
+		local function drain()
+			local copy = {}
+			for k, v in next, t do copy[k] = v end
+			while next(t) do t[next(t)] = nil end
+			for k, v in pairs(copy) do t[k] = v end
+		end
+		` + steps + "\nreturn t"
+}
+
+// listHistory shifts the items of a list, which has no gaps.
+func (g *generator) listHistory() string {
+	return "local t = {1, 2, 3}\n" + g.list(30, "\n", func() string {
+		return fmt.Sprintf("do local a, b, c = %d, %d, %d; %s end print(#t, t)", g.IntN(99), g.IntN(99), g.IntN(99), g.pick(
+			"table.insert(t, a % (#t + 1) + 1, b)", "table.insert(t, 1, b)", "print(table.remove(t, a % (#t + 1) + 1))",
+			"table.move(t, a % (#t + 1) + 1, b % (#t + 1), c % (#t + 1) + 1)",
+		))
+	})
 }
 
 func (g *generator) integer() string {

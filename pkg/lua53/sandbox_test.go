@@ -188,6 +188,14 @@ func TestWaitingIsNotRunning(t *testing.T) {
 		if got := run(t, s, "for _ = 1, 3 do pcall(wait) end return os.clock()"); got != "0" {
 			t.Error("waiting gave", got)
 		}
+		// Each is shorter than the timer's interval, and together they exceed the timeout.
+		s.L.SetGlobal("ask", s.L.NewFunction(func(*lua.LState) int {
+			s.Ask(func(context.Context) { <-time.After(7 * time.Millisecond) })
+			return 0
+		}))
+		if got := run(t, s, "for _ = 1, 10000 do ask() end return os.clock() < 0.011"); got != "true" {
+			t.Error("asking gave", got)
+		}
 		if got := run(t, s, "for _ = 1, 3 do work() end"); got != "error: test:1: timeout: the call ran for more than 1m0s" {
 			t.Error("working gave", got)
 		}

@@ -2,8 +2,8 @@
 // the manual of the dialect.
 //
 // The host works with gopher-lua's own values, with two exceptions. An integer
-// from 2^53 on is boxed: see Integer. And of LTable's methods, a table that a script
-// has held supports only those that read a string key, Len and ForEach: use Get, Set, All and List.
+// from 2^53 on is boxed: see Integer. And LTable's methods are only for filling a new table.
+// For one that a script or a decoder has held, use Get, Set, All and List.
 package lua53
 
 import (
@@ -80,6 +80,10 @@ func (s *State) Call(ctx context.Context, fn lua.LValue, args ...lua.LValue) ([]
 	return s.m.Call(ctx, fn, args...)
 }
 
+// Ask is Wait for a Go function that scripts call for each point, and that seldom blocks.
+// It is much faster, and takes the time of a wait only to within 10 ms.
+func (s *State) Ask(f func(ctx context.Context)) { s.m.Ask(f) }
+
 // Thread returns the thread that is running, on which an iterator raises its errors.
 func (s *State) Thread() *lua.LState { return s.m.L }
 
@@ -122,11 +126,12 @@ func All(t *lua.LTable) iter.Seq2[lua.LValue, lua.LValue] {
 
 // List returns the values from index 1 on, some of which may be nil. It is not ok if the table has other keys.
 func List(t *lua.LTable) (items []lua.LValue, ok bool) {
-	return raw.Of(t).Array(), raw.Of(t).Fields() == 0
+	return raw.Of(t).Array(), !raw.Of(t).HasFields()
 }
 
-// NewTable returns an empty table, which is smaller than gopher-lua's own.
-func NewTable() *lua.LTable { return raw.NewRecord().Value() }
+// NewTable returns a table of a few distinct string keys and their values, in turn. It is much
+// smaller than gopher-lua's own, but cannot be filled by LTable's methods, nor be a metatable.
+func NewTable(fields ...lua.LValue) *lua.LTable { return raw.NewRecord(fields...).Value() }
 
 // NewIterator returns the function for a generic for. Each call of step gives the
 // next values, which it may overwrite later, or none at the end.
@@ -179,5 +184,8 @@ func (s *State) protect(f func() lua.LValue) (lua.LValue, error) {
 	return results[0], nil
 }
 
+// Shrink releases, between calls, memory that only served to make the next call faster.
+func (s *State) Shrink() { s.m.Shrink() }
+
 // Close releases the state.
-func (s *State) Close() { s.m.Close() }
+func (s *State) Close() { s.m.Shrink() }

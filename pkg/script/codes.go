@@ -3,6 +3,7 @@ package script
 import (
 	lua "github.com/yuin/gopher-lua"
 
+	"penstock/pkg/lua53"
 	"penstock/pkg/vqt"
 )
 
@@ -113,10 +114,7 @@ func newCodeGroup(l *lua.LState, codes []code) *lua.LTable {
 		if !ok {
 			return push(l, lua.LNil)
 		}
-		entry := l.CreateTable(0, 2)
-		entry.RawSetString("tag", lua.LString(c.tag))
-		entry.RawSetString("meaning", lua.LString(c.meaning))
-		return push(l, entry)
+		return push(l, lua53.NewTable(lua.LString("tag"), lua.LString(c.tag), lua.LString("meaning"), lua.LString(c.meaning)))
 	}))
 	group.Metatable = metatable
 	return group

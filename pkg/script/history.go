@@ -3,7 +3,6 @@ package script
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -12,7 +11,7 @@ import (
 	api "penstock/proto/penstock/v1"
 )
 
-// Historian is a Host that can read archives.
+// Historian is the part of a Host that reads archives.
 type Historian interface {
 	// RawHistory gives one page. The span's path is absolute.
 	RawHistory(context.Context, *api.RawRequest) (*api.RawResponse, error)
@@ -52,13 +51,9 @@ func (in *Instance) getRawHistory(l *lua.LState) int {
 }
 
 func (in *Instance) fetchHistory(ctx context.Context, req *api.RawRequest, limit int) (points []vqt.Point, more bool, err error) {
-	historian, ok := in.config.Host.(Historian)
-	if !ok {
-		return nil, false, fmt.Errorf("there is no archive here to give the history of %s", req.Span.Path)
-	}
 	for size := 0; ; {
 		req.Limit = uint32(limit - len(points))
-		page, err := historian.RawHistory(ctx, req)
+		page, err := in.config.Host.RawHistory(ctx, req)
 		if err != nil {
 			return nil, false, err
 		}

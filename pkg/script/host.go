@@ -47,6 +47,8 @@ type Host interface {
 	// it returns, lookups give the changed object.
 	SetProperties(ctx context.Context, path, mergeJSON string) error
 
+	Historian
+
 	// Library gives the source of the script library that require names.
 	Library(name string) (source string, ok bool)
 	// Log takes what print and syslib.log write.

@@ -30,7 +30,7 @@ func (in *Instance) getValue(l *lua.LState) int {
 	check(l, err)
 	var p vqt.Point
 	var ok bool
-	in.wait(l, func(ctx context.Context) (err error) {
+	in.ask(l, func(ctx context.Context) (err error) {
 		p, ok, err = in.config.Host.GetValue(ctx, path)
 		return err
 	})
@@ -48,7 +48,7 @@ func (in *Instance) setValue(l *lua.LState) int {
 		return push(l, in.commit(l, o))
 	}
 	p := in.checkPoint(l)
-	in.wait(l, func(ctx context.Context) error { return in.config.Host.SetValue(ctx, path, p) })
+	in.ask(l, func(ctx context.Context) error { return in.config.Host.SetValue(ctx, path, p) })
 	return push(l, lua.LTrue)
 }
 

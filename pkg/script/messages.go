@@ -3,6 +3,7 @@ package script
 import (
 	lua "github.com/yuin/gopher-lua"
 
+	"penstock/pkg/lua53"
 	"penstock/pkg/payload"
 	"penstock/pkg/sink"
 )
@@ -43,15 +44,14 @@ func (m *encoded) at(l *lua.LState, index lua.LNumber) lua.LValue {
 	if index < 1 || index > lua.LNumber(m.count) || index != lua.LNumber(int(index)) {
 		return lua.LNil
 	}
-	message, fields := messages[int(index)-1], l.CreateTable(0, 3)
-	fields.RawSetString("payload", lua.LString(message.Payload))
+	message, topic, key := messages[int(index)-1], lua.LNil, lua.LNil
 	if message.Topic != "" {
-		fields.RawSetString("topic", lua.LString(message.Topic))
+		topic = lua.LString(message.Topic)
 	}
 	if message.Key != nil {
-		fields.RawSetString("key", lua.LString(message.Key))
+		key = lua.LString(message.Key)
 	}
-	return fields
+	return lua53.NewTable(lua.LString("payload"), lua.LString(message.Payload), lua.LString("topic"), topic, lua.LString("key"), key)
 }
 
 func (in *Instance) messagesMetatable() *lua.LTable {

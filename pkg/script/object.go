@@ -41,7 +41,7 @@ func (in *Instance) refresh(l *lua.LState, o *object) *object {
 }
 
 func (in *Instance) byID(l *lua.LState, id uint64) (o *model.Object) {
-	in.wait(l, func(ctx context.Context) (err error) {
+	in.ask(l, func(ctx context.Context) (err error) {
 		o, err = in.config.Host.ObjectByID(ctx, model.ObjectID(id))
 		return err
 	})
@@ -54,7 +54,7 @@ func (in *Instance) byPath(l *lua.LState, path string) (o *model.Object) {
 	if err != nil || path == "/" {
 		return nil
 	}
-	in.wait(l, func(ctx context.Context) (err error) {
+	in.ask(l, func(ctx context.Context) (err error) {
 		o, err = in.config.Host.Object(ctx, path)
 		return err
 	})

@@ -97,7 +97,7 @@ func (in *Instance) nestedProperty(l *lua.LState, o *object, names []string) lua
 		if !ok {
 			return lua.LNil
 		}
-		v = l.GetField(table, name)
+		v = lua53.Get(table, in.member(table, name))
 	}
 	return v
 }

@@ -124,6 +124,7 @@ func (in *Instance) Call(ctx context.Context, c *Call) error {
 
 // shrink drops the memory that busy calls pass on to each other.
 func (in *Instance) shrink() {
+	in.vm.Shrink()
 	in.scratch, in.spare = nil, nil
 	for _, e := range in.encoders {
 		e.out = payload.Output{}
@@ -140,5 +141,12 @@ func (in *Instance) Close() { in.vm.Close() }
 func (in *Instance) wait(l *lua.LState, f func(context.Context) error) {
 	var err error
 	in.vm.Wait(func(ctx context.Context) { err = f(ctx) })
+	check(l, err)
+}
+
+// ask is wait for a call that the host mostly answers from memory.
+func (in *Instance) ask(l *lua.LState, f func(context.Context) error) {
+	var err error
+	in.vm.Ask(func(ctx context.Context) { err = f(ctx) })
 	check(l, err)
 }

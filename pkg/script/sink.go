@@ -100,9 +100,7 @@ func (s *sender) sendEncoded(l *lua.LState, m *encoded) int {
 }
 
 func pushResult(l *lua.LState, acked int, lastID lua.LValue, err error) int {
-	result := l.CreateTable(0, 2)
-	result.RawSetString("acked", lua.LNumber(acked))
-	result.RawSetString("last_id", lastID)
+	result := lua53.NewTable(lua.LString("acked"), lua.LNumber(acked), lua.LString("last_id"), lastID)
 	if err != nil {
 		return push(l, lua.LFalse, lua.LString(err.Error()), result)
 	}
@@ -124,7 +122,7 @@ func (s *sender) deliver(l *lua.LState, list lua.LValue, messages []sink.Message
 		return acked, err
 	}
 
-	perf := newPerf(l, messages, acked, s.in.config.Now().Sub(start))
+	perf := newPerf(messages, acked, s.in.config.Now().Sub(start))
 	line := fmt.Sprintf("sent %d of %d messages", acked, len(messages))
 	if err != nil {
 		callBack(l, s.onLog, lua.LString(line+": "+err.Error()), perf)
@@ -143,17 +141,17 @@ func callBack(l *lua.LState, callback *lua.LFunction, args ...lua.LValue) {
 	}
 }
 
-func newPerf(l *lua.LState, messages []sink.Message, acked int, took time.Duration) *lua.LTable {
+func newPerf(messages []sink.Message, acked int, took time.Duration) *lua.LTable {
 	size := 0
 	for i := range messages {
 		size += len(messages[i].Payload)
 	}
-	perf := l.CreateTable(0, 4)
-	perf.RawSetString("count", lua.LNumber(len(messages)))
-	perf.RawSetString("acked", lua.LNumber(acked))
-	perf.RawSetString("bytes", lua.LNumber(size))
-	perf.RawSetString("duration", lua.LNumber(toMilliseconds(int64(took))))
-	return perf
+	return lua53.NewTable(
+		lua.LString("count"), lua.LNumber(len(messages)),
+		lua.LString("acked"), lua.LNumber(acked),
+		lua.LString("bytes"), lua.LNumber(size),
+		lua.LString("duration"), lua.LNumber(toMilliseconds(int64(took))),
+	)
 }
 
 func (s *sender) appendMessages(messages []sink.Message, list *lua.LTable) ([]sink.Message, error) {

@@ -53,7 +53,7 @@ func (s *script) run(m *message) error {
 
 // call follows the rule of buffers: a chunk that returns a function has that called at once, and in its place from then on.
 func (s *script) call(m *message) (_ lua.LValue, err error) {
-	fields := s.vm.L.NewTable()
+	fields := lua53.NewTable()
 	for _, f := range m.fields {
 		var value lua.LValue = lua.LString(f.GetText())
 		if f.GetJson() != "" {
@@ -61,7 +61,7 @@ func (s *script) call(m *message) (_ lua.LValue, err error) {
 				return nil, fmt.Errorf("%s: %w", f.Name, err)
 			}
 		}
-		fields.RawSetString(f.Name, value)
+		s.vm.Set(fields, lua.LString(f.Name), value)
 	}
 	results, err := s.vm.Call(context.Background(), s.main, fields, lua.LString(m.topic))
 	if !s.kept && len(results) > 0 && results[0].Type() == lua.LTFunction {
@@ -80,16 +80,17 @@ func (s *script) collect(result lua.LValue, m *message) (err error) {
 		return nil
 	}
 	var names []string
-	table.ForEach(func(key, _ lua.LValue) {
-		if key.Type() != lua.LTString || !utf8.ValidString(key.String()) {
-			err = errors.New("the keys of the script's table must be the names of fields")
+	for key := range lua53.All(table) {
+		name, ok := key.(lua.LString)
+		if !ok || !utf8.ValidString(string(name)) {
+			return errors.New("the keys of the script's table must be the names of fields")
 		}
-		names = append(names, key.String())
-	})
+		names = append(names, string(name))
+	}
 	slices.Sort(names)
 	for i := 0; i < len(names) && err == nil; i++ {
 		var f *pb.MessageField
-		if f, err = s.field(names[i], table.RawGetString(names[i])); err == nil {
+		if f, err = s.field(names[i], lua53.Get(table, lua.LString(names[i]))); err == nil {
 			err = cmp.Or(kind.CheckFieldName(f.Name), m.add(f))
 		}
 	}

@@ -34,16 +34,18 @@ func (d *decoder) accept(prefix string) bool {
 	return found
 }
 
-// skip passes over the characters of a set, and reports whether there were any.
-func (d *decoder) skip(set string) bool {
+// skip passes over the characters of a class, and reports whether there were any.
+func (d *decoder) skip(class func(byte) bool) bool {
 	start := d.at
-	for d.at < len(d.text) && strings.IndexByte(set, d.text[d.at]) >= 0 {
+	for d.at < len(d.text) && class(d.text[d.at]) {
 		d.at++
 	}
 	return d.at > start
 }
 
-const space, digits = " \t\r\n", "0123456789"
+func space(c byte) bool  { return c == ' ' || c == '\t' || c == '\r' || c == '\n' }
+func digits(c byte) bool { return '0' <= c && c <= '9' }
+func plain(c byte) bool  { return c >= ' ' && c != '"' && c != '\\' }
 
 func (d *decoder) acceptToken(token string) bool {
 	d.skip(space)
@@ -96,8 +98,8 @@ func (d *decoder) number() (lua.LValue, error) {
 			return nil, d.expected("a digit")
 		}
 	}
-	if d.text[start:d.at] == "-0" { // which Lua reads as an integer
-		return d.m.Number(math.Copysign(0, -1)), nil
+	if f, err := strconv.ParseFloat(d.text[start:d.at], 64); err == nil && math.Abs(f) < number.Limit {
+		return d.m.Number(f), nil // also -0, which Lua would read as an integer
 	}
 	v, _ := number.Parse(d.text[start:d.at])
 	return v, nil
@@ -145,9 +147,7 @@ func (d *decoder) quoted() (lua.LValue, error) {
 	b := d.m.NewBuilder()
 	for {
 		start := d.at
-		for d.at < len(d.text) && d.text[d.at] >= ' ' && d.text[d.at] != '"' && d.text[d.at] != '\\' {
-			d.at++
-		}
+		d.skip(plain)
 		b.Add(d.text[start:d.at])
 		switch {
 		case d.accept(`"`):

@@ -1,7 +1,6 @@
 package json
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -112,14 +111,12 @@ func (e *encoder) table(table *lua.LTable) {
 func listLength(t *raw.Table) (length int, ok bool) {
 	const shortList = 10
 	count, last := 0, uint64(0)
-	for _, key := range t.Keys() {
-		if t.Field(key) != lua.LNil {
-			i, whole := number.Exact(key)
-			if !whole || i.Negative || i.Magnitude == 0 {
-				return 0, false
-			}
-			count, last = count+1, max(last, i.Magnitude)
+	for key := range t.Fields {
+		i, whole := number.Exact(key)
+		if !whole || i.Negative || i.Magnitude == 0 {
+			return 0, false
 		}
+		count, last = count+1, max(last, i.Magnitude)
 	}
 	for i, v := range t.Array() {
 		if v != lua.LNil {
@@ -143,56 +140,64 @@ func (e *encoder) list(t *raw.Table, length int) {
 }
 
 func (e *encoder) record(table *lua.LTable) {
-	t := raw.Of(table)
-	keys := t.Keys()
-	order := e.firstKeys
+	t, order := raw.Of(table), e.firstKeys
 	if own, ok := e.m.Metafield(table, "__jsonorder").(*lua.LTable); ok {
 		order = raw.Of(own).Array()
 	}
-	if len(t.Array()) > 0 || len(order) > 0 || e.sorted {
-		keys = e.orderedKeys(table, order)
-		e.m.Charge(len(keys) * raw.SlotSize)
-		e.m.L.Push(raw.NewList(keys).Value()) // so that they count as memory
-		defer e.m.L.Pop(1)
-	}
 	e.Add("{")
 	count := 0
-	for _, key := range keys {
-		v := t.Get(key)
-		if v == lua.LNil {
-			continue
-		}
-		name, ok := machine.Text(key)
-		if !ok {
-			e.m.Raise("cannot encode a %s key as JSON", machine.TypeName(key))
-		}
+	write := func(key, value lua.LValue) bool {
 		e.separate(count)
-		e.quote(name)
+		e.quote(e.name(key))
 		if e.Bytes = append(e.Bytes, ':'); e.indent != "" {
 			e.Add(" ")
 		}
-		e.value(v)
+		e.value(value)
 		count++
+		return true
+	}
+	if len(order) == 0 && !e.sorted {
+		t.All(write)
+	} else {
+		keys := e.orderedKeys(t, order)
+		e.m.L.Push(e.m.NewList(keys)) // so that they count as memory
+		for _, key := range keys {
+			write(key, t.Get(key))
+		}
+		e.m.L.Pop(1)
 	}
 	e.close("}", count)
 }
 
-// orderedKeys puts those in first before the others.
-func (e *encoder) orderedKeys(table *lua.LTable, first []lua.LValue) (keys []lua.LValue) {
-	m := e.m
-	for key := range raw.Of(table).All {
-		keys = append(keys, key)
+func (e *encoder) name(key lua.LValue) string {
+	name, ok := machine.Text(key)
+	if !ok {
+		e.m.Raise("cannot encode a %s key as JSON", machine.TypeName(key))
 	}
-	rank := func(key lua.LValue) uint { return uint(slices.Index(first, key)) } // -1 comes last
-	slices.SortStableFunc(keys, func(a, b lua.LValue) int {
-		m.Poll()
-		if order := cmp.Compare(rank(a), rank(b)); order != 0 || !e.sorted {
-			return order
+	return name
+}
+
+// orderedKeys puts those in first before the others.
+func (e *encoder) orderedKeys(t *raw.Table, first []lua.LValue) (keys []lua.LValue) {
+	taken := map[lua.LValue]bool{}
+	for _, key := range first {
+		if !raw.IsNil(t.Get(key)) && !taken[key] {
+			keys, taken[key] = append(keys, key), true
 		}
-		x, _ := machine.Text(a)
-		y, _ := machine.Text(b)
-		return cmp.Compare(x, y)
-	})
+	}
+	leading := len(keys)
+	for key := range t.All {
+		if !taken[key] {
+			keys = append(keys, key)
+		}
+	}
+	e.m.Charge(len(keys) * raw.SlotSize)
+	if e.sorted {
+		slices.SortFunc(keys[leading:], func(a, b lua.LValue) int {
+			e.m.Poll()
+			return strings.Compare(e.name(a), e.name(b))
+		})
+	}
 	return keys
 }
 

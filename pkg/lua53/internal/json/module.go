@@ -20,7 +20,9 @@ type Codec struct {
 // New gives a machine's codec.
 func New(m *machine.Machine) *Codec {
 	record := func(key string, value lua.LValue) *lua.LTable {
-		return raw.NewRecord(lua.LString(key), value).Value()
+		t := raw.NewRecord(lua.LString(key), value)
+		t.Spread()
+		return t.Value()
 	}
 	name := m.NewFunction("tostring", func(m *machine.Machine) int { return m.Return(lua.LString("null")) })
 	c := &Codec{
@@ -117,7 +119,8 @@ func (s style) with(m *machine.Machine, arg int) style {
 	if !m.Has(arg) {
 		return s
 	}
-	option := m.TableArg(arg).RawGetString
+	options := raw.Of(m.TableArg(arg))
+	option := func(name lua.LString) lua.LValue { return options.Field(name) }
 	if lua.LVAsBool(option("pretty")) {
 		s.indent = "    "
 	} else if lua.LVAsBool(option("indent")) {

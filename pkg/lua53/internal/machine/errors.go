@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"penstock/pkg/lua53/internal/raw"
 )
 
 // failure is a Lua error. It travels as a panic.
@@ -70,14 +72,16 @@ func (m *Machine) caught(r any) *failure {
 	} else if _, isText := f.value.(lua.LString); !isText {
 		f.where = position(m.L)
 	}
-	closeUpvalues(m.L)
 	return f
 }
 
-// closeUpvalues keeps closures from holding on to a thread's whole stack.
-func closeUpvalues(l *lua.LState) {
+// unwind makes a thread fit for use after an error.
+func unwind(l *lua.LState) {
 	l.Panic = func(*lua.LState) {}
-	l.Error(lua.LString(""), 0)
+	l.Error(lua.LString(""), 0) // which detaches closures from the stack
+	l.Panic = throwReworded
+	raw.ThreadOf(l).Unwind()
+	l.SetTop(0)
 }
 
 // describe gives the text of an error that the script did not catch.
@@ -115,10 +119,6 @@ func throwReworded(l *lua.LState) {
 }
 
 func reword(text string) string {
-	if rest, ok := strings.CutPrefix(text, "attempt to index a non-table object("); ok {
-		kind, key, _ := strings.Cut(rest, ") with key ")
-		return fmt.Sprintf("attempt to index a %s value (with key %s)", kind, key)
-	}
 	if _, rest, ok := strings.Cut(text, " operation between "); ok && strings.HasPrefix(text, "cannot perform ") {
 		kind, second, _ := strings.Cut(rest, " and ")
 		if kind == "number" {

@@ -25,12 +25,14 @@ type guard struct {
 
 	ctx     context.Context // nil between calls
 	started time.Time       // of this call, moved on by the time it has waited
+	settled time.Time       // up to which it is known what was a wait
 	earlier time.Duration   // that earlier calls ran
 	stopped error           // why this call must end
 }
 
 func (m *Machine) begin(ctx context.Context) {
 	m.ctx, m.started, m.stopped = ctx, time.Now(), nil
+	m.settled = m.started
 	// Calls that all end before the timer fires must be surveyed too.
 	m.due.Store(m.started.After(m.nextSurvey))
 	if m.timer == nil {
@@ -42,11 +44,16 @@ func (m *Machine) begin(ctx context.Context) {
 
 func (m *Machine) end() {
 	m.timer.Stop()
-	m.ctx, m.earlier = nil, m.Clock()
+	if m.ctx, m.earlier = nil, m.Clock(); m.stopped != nil { // the stacks may be full
+		m.Shrink()
+	}
 }
 
 // Clock gives the time for which the machine has run, without its waits.
-func (m *Machine) Clock() time.Duration { return m.earlier + time.Since(m.started) }
+func (m *Machine) Clock() time.Duration {
+	m.settled = time.Now()
+	return m.earlier + m.settled.Sub(m.started)
+}
 
 // Wait runs f with the clock stopped.
 func (m *Machine) Wait(f func(context.Context)) {
@@ -54,9 +61,24 @@ func (m *Machine) Wait(f func(context.Context)) {
 		f(context.Background())
 		return
 	}
-	start := time.Now()
-	defer func() { m.started = m.started.Add(time.Since(start)) }()
+	m.settled = time.Now()
+	defer m.excuse()
 	f(m.ctx)
+}
+
+// Ask is Wait, during a call, for an f that seldom blocks and takes less time than reading the clock
+// would. The timer samples it instead: an interval counts as a wait if it ends inside f.
+func (m *Machine) Ask(f func(context.Context)) {
+	m.Poll()
+	if f(m.ctx); m.due.Load() {
+		m.excuse()
+	}
+}
+
+// excuse counts the time that is not yet settled as a wait.
+func (m *Machine) excuse() {
+	now := time.Now()
+	m.started, m.settled = m.started.Add(now.Sub(m.settled)), now
 }
 
 // Poll ends the call if it has passed a limit. Whatever can run for long must call it.
@@ -68,6 +90,7 @@ func (m *Machine) Poll() {
 
 func (m *Machine) check() {
 	now := time.Now()
+	m.settled = now
 	switch {
 	case m.stopped != nil:
 		m.stop(nil)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	lua "github.com/yuin/gopher-lua"
@@ -21,6 +22,7 @@ const (
 	mostFrames    = 1 << 14 // on the first level; halved on every second one
 	leastFrames   = 1 << 8
 	slotsPerFrame = 32
+	leastSlots    = 256
 )
 
 // Machine is one Lua world, for one goroutine at a time.
@@ -40,7 +42,7 @@ type Machine struct {
 	// Each protected call runs on a thread of its own, since an error detaches
 	// every closure on its thread from the variables that it shares.
 	root    *lua.LState
-	threads []*lua.LState // by level; nil until needed, and after an error
+	threads []*lua.LState // by level; each is made when it is needed
 	level   int           // threads in use
 
 	names map[*lua.LFunction]string
@@ -48,7 +50,7 @@ type Machine struct {
 
 // New gives a machine with no globals. A timeout of 0 means none.
 func New(timeout time.Duration, maxMemory int64) *Machine {
-	root := lua.NewState(lua.Options{SkipOpenLibs: true, MinimizeStackMemory: true, CallStackSize: 8, RegistrySize: 256})
+	root := lua.NewState(lua.Options{SkipOpenLibs: true, MinimizeStackMemory: true, CallStackSize: 8, RegistrySize: leastSlots})
 	root.G.MainThread = root
 	m := &Machine{L: root, root: root, Registry: root.G.Registry, names: map[*lua.LFunction]string{}}
 	m.timeout, m.limit = timeout, cmp.Or(maxMemory, defaultMaxMemory)
@@ -57,8 +59,13 @@ func New(timeout time.Duration, maxMemory int64) *Machine {
 	return m
 }
 
-// Close releases the machine.
-func (m *Machine) Close() { m.threads, m.scratch = nil, nil }
+// Shrink releases, between calls, the stacks and buffers that earlier calls have grown.
+func (m *Machine) Shrink() {
+	m.scratch = nil
+	if slices.ContainsFunc(m.threads, func(l *lua.LState) bool { return raw.ThreadOf(l).Stack().Size() > leastSlots }) {
+		m.threads = nil
+	}
+}
 
 // Load gives a chunk's main function.
 func (m *Machine) Load(chunk *syntax.Chunk) *lua.LFunction {
@@ -142,7 +149,7 @@ func (m *Machine) protect(push func(*lua.LState)) (l *lua.LState, f *failure) {
 	defer func() {
 		if r := recover(); r != nil {
 			f = m.caught(r)
-			m.threads[m.level-1] = nil // it is cheaper to replace than to unwind
+			unwind(l)
 		}
 		m.L, m.building = caller, building
 		m.level--
@@ -157,18 +164,15 @@ func (m *Machine) protect(push func(*lua.LState)) (l *lua.LState, f *failure) {
 
 func (m *Machine) nextThread() *lua.LState {
 	if m.level == len(m.threads) {
-		m.threads = append(m.threads, nil)
-	}
-	l := m.threads[m.level]
-	if l == nil {
 		frames := max(mostFrames>>(m.level/2), leastFrames)
 		options := &m.root.Options
 		options.CallStackSize, options.RegistryMaxSize = frames, frames*slotsPerFrame
 		options.RegistryGrowStep = options.RegistryMaxSize / 16
-		l, _ = m.root.NewThread()
+		l, _ := m.root.NewThread()
 		l.Panic = throwReworded
-		m.threads[m.level] = l
+		m.threads = append(m.threads, l)
 	}
+	l := m.threads[m.level]
 	l.SetTop(0)
 	return l
 }

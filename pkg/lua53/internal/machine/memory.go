@@ -123,8 +123,8 @@ func (c *census) open(object lua.LValue) {
 		c.bytes += int64(t.Size())
 		c.add(t.Metatable)
 		c.add(t.Array()...)
-		for _, key := range t.Keys() {
-			c.add(key, t.Field(key))
+		for key, value := range t.Slots {
+			c.add(key, value)
 		}
 	case *lua.LFunction:
 		c.bytes += functionSize + upvalueSize*int64(len(object.Upvalues))

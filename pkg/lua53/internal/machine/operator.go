@@ -176,7 +176,6 @@ func (m *Machine) setTypeMetatables() {
 		t.RawSetString("__call", m.NewFunction("call", refuseCall))
 		t.RawSetString("__len", m.NewFunction("len", func(m *Machine) int { return m.Return(m.Length(m.L.Get(1))) }))
 	}
-	wide.RawSetString("__index", m.NewFunction("index", func(m *Machine) int { return m.Return(m.Index(m.L.Get(1), m.L.Get(2))) }))
 	for _, v := range []lua.LValue{lua.LNil, lua.LTrue, lua.LNumber(0)} {
 		m.root.SetMetatable(v, scalar)
 	}

@@ -12,7 +12,6 @@ const maxChain = 100 // of __index or __newindex tables
 
 // NewList gives a table that takes over items, whose memory is already charged.
 func (m *Machine) NewList(items []lua.LValue) *lua.LTable {
-	// The host sets fields without a charge, so a table pays for some ahead.
 	m.Charge(raw.RecordSize)
 	return raw.NewList(items).Value()
 }

@@ -28,7 +28,7 @@ func (t *traps) Type() lua.LValueType {
 	frame, stack := thread.Frame(), thread.Stack()
 	trap := &t.list[frame.Pc-1]
 	a := frame.LocalBase + int(trap.A)
-	operand := func(i uint16) lua.LValue {
+	operand := func(i int32) lua.LValue {
 		if i >= syntax.FirstConstant {
 			return t.constants[i-syntax.FirstConstant]
 		}
@@ -46,6 +46,14 @@ func (t *traps) Type() lua.LValueType {
 		jumpIf(true)
 	case syntax.Index:
 		stack.Set(a, m.Index(operand(trap.B), operand(trap.C)))
+	case syntax.Method:
+		object := operand(trap.B)
+		stack.Set(a, m.Index(object, operand(trap.C)))
+		stack.Set(a+1, object)
+	case syntax.GetGlobal:
+		stack.Set(a, m.Index(m.root.G.Global, operand(trap.B)))
+	case syntax.SetGlobal:
+		m.Set(m.root.G.Global, operand(trap.B), stack.Get(a))
 	case syntax.SetField:
 		m.Set(stack.Get(a), operand(trap.B), operand(trap.C))
 	case syntax.Equal:

@@ -26,9 +26,9 @@ func TestThreadHasTheLayoutOfLState(t *testing.T) {
 		for a := range ours.Fields() {
 			switch b, _ := theirs.FieldByName(a.Name); {
 			case a.Name == "_":
-			case a.Offset != b.Offset || a.Type != b.Type && a.Type.Kind() != reflect.Pointer:
+			case a.Offset != b.Offset || a.Type.Kind() != b.Type.Kind():
 				t.Errorf("%+v differs from %+v", a, b)
-			case a.Type != b.Type:
+			case a.Type.Kind() == reflect.Pointer:
 				compare(a.Type.Elem(), b.Type.Elem())
 			}
 		}

@@ -13,7 +13,8 @@ type Thread struct {
 	_            lua.Options
 	_            int32
 	reg          *Stack
-	_            [3]unsafe.Pointer
+	stack        interface{ Sp() int } // of another type, so only good for a type assertion
+	_            unsafe.Pointer
 	currentFrame *Frame
 }
 
@@ -25,6 +26,12 @@ func (t *Thread) Stack() *Stack { return t.reg }
 
 // Frame gives the running call.
 func (t *Thread) Frame() *Frame { return t.currentFrame }
+
+// Unwind drops the calls that an error has left on the thread.
+func (t *Thread) Unwind() {
+	any(t.stack).(interface{ SetSp(int) }).SetSp(0)
+	t.currentFrame = nil
+}
 
 // Frame is the start of gopher-lua's record of a call.
 type Frame struct {
@@ -43,6 +50,9 @@ type Stack struct {
 
 // Values gives all that is on the stack, until the next call moves it. Some are Go's nil.
 func (s *Stack) Values() []lua.LValue { return s.array[:s.top] }
+
+// Size gives the registers for which there is room.
+func (s *Stack) Size() int { return len(s.array) }
 
 // Get gives a register.
 func (s *Stack) Get(i int) lua.LValue { return s.array[i] }

@@ -169,6 +169,11 @@ func setMetatable(m *machine.Machine) int {
 	if m.Metafield(t, "__metatable") != lua.LNil {
 		m.Raise("cannot change a protected metatable")
 	}
+	if fields, ok := metatable.(*lua.LTable); ok {
+		before := raw.Of(fields).Size()
+		raw.Of(fields).Spread()
+		m.Charge(raw.Of(fields).Size() - before)
+	}
 	t.Metatable = metatable
 	return m.Return(t)
 }

@@ -69,6 +69,27 @@ func (l list) set(i int64, v lua.LValue) {
 	l.m.Set(l.t, l.m.Int(i), v)
 }
 
+// move copies count items from one index on to another, in an order that overwrites none too early.
+func (l list) move(first, count int64, target list, to int64) {
+	backwards := target == l && first < to && to <= first+(count-1)
+	for i := int64(0); i < count; i++ {
+		// Within an array, all but the last place can be written at once.
+		array, left := raw.Of(l.t).Array(), count-i
+		from, into := first+i, to+i
+		if backwards {
+			from, into = first, to
+		}
+		if room := int64(len(array)) - left; target == l && raw.IsNil(l.t.Metatable) && min(from, into) >= 1 && from <= room+1 && into <= room {
+			copy(array[into-1:], array[from-1:][:left])
+			return
+		}
+		if backwards {
+			from, into = first+left-1, to+left-1
+		}
+		target.set(into, l.get(from))
+	}
+}
+
 func tableInsert(m *machine.Machine) int {
 	l := listArg(m, 1)
 	at := l.length() + 1
@@ -77,9 +98,8 @@ func tableInsert(m *machine.Machine) int {
 	case 3:
 		wanted := m.IntArg(2)
 		m.Require(1 <= wanted && wanted <= at, 2, "position out of bounds")
-		for ; at > wanted; at-- {
-			l.set(at, l.get(at-1))
-		}
+		l.move(wanted, at-wanted, l, wanted+1)
+		at = wanted
 	default:
 		m.Raise("wrong number of arguments to 'insert'")
 	}
@@ -93,10 +113,8 @@ func tableRemove(m *machine.Machine) int {
 	at := m.OptInt(2, length)
 	m.Require(at == length || 1 <= at && at <= length+1, 2, "position out of bounds")
 	removed := l.get(at)
-	for ; at < length; at++ {
-		l.set(at, l.get(at+1))
-	}
-	l.set(at, lua.LNil)
+	l.move(at+1, length-at, l, at)
+	l.set(max(at, length), lua.LNil)
 	return m.Return(removed)
 }
 
@@ -112,13 +130,7 @@ func tableMove(m *machine.Machine) int {
 	m.Require(first > 0 || last < math.MaxInt64+first, 3, "too many elements to move")
 	count := last - first + 1
 	m.Require(to <= math.MaxInt64-count+1, 4, "destination wrap around")
-	backwards := target == source && first < to && to <= last
-	for i := range count {
-		if backwards {
-			i = count - 1 - i
-		}
-		target.set(to+i, source.get(first+i))
-	}
+	source.move(first, count, target, to)
 	return m.Return(target.t)
 }
 
@@ -146,7 +158,7 @@ func tablePack(m *machine.Machine) int {
 		items[i] = m.L.Get(i + 1)
 	}
 	t := m.NewList(items)
-	t.RawSetString("n", m.Int(int64(count)))
+	m.RawSet(t, lua.LString("n"), m.Int(int64(count)))
 	return m.Return(t)
 }
 

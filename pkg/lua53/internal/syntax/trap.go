@@ -25,6 +25,9 @@ const (
 
 	// These take over one of gopher-lua's instructions, with its operands.
 	Index     // A = B[C]
+	Method    // A, A+1 = B[C], B
+	GetGlobal // A = _G[B]
+	SetGlobal // _G[B] = A
 	SetField  // A[B] = C
 	Equal     // jumps if B == C is as A says
 	Less      // the same for B < C
@@ -41,8 +44,9 @@ type Trap struct {
 	Helper Helper
 	// A is a register, and B and C are registers or, from FirstConstant on, constants.
 	// A call has its result in A, and arguments in the B-1 registers after it: all of them if B is 0.
-	A, B, C uint16
-	Jump    int32 // the index of an instruction
+	A    uint8
+	B, C int32
+	Jump int32 // the index of an instruction
 }
 
 // FirstConstant is the operand that means a function's first constant.
@@ -68,9 +72,9 @@ func jumpTarget(code []uint32, pc int) int32 {
 // setTraps gives a function's traps, by the index of their instructions.
 func (w *lowering) setTraps(proto *lua.FunctionProto) []Trap {
 	traps := make([]Trap, len(proto.Code))
-	calling := map[uint16]Helper{} // by register, from the loading of a helper's marker until its call
+	calling := map[uint8]Helper{} // by register, from the loading of a helper's marker until its call
 	for pc, code := range proto.Code {
-		t := Trap{A: uint16(uint8(code >> aShift)), B: uint16(code & operandMask), C: uint16(code >> cShift & operandMask)}
+		t := Trap{A: uint8(code >> aShift), B: int32(code & operandMask), C: int32(code >> cShift & operandMask)}
 		isTrap := true
 		switch opcode := int(code >> opcodeShift); opcode {
 		case lua.OP_LOADK:
@@ -85,8 +89,14 @@ func (w *lowering) setTraps(proto *lua.FunctionProto) []Trap {
 		case lua.OP_CALL:
 			t.Helper, isTrap = calling[t.A]
 			delete(calling, t.A)
-		case lua.OP_GETTABLE:
+		case lua.OP_GETTABLE, lua.OP_GETTABLEKS:
 			t.Helper = Index
+		case lua.OP_SELF:
+			t.Helper = Method
+		case lua.OP_GETGLOBAL:
+			t.Helper, t.B = GetGlobal, FirstConstant+int32(code&bxMask)
+		case lua.OP_SETGLOBAL:
+			t.Helper, t.B = SetGlobal, FirstConstant+int32(code&bxMask)
 		case lua.OP_SETTABLEKS: // a constructor's table is gopher-lua's until Created
 			t.Helper, isTrap = SetField, calling[t.A-1] != Created
 		case lua.OP_EQ, lua.OP_LT, lua.OP_LE:
