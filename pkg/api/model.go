@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 
 	"penstock/pkg/access"
+	"penstock/pkg/broker"
 	"penstock/pkg/model"
 	"penstock/pkg/wire"
 	pb "penstock/proto/penstock/v1"
@@ -43,6 +44,12 @@ func (s *models) List(req *pb.ListRequest, stream grpc.ServerStreamingServer[pb.
 	switch o := tree.Get(path); {
 	case o == nil:
 		return tree.Missing(path)
+	case req.MqttTopic != "":
+		found := broker.TopicsOf(tree, o).Find(req.MqttTopic)
+		if found == nil {
+			return nil
+		}
+		objects = slices.Values([]*model.Object{found})
 	case !req.Recursive:
 		objects = slices.Values([]*model.Object{o})
 	}
