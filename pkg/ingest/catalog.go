@@ -72,8 +72,14 @@ func (c *catalog) name(it *item) *pb.ItemName {
 // setModel gives the names that the model contradicts, which must be retired.
 func (c *catalog) setModel(tree *model.Tree) (contradicted []*pb.ItemName) {
 	previous, listed := c.tree, c.self.Node.NextItem
-	c.tree, c.revision, c.resolved, c.routes = tree, c.revision+1, make(map[string]*item, len(c.resolved)), map[string]*route{}
-	c.tags = tree.AllTags()
+	// A registration must not cost a new look at all the other items.
+	unchanged := previous != nil && tree.OnlyAdds(previous, func(o *model.Object) bool {
+		if it := c.local[o.Path]; it != nil {
+			return it.id == model.ValueID(o.ID)
+		}
+		return c.items[model.ValueID(o.ID)] == nil && tree.Owner(o.Path).ID != c.self.ComponentID()
+	})
+	c.tree, c.tags = tree, tree.AllTags()
 	if self := tree.ByID(c.self.ID); self != nil {
 		c.moveTo(self)
 	}
@@ -94,6 +100,9 @@ func (c *catalog) setModel(tree *model.Tree) (contradicted []*pb.ItemName) {
 		c.former[it.id], contradicted = append(c.former[it.id], name), append(contradicted, name)
 		delete(c.items, it.id)
 		c.notedOnce = nil // or a repeat would bring the name back
+	}
+	if !unchanged || len(contradicted) > 0 {
+		c.revision, c.resolved, c.routes = c.revision+1, make(map[string]*item, len(c.resolved)), map[string]*route{}
 	}
 	return contradicted
 }

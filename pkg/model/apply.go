@@ -132,6 +132,7 @@ func (d *draft) registerItems(r *nodev1.RegisterItems) (skipped []*nodev1.NewIte
 	if err != nil {
 		return nil, err
 	}
+	d.revision.local = slices.Grow(d.revision.local, len(r.Items))
 	next := max(component.Node.NextItem, min(ObjectID(r.NextItem), LeaseEnd(component.ID)))
 	for _, item := range r.Items {
 		if !InLease(component.ID, item.GetId()) {
@@ -151,7 +152,9 @@ func (d *draft) registerItems(r *nodev1.RegisterItems) (skipped []*nodev1.NewIte
 		}
 	}
 	if next != component.Node.NextItem {
+		wide := d.revision.wide // other components need not hear of it
 		d.updateNode(component, func(n *Node) { n.NextItem = next })
+		d.revision.wide, d.revision.local = wide, append(d.revision.local, component.Path)
 	}
 	return skipped, d.fillUnits(component, r.Units)
 }
@@ -172,7 +175,7 @@ func (d *draft) register(id uint64, path string) error {
 	} else {
 		d.report("changed", &o).Properties = changes("alias", "", strconv.FormatUint(id, 10))
 	}
-	o.Aliases = append(slices.Clip(o.Aliases), id)
+	o.former = newFormer(append(o.aliases(), id), o.formerPaths())
 	d.put(&o)
 	return nil
 }

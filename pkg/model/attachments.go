@@ -37,7 +37,7 @@ func (t *Tree) Attachments(o *Object) (list []*nodev1.Attach) {
 	if t.attachments.Len() == 0 {
 		return nil
 	}
-	for _, id := range append(slices.Clip(o.Aliases), o.ID) {
+	for _, id := range o.IDs() {
 		t.attachments.Ascend(attachmentKey(id, ""), func(_ string, a *nodev1.Attach) bool {
 			if a.Object == id {
 				list = append(list, a)

@@ -92,7 +92,7 @@ func (t *Tree) checkPlace(path string, k kind.Name) error {
 	case k.IsComponent() && !owner.Kind.IsCore():
 		return Invalid("a %s must be below a core, and %s is a %s", k, owner.Path, owner.Kind)
 	}
-	if o := t.paths.nearest(Dir(path), isRemoving); o != nil {
+	if o := t.ruling.nearest(Dir(path), isRemoving); o != nil {
 		return Invalid("%s is being removed, so nothing can be put below it", o.Path)
 	}
 	return nil

@@ -15,7 +15,7 @@ import (
 // Reach gives the subtree that a script at path may read and write.
 func (t *Tree) Reach(path string) string {
 	reach := SystemPath
-	t.paths.nearest(path, func(o *Object) bool {
+	t.ruling.nearest(path, func(o *Object) bool {
 		if len(o.ConfinedTo) > len(reach) {
 			reach = o.ConfinedTo
 		}
@@ -112,7 +112,7 @@ func (d *draft) trust(root *Object) error {
 		reach = ""
 	}
 	wider := func(o *Object) bool { return len(o.ConfinedTo) > len(reach) }
-	if above := d.paths.nearest(Dir(root.Path), wider); above != nil {
+	if above := d.ruling.nearest(Dir(root.Path), wider); above != nil {
 		return Invalid("%s is confined by way of %s: trust that", root.Path, above.Path)
 	}
 	for _, o := range slices.Collect(d.Walk(root.Path)) {

@@ -21,7 +21,7 @@ const MaxChunk = 1 << 20
 // stands, it has its secrets only if the component runs an object that uses it.
 // Component 0 means all that the tree holds.
 func (t *Tree) Delta(component, since uint64) []*nodev1.Delta {
-	s := slice{Tree: t, root: "/"}
+	s := slice{Tree: t, root: "/", twins: map[likeness]*nodev1.Object{}}
 	if component != 0 {
 		c := t.ByID(component)
 		if c == nil || c.Node == nil {
@@ -53,7 +53,17 @@ type slice struct {
 	used   map[string]bool // connections, by path; nil stands for all
 	since  uint64
 	chunks []*nodev1.Delta
-	room   int // in the last chunk
+	// Of the last chunk:
+	room  int
+	twins map[likeness]*nodev1.Object
+}
+
+// likeness is all of an object but its id and path, unless it is a component or has a past.
+type likeness struct {
+	kind                   kind.Name
+	properties, confinedTo string
+	version                uint64
+	removing               bool
 }
 
 func (s *slice) whole() {
@@ -80,8 +90,9 @@ func (s *slice) changes(revisions []*revision) {
 		paths = append(append(paths, r.wide...), r.localWithin(s.root)...)
 	}
 	slices.Sort(paths)
+	index := s.paths.hinted()
 	for _, path := range slices.Compact(paths) {
-		if o := s.Get(path); o != nil && (Within(path, s.root) || s.shared.anyWithin(path)) {
+		if o := index.get(path); o != nil && (Within(path, s.root) || s.shared.anyWithin(path)) {
 			s.add(o)
 		} else {
 			chunk := s.chunk(len(path))
@@ -98,9 +109,18 @@ func (s *slice) add(o *Object) {
 	if !entitled {
 		o = o.Redacted()
 	}
+	const twinSize = 20 // beside the path: an id, and tags and lengths
+	like, plain := likeness{o.Kind, o.Properties, o.ConfinedTo, o.Version, o.Removing}, o.Node == nil && o.former == nil
+	if p := s.twins[like]; p != nil && plain && s.room >= len(o.Path)+twinSize {
+		s.room -= len(o.Path) + twinSize
+		p.TwinIds, p.TwinPaths = append(p.TwinIds, o.ID), append(p.TwinPaths, o.Path)
+		return
+	}
 	p := o.Proto()
 	chunk := s.chunk(proto.Size(p))
-	chunk.Objects = append(chunk.Objects, p)
+	if chunk.Objects = append(chunk.Objects, p); plain {
+		s.twins[like] = p
+	}
 }
 
 func (s *slice) addRegistry() {
@@ -123,6 +143,7 @@ func (s *slice) chunk(size int) *nodev1.Delta {
 	const header, tag = 32, 4
 	if s.room < size+tag {
 		s.chunks, s.room = append(s.chunks, &nodev1.Delta{Since: s.since, Version: s.version}), MaxChunk-header
+		clear(s.twins)
 	}
 	s.room -= size + tag
 	return s.chunks[len(s.chunks)-1]
@@ -175,10 +196,12 @@ func (d *draft) receive(p *nodev1.Object) error {
 	spec, err := d.decode(k, p.Properties)
 	if err != nil {
 		return err
+	} else if len(p.TwinIds) != len(p.TwinPaths) {
+		return Invalid("its twins have %d ids and %d paths", len(p.TwinIds), len(p.TwinPaths))
 	}
 	o := &Object{
 		ID: p.Id, Path: p.Path, Kind: k, Properties: p.Properties, Spec: spec,
-		Version: p.Version, Removing: p.Removing, Aliases: p.Aliases, formerPaths: p.FormerPaths, ConfinedTo: p.ConfinedTo,
+		Version: p.Version, Removing: p.Removing, former: newFormer(p.Aliases, p.FormerPaths), ConfinedTo: p.ConfinedTo,
 	}
 	if k.IsComponent() {
 		o.Node = nodeFromProto(p.Node)
@@ -187,5 +210,11 @@ func (d *draft) receive(p *nodev1.Object) error {
 		}
 	}
 	d.put(o)
+	d.revision.local = slices.Grow(d.revision.local, len(p.TwinIds))
+	for i, id := range p.TwinIds {
+		twin := *o
+		twin.ID, twin.Path = id, p.TwinPaths[i]
+		d.put(&twin)
+	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 // The item need not be in the tree.
 func (t *Tree) Define(prpID uint64, path, properties string) *nodev1.Item {
 	item := &nodev1.Item{PrpId: prpID, Path: path, Properties: properties}
-	t.paths.nearest(path, func(o *Object) bool {
+	t.ruling.nearest(path, func(o *Object) bool {
 		if place := o.Spec.Base().ISA95; place != nil {
 			item.Levels = append(item.Levels, &nodev1.Level{Name: o.Name(), Level: place.Level, ExportName: place.ExportName, Id: place.ID})
 		}

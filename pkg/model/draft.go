@@ -62,13 +62,13 @@ func (t *Tree) draft(version uint64) *draft {
 		uses: map[uint64]map[string]int64{},
 	}
 	d.version, d.past.log = version, t.log
-	d.paths, d.ids, d.shared = t.paths.fork(), fork(*t.ids), t.shared.fork()
+	d.paths, d.ids, d.shared, d.ruling = t.paths.fork().hinted(), fork(*t.ids), t.shared.fork(), t.ruling.fork()
 	return d
 }
 
 func (d *draft) commit() *Tree {
 	tree, revision := d.Tree, d.revision // copies, which let go of the draft
-	tree.history = extend(tree.history, &revision)
+	tree.history, tree.paths.hint = extend(tree.history, &revision), nil
 	return &tree
 }
 
@@ -78,11 +78,13 @@ func (d *draft) decode(k kind.Name, properties string) (kind.Spec, error) {
 
 // put stores an object, in place of any at its path.
 func (d *draft) put(o *Object) {
-	if old := d.paths.put(o); old != nil {
+	old := d.paths.put(o)
+	if old != nil {
 		d.unindex(old)
 	}
+	d.revision.altered = d.revision.altered || alters(old, o)
 	d.ids.Set(o.ID, o)
-	for _, alias := range o.Aliases {
+	for _, alias := range o.aliases() {
 		d.ids.Set(alias, o)
 	}
 	for _, member := range o.members() {
@@ -90,6 +92,9 @@ func (d *draft) put(o *Object) {
 	}
 	if o.shared() {
 		d.shared.put(o)
+	}
+	if o.ruling() {
+		d.ruling.put(o)
 	}
 	d.touch(o)
 }
@@ -99,14 +104,18 @@ func (d *draft) delete(o *Object) {
 	d.paths.delete(o.Path)
 	d.unindex(o)
 	d.touch(o)
+	d.revision.altered = true
 }
 
 func (d *draft) unindex(o *Object) {
-	for _, id := range append(slices.Clip(o.Aliases), o.ID) {
+	for _, id := range o.IDs() {
 		// The id may have moved on already, to an object at another path.
 		if d.ByID(id) == o {
 			d.ids.Delete(id)
 		}
+	}
+	if o.ruling() {
+		d.ruling.delete(o.Path)
 	}
 	if o.shared() {
 		d.shared.delete(o.Path)

@@ -5,25 +5,57 @@ import (
 	"slices"
 )
 
+// former is what else an object has been known by.
+type former struct {
+	// aliases are further ids, of an item that was created in two places.
+	aliases []uint64
+	// paths are hashes of where it was before it was moved.
+	paths []uint32
+}
+
+func newFormer(aliases []uint64, paths []uint32) *former {
+	if len(aliases)+len(paths) == 0 {
+		return nil
+	}
+	return &former{slices.Clip(aliases), slices.Clip(paths)}
+}
+
+func (o *Object) aliases() []uint64 {
+	if o.former == nil {
+		return nil
+	}
+	return o.former.aliases
+}
+
+func (o *Object) formerPaths() []uint32 {
+	if o.former == nil {
+		return nil
+	}
+	return o.former.paths
+}
+
+// IDs gives an object's id, and then its aliases.
+func (o *Object) IDs() []uint64 { return append([]uint64{o.ID}, o.aliases()...) }
+
 // keptPaths is how many former paths an object remembers: its first, and the latest others.
 const keptPaths = 16
 
 func pathHash(path string) uint32 { return crc32.ChecksumIEEE([]byte(path)) }
 
-// leaving gives the former paths of an object that is about to move.
-func (o *Object) leaving() []uint32 {
-	if slices.Contains(o.formerPaths, pathHash(o.Path)) {
-		return o.formerPaths
+// leaving adds the path of an object that is about to move.
+func (o *Object) leaving() *former {
+	if slices.Contains(o.formerPaths(), pathHash(o.Path)) {
+		return o.former
 	}
-	former := append(slices.Clip(o.formerPaths), pathHash(o.Path))
-	if len(former) > keptPaths {
-		return slices.Delete(former, 1, 2)
+	paths := append(o.formerPaths(), pathHash(o.Path))
+	if len(paths) > keptPaths {
+		paths = slices.Delete(paths, 1, 2)
 	}
-	return former
+	return newFormer(o.aliases(), paths)
 }
 
 func (o *Object) had(path string) bool {
-	return path == o.Path || slices.Contains(o.formerPaths, pathHash(path))
+	return path == o.Path || slices.Contains(o.formerPaths(), pathHash(path))
 }
 
 // WasAt reports whether an item has or once had a path. Its owner, while cut off, may have named it by a former path of its own.

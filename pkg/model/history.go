@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"penstock/pkg/kind"
+	"penstock/pkg/schema"
 )
 
 // A tree remembers its latest revisions, within these limits. Whoever is further
@@ -21,6 +22,27 @@ type revision struct {
 	// moved are the components whose path changed, and with it their whole slice.
 	moved    []uint64
 	registry bool // it or the users changed
+	altered  bool // see alters
+}
+
+// alters is false for a new item or folder without properties, and for news of a component's node. Old may be nil.
+func alters(old, o *Object) bool {
+	if old != nil {
+		return o.Node == nil || old.ID != o.ID || old.Version != o.Version || old.Properties != o.Properties
+	}
+	return o.Kind != kind.ItemKind && o.Kind != kind.FolderKind || o.Properties != schema.None || o.Removing || o.ConfinedTo != "" || o.former != nil
+}
+
+// OnlyAdds reports whether all that the tree has beyond an earlier one is what pushes create: folders, and
+// items for which harmless is true. The records of nodes and users may differ too. It may miss that this is so.
+func (t *Tree) OnlyAdds(earlier *Tree, harmless func(item *Object) bool) bool {
+	revisions, paths := t.revisionsSince(earlier.version), t.paths.hinted()
+	return revisions != nil && !slices.ContainsFunc(revisions, func(r *revision) bool {
+		return r.altered || slices.ContainsFunc(r.local, func(path string) bool {
+			o := paths.get(path)
+			return o == nil || o.Kind == kind.ItemKind && !harmless(o)
+		})
+	})
 }
 
 // touch notes that the object at a path came, went or changed.

@@ -2,7 +2,6 @@ package model
 
 import (
 	"iter"
-	"strings"
 
 	"github.com/tidwall/btree"
 )
@@ -12,92 +11,108 @@ import (
 type (
 	idIndex = btree.Map[uint64, *Object]
 	// pathIndex is in depth-first order.
-	pathIndex struct{ tree *btree.Map[string, *Object] }
+	pathIndex struct {
+		tree *btree.BTreeG[entry]
+		// hint, unless nil, starts each search where the last one ended, and serves one goroutine.
+		hint *btree.PathHint
+	}
 )
+
+// entry has its object's path at hand, which also lets a search do without an object.
+type entry struct {
+	path   string
+	object *Object
+}
+
+// depthFirst orders paths as text in which the slash comes before all else, so that a subtree follows its root.
+func depthFirst(a, b entry) bool {
+	const word = 8
+	x, y := a.path, b.path
+	for len(x) >= word && len(y) >= word && x[:word] == y[:word] {
+		x, y = x[word:], y[word:]
+	}
+	for i := range min(len(x), len(y)) {
+		if x[i] != y[i] {
+			return x[i] == '/' || y[i] != '/' && x[i] < y[i]
+		}
+	}
+	return len(x) < len(y)
+}
 
 // fork takes the map by value, since Copy also writes to its receiver, which others may be reading.
 func fork[K uint64 | string, V any](m btree.Map[K, V]) *btree.Map[K, V] { return m.Copy() }
 
-func newPathIndex() pathIndex { return pathIndex{new(btree.Map[string, *Object])} }
+func newPathIndex() pathIndex {
+	return pathIndex{tree: btree.NewBTreeGOptions(depthFirst, btree.Options{NoLocks: true})}
+}
 
-func (x pathIndex) fork() pathIndex { return pathIndex{fork(*x.tree)} }
+func (x pathIndex) fork() pathIndex {
+	tree := *x.tree // as in fork
+	return pathIndex{tree: tree.Copy()}
+}
+
+// hinted is quicker for paths that come in order.
+func (x pathIndex) hinted() pathIndex { return pathIndex{x.tree, new(btree.PathHint)} }
 
 func (x pathIndex) len() int { return x.tree.Len() }
 
 func (x pathIndex) get(path string) *Object {
-	o, _ := x.tree.Get(pathKey(path))
-	return o
+	found, _ := x.tree.GetHint(entry{path: path}, x.hint)
+	return found.object
 }
 
 // put gives the object that it replaced, or nil.
 func (x pathIndex) put(o *Object) *Object {
-	old, _ := x.tree.Set(pathKey(o.Path), o)
-	return old
+	old, _ := x.tree.SetHint(entry{o.Path, o}, x.hint)
+	return old.object
 }
 
-func (x pathIndex) delete(path string) { x.tree.Delete(pathKey(path)) }
+func (x pathIndex) delete(path string) { x.tree.DeleteHint(entry{path: path}, x.hint) }
 
 // within yields the objects at and below path, depth first.
-func (x pathIndex) within(path string) iter.Seq[*Object] {
+func (x pathIndex) within(path string) iter.Seq[*Object] { return x.withinFrom(path, path) }
+
+// withinFrom is within, without the objects that come before first.
+func (x pathIndex) withinFrom(path, first string) iter.Seq[*Object] {
 	return func(yield func(*Object) bool) {
-		prefix := pathKey(path)
-		x.tree.Ascend(prefix, func(key string, o *Object) bool { return strings.HasPrefix(key, prefix) && yield(o) })
+		x.tree.Ascend(entry{path: first}, func(e entry) bool { return Within(e.path, path) && yield(e.object) })
 	}
 }
 
-func (x pathIndex) anyWithin(path string) bool {
-	for range x.within(path) {
-		return true
+// firstFrom gives the first object of withinFrom, or nil.
+func (x pathIndex) firstFrom(path, first string) *Object {
+	for o := range x.withinFrom(path, first) {
+		return o
 	}
-	return false
+	return nil
 }
+
+func (x pathIndex) anyWithin(path string) bool { return x.firstFrom(path, path) != nil }
 
 // children yields the objects directly below path, in an index that holds all ancestors.
-func (x pathIndex) children(path string) iter.Seq[*Object] {
-	return x.childrenFrom(path, pathKey(path)+"\x00")
-}
+func (x pathIndex) children(path string) iter.Seq[*Object] { return x.childrenFrom(path, below(path)) }
 
-func (x pathIndex) childrenFrom(path, firstKey string) iter.Seq[*Object] {
+func (x pathIndex) childrenFrom(path, first string) iter.Seq[*Object] {
 	return func(yield func(*Object) bool) {
-		prefix := pathKey(path)
-		for from := firstKey; ; {
-			var child *Object
-			x.tree.Ascend(from, func(key string, o *Object) bool {
-				if strings.HasPrefix(key, prefix) {
-					child, from = o, key[:len(key)-1]+"\x01" // past its subtree
-				}
-				return false
-			})
-			if child == nil || !yield(child) {
-				return
-			}
+		child := x.firstFrom(path, first)
+		for child != nil && yield(child) {
+			child = x.firstFrom(path, pastSubtree(child.Path))
 		}
 	}
 }
+
+// pastSubtree sorts between all that is within path and all that follows.
+func pastSubtree(path string) string { return path + "\x00" }
 
 // nearest shows match the objects at and above path, from the top, and gives the deepest that matches, or nil.
 func (x pathIndex) nearest(path string, match func(*Object) bool) (found *Object) {
-	key := pathKey(path)
-	for i := range len(key) {
-		if key[i] != 0 {
+	for end := 1; end <= len(path); end++ {
+		if end < len(path) && path[end] != '/' { // a cut at an escaped slash gives no object's path
 			continue
 		}
-		if o, ok := x.tree.Get(key[:i+1]); ok && match(o) {
+		if o := x.get(path[:end]); o != nil && match(o) {
 			found = o
 		}
 	}
 	return found
-}
-
-// pathKey ends each name with a zero byte. So an ancestor's key is a prefix, and keys sort depth first.
-func pathKey(path string) string {
-	var key strings.Builder
-	key.Grow(len(path))
-	for rest := strings.TrimPrefix(path, "/"); rest != ""; {
-		var step string
-		step, rest = cutStep(rest)
-		key.WriteString(step)
-		key.WriteByte(0)
-	}
-	return key.String()
 }

@@ -43,7 +43,7 @@ func (d *draft) move(root *Object, to string) error {
 	d.deleteAll(objects)
 	for _, old := range objects {
 		o := *old
-		o.Version, o.formerPaths = d.version, old.leaving()
+		o.Version, o.former = d.version, old.leaving()
 		if o.Path, err = Clean(moved(old.Path)); err != nil {
 			return err
 		}

@@ -29,10 +29,8 @@ type Object struct {
 	// Removing marks an object that goes once it has drained, and the
 	// components, stores, sources and connections below it.
 	Removing bool
-	// Aliases are further ids, of an item that was created in two places.
-	Aliases []uint64
-	// formerPaths are hashes of where it was before it was moved.
-	formerPaths []uint32
+	// former is nil for nearly all objects, which keeps them at 128 bytes.
+	former *former
 	// ConfinedTo, if set, is this path or one above it, and all that scripts at and below the object may reach.
 	ConfinedTo string
 	// Node is nil unless the object is a component.
@@ -44,7 +42,7 @@ type Object struct {
 // Node is what the system, rather than a user, records about a component.
 type Node struct {
 	Address string
-	// NextItem is the id in the lease that follows all registered items.
+	// NextItem is the id in the lease that follows all registered items. Only the component and those above it know it.
 	NextItem uint64
 	// JoinHash is the hash of the latest join token, and JoinExpires is zero once it is used.
 	JoinHash    []byte
@@ -135,7 +133,7 @@ func (o *Object) Redacted() *Object {
 }
 
 func (n Node) redacted() *Node {
-	n.JoinHash, n.members = nil, slices.Clone(n.members)
+	n.JoinHash, n.NextItem, n.members = nil, 0, slices.Clone(n.members)
 	for i, m := range n.members {
 		n.members[i].node = m.node.redacted()
 	}
@@ -158,6 +156,12 @@ func (o *Object) shared() bool {
 	return o.Kind.IsComponent() || o.Kind.IsStore() || o.Kind.IsSource() || o.Kind == kind.ConnectionKind
 }
 
+// ruling reports whether the object may bear on those below it.
+func (o *Object) ruling() bool {
+	c := o.Spec.Base()
+	return o.shared() || o.Removing || o.ConfinedTo != "" || !c.Enabled || c.Archive != "" || c.ISA95 != nil || len(c.ScriptLibraries) > 0
+}
+
 func (o *Object) sets() []kind.DataStoreSet {
 	if core, ok := o.Spec.(*kind.Core); ok {
 		return core.DataStoreSets
@@ -169,7 +173,7 @@ func (o *Object) sets() []kind.DataStoreSet {
 func (o *Object) Proto() *nodev1.Object {
 	p := &nodev1.Object{
 		Id: o.ID, Path: o.Path, Kind: string(o.Kind), Properties: o.Properties,
-		Version: o.Version, Removing: o.Removing, Aliases: o.Aliases, FormerPaths: o.formerPaths, ConfinedTo: o.ConfinedTo,
+		Version: o.Version, Removing: o.Removing, Aliases: o.aliases(), FormerPaths: o.formerPaths(), ConfinedTo: o.ConfinedTo,
 	}
 	if o.Node != nil {
 		p.Node = o.Node.proto()

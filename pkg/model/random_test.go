@@ -163,7 +163,7 @@ func checkSlice(t *rapid.T, whole, slice *model.Tree, component *model.Object) {
 		if count++; got == nil || !proto.Equal(got.Proto(), want.Proto()) {
 			t.Fatalf("%s holds %+v, want %+v", component.Path, got, want)
 		}
-		for _, id := range append([]uint64{o.ID}, o.Aliases...) {
+		for _, id := range o.IDs() {
 			equal(t, slice.ByID(id) == got, true)
 		}
 	}

@@ -22,6 +22,7 @@ type Tree struct {
 	paths   pathIndex
 	ids     *idIndex  // aliases too
 	shared  pathIndex // the components, stores, sources and connections, by path
+	ruling  pathIndex // those and all others that bear on what is below them
 
 	registry *nodev1.Registry
 	users    []*nodev1.User
@@ -34,7 +35,7 @@ type Tree struct {
 
 // Empty gives the tree before anything was founded or received.
 func Empty() *Tree {
-	return &Tree{paths: newPathIndex(), ids: new(idIndex), shared: newPathIndex(), registry: &nodev1.Registry{}, attachments: new(attachmentIndex)}
+	return &Tree{paths: newPathIndex(), ids: new(idIndex), shared: newPathIndex(), ruling: newPathIndex(), registry: &nodev1.Registry{}, attachments: new(attachmentIndex)}
 }
 
 // Version rises with every change, though not by one. It is 0 for the empty tree.
@@ -119,16 +120,16 @@ type Place struct {
 	Archive string
 }
 
-// Place looks once at each object on the way down.
+// Place gives what holds at a path, which need not exist.
 func (t *Tree) Place(path string) Place {
-	p := Place{Enabled: true, Archive: defaultSet}
-	p.Object = t.paths.nearest(path, func(o *Object) bool {
+	p := Place{Object: t.Get(path), Enabled: true, Archive: defaultSet}
+	t.ruling.nearest(path, func(o *Object) bool {
 		if o.Node != nil {
 			p.Owner = o
 		}
 		common := o.Spec.Base()
 		p.Enabled, p.Archive = p.Enabled && common.Enabled, cmp.Or(common.Archive, p.Archive)
-		return len(o.Path) == len(path)
+		return false
 	})
 	return p
 }
@@ -137,7 +138,7 @@ func (t *Tree) Place(path string) Place {
 func (t *Tree) Enabled(path string) bool { return t.Place(path).Enabled }
 
 // IsRemoving reports whether anything at or above path is being removed.
-func (t *Tree) IsRemoving(path string) bool { return t.paths.nearest(path, isRemoving) != nil }
+func (t *Tree) IsRemoving(path string) bool { return t.ruling.nearest(path, isRemoving) != nil }
 
 func isRemoving(o *Object) bool { return o.Removing }
 
@@ -177,7 +178,7 @@ func (t *Tree) CanHoldItem(path string) error {
 
 // Library gives the source of the nearest script library of that name at or above path.
 func (t *Tree) Library(path, name string) (source string, ok bool) {
-	t.paths.nearest(path, func(o *Object) bool {
+	t.ruling.nearest(path, func(o *Object) bool {
 		if text, has := o.Spec.Base().ScriptLibraries[name]; has {
 			source, ok = text, true
 		}

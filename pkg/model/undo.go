@@ -305,7 +305,7 @@ func (u undoing) revive(o *Object, was *nodev1.Object) *Object {
 			"`ctl journal dump` recovers the points of the former", o.Path)
 	case len(was.Aliases)+len(was.FormerPaths) > 0:
 		aliased := *o
-		aliased.Aliases, aliased.formerPaths = was.Aliases, was.FormerPaths
+		aliased.former = newFormer(was.Aliases, was.FormerPaths)
 		u.put(&aliased)
 		return &aliased
 	}

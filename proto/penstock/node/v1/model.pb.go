@@ -1976,9 +1976,12 @@ type Object struct {
 	Removing   bool                   `protobuf:"varint,6,opt,name=removing,proto3" json:"removing,omitempty"`
 	Aliases    []uint64               `protobuf:"varint,7,rep,packed,name=aliases,proto3" json:"aliases,omitempty"`
 	// For components.
-	Node          *Node    `protobuf:"bytes,8,opt,name=node,proto3" json:"node,omitempty"`
-	ConfinedTo    string   `protobuf:"bytes,9,opt,name=confined_to,json=confinedTo,proto3" json:"confined_to,omitempty"`
-	FormerPaths   []uint32 `protobuf:"fixed32,10,rep,packed,name=former_paths,json=formerPaths,proto3" json:"former_paths,omitempty"`
+	Node        *Node    `protobuf:"bytes,8,opt,name=node,proto3" json:"node,omitempty"`
+	ConfinedTo  string   `protobuf:"bytes,9,opt,name=confined_to,json=confinedTo,proto3" json:"confined_to,omitempty"`
+	FormerPaths []uint32 `protobuf:"fixed32,10,rep,packed,name=former_paths,json=formerPaths,proto3" json:"former_paths,omitempty"`
+	// In a delta: further objects, which differ from this one only in id and path.
+	TwinIds       []uint64 `protobuf:"varint,11,rep,packed,name=twin_ids,json=twinIds,proto3" json:"twin_ids,omitempty"`
+	TwinPaths     []string `protobuf:"bytes,12,rep,name=twin_paths,json=twinPaths,proto3" json:"twin_paths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2079,6 +2082,20 @@ func (x *Object) GetConfinedTo() string {
 func (x *Object) GetFormerPaths() []uint32 {
 	if x != nil {
 		return x.FormerPaths
+	}
+	return nil
+}
+
+func (x *Object) GetTwinIds() []uint64 {
+	if x != nil {
+		return x.TwinIds
+	}
+	return nil
+}
+
+func (x *Object) GetTwinPaths() []string {
+	if x != nil {
+		return x.TwinPaths
 	}
 	return nil
 }
@@ -2392,7 +2409,7 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\x04gaps\x18\x05 \x03(\v2\x15.penstock.node.v1.GapR\x04gaps\"-\n" +
 	"\x03Gap\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x10\n" +
-	"\x03end\x18\x02 \x01(\x04R\x03end\"\xa0\x02\n" +
+	"\x03end\x18\x02 \x01(\x04R\x03end\"\xda\x02\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -2407,7 +2424,10 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\vconfined_to\x18\t \x01(\tR\n" +
 	"confinedTo\x12!\n" +
 	"\fformer_paths\x18\n" +
-	" \x03(\aR\vformerPaths\"\xa6\x04\n" +
+	" \x03(\aR\vformerPaths\x12\x19\n" +
+	"\btwin_ids\x18\v \x03(\x04R\atwinIds\x12\x1d\n" +
+	"\n" +
+	"twin_paths\x18\f \x03(\tR\ttwinPaths\"\xa6\x04\n" +
 	"\x04Node\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1b\n" +
 	"\tnext_item\x18\x02 \x01(\x04R\bnextItem\x12\x1b\n" +
