@@ -126,8 +126,9 @@ func TestASnapshotOverridesEntriesThatWereNeverCommitted(t *testing.T) {
 		}
 		check(t, leader.Compact())
 		g.stop(0)
-		g.mend()
 		g.start(0)
+		check(t, g.member(0).KeepLittle()) // as if the change had had more entries than a log keeps
+		g.mend()
 		propose(t, leader, item("after"))
 		g.converge(10 * time.Second)
 	})

@@ -4,7 +4,7 @@ import "penstock/pkg/model"
 
 // definition stands for what a store was told about an item.
 type definition struct {
-	known            bool
+	known, unlisted  bool
 	revision, digest uint64
 }
 

@@ -25,6 +25,7 @@ const connector, core, store, otherStore, item = 10, 20, 30, 31, 1<<32 + 1
 type catalog struct{}
 
 func (catalog) Describe(prpID, _ uint64) *pb.Item { return &pb.Item{PrpId: prpID, Path: "/flow"} }
+func (catalog) Listed() uint64                    { return 0 }
 func (catalog) Revision(uint64) uint64            { return 0 }
 
 // site is a source and a receiver, with frames that move only when the test says so.

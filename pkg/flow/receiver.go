@@ -18,6 +18,7 @@ type Receiver struct {
 
 	mu      sync.Mutex // guards every inbox and Inbound too
 	inboxes map[uint64]*inbox
+	guard   Guard // or nil
 	budget  int64
 	shares  int   // the budget is split this many ways
 	holding int64 // memory, over all flows
@@ -176,7 +177,7 @@ func (r *Receiver) Receive(from uint64, frame *pb.Flow) {
 		r.flow(frame.Store, from).offer(body.Offer)
 		r.reshare()
 	case *pb.Flow_Data:
-		if in := r.flow(frame.Store, from); in.generation != 0 && frame.Generation == in.generation {
+		if in := r.flow(frame.Store, from); in.generation != 0 && frame.Generation == in.generation && in.vet(body.Data) {
 			in.hold(body.Data)
 		}
 	case *pb.Flow_Report:

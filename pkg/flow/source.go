@@ -26,8 +26,9 @@ type Target struct {
 type Catalog interface {
 	// Describe gives the definition of an item as of a point.
 	Describe(prpID, safID uint64) *pb.Item
-	// Revision changes whenever Describe might.
+	// Revision changes whenever Describe might, except that an item which the model lacks gets its properties once Listed passes its id.
 	Revision(safID uint64) uint64
+	Listed() uint64
 }
 
 // SourceOptions configure a Source.

@@ -44,6 +44,7 @@ type stream struct {
 	items         []uint64
 	itemsPrefix   []byte // of the last block whose items were looked at
 	itemsRevision uint64
+	itemsListed   uint64
 	itemsBacklog  bool
 }
 
@@ -160,25 +161,25 @@ func (s *stream) lose(first, end uint64) error {
 // define adds the definitions that the store lacks for a block.
 func (s *stream) define(block vqt.Block, id uint64) {
 	catalog := s.sender.source.Catalog
-	revision := catalog.Revision(id)
-	if s.itemsPrefix != nil && revision == s.itemsRevision && s.data.Backlog == s.itemsBacklog && bytes.HasPrefix(block, s.itemsPrefix) {
+	revision, listed := catalog.Revision(id), catalog.Listed()
+	if s.itemsPrefix != nil && revision == s.itemsRevision && listed == s.itemsListed && s.data.Backlog == s.itemsBacklog && bytes.HasPrefix(block, s.itemsPrefix) {
 		return
 	}
 	s.items, s.itemsPrefix = block.Items(s.items[:0])
-	s.itemsRevision, s.itemsBacklog = revision, s.data.Backlog
+	s.itemsRevision, s.itemsListed, s.itemsBacklog = revision, listed, s.data.Backlog
 	defined := &s.live
 	if s.data.Backlog {
 		defined = &s.backlog
 	}
 	for _, prpID := range s.items {
 		told := defined.at(prpID)
-		if told.known && told.revision == revision {
+		if told.known && told.revision == revision && (!told.unlisted || prpID >= listed) {
 			continue
 		}
 		item := catalog.Describe(prpID, id)
 		encoded, _ := proto.Marshal(item) // if it fails, so does sending
-		before := *told
-		if *told = (definition{true, revision, maphash.Bytes(s.seed, encoded)}); before.known && before.digest == told.digest {
+		before, unlisted := *told, item.Properties == "" && prpID >= listed
+		if *told = (definition{true, unlisted, revision, maphash.Bytes(s.seed, encoded)}); before.known && before.digest == told.digest {
 			continue
 		}
 		if len(s.data.Blocks) > 0 || s.dataSize >= frameSize {

@@ -71,6 +71,13 @@ func (in *Ingest) Revision(safID uint64) uint64 {
 	return in.catalog.revision + uint64(in.catalog.cutoffsBefore(safID))
 }
 
+// Listed implements flow.Catalog.
+func (in *Ingest) Listed() uint64 {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.catalog.self.Node.NextItem
+}
+
 // cutoffsBefore counts the times that ids changed their meaning, up to a point.
 func (c *catalog) cutoffsBefore(safID uint64) int {
 	passed, _ := slices.BinarySearch(c.cutoffs, safID+1)

@@ -247,6 +247,19 @@ func TestAnItemThatBothSidesCreatedKeepsItsPointsAndValue(t *testing.T) {
 	c.expect(stored{line + "/a", 1}, stored{line + "/a", 2})
 }
 
+func TestARegistrationKeepsTheRevisionAndPassesItsItems(t *testing.T) {
+	c := newConnector(t)
+	c.push("deep/a", 1)
+	revision, id := c.Revision(0), c.LocalID(line+"/deep/a")
+	if c.register(); c.Revision(0) != revision || c.Listed() <= id {
+		t.Errorf("the revision went from %d to %d, and %d is listed of %d", revision, c.Revision(0), c.Listed(), id)
+	}
+	c.push("b", 2)
+	if c.put(line+"/b", "Item", `{}`); c.Revision(0) == revision {
+		t.Error("the revision stayed when the model gave a path another id")
+	}
+}
+
 func TestARestoredFolderNeverFilesPointsUnderAnotherItem(t *testing.T) {
 	c := newConnector(t)
 	backup, cached := c.copyDisk(), c.tree

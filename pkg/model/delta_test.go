@@ -148,3 +148,61 @@ func TestChangesOfOneTreeDoNotMeet(t *testing.T) {
 	changing.Wait()
 	equal(t, paths(slices.Collect(s.Walk("/"))), before)
 }
+
+func TestARegistrationReachesOnlyItsComponentAndThoseAbove(t *testing.T) {
+	s := newSite(t)
+	since := s.Version()
+	s.do(s.register(line, "a", "b", "c"))
+	for path, want := range map[string]int{line: 2, plant: 2, other: 0} { // the component, and an item with its twins
+		equal(t, len(s.Delta(s.id(path), since)[0].Objects), want)
+	}
+}
+
+func TestTwinsFillChunksWithinTheirLimit(t *testing.T) {
+	s := newSite(t)
+	s.do(items(40_000))
+	chunks := s.Delta(s.id(line), 0)
+	equal(t, len(chunks) > 1, true)
+	for _, chunk := range chunks {
+		equal(t, proto.Size(chunk) <= model.MaxChunk, true)
+	}
+	slice := follow(t, model.Empty(), s.Tree, s.id(line))
+	for o := range s.Walk(line) {
+		equal(t, slice.ByID(o.ID).Path, o.Path)
+	}
+}
+
+func TestOnlyAddsIsTrueForWhatPushesCreate(t *testing.T) {
+	s := newSite(t)
+	for i, c := range []struct {
+		command *nodev1.Command
+		want    bool
+	}{
+		{s.register(line, "a", "deep/b"), true},
+		{s.register(line, "harmful"), false},
+		{s.register(line, "pump"), false},
+		{s.register(line, "pump/flow"), false},
+		{change(put(line+"/a", "Item", `{"units":"bar"}`)), false},
+		{change(set(line, `{"enabled":false}`)), false},
+		{change(remove(line+"/pump/flow", false)), false},
+		{change(move(line, plant+"/Mill")), false},
+	} {
+		next, slice := system{s.Tree, t}, follow(t, model.Empty(), s.Tree, s.id(line))
+		next.do(c.command)
+		harmless := func(o *model.Object) bool { return o.Name() != "harmful" }
+		equal(t, []any{i, next.OnlyAdds(s.Tree, harmless), follow(t, slice, next.Tree, s.id(line)).OnlyAdds(slice, harmless)}, []any{i, c.want, c.want})
+	}
+}
+
+func TestASubtreeFollowsItsRootWhateverItsNeighboursAreCalled(t *testing.T) {
+	s := newSite(t)
+	var want []string
+	for _, name := range []string{"a", "a/z", "a b", "a b/c", "a.", "a0", "a^/b", "a^/b/c", "a^^", "aé"} {
+		want = append(want, other+"/"+name)
+		s.do(change(put(other+"/"+name, "Item", "")))
+	}
+	equal(t, paths(slices.Collect(s.WalkAfter(other, ""))), want)
+	equal(t, paths(slices.Collect(s.WalkAfter(other, want[0]))), want[1:])
+	equal(t, paths(slices.Collect(s.ChildrenAfter(other, want[2]))), []string{want[4], want[5], want[6], want[8], want[9]})
+	equal(t, paths(slices.Collect(s.Walk(want[0]))), want[:2])
+}

@@ -68,3 +68,13 @@ func (t *Tree) WasAt(item *Object, path string) bool {
 	}
 	return item.had(path)
 }
+
+// hadAbove reports whether a path lies below one that the object has or had.
+func (o *Object) hadAbove(path string) bool {
+	for i := range min(len(path), MaxPathBytes+1) {
+		if path[i] == '/' && o.had(path[:i]) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,5 +1,10 @@
 package model
 
+import (
+	"cmp"
+	"slices"
+)
+
 // Object ids are multiples of IDStep from 2^32 up to 2^53. Scripts rely on that
 // layout, and a Lua number holds it exactly.
 const (
@@ -35,4 +40,20 @@ func LeaseEnd(component uint64) uint64 { return component + LeaseSize*IDStep }
 // InLease reports whether a component may give id to an item.
 func InLease(component, id uint64) bool {
 	return id > component && id < LeaseEnd(component) && id%IDStep == 0
+}
+
+// leases is the nodes, by id.
+type leases []*Object
+
+func (t *Tree) leases() leases {
+	return slices.SortedFunc(slices.Values(t.Nodes()), func(a, b *Object) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// holder gives the node that may give an id to an item, or nil.
+func (l leases) holder(id uint64) *Object {
+	next, _ := slices.BinarySearchFunc(l, id, func(o *Object, id uint64) int { return cmp.Compare(o.ID, id) })
+	if next > 0 && InLease(l[next-1].ID, id) {
+		return l[next-1]
+	}
+	return nil
 }

@@ -15,11 +15,14 @@ import (
 // maxNotes is how many overwritten objects a change names.
 const maxNotes = 20
 
-// system starts each revision, so that one of another system is told from a stale one.
-func (t *Tree) system() string {
+// SystemID tells this system from others, in 16 hex digits.
+func (t *Tree) SystemID() string {
 	sum := sha256.Sum256(t.Authority().GetCertificate())
-	return "r" + hex.EncodeToString(sum[:4])
+	return hex.EncodeToString(sum[:8])
 }
+
+// system starts each revision, so that one of another system is told from a stale one.
+func (t *Tree) system() string { return "r" + t.SystemID()[:8] }
 
 // Lister gives the function that makes an object public, with its revision.
 func (t *Tree) Lister() func(*Object) *penstockv1.Object {

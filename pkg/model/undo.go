@@ -19,6 +19,7 @@ type undoing struct {
 	finished map[*nodev1.Record]bool
 	// properties has, by id, what each object that stays or comes back must have.
 	properties map[uint64]string
+	leases     leases
 }
 
 func (d *draft) undo(id uint64) ([]*penstockv1.Edit, error) {
@@ -32,7 +33,7 @@ func (d *draft) undo(id uint64) ([]*penstockv1.Edit, error) {
 	}
 	d.undoing = true
 	u := undoing{draft: d, change: r, finished: map[*nodev1.Record]bool{}, properties: map[uint64]string{}}
-	u.steps = u.withRemovals(detail.Steps)
+	u.steps, u.leases = u.withRemovals(detail.Steps), d.leases()
 	if err := u.check(); err != nil {
 		return nil, err
 	}
@@ -193,7 +194,7 @@ func (u undoing) edits() []*penstockv1.Edit {
 		switch k := kind.Name(put.Kind); {
 		case o == nil:
 			// A store's or component's id has a ledger, which was closed.
-			if put.Path = s.Before.Path; !k.IsStore() && !k.IsComponent() {
+			if put.Path = s.Before.Path; !k.IsStore() && !k.IsComponent() && !u.leasedElsewhere(s.Before.Id, put.Path) {
 				put.Id = s.Before.Id
 			}
 		case s.Before == nil || s.Before.Removing && !s.After.Removing:
@@ -226,6 +227,12 @@ func (u undoing) edits() []*penstockv1.Edit {
 		}
 	}
 	return slices.Concat(early, puts, late)
+}
+
+// leasedElsewhere is true if another component has taken the place of an item's owner. Stores would refuse that id from it.
+func (u undoing) leasedElsewhere(id uint64, path string) bool {
+	holder := u.leases.holder(id)
+	return holder != nil && holder.ComponentID() != u.Owner(path).ID
 }
 
 func hasAncestorIn(paths map[string]bool, path string) bool {

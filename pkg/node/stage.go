@@ -36,6 +36,7 @@ type stage struct {
 	troupe   *actor.Troupe
 	topics   *topic.Stage
 	local    *status.Local
+	node     *Node
 	server   *grpc.Server
 
 	savedReceipts []byte
@@ -48,7 +49,7 @@ func (n *Node) newStage(term context.Context, id uint64) (*stage, error) {
 	if err != nil {
 		return nil, n.damagedState(err)
 	}
-	s := &stage{id: id, links: link.NewRouter(id), topics: topic.NewStage(n.inputEnv)}
+	s := &stage{id: id, node: n, links: link.NewRouter(id), topics: topic.NewStage(n.inputEnv)}
 	s.receiver = flow.NewReceiver(s.links, receipts)
 	s.troupe = actor.NewTroupe(term, id, func(o *model.Object) actor.Actor { return n.cast(s, o) })
 	s.local = &status.Local{Self: id, Name: n.name, Receiver: s.receiver, Troupe: s.troupe}
@@ -97,5 +98,6 @@ func (n *Node) inputEnv() input.Env { return input.Env{Router: n.router, Shelf: 
 
 func (s *stage) apply(tree *model.Tree) {
 	s.receiver.SetBudget(int64(tree.ByID(s.id).Component().MemoryBudget))
+	s.receiver.SetGuard(guard{s.node, tree})
 	s.troupe.Apply(tree)
 }

@@ -23,6 +23,11 @@ type Error struct {
 	Err      error
 }
 
+// Faultf makes an *Error for a property.
+func Faultf(property, format string, args ...any) error {
+	return &Error{Property: property, Err: fmt.Errorf(format, args...)}
+}
+
 func (e *Error) Error() string {
 	if e.Property == "" {
 		return e.Err.Error()
