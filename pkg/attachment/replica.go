@@ -25,7 +25,7 @@ var ErrOutOfReach = errors.New("too few of the master's nodes are in reach")
 const (
 	// patience is how long another node has for one content, or for one question.
 	patience = 20 * time.Second
-	// A node looks for new attachments every fetchDelay, and goes through its folder every sweepDelay.
+	// A node tries for what it lacks every fetchDelay, and goes through its folder every sweepDelay.
 	fetchDelay = 250 * time.Millisecond
 	sweepDelay = 10 * time.Minute
 )
@@ -36,29 +36,34 @@ type Replica struct {
 	Folder *Folder
 	Self   uint64
 	Tree   func() *model.Tree
-	Conn   func(node uint64) grpc.ClientConnInterface
-	Log    *slog.Logger
+	// Changed gives a channel that is closed when Tree next changes.
+	Changed func() <-chan struct{}
+	Conn    func(node uint64) grpc.ClientConnInterface
+	Log     *slog.Logger
 }
 
 // Run fetches what the model lists, and deletes what it no longer does, until ctx ends.
 func (r *Replica) Run(ctx context.Context) error {
 	complete, complaint := model.Empty(), ""
-	for fetch, sweep := time.Tick(fetchDelay), time.Tick(sweepDelay); ; {
+	for sweep := time.Tick(sweepDelay); ; {
+		var again <-chan time.Time
+		changed, tree := r.Changed(), r.Tree()
+		if !tree.SameAttachments(complete) {
+			if err := r.Gather(ctx); err == nil {
+				complete, complaint = tree, ""
+			} else if changed, again = nil, time.After(fetchDelay); err.Error() != complaint && ctx.Err() == nil {
+				complaint = err.Error()
+				r.Log.Warn("this node lacks attachments", "cause", complaint)
+			}
+		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-sweep:
 			r.sweep(ctx)
 			complete = model.Empty()
-		case <-fetch:
-		}
-		if tree := r.Tree(); tree.SameAttachments(complete) {
-			continue
-		} else if err := r.Gather(ctx); err == nil {
-			complete, complaint = tree, ""
-		} else if err.Error() != complaint && ctx.Err() == nil {
-			complaint = err.Error()
-			r.Log.Warn("this node lacks attachments", "cause", complaint)
+		case <-changed:
+		case <-again:
 		}
 	}
 }

@@ -74,8 +74,8 @@ func Open(dir string, self uint64, log *slog.Logger) (*Cluster, error) {
 	config.LocalID, config.Logger = serverID(self), newLogger(log)
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = electionDelay, electionDelay, leaseDelay
 	config.TrailingLogs, config.NoSnapshotRestoreOnStart, config.ShutdownOnRemove = 64, true, false
-	// Entries can be large, and a follower hears of a commit only with the next message.
-	config.MaxAppendEntries, config.CommitTimeout = 8, 50*time.Millisecond
+	// Entries can be large. An idle leader tells of its last commit after each CommitTimeout, which changes do not wait for.
+	config.MaxAppendEntries, config.CommitTimeout = 8, 500*time.Millisecond
 	leading := make(chan bool, 16)
 	config.NotifyCh = leading
 
@@ -88,7 +88,7 @@ func Open(dir string, self uint64, log *slog.Logger) (*Cluster, error) {
 	c.close, c.changed = sync.OnceValue(c.stop), make(chan struct{})
 	c.transport = newTransport(c.streams, config.Logger)
 	if c.state, err = load(storage); err == nil {
-		c.raft, err = raft.NewRaft(config, c.state, storage.logs, storage.logs, storage.snapshots, c.transport)
+		c.raft, err = raft.NewRaft(config, c.state, anchoredLog{storage.logs, storage.snapshots}, storage.logs, storage.snapshots, c.transport)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("read the model in %s: %w", dir, err), c.transport.Close(), storage.logs.Close())
@@ -189,11 +189,12 @@ func (c *Cluster) commit(t *Trial) outcome {
 	for _, entry := range split(tried.entry) {
 		future = c.raft.ApplyLog(entry, 0) // if one fails, the last is void
 	}
-	if len(tried.entry) > writeSize {
-		c.raft.Barrier(0) // an idle leader reads its last entry again for every message
-	}
 	if err := future.Error(); err != nil {
 		return outcome{err: explain("log the change", err)}
+	}
+	// A follower hears of a commit only with the next entry. And an idle leader reads its last one again and again, so that must be small.
+	if len(c.raft.GetConfiguration().Configuration().Servers) > 1 {
+		c.raft.Barrier(0)
 	}
 	return future.Response().(outcome)
 }

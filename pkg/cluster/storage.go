@@ -121,6 +121,23 @@ func (s *storage) alignLog() error {
 	return s.logs.StoreLog(&last)
 }
 
+// anchoredLog is the log as raft sees it, which never loses the snapshot's last entry. Raft's
+// compaction would undo alignLog, if more than TrailingLogs of a large change followed that were never committed.
+type anchoredLog struct {
+	raft.LogStore
+	snapshots raft.SnapshotStore
+}
+
+func (l anchoredLog) DeleteRange(first, last uint64) error {
+	snapshots, err := l.snapshots.List()
+	if err != nil {
+		return err
+	} else if len(snapshots) > 0 && snapshots[0].Index == last {
+		last--
+	}
+	return l.LogStore.DeleteRange(first, last)
+}
+
 // syncDirs makes new entries of folders durable, where the system can.
 func syncDirs(dirs ...string) error {
 	for _, dir := range dirs {

@@ -16,6 +16,7 @@ import (
 	"penstock/pkg/access"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/wake"
 	"penstock/pkg/wire"
 	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
@@ -158,15 +159,16 @@ func (m *Master) finishRemovals(ctx context.Context, tree *model.Tree, current m
 
 // FinishRemovals takes objects out as they drain, until ctx ends.
 func (m *Master) FinishRemovals(ctx context.Context) error {
-	for tick := time.Tick(removalDelay); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick:
-		}
-		tree := m.Cluster.Tree()
+	for wake.After(ctx, removalDelay) {
+		changed, tree := m.Cluster.Changed(), m.Cluster.Tree()
 		if len(tree.Removals()) > 0 {
 			m.finishRemovals(ctx, tree, m.Surveyor.AwaitModel(ctx, tree))
+			continue
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
 		}
 	}
+	return nil
 }

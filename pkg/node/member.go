@@ -16,6 +16,7 @@ import (
 	"penstock/pkg/link"
 	"penstock/pkg/model"
 	"penstock/pkg/status"
+	"penstock/pkg/wake"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
@@ -65,17 +66,14 @@ func (n *Node) replica() *nodev1.Replica {
 
 // awaitRemoval ends a node that hears of its removal. It could deliver no point that it accepted, and clients would stay with it.
 func (n *Node) awaitRemoval(ctx context.Context) error {
-	for tick := time.Tick(200 * time.Millisecond); ; {
-		// Until raft has let it go too, the leader may need its vote to do so.
-		if n.model.Tree().ByID(n.id).Left() && !slices.Contains(n.cluster.Voters(), n.id) {
-			return ErrRemoved
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick:
+	for tree, err := n.model.Tree(), error(nil); err == nil; tree, err = n.model.Await(ctx, tree.Version()+1) {
+		for waiting := tree.ByID(n.id).Left(); waiting; waiting = wake.After(ctx, 200*time.Millisecond) {
+			if !slices.Contains(n.cluster.Voters(), n.id) { // until then the leader may need its vote, to let it go
+				return ErrRemoved
+			}
 		}
 	}
+	return nil
 }
 
 // keepAdminFile lists the master's nodes in the administrator's context, so that it serves while this one is down.

@@ -264,7 +264,7 @@ func (n *Node) assemble() (err error) {
 		if err != nil {
 			return err
 		}
-		n.attachments = &attachment.Replica{Folder: folder, Self: n.id, Tree: n.newestTree, Conn: n.calls.To, Log: n.Log}
+		n.attachments = &attachment.Replica{Folder: folder, Self: n.id, Tree: n.newestTree, Changed: n.cluster.Changed, Conn: n.calls.To, Log: n.Log}
 		n.copies = n.newCopies()
 		face.Member, face.Attachments, face.Copies = member{n}, n.attachments, n.copies
 		n.calls.Expect(link.Expected{Component: model.MasterID, Patience: electionPatience, Absence: status.NoLeader})
