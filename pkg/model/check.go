@@ -15,7 +15,7 @@ func (t *Tree) checkReferences(o *Object) error {
 	}
 	for i, set := range o.sets() {
 		for j, path := range set.Stores {
-			if store := t.Get(path); store == nil || store.Path != path || !store.Kind.JoinsSets() {
+			if store := t.Get(path); store == nil || !store.Kind.JoinsSets() {
 				return inProperty(fmt.Sprintf("data_store_sets.%d.stores.%d", i, j), t.missingStore(path))
 			}
 		}

@@ -39,7 +39,7 @@ func (t *Tree) UsersOf(connection string) []*Object {
 }
 
 func (t *Tree) connection(r kind.Reference) *Object {
-	if o := t.shared.get(r.Path); o != nil && o.Path == r.Path && o.serves(r) {
+	if o := t.shared.get(r.Path); o != nil && o.serves(r) {
 		return o
 	}
 	return nil
@@ -48,7 +48,7 @@ func (t *Tree) connection(r kind.Reference) *Object {
 // missingConnection names the nearest that would do, among those in a subtree.
 func (t *Tree) missingConnection(r kind.Reference, under string) error {
 	cause := fmt.Sprintf("there is no connection %.200q", r.Path)
-	if o := t.Get(r.Path); o != nil && o.Path == r.Path && Within(o.Path, under) {
+	if o := t.Get(r.Path); o != nil && Within(o.Path, under) {
 		if cause = fmt.Sprintf("%s is not a connection: its kind is %s", o.Path, o.Kind); o.Kind == kind.ConnectionKind {
 			cause = fmt.Sprintf("%s is a connection for %s", o.Path, o.Spec.(*kind.Connection).Protocol())
 		}

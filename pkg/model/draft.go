@@ -62,7 +62,8 @@ func (t *Tree) draft(version uint64) *draft {
 		uses: map[uint64]map[string]int64{},
 	}
 	d.version, d.past.log = version, t.log
-	d.paths, d.ids, d.shared, d.ruling = t.paths.fork().hinted(), fork(*t.ids), t.shared.fork(), t.ruling.fork()
+	d.paths, d.ids, d.shared = t.paths.fork().hinted(), fork(*t.ids), t.shared.fork()
+	d.ruling, d.components = t.ruling.fork(), t.components.fork()
 	return d
 }
 
@@ -96,6 +97,9 @@ func (d *draft) put(o *Object) {
 	if o.ruling() {
 		d.ruling.put(o)
 	}
+	if o.Node != nil {
+		d.components.put(o)
+	}
 	d.touch(o)
 }
 
@@ -116,6 +120,9 @@ func (d *draft) unindex(o *Object) {
 	}
 	if o.ruling() {
 		d.ruling.delete(o.Path)
+	}
+	if o.Node != nil {
+		d.components.delete(o.Path)
 	}
 	if o.shared() {
 		d.shared.delete(o.Path)

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"encoding/binary"
 	"iter"
 
 	"github.com/tidwall/btree"
@@ -28,7 +29,7 @@ type entry struct {
 func depthFirst(a, b entry) bool {
 	const word = 8
 	x, y := a.path, b.path
-	for len(x) >= word && len(y) >= word && x[:word] == y[:word] {
+	for len(x) >= word && len(y) >= word && binary.NativeEndian.Uint64([]byte(x[:word])) == binary.NativeEndian.Uint64([]byte(y[:word])) {
 		x, y = x[word:], y[word:]
 	}
 	for i := range min(len(x), len(y)) {

@@ -58,7 +58,14 @@ func (d *draft) move(root *Object, to string) error {
 	}
 	d.report("moved", d.Get(to)).OldPath = root.Path
 	d.moveUsers(root.Path, to)
-	return cmp.Or(d.rewriteSets(moved), d.redirect(moved))
+	// Each of these looks at much of the model, and a change may have many moves.
+	if slices.ContainsFunc(objects, func(o *Object) bool { return o.Kind.JoinsSets() }) {
+		err = d.rewriteSets(moved)
+	}
+	if slices.ContainsFunc(objects, func(o *Object) bool { return o.Kind == kind.ConnectionKind || o.Kind == kind.BrokerKind }) {
+		err = cmp.Or(err, d.redirect(moved))
+	}
+	return err
 }
 
 // checkNewOwner refuses to hand to another component what is tied to the old one.

@@ -49,7 +49,7 @@ func (t *Tree) set(path, name string) (set *kind.DataStoreSet) {
 	if path == SystemPath {
 		path = MasterPath
 	}
-	t.shared.nearest(path, func(o *Object) bool {
+	t.components.nearest(path, func(o *Object) bool {
 		sets := o.sets()
 		if i := slices.IndexFunc(sets, func(s kind.DataStoreSet) bool { return s.Name == name }); i >= 0 {
 			set = &sets[i]
@@ -113,7 +113,7 @@ func (d *draft) settleCounts() {
 
 // rewriteSets replaces each store's path in every set, and takes out those that become "".
 func (d *draft) rewriteSets(rewrite func(path string) string) error {
-	for _, core := range d.sharedWhere(func(o *Object) bool { return o.Kind.IsCore() }) {
+	for _, core := range d.Components() {
 		sets, changed := slices.Clone(core.sets()), false
 		for i, set := range sets {
 			sets[i].Stores = nil

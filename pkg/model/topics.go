@@ -36,7 +36,7 @@ func (o *Object) offered() string {
 
 // references yields those of the objects at and below a path, as they were when it began.
 func (t *Tree) references(path string) iter.Seq2[*Object, kind.Reference] {
-	users := t.sharedWhere(func(o *Object) bool { return Within(o.Path, path) })
+	users := slices.Collect(t.shared.within(path))
 	return func(yield func(*Object, kind.Reference) bool) {
 		for _, o := range users {
 			for _, r := range kind.ReferencesOf(o.Spec) {

@@ -18,11 +18,12 @@ import (
 // Tree is one version of the model, or of a component's slice of it. Every
 // object's ancestors are in it too. Lookups give nil where there is nothing.
 type Tree struct {
-	version uint64
-	paths   pathIndex
-	ids     *idIndex  // aliases too
-	shared  pathIndex // the components, stores, sources and connections, by path
-	ruling  pathIndex // those and all others that bear on what is below them
+	version    uint64
+	paths      pathIndex
+	ids        *idIndex  // aliases too
+	shared     pathIndex // the components, stores, sources and connections, by path
+	ruling     pathIndex // those and all others that bear on what is below them
+	components pathIndex
 
 	registry *nodev1.Registry
 	users    []*nodev1.User
@@ -35,7 +36,7 @@ type Tree struct {
 
 // Empty gives the tree before anything was founded or received.
 func Empty() *Tree {
-	return &Tree{paths: newPathIndex(), ids: new(idIndex), shared: newPathIndex(), ruling: newPathIndex(), registry: &nodev1.Registry{}, attachments: new(attachmentIndex)}
+	return &Tree{paths: newPathIndex(), ids: new(idIndex), shared: newPathIndex(), ruling: newPathIndex(), components: newPathIndex(), registry: &nodev1.Registry{}, attachments: new(attachmentIndex)}
 }
 
 // Version rises with every change, though not by one. It is 0 for the empty tree.
@@ -84,9 +85,7 @@ func (t *Tree) Children(path string) []*Object { return slices.Collect(t.paths.c
 func (t *Tree) Walk(path string) iter.Seq[*Object] { return t.paths.within(path) }
 
 // Components lists all components, parents first.
-func (t *Tree) Components() []*Object {
-	return t.sharedWhere(func(o *Object) bool { return o.Kind.IsComponent() })
-}
+func (t *Tree) Components() []*Object { return slices.Collect(t.components.within("/")) }
 
 // Actors lists all stores and sources, by path.
 func (t *Tree) Actors() []*Object {
@@ -105,7 +104,7 @@ func (t *Tree) sharedWhere(match func(*Object) bool) []*Object {
 
 // Owner gives the nearest component at or above path, which need not exist.
 func (t *Tree) Owner(path string) *Object {
-	return t.shared.nearest(path, func(o *Object) bool { return o.Kind.IsComponent() })
+	return t.components.nearest(path, func(*Object) bool { return true })
 }
 
 // Parent gives the component that a component dials, or nil for the master.
