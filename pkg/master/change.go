@@ -119,6 +119,11 @@ func (m *Master) settle(ctx context.Context, result *model.Result) (notes []stri
 				notes = append(notes, fmt.Sprintf("%s goes once it has drained: %s. With --force it goes now, and what is queued or set aside is dropped", d.Path, cause))
 			}
 		}
+		// An ended topic that had no backlog is not worth a word.
+		result.Differences = slices.DeleteFunc(result.Differences, func(d *api.Difference) bool {
+			o := tree.Get(d.Path)
+			return d.Action == "removed" && o != nil && o.Ended() && len(d.Properties) > 0
+		})
 		m.Surveyor.AwaitModel(ctx, m.Cluster.Tree())
 	}
 	if len(result.Differences) > 0 {

@@ -100,6 +100,7 @@ func (d *draft) put(o *Object) {
 	if o.Node != nil {
 		d.components.put(o)
 	}
+	d.indexTopic(o, true)
 	d.touch(o)
 }
 
@@ -124,6 +125,7 @@ func (d *draft) unindex(o *Object) {
 	if o.Node != nil {
 		d.components.delete(o.Path)
 	}
+	d.indexTopic(o, false)
 	if o.shared() {
 		d.shared.delete(o.Path)
 		d.touch(o)
@@ -171,9 +173,13 @@ func (d *draft) create(id uint64, path string, k kind.Name, properties string) (
 	if k.IsComponent() {
 		o.Node = &Node{NextItem: o.ID + IDStep}
 	}
+	action := "created"
+	if o.Removing = o.Ended(); o.Removing {
+		action = "removing"
+	}
 	d.put(o)
 	d.count(o, +1)
-	d.report("created", o).Properties = d.diff(k, schema.None, properties)
+	d.report(action, o).Properties = d.diff(k, schema.None, properties)
 	return o, nil
 }
 
@@ -205,7 +211,7 @@ func (d *draft) update(old *Object, k kind.Name, properties string) (*Object, er
 		changed.Properties = []*penstockv1.PropertyDifference{{Name: "kind", Old: `"` + string(old.Kind) + `"`, New: `"` + string(k) + `"`}}
 	}
 	changed.Properties = append(changed.Properties, d.diff(k, old.Properties, properties)...)
-	return &o, nil
+	return &o, d.endRoutes(old, &o)
 }
 
 func (d *draft) updateNode(component *Object, change func(*Node)) {

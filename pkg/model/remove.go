@@ -53,7 +53,7 @@ func (d *draft) cancelRemoval(root *Object) *Object {
 // markRemoving marks root and the shared objects below it, or unmarks all below it.
 func (d *draft) markRemoving(root *Object, removing bool) {
 	for _, old := range slices.Collect(d.Walk(root.Path)) {
-		if want := removing && (old == root || old.shared() || old.Removing); want != old.Removing {
+		if want := old.Ended() || removing && (old == root || old.shared() || old.Removing); want != old.Removing {
 			o := *old
 			o.Removing, o.Version = want, d.version
 			d.put(&o)

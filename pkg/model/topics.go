@@ -50,14 +50,10 @@ func (t *Tree) references(path string) iter.Seq2[*Object, kind.Reference] {
 
 // Performing gives an object as its actor is to run it, or nil if it has none or that is to rest. What is being removed runs only to drain.
 func (t *Tree) Performing(o *Object) *Object {
-	switch spec, isBroker := o.Spec.(*kind.Broker); {
-	case o.Kind == kind.TopicKind: // its broker does the work, and its actor shows the backlog
-	case !t.Enabled(o.Path), o.Removing && !o.Kind.IsStore() && !isBroker:
+	drains := o.Kind.IsStore() || o.Kind == kind.BrokerKind
+	// A topic's broker does the work, and its actor shows the backlog.
+	if o.Kind != kind.TopicKind && (!t.Enabled(o.Path) || o.Removing && !drains) {
 		return nil
-	case o.Removing && isBroker: // or it would acknowledge messages up to its end, and never pass on the last
-		closed, settings := *o, *spec
-		settings.Listen, settings.ListenTLS, settings.ListenWS, settings.ListenWSS, closed.Spec = "", "", "", "", &settings
-		return &closed
 	}
 	return o
 }

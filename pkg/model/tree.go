@@ -24,6 +24,7 @@ type Tree struct {
 	shared     pathIndex // the components, stores, sources and connections, by path
 	ruling     pathIndex // those and all others that bear on what is below them
 	components pathIndex
+	topics     *Topics
 
 	registry *nodev1.Registry
 	users    []*nodev1.User
@@ -36,7 +37,10 @@ type Tree struct {
 
 // Empty gives the tree before anything was founded or received.
 func Empty() *Tree {
-	return &Tree{paths: newPathIndex(), ids: new(idIndex), shared: newPathIndex(), ruling: newPathIndex(), components: newPathIndex(), registry: &nodev1.Registry{}, attachments: new(attachmentIndex)}
+	return &Tree{
+		paths: newPathIndex(), ids: new(idIndex), shared: newPathIndex(), ruling: newPathIndex(), components: newPathIndex(), topics: newTopics(),
+		registry: &nodev1.Registry{}, attachments: new(attachmentIndex),
+	}
 }
 
 // Version rises with every change, though not by one. It is 0 for the empty tree.
