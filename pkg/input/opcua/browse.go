@@ -75,10 +75,10 @@ func (s *session) describe(ctx context.Context, nodes []*node) (listed []*api.Br
 		} else {
 			one.DataType = printable(t.String())
 		}
-		if values[0].Value.Has(ua.VariantArrayValues) {
+		if values[0].IsArray() {
 			one.DataType += "[]"
 		}
-		if p, _ := pointOf(values[0], time.Now().UnixNano()); len(p.Value.Data) <= shownSize { // its quality tells of a failure
+		if p, _ := pointOf(&values[0], time.Now().UnixNano()); len(p.Value.Data) <= shownSize { // its quality tells of a failure
 			one.Value = wire.ToPoint(n.path, p)
 		}
 		values, types = values[1:], types[1:]

@@ -6,7 +6,6 @@ package opcua
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/gopcua/opcua/ua"
@@ -35,11 +34,7 @@ func New(env input.Env, id uint64, keys string) *Input {
 	return in
 }
 
-// allowLongArrays lifts the codec's limit of 65,535 elements, beyond which one array would end the connection.
-var allowLongArrays = sync.OnceFunc(func() { ua.MaxVariantArrayLength = maxMessageSize })
-
 func (in *Input) source(o *model.Object) *source {
-	allowLongArrays()
 	return &source{spec: o.Spec.(*kind.OpcUaInput), object: o, in: in}
 }
 

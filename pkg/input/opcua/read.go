@@ -9,6 +9,8 @@ import (
 
 	"github.com/gopcua/opcua/id"
 	"github.com/gopcua/opcua/ua"
+
+	"penstock/pkg/input/opcua/channel"
 )
 
 // perRequest is the most operations in one request, whatever the server allows.
@@ -46,8 +48,8 @@ func (s *session) learn(ctx context.Context) error {
 }
 
 // valueAs gives the zero value for any other type.
-func valueAs[T any](v *ua.DataValue) T {
-	value, _ := v.Value.Value().(T)
+func valueAs[T any](v channel.Value) T {
+	value, _ := v.Any().(T)
 	return value
 }
 
@@ -86,15 +88,15 @@ func attribute(node *ua.NodeID, which ua.AttributeID) *ua.ReadValueID {
 	return &ua.ReadValueID{NodeID: node, AttributeID: which, DataEncoding: &ua.QualifiedName{}}
 }
 
-func (s *session) read(ctx context.Context, which ua.AttributeID, nodes []*ua.NodeID) ([]*ua.DataValue, error) {
-	return inRequests(nodes, s.limits.perRead, func(nodes []*ua.NodeID) ([]*ua.DataValue, error) {
+func (s *session) read(ctx context.Context, which ua.AttributeID, nodes []*ua.NodeID) ([]channel.Value, error) {
+	return inRequests(nodes, s.limits.perRead, func(nodes []*ua.NodeID) ([]channel.Value, error) {
 		req := &ua.ReadRequest{TimestampsToReturn: ua.TimestampsToReturnBoth}
 		for _, node := range nodes {
 			req.NodesToRead = append(req.NodesToRead, attribute(node, which))
 		}
-		answer, err := call[*ua.ReadResponse](ctx, s, req, 0)
+		answer, err := call[*channel.Values](ctx, s, req, 0)
 		if len(nodes) == 1 && errors.Is(err, errGarbled) {
-			return []*ua.DataValue{{Value: &ua.Variant{}, Status: ua.StatusBadDecodingError}}, nil
+			return []channel.Value{{Status: ua.StatusBadDecodingError}}, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("reading: %w", err)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gopcua/opcua/ua"
 
+	"penstock/pkg/input/opcua/channel"
 	"penstock/pkg/vqt"
 )
 
@@ -42,9 +43,9 @@ func (r *receiver) run(ctx context.Context) error {
 		req, silence := &ua.PublishRequest{SubscriptionAcknowledgements: r.synced}, r.silence
 		r.synced = nil
 		r.mu.Unlock()
-		answer, err := call[*ua.PublishResponse](ctx, r.session, req, silence)
+		message, err := call[*channel.Message](ctx, r.session, req, silence)
 		if err == nil {
-			err = r.take(answer.SubscriptionID, answer.NotificationMessage)
+			err = r.take(message)
 		}
 		if err != nil {
 			return err
@@ -57,14 +58,14 @@ func (r *receiver) run(ctx context.Context) error {
 	}
 }
 
-func (r *receiver) take(subscription uint32, message *ua.NotificationMessage) (err error) {
+func (r *receiver) take(message *channel.Message) error {
 	now := time.Now()
-	r.checkSequence(subscription, message, now)
+	r.checkSequence(message, now)
 	r.messages++
 	r.batch.Reset()
 	r.mu.Lock()
 	for _, m := range r.monitored[len(r.known):] {
-		m.item, m.last = r.feed.Item(m.path), r.heard
+		m.item, m.last = r.feed.Item(m.path), r.heard.UnixNano()
 	}
 	r.known = r.monitored
 	for _, p := range r.refused {
@@ -72,41 +73,37 @@ func (r *receiver) take(subscription uint32, message *ua.NotificationMessage) (e
 		r.batch.Append(p)
 	}
 	r.refused = nil
-	for _, data := range message.NotificationData {
-		switch notification := data.Value.(type) {
-		case *ua.DataChangeNotification:
-			r.convert(notification.MonitoredItems, now)
-		case *ua.StatusChangeNotification:
-			err = fmt.Errorf("it ended a subscription (%w)", statusError{notification.Status})
-		}
-	}
+	r.convert(message, now)
 	r.mu.Unlock()
 	if r.heard = now; r.batch.Len() > 0 {
 		if err := r.feed.Put(&r.batch); err != nil {
 			return err
 		}
 	}
-	if len(message.NotificationData) > 0 {
-		ack, c := &ua.SubscriptionAcknowledgement{SubscriptionID: subscription, SequenceNumber: message.SequenceNumber}, r.connection
+	if !message.KeepAlive {
+		ack, c := &ua.SubscriptionAcknowledgement{SubscriptionID: message.Subscription, SequenceNumber: message.Sequence}, r.connection
 		r.feed.Then(func() {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			c.synced = append(c.synced, ack)
 		})
 	}
-	return err
+	if message.Ended != nil {
+		return fmt.Errorf("it ended a subscription (%w)", statusError{message.Ended.Status})
+	}
+	return nil
 }
 
 // checkSequence goes by the rule that a keep-alive has the number of the next message, and that numbers skip 0.
-func (r *receiver) checkSequence(subscription uint32, message *ua.NotificationMessage, now time.Time) {
-	last, known := r.sequences[subscription]
-	if skipped := message.SequenceNumber - last - 1; known && last != math.MaxUint32 && 0 < skipped && skipped < math.MaxInt32 {
+func (r *receiver) checkSequence(message *channel.Message, now time.Time) {
+	last, known := r.sequences[message.Subscription]
+	if skipped := message.Sequence - last - 1; known && last != math.MaxUint32 && 0 < skipped && skipped < math.MaxInt32 {
 		r.miss(r.heard, now, "the server dropped messages that were not fetched in time")
 	}
-	if len(message.NotificationData) > 0 {
-		r.sequences[subscription] = message.SequenceNumber
-	} else if known && message.SequenceNumber > last {
-		r.sequences[subscription] = message.SequenceNumber - 1
+	if !message.KeepAlive {
+		r.sequences[message.Subscription] = message.Sequence
+	} else if known && message.Sequence > last {
+		r.sequences[message.Subscription] = message.Sequence - 1
 	}
 }
 
@@ -116,23 +113,23 @@ func (r *receiver) miss(from, to time.Time, cause string) {
 }
 
 // convert needs mu held.
-func (r *receiver) convert(notifications []*ua.MonitoredItemNotification, now time.Time) {
+func (r *receiver) convert(message *channel.Message, now time.Time) {
 	var cause string
-	from, ns, unsupported := now, now.UnixNano(), r.unsupported.count
-	for _, n := range notifications {
-		if int(n.ClientHandle) >= len(r.known) {
+	from, ns, unsupported := now.UnixNano(), now.UnixNano(), r.unsupported.count
+	for handle, value := range message.Changes() {
+		if handle >= uint32(len(r.known)) {
 			r.feed.Skip(1)
 			continue
 		}
-		m := r.known[n.ClientHandle]
-		p, err := pointOf(n.Value, ns)
+		m := r.known[handle]
+		p, err := pointOf(value, ns)
 		if p.Item = m.item; err != nil && !m.unsupported {
 			m.unsupported = true
 			r.unsupported.add(m.id, err)
 		}
 		r.batch.Append(p)
 		if m.inMessage != r.messages {
-			m.inMessage, m.values = r.messages, 0
+			m.inMessage, m.values, m.before, m.last = r.messages, 0, m.last, ns
 		}
 		// Not every server flags an overflow, so a queue that comes full counts as one.
 		m.values++
@@ -140,22 +137,15 @@ func (r *receiver) convert(notifications []*ua.MonitoredItemNotification, now ti
 		if !flagged && (m.queueSize < 2 || m.values != m.queueSize) {
 			continue
 		}
-		if m.last.Before(from) {
-			from = m.last
-		}
+		from = min(from, m.before)
 		if cause == "" && flagged {
 			cause = fmt.Sprintf("the server's queue overflowed, first for %s: raise queue_size", m.id)
 		} else if cause == "" {
 			cause = fmt.Sprintf("the server's queue was full and may have overflowed, first for %s: raise queue_size", m.id)
 		}
 	}
-	for _, n := range notifications {
-		if int(n.ClientHandle) < len(r.known) {
-			r.known[n.ClientHandle].last = now
-		}
-	}
 	if cause != "" {
-		r.miss(from, now, cause)
+		r.miss(time.Unix(0, from), now, cause)
 	}
 	if r.unsupported.count > unsupported {
 		r.feed.Warn("nodes' types", r.unsupported.text("nodes have values that no point can hold, which are written as null with BadNotSupported"))

@@ -35,8 +35,9 @@ type monitored struct {
 	// The receiver's. Values counts those in the message with the number inMessage.
 	item              uint64
 	inMessage, values uint32
-	last              time.Time
-	unsupported       bool
+	// last is when that message came, and before when its previous one did, in nanoseconds.
+	last, before int64
+	unsupported  bool
 }
 
 // subscriber spreads variables over subscriptions. It serves one goroutine.

@@ -4,37 +4,33 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"reflect"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/gopcua/opcua/ua"
 
+	"penstock/pkg/input/opcua/channel"
 	"penstock/pkg/vqt"
 )
 
-var errNotUTF8 = errors.New("a string that is not UTF-8")
-
 // pointOf gives a value as the server sent it. One that no point can hold becomes null, with a bad quality and the reason.
-func pointOf(v *ua.DataValue, now int64) (p vqt.Point, err error) {
+func pointOf(v *channel.Value, now int64) (p vqt.Point, err error) {
 	p.Quality, p.Time = uint32(v.Status), now
-	if ns, ok := nanoseconds(v.SourceTimestamp); ok {
-		p.Time = ns + int64(v.SourcePicoseconds%10_000/100) // which count 10 ps
-	} else if ns, ok := nanoseconds(v.ServerTimestamp); ok {
-		p.Time = ns + int64(v.ServerPicoseconds%10_000/100)
+	if ns, ok := nanoseconds(v.Source); ok {
+		p.Time = ns
+	} else if ns, ok := nanoseconds(v.Server); ok {
+		p.Time = ns
 	}
-	if p.Value, err = valueOf(v.Value); err != nil && !isBad(v.Status) {
+	if p.Value, err = valueOf(v.Variant); err != nil && !isBad(v.Status) {
 		p.Quality = uint32(ua.StatusBadNotSupported)
 	}
 	return p, err
 }
 
-// nanoseconds fails for the null time, and for one outside the years 1678 to 2262. The codec lets
-// those wrap around by a multiple of 2^64 ns, which for no date up to 9999 is a whole number of 100 ns ticks.
-func nanoseconds(t time.Time) (int64, bool) {
-	ns := t.UnixNano()
-	return ns, !t.IsZero() && ns%100 == 0 && ns < math.MaxInt64-100
+// nanoseconds fails for a time outside the years 1678 to 2262, as the null time is.
+func nanoseconds(t channel.Time) (int64, bool) {
+	const at1970, most = 116_444_736_000_000_000, math.MaxInt64 / 100
+	return (t.Ticks-at1970)*100 + int64(t.Picoseconds%10_000/100), at1970-most < t.Ticks && t.Ticks < at1970+most
 }
 
 func typeOf(t ua.TypeID) vqt.Type {
@@ -71,85 +67,96 @@ func typeOf(t ua.TypeID) vqt.Type {
 	return vqt.Null
 }
 
-func valueOf(v *ua.Variant) (vqt.Value, error) {
-	t := typeOf(v.Type())
+// valueOf reads a variant that has been vetted. A matrix is flat on the wire, with the last index running fastest.
+func valueOf(variant []byte) (v vqt.Value, err error) {
+	b := ua.NewBuffer(variant)
+	mask, length := b.ReadByte(), int32(1)
+	id, isArray := ua.TypeID(mask&^(ua.VariantArrayValues|ua.VariantArrayDimensions)), mask&ua.VariantArrayValues != 0
+	if isArray {
+		length = b.ReadInt32()
+	}
+	t := typeOf(id)
 	switch {
-	case v.Type() == ua.TypeIDNull, v.ArrayLength() < 0:
-		return vqt.Value{}, nil
-	case v.Type() == ua.TypeIDExtensionObject:
-		return vqt.Value{}, errors.New("a structure: subscribe to its members")
+	case id == ua.TypeIDNull, length < 0:
+		return v, nil
+	case id == ua.TypeIDExtensionObject:
+		return v, errors.New("a structure: subscribe to its members")
 	case t == vqt.Null:
-		return vqt.Value{}, fmt.Errorf("a value of type %s", strings.TrimPrefix(v.Type().String(), "TypeID"))
-	case !v.Has(ua.VariantArrayValues):
-		value, err := scalarOf(t, v.Value())
-		if errors.Is(err, errNotUTF8) { // as from a controller that writes Latin-1
-			return vqt.Value{Type: vqt.Bytes, Data: value.Data}, nil
+		return v, fmt.Errorf("a value of type %s", strings.TrimPrefix(id.String(), "TypeID"))
+	case !isArray:
+		return readScalar(b, id, t)
+	}
+	data := make([]byte, 0, 8*length)
+	for range length {
+		element, err := readScalar(b, id, t)
+		if err != nil {
+			return v, err
+		} else if element.Type == vqt.Null {
+			return v, errors.New("an array that holds the null time")
 		}
-		return value, err
-	}
-	dimensions := max(1, len(v.ArrayDimensions()))
-	data, err := appendElements(nil, t, reflect.ValueOf(v.Value()), dimensions)
-	if errors.Is(err, errNotUTF8) {
-		t = vqt.Bytes
-		data, err = appendElements(nil, t, reflect.ValueOf(v.Value()), dimensions)
-	}
-	if err != nil {
-		return vqt.Value{}, err
+		t, data = element.Type, vqt.AppendElement(data, element) // one string that is not UTF-8 makes all bytes, which are packed alike
 	}
 	return vqt.Value{Type: t | vqt.Array, Data: string(data)}, nil
 }
 
-// appendElements flattens a matrix in the order of the wire, where the last index runs fastest.
-func appendElements(data []byte, t vqt.Type, v reflect.Value, dimensions int) (_ []byte, err error) {
-	if dimensions == 0 {
-		element, err := scalarOf(t, v.Interface())
-		if err == nil && element.Type == vqt.Null {
-			err = errors.New("an array that holds the null time")
-		}
-		if err != nil {
-			return nil, err
-		}
-		return vqt.AppendElement(data, element), nil
-	}
-	for i := 0; i < v.Len() && err == nil; i++ {
-		data, err = appendElements(data, t, v.Index(i), dimensions-1)
-	}
-	return data, err
-}
-
-func scalarOf(t vqt.Type, value any) (vqt.Value, error) {
-	switch v := value.(type) {
-	case float64:
-		return vqt.FloatValue(v), nil
-	case float32:
-		return vqt.Float32Value(v), nil
-	case bool:
-		return vqt.BoolValue(v), nil
-	case int8, int16, int32, int64:
-		return vqt.Value{Type: t, Bits: uint64(reflect.ValueOf(v).Int())}, nil
-	case uint8, uint16, uint32, uint64, ua.StatusCode:
-		return vqt.Value{Type: t, Bits: reflect.ValueOf(v).Uint()}, nil
-	case []byte:
-		return vqt.BytesValue(v), nil
-	case time.Time:
-		if ns, ok := nanoseconds(v); ok {
+func readScalar(b *ua.Buffer, id ua.TypeID, t vqt.Type) (vqt.Value, error) {
+	v := vqt.Value{Type: t}
+	switch t {
+	case vqt.Bool:
+		v = vqt.BoolValue(b.ReadBool())
+	case vqt.Int8:
+		v.Bits = uint64(b.ReadInt8())
+	case vqt.Int16:
+		v.Bits = uint64(b.ReadInt16())
+	case vqt.Int32:
+		v.Bits = uint64(b.ReadInt32())
+	case vqt.Uint8:
+		v.Bits = uint64(b.ReadByte())
+	case vqt.Uint16:
+		v.Bits = uint64(b.ReadUint16())
+	case vqt.Uint32:
+		v.Bits = uint64(b.ReadUint32())
+	case vqt.Int64, vqt.Uint64, vqt.Float64:
+		v.Bits = b.ReadUint64()
+	case vqt.Float32:
+		v = vqt.Float32Value(b.ReadFloat32())
+	case vqt.DateTime:
+		ticks := b.ReadInt64()
+		if ns, ok := nanoseconds(channel.Time{Ticks: ticks}); ok {
 			return vqt.TimeValue(ns), nil
-		} else if v.IsZero() {
+		} else if ticks == 0 {
 			return vqt.Value{}, nil
 		}
 		return vqt.Value{}, errors.New("a time outside the years 1678 to 2262")
-	case *ua.LocalizedText:
-		value = v.Text
-	case *ua.QualifiedName:
-		value = fmt.Sprintf("%d:%s", v.NamespaceIndex, v.Name)
-	case *ua.ExpandedNodeID:
-		value = expandedText(v)
+	default:
+		if v.Data = readText(b, id); t == vqt.String && !utf8.ValidString(v.Data) { // as from a controller that writes Latin-1
+			v.Type = vqt.Bytes
+		}
 	}
-	text := vqt.Value{Type: t, Data: fmt.Sprint(value)}
-	if t == vqt.String && !utf8.ValidString(text.Data) {
-		return text, errNotUTF8
+	return v, nil
+}
+
+func readText(b *ua.Buffer, id ua.TypeID) string {
+	switch id {
+	case ua.TypeIDGUID:
+		return readStruct[ua.GUID](b).String()
+	case ua.TypeIDNodeID:
+		return readStruct[ua.NodeID](b).String()
+	case ua.TypeIDExpandedNodeID:
+		return expandedText(readStruct[ua.ExpandedNodeID](b))
+	case ua.TypeIDLocalizedText:
+		return readStruct[ua.LocalizedText](b).Text
+	case ua.TypeIDQualifiedName:
+		name := readStruct[ua.QualifiedName](b)
+		return fmt.Sprintf("%d:%s", name.NamespaceIndex, name.Name)
 	}
-	return text, nil
+	return b.ReadString()
+}
+
+func readStruct[T any](b *ua.Buffer) *T {
+	value := new(T)
+	b.ReadStruct(value)
+	return value
 }
 
 func expandedText(id *ua.ExpandedNodeID) string {

@@ -10,6 +10,7 @@ import (
 	"github.com/gopcua/opcua/id"
 	"github.com/gopcua/opcua/ua"
 
+	"penstock/pkg/input/opcua/channel"
 	"penstock/pkg/model"
 )
 
@@ -118,7 +119,7 @@ func (s *session) local(target *ua.ExpandedNodeID) *ua.NodeID {
 	return nil
 }
 
-func unitsOf(v *ua.DataValue) string {
+func unitsOf(v channel.Value) string {
 	const longest = 100
 	units := valueAs[string](v)
 	if boxed := valueAs[*ua.ExtensionObject](v); boxed != nil {

@@ -177,6 +177,7 @@ func (c *Channel) adopt(body []byte) error {
 }
 
 // Call sends a request of the session with that token, or of none, and waits for the answer. A bad result is an error, of type ua.StatusCode.
+// The answer to a read is a *Values, and that to a publish a *Message.
 func (c *Channel) Call(ctx context.Context, req ua.Request, session *ua.NodeID, timeout time.Duration) (ua.Response, error) {
 	body, err := c.exchange(ctx, messageType, req, session, timeout)
 	if err != nil {

@@ -41,6 +41,7 @@ func TestMalformedAnswersAreRefusedCheaply(t *testing.T) {
 		"a vast array":          {"\x98\x00\x00\xff\x00", "length"},
 		"vast dimensions":       {"\xc1" + one + "\x01" + most, "length"},
 		"a product that wraps":  {"\xc1\x00\x00\x00\x00\x02\x00\x00\x00\x00\x00\x01\x00\x00\x00\x01\x00", "length"},
+		"too small a product":   {"\xc1\x02\x00\x00\x00\x01\x01" + one + one, "length"},
 		"a vast list inside":    {"\x16\x01\x00\x2b\x03\x01\x04\x00\x00\x00" + most, "length"}, // of a DataChangeNotification
 		"a string past its end": {"\x0c" + most, "EOF"},
 		"nested variants":       {strings.Repeat("\x18", 1<<20), "nests deeper"},
@@ -68,7 +69,7 @@ func FuzzDecode(f *testing.F) {
 		}),
 	} {
 		body := readAnswer(string(must(ua.MustVariant(value).Encode())))
-		if _, err := decode(body); err != nil {
+		if answer, err := decode(body); err != nil || answer.(*Values).Results[0].Any() == nil {
 			f.Errorf("%T: %v", value, err)
 		}
 		f.Add(body)

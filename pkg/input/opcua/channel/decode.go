@@ -3,8 +3,6 @@ package channel
 import (
 	"errors"
 	"fmt"
-	"io"
-	"math"
 	"math/bits"
 	"reflect"
 	"slices"
@@ -22,30 +20,43 @@ const (
 var errLength = errors.New("an array's length does not fit its content")
 
 // decode gives the codec only what it can read within bounds. It would allocate any length, and recurse to any depth, which no recover survives.
-func decode(body []byte) (_ ua.Response, err error) {
+func decode(body []byte) (answer ua.Response, _ error) {
+	err := contained(func() error {
+		b := ua.NewBuffer(body)
+		b.ReadStruct(new(ua.ExpandedNodeID))
+		_, service, _ := ua.DecodeService(body[:b.Pos()]) // for its type alone
+		if answer, _ = service.(ua.Response); answer == nil {
+			return errors.New("it is of no known service")
+		}
+		content, v := b.Bytes(), newVetter()
+		if v.value(b, reflect.TypeOf(answer), 0); v.err != nil {
+			return v.err
+		}
+		switch answer.(type) {
+		case *ua.ReadResponse:
+			answer = new(Values)
+		case *ua.PublishResponse:
+			answer = new(Message)
+		}
+		b = ua.NewBuffer(content)
+		b.ReadStruct(answer)
+		return b.Error()
+	})
+	if err != nil {
+		return nil, err
+	} else if result := answer.Header().ServiceResult; result&ua.StatusBad != 0 {
+		return nil, result
+	}
+	return answer, nil
+}
+
+func contained(useCodec func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the codec failed: %v", cause)
 		}
 	}()
-	b := ua.NewBuffer(body)
-	b.ReadStruct(new(ua.ExpandedNodeID))
-	_, service, _ := ua.DecodeService(body[:b.Pos()]) // for its type alone
-	answer, ok := service.(ua.Response)
-	if !ok {
-		return nil, errors.New("it is of no known service")
-	}
-	v := vetter{room: maxStructures}
-	if v.value(b, reflect.TypeOf(answer), 0); v.err != nil {
-		return nil, v.err
-	}
-	if _, service, err = ua.DecodeService(body); err != nil {
-		return nil, err
-	}
-	if answer = service.(ua.Response); answer.Header().ServiceResult&ua.StatusBad != 0 {
-		return nil, answer.Header().ServiceResult
-	}
-	return answer, nil
+	return useCodec()
 }
 
 // vetter steps over encoded values just as the codec reads them, and keeps the first fault.
@@ -53,6 +64,8 @@ type vetter struct {
 	room int // for structures
 	err  error
 }
+
+func newVetter() *vetter { return &vetter{room: maxStructures} }
 
 func (v *vetter) check(err error) {
 	if v.err == nil {
@@ -107,14 +120,9 @@ func (v *vetter) structure(b *ua.Buffer, t reflect.Type, depth int) {
 		v.extension(b, depth)
 	case *ua.MonitoredItemNotification: // the bulk of all answers, which this spares the reflection
 		b.ReadN(4)
-		v.value(b, reflect.TypeFor[*ua.DataValue](), depth)
+		v.dataValue(b, new(Value), depth)
 	case *ua.DataValue:
-		mask := b.ReadByte()
-		if mask&ua.DataValueValue != 0 {
-			v.variant(b, depth)
-		}
-		b.ReadN(4*count(mask, ua.DataValueStatusCode) + 8*count(mask, ua.DataValueSourceTimestamp|ua.DataValueServerTimestamp) +
-			2*count(mask, ua.DataValueSourcePicoseconds|ua.DataValueServerPicoseconds))
+		v.dataValue(b, new(Value), depth)
 	case *ua.DiagnosticInfo:
 		mask := b.ReadByte()
 		b.ReadN(4 * count(mask, ua.DiagnosticInfoSymbolicID|ua.DiagnosticInfoNamespaceURI|ua.DiagnosticInfoLocale|ua.DiagnosticInfoLocalizedText))
@@ -130,6 +138,30 @@ func (v *vetter) structure(b *ua.Buffer, t reflect.Type, depth int) {
 		for i := range t.Elem().NumField() {
 			v.value(b, t.Elem().Field(i).Type, depth)
 		}
+	}
+}
+
+func (v *vetter) dataValue(b *ua.Buffer, into *Value, depth int) {
+	*into = Value{}
+	mask := b.ReadByte()
+	if mask&ua.DataValueValue != 0 {
+		all, from := b.Bytes(), b.Pos()
+		v.variant(b, depth)
+		into.Variant = all[:b.Pos()-from]
+	}
+	if mask&ua.DataValueStatusCode != 0 {
+		into.Status = ua.StatusCode(b.ReadUint32())
+	}
+	into.Source.read(b, mask&ua.DataValueSourceTimestamp != 0, mask&ua.DataValueSourcePicoseconds != 0)
+	into.Server.read(b, mask&ua.DataValueServerTimestamp != 0, mask&ua.DataValueServerPicoseconds != 0)
+}
+
+func (t *Time) read(b *ua.Buffer, hasTicks, hasPicoseconds bool) {
+	if hasTicks {
+		t.Ticks = b.ReadInt64()
+	}
+	if hasPicoseconds {
+		t.Picoseconds = b.ReadUint16()
 	}
 }
 
@@ -168,26 +200,31 @@ func (v *vetter) dimensions(b *ua.Buffer, length int) {
 			v.check(errLength)
 		}
 	}
+	if count > 0 && rows != int64(length) {
+		v.check(errLength)
+	}
 }
 
 func (v *vetter) extension(b *ua.Buffer, depth int) {
+	if sample, content := openExtension(b); sample != nil {
+		v.value(ua.NewBuffer(content), reflect.TypeOf(sample), depth)
+	}
+}
+
+// openExtension gives a value of an ExtensionObject's type, or nil unless it is binary and known, and its content.
+func openExtension(b *ua.Buffer) (sample any, content []byte) {
 	all, from := b.Bytes(), b.Pos()
 	b.ReadStruct(new(ua.ExpandedNodeID))
 	encoding := b.ReadByte()
 	if encoding == ua.ExtensionObjectEmpty {
-		return
+		return nil, nil
 	}
-	head, length := all[:b.Pos()-from], b.ReadUint32()
-	if length == 0 || length == math.MaxUint32 {
-		return
-	} else if int64(length) > int64(b.Len()) {
-		v.check(io.ErrUnexpectedEOF)
-		return
+	head := all[:b.Pos()-from]
+	if content = b.ReadBytes(); content == nil || encoding == ua.ExtensionObjectXML {
+		return nil, nil
 	}
 	// Only the codec knows the types, and it tells for a body of one byte.
-	var sample ua.ExtensionObject
-	_, _ = sample.Decode(slices.Concat(head, []byte{1, 0, 0, 0, 0}))
-	if body := ua.NewBuffer(b.ReadN(int(length))); sample.Value != nil && encoding != ua.ExtensionObjectXML {
-		v.value(body, reflect.TypeOf(sample.Value), depth)
-	}
+	var object ua.ExtensionObject
+	_, _ = object.Decode(slices.Concat(head, []byte{1, 0, 0, 0, 0}))
+	return object.Value, content
 }
