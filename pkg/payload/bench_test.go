@@ -5,93 +5,134 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
+	"penstock/pkg/kind"
 	"penstock/pkg/payload"
+	"penstock/pkg/payload/decode"
+	"penstock/pkg/schema"
 	"penstock/pkg/vqt"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
-// load is scans of random walks with two decimals.
+// load is scans of random walks.
 type load struct {
-	items           int
-	precise, jitter bool
+	name   string
+	items  int
+	value  func(walk float64) vqt.Value
+	jitter bool
+}
+
+func rounded(walk float64) vqt.Value { return vqt.FloatValue(math.Round(walk*100) / 100) }
+
+func sentence(walk float64) vqt.Value {
+	return vqt.StringValue(fmt.Sprintf(`Pump "P%.0f" has reached %.1f °C`, walk, walk))
+}
+
+func spectrum(walk float64) vqt.Value {
+	var data []byte
+	for i := range 16 {
+		data = vqt.AppendElement(data, rounded(walk+float64(i)))
+	}
+	return vqt.Value{Type: vqt.Float64 | vqt.Array, Data: string(data)}
 }
 
 func (l load) batch() (*vqt.Batch, map[uint64]*nodev1.Item) {
-	random, batch := rand.New(rand.NewPCG(1, 2)), new(vqt.Batch)
-	walks := make([]float64, l.items)
+	random, batch, definitions := rand.New(rand.NewPCG(1, 2)), new(vqt.Batch), map[uint64]*nodev1.Item{}
+	id, walks := func(item int) uint64 { return uint64(item+1<<16)<<16 + 1 }, make([]float64, l.items)
 	for i := range walks {
-		walks[i] = random.Float64() * 1000
+		walks[i], definitions[id(i)] = random.Float64()*1000, &nodev1.Item{Path: fmt.Sprintf("/System/Core/site1/line3/pump%d/pressure", i)}
 	}
-	for i := range max(l.items, 10_000) {
+	for i := range max(l.items, 2000) {
 		item := i % l.items
 		walks[item] += random.NormFloat64() * 0.1
-		p := vqt.Point{Item: uint64(item+1<<16)<<16 + 1, Value: vqt.FloatValue(math.Round(walks[item]*100) / 100), Time: moment + int64(i/l.items)*1e9}
-		if l.precise {
-			p.Value = vqt.FloatValue(walks[item])
-		}
+		p := vqt.Point{Item: id(item), Value: l.value(walks[item]), Time: moment + int64(i/l.items)*1e9}
 		if l.jitter {
-			p.Time += random.Int64N(1e8)
+			p.Time += random.Int64N(1e9)
 		}
 		batch.Append(p)
-	}
-	definitions := map[uint64]*nodev1.Item{}
-	for _, id := range batch.Items {
-		definitions[id] = &nodev1.Item{Path: fmt.Sprintf("/System/Core/site1/line3/pump%d/pressure", id>>16-1<<16)}
 	}
 	return batch, definitions
 }
 
-type oneID struct{}
-
-func (oneID) ID(context.Context, string, string) (uint32, error) { return 1, nil }
-
+// workload is a load in a format, with the settings of both ends.
 type workload struct {
-	name, properties string
 	load
+	name, encoder, decoder string
 }
 
-func workloads() []workload {
-	standard := load{items: 1000}
-	return []workload{
-		{"json", `{}`, standard},
-		{"json/single", `{"batched":false}`, standard},
-		{"json/10_items", `{}`, load{items: 10}},
-		{"json/100000_items", `{}`, load{items: 100_000}},
-		{"json/full_precision", `{}`, load{items: 1000, precise: true}},
-		{"json/jitter", `{}`, load{items: 1000, jitter: true}},
-		{"json/jitter_custom", `{"json":{"timestamp_type":"custom"}}`, load{items: 1000, jitter: true}},
-		{"avro", `{"encoding":"single_object"}`, standard},
-		{"avro/registry_single", `{"encoding":"registry","batched":false}`, standard},
-		{"isa95/json", `{"format":"isa95"}`, standard},
-		{"isa95/avro", `{"format":"isa95","encoding":"single_object"}`, standard},
-		{"kura/protobuf", `{"format":"kura_protobuf"}`, standard},
-		{"kura/json", `{"format":"kura_json"}`, standard},
+func workloads() (all []workload) {
+	const custom = `"avro":{"schema":"{\"type\":\"record\",\"name\":\"R\",\"fields\":[{\"name\":\"tag\",\"type\":\"string\"},{\"name\":\"at\",\"type\":\"long\"},` +
+		`{\"name\":\"v\",\"type\":[\"double\",\"string\",{\"type\":\"array\",\"items\":\"double\"}]}]}",` +
+		`"mapping":[{"field":"tag","source":"tag_path"},{"field":"at","source":"timestamp"},{"field":"v","source":"value"}]}`
+	loads := []load{
+		{"10_items", 10, rounded, false}, {"100000_items", 100_000, rounded, false}, {"jittered_floats", 1000, vqt.FloatValue, true},
+		{"strings", 1000, sentence, false}, {"arrays", 1000, spectrum, false},
 	}
-}
-
-// start gives a function that encodes the load, and has run it once.
-func (w workload) start(tb testing.TB) (run func(), points int) {
-	ctx, e := tb.Context(), encoder(w.properties)
-	batch, definitions := w.batch()
-	catalog := payload.NewCatalog(payload.Describe)
-	run = func() {
-		out, err := e.Encode(ctx, payload.Request{Points: batch, Items: catalog.Items(batch.Items, definitions), MaxSize: 1e6, Registry: oneID{}, Topic: "plant"})
-		if err != nil || len(out.Rejected)+len(out.Filtered) > 0 {
-			tb.Fatal(err, out)
+	for _, f := range []struct {
+		name, encoder, decoder string
+		loads                  []load
+	}{
+		{"json", ``, ``, loads},
+		{"json_single", `"batched":false`, ``, loads},
+		{"json_custom_time", `"json":{"timestamp_type":"custom"}`, `"json":{"timestamp_type":"custom"}`, loads[2:3]},
+		{"avro", `"encoding":"single_object"`, ``, loads},
+		{"avro_single", `"encoding":"registry","batched":false`, ``, loads},
+		{"avro_custom", `"format":"avro",` + custom, custom, loads},
+		{"isa95", `"format":"isa95"`, ``, loads},
+		{"isa95_avro", `"format":"isa95","encoding":"single_object"`, ``, loads},
+		{"kura_json", `"format":"kura_json"`, ``, loads[:4]},
+		{"kura_protobuf", `"format":"kura_protobuf"`, `"value_type":"kura_protobuf"`, loads[:4]},
+		{"kura_raw", `"format":"kura_raw"`, ``, loads[3:4]},
+		{"members", `"format":"kura_json"`, `"format":"members"`, loads[2:4]},
+	} {
+		for _, l := range f.loads {
+			all = append(all, workload{l, f.name + "/" + l.name, "{" + f.encoder + "}", "{" + f.decoder + "}"})
 		}
 	}
-	run()
-	return run, batch.Len()
+	return all
 }
 
-func BenchmarkEncode(b *testing.B) {
+// oneSchema is a registry.
+type oneSchema struct{ text string }
+
+func (r *oneSchema) ID(_ context.Context, _, text string) (uint32, error) {
+	r.text = text
+	return 1, nil
+}
+
+func (r *oneSchema) Schema(context.Context, uint32) ([]string, error) { return []string{r.text}, nil }
+
+// start gives functions that encode the load and decode its messages, and has run each once.
+func (w workload) start(tb testing.TB) (write, read func(), points int) {
+	ctx, e, registry, catalog := tb.Context(), encoder(w.encoder), new(oneSchema), payload.NewCatalog(payload.Describe)
+	d := must(decode.New(must(schema.DecodeSection[kind.Decoding](w.decoder)), decode.Source{Path: "/in", Registry: registry}))
+	batch, definitions := w.batch()
+	var out *payload.Output
+	var decoded decode.Points
+	write = func() {
+		out = must(e.Encode(ctx, payload.Request{Points: batch, Items: catalog.Items(batch.Items, definitions), MaxSize: 1e6, Registry: registry, Topic: "plant"}))
+	}
+	read = func() {
+		decoded.Batch.Reset()
+		for _, m := range out.Messages {
+			must(0, d.Decode(ctx, decode.Message{Topic: "plant", Value: m.Payload}, &decoded))
+		}
+	}
+	write()
+	if read(); decoded.Batch.Len() < batch.Len() {
+		tb.Fatalf("%s: %d of %d points came back", w.name, decoded.Batch.Len(), batch.Len())
+	}
+	return write, read, batch.Len()
+}
+
+func measure(b *testing.B, pick func(write, read func()) func()) {
 	for _, w := range workloads() {
 		b.Run(w.name, func(b *testing.B) {
-			run, points := w.start(b)
+			write, read, points := w.start(b)
 			b.ReportAllocs()
-			for b.Loop() {
+			for run := pick(write, read); b.Loop(); {
 				run()
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*points), "ns/point")
@@ -99,11 +140,18 @@ func BenchmarkEncode(b *testing.B) {
 	}
 }
 
-func TestNoAllocationOnceItemsAreKnown(t *testing.T) {
+func BenchmarkEncode(b *testing.B) { measure(b, func(write, _ func()) func() { return write }) }
+
+func BenchmarkDecode(b *testing.B) { measure(b, func(_, read func()) func() { return read }) }
+
+func TestNumbersOfKnownItemsTakeNoAllocation(t *testing.T) {
 	for _, w := range workloads() {
-		w.items = min(w.items, 100)
-		if run, _ := w.start(t); testing.AllocsPerRun(2, run) > 1 {
-			t.Errorf("%s allocates", w.name)
+		if !strings.HasSuffix(w.name, "/10_items") && !w.jitter {
+			continue
+		}
+		write, read, _ := w.start(t)
+		if writing, reading := testing.AllocsPerRun(2, write), testing.AllocsPerRun(2, read); writing > 1 || reading > 0 {
+			t.Errorf("%s: %v allocations to encode, and %v to decode", w.name, writing, reading)
 		}
 	}
 }

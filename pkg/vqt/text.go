@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 	"unicode"
+	"unicode/utf8"
 )
 
 // AppendJSON appends a value as JSON. A finite float always has a point or an
@@ -94,7 +95,7 @@ func appendString(dst []byte, s string) []byte {
 		case unicode.IsControl(r):
 			dst = append(dst, '\\', 'u', '0', '0', hex[r>>4], hex[r&15])
 		default:
-			dst = append(dst, string(r)...)
+			dst = utf8.AppendRune(dst, r)
 		}
 	}
 	return append(dst, '"')

@@ -15,8 +15,8 @@ const (
 	nodesPerPoint, spareNodes = 8, 4096
 	// maxUnfolded bounds the bytes that a message stands for without holding them: gzip's, an enum's, a decimal's.
 	maxUnfolded = 16 << 20
-	// keptNodes is the most that a decoder keeps memory for between messages.
-	keptNodes = 1 << 16
+	// keptNodes is the most that a decoder keeps memory for between messages. It covers the megabyte that a publisher puts in one.
+	keptNodes = 1 << 17
 )
 
 // absent is the index of a member that is not there.
@@ -46,13 +46,14 @@ type node struct {
 type tree struct {
 	nodes    []node
 	maxNodes int
+	elements []byte // of the last array
 	// untyped says that the syntax was JSON, which writes several types as strings.
 	untyped bool
 }
 
 func (t *tree) reset() {
-	if t.nodes, t.untyped = t.nodes[:0], false; cap(t.nodes) > keptNodes {
-		t.nodes = nil
+	if t.nodes, t.untyped = t.nodes[:0], false; cap(t.nodes) > keptNodes || cap(t.elements) > 8*keptNodes {
+		t.nodes, t.elements = nil, nil
 	}
 }
 
@@ -61,7 +62,10 @@ func (t *tree) add(key string, s shape, v vqt.Value) error {
 	if len(t.nodes) >= t.maxNodes {
 		return fmt.Errorf("the message has more than %d values, which is all that max_points allows", t.maxNodes)
 	}
-	t.nodes = append(t.nodes, node{key, v, int32(len(t.nodes) + 1), s})
+	// Field by field: copying a node that was just put together stalls the processor.
+	t.nodes = append(t.nodes, node{})
+	n := &t.nodes[len(t.nodes)-1]
+	n.key, n.value.Type, n.value.Bits, n.value.Data, n.end, n.shape = key, v.Type, v.Bits, v.Data, int32(len(t.nodes)), s
 	return nil
 }
 
@@ -113,7 +117,7 @@ func (t *tree) find(i int, f field) int {
 
 var errNoValue = errors.New("it is not one value, nor an array of one type")
 
-// value gives a leaf, or a list as an array of the widest type in it.
+// value gives a leaf, or a list as an array of the widest type in it, which is valid until the next.
 func (t *tree) value(i int) (vqt.Value, error) {
 	n := &t.nodes[i]
 	if n.shape == leaf {
@@ -131,14 +135,14 @@ func (t *tree) value(i int) (vqt.Value, error) {
 	} else if widest == vqt.Null {
 		widest = vqt.Float64
 	}
-	data := make([]byte, 0, 8*(int(n.end)-i-1))
+	t.elements = t.elements[:0]
 	for child := range t.children(i) {
 		v := t.nodes[child].value
 		element, err := v.Convert(widest)
 		if err != nil || v.Type != widest && widest > vqt.Float64 { // Convert would make a number a datetime
 			return vqt.Value{}, errNoValue
 		}
-		data = vqt.AppendElement(data, element)
+		t.elements = vqt.AppendElement(t.elements, element)
 	}
-	return vqt.Value{Type: widest | vqt.Array, Data: borrow(data)}, nil
+	return vqt.Value{Type: widest | vqt.Array, Data: borrow(t.elements)}, nil
 }
