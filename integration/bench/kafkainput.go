@@ -1,9 +1,7 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"os"
 	"sync/atomic"
@@ -13,8 +11,6 @@ import (
 
 	"penstock/pkg/kind"
 )
-
-const kafkaInputPath = connectorPath + "/FromKafka"
 
 // kafkaInputWorkload has both sides read a topic that is full before they start, so that no producer competes with them.
 func kafkaInputWorkload(standard load) workload {
@@ -50,14 +46,8 @@ func (j *job) fillTopic() (*topicReader, error) {
 func (r *topicReader) send(int) error { return nil }
 
 func (r *topicReader) await(points int) ([]mark, error) {
-	for deadline := time.Now().Add(5 * patience); ; time.Sleep(10 * time.Millisecond) {
-		count, err := r.progress()
-		if err != nil || count >= points {
-			return []mark{{tally{Count: count}, time.Now()}}, err
-		} else if time.Now().After(deadline) {
-			return nil, fmt.Errorf("read only %d of %d records", count, points)
-		}
-	}
+	count, err := awaitCount(r.progress, points)
+	return []mark{{tally{Count: count}, time.Now()}}, err
 }
 
 // catchUp times what is left after the warm-up, which the reader does not stop at.
@@ -75,11 +65,10 @@ func catchUp(j *job, p pipe) (figures, error) {
 	return figures{rate: float64(last[0].Count-first[0].Count) / last[0].at.Sub(first[0].at).Seconds()}, nil
 }
 
-// kafkaInputPipe is topic → connector's journal. The script that checks the points is enabled only afterwards.
+// kafkaInputPipe is topic → connector's journal.
 type kafkaInputPipe struct {
 	*topicReader
-	plant  *penstockPipe
-	points int
+	*inputPlant
 }
 
 func startKafkaInput(j *job) (pipe, error) {
@@ -87,36 +76,9 @@ func startKafkaInput(j *job) (pipe, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &kafkaInputPipe{topicReader: r, points: j.total * j.perPush}
-	if p.plant, err = (plant{script: "read"}).build(j, 10*patience); err != nil {
-		return nil, err
-	}
-	r.progress = func() (int, error) {
-		status, err := p.plant.status(p.plant.connector, kafkaInputPath)
-		if err == nil && status.LastError != "" {
-			err = errors.New(status.LastError)
-		}
-		return int(status.GetInput().GetPoints()), err
-	}
-	if _, err := p.plant.site.Ctl("disable", bufferPath); err != nil {
-		return nil, err
-	}
-	model, _ := json.Marshal(object{"objects": []object{{ // it has only plain fields
-		"path": kafkaInputPath, "kind": "KafkaInput", "bootstrap_servers": r.broker.Address, "topic": r.name, "strip_prefix": connectorPath,
-	}}})
-	return p, p.plant.site.Apply(string(model))
-}
-
-func (p *kafkaInputPipe) processes() map[string]int { return p.plant.processes() }
-
-func (p *kafkaInputPipe) received() (tally, error) {
-	if _, err := p.plant.site.Ctl("enable", bufferPath); err != nil {
-		return tally{}, err
-	}
-	if _, err := p.plant.await(p.points); err != nil {
-		return tally{}, err
-	}
-	return p.plant.received()
+	plant, err := startInput(j, object{"kind": "KafkaInput", "bootstrap_servers": r.broker.Address, "topic": r.name})
+	r.progress = plant.points
+	return kafkaInputPipe{r, plant}, err
 }
 
 // consumerPipe is a bare consumer in a group, which decodes nothing and only sums up the bytes.

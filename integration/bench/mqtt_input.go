@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -15,11 +14,8 @@ import (
 	"penstock/pkg/kind"
 )
 
-const (
-	mqttInputPath = connectorPath + "/FromMQTT"
-	// mqttWindow is the input's default. Mosquitto is given it too, since a 3.1.1 client cannot ask for one.
-	mqttWindow = 1024
-)
+// mqttWindow is the input's default. Mosquitto is given it too, since a 3.1.1 client cannot ask for one.
+const mqttWindow = 1024
 
 // mqttInputWorkload has both sides take what Mosquitto queued while they were away, so that no publisher competes with them.
 func mqttInputWorkload(standard load) workload {
@@ -60,19 +56,11 @@ func (r *queueReader) await(points int) ([]mark, error) {
 	if err := r.device.land(0); err != nil {
 		return nil, err
 	}
-	for deadline := time.Now().Add(5 * patience); ; time.Sleep(10 * time.Millisecond) {
-		count, err := r.progress()
-		switch {
-		case err != nil:
-			return nil, err
-		case count >= r.job.total*r.job.perPush:
-			return []mark{{at: time.Now()}}, nil
-		case count >= points:
-			return nil, r.fill()
-		case time.Now().After(deadline):
-			return nil, fmt.Errorf("got only %d of %d messages", count, points)
-		}
+	count, err := awaitCount(r.progress, points)
+	if err != nil || count >= r.job.total*r.job.perPush {
+		return []mark{{at: time.Now()}}, err
 	}
+	return nil, r.fill()
 }
 
 func (r *queueReader) fill() error {
@@ -83,10 +71,10 @@ func (r *queueReader) fill() error {
 	return err
 }
 
-// mqttInputPipe is queue → connector's journal. The script that checks the points is enabled only afterwards.
+// mqttInputPipe is queue → connector's journal.
 type mqttInputPipe struct {
 	*queueReader
-	plant *penstockPipe
+	*inputPlant
 }
 
 func startMQTTInput(j *job) (pipe, error) {
@@ -94,52 +82,13 @@ func startMQTTInput(j *job) (pipe, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &mqttInputPipe{queueReader: r}
-	if p.plant, err = (plant{script: "read"}).build(j, 10*patience); err != nil {
+	plant, err := startInput(j, object{"kind": "MqttInput", "broker": r.broker.URL, "topic": mqttTopic})
+	if err != nil {
 		return nil, err
 	}
-	r.join, r.leave = func() error { return p.turn("enable", true) }, func() error { return p.turn("disable", false) }
-	r.progress = func() (int, error) {
-		status, err := p.plant.status(p.plant.connector, mqttInputPath)
-		if err == nil && status.LastError != "" {
-			err = errors.New(status.LastError)
-		}
-		return int(status.GetInput().GetPoints()), err
-	}
-	if _, err := p.plant.site.Ctl("disable", bufferPath); err != nil {
-		return nil, err
-	}
-	model, _ := json.Marshal(object{"objects": []object{{ // it has only plain fields
-		"path": mqttInputPath, "kind": "MqttInput", "broker": r.broker.URL, "topic": mqttTopic, "strip_prefix": connectorPath,
-	}}})
-	if err := p.plant.site.Apply(string(model)); err != nil {
-		return nil, err
-	}
-	return p, r.join()
-}
-
-func (p *mqttInputPipe) turn(command string, connected bool) error {
-	if _, err := p.plant.site.Ctl(command, mqttInputPath); err != nil {
-		return err
-	}
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if status, err := p.plant.status(p.plant.connector, mqttInputPath); err != nil || status.GetInput().GetConnected() == connected {
-			return err
-		}
-	}
-	return fmt.Errorf("the input did not %s", command)
-}
-
-func (p *mqttInputPipe) processes() map[string]int { return p.plant.processes() }
-
-func (p *mqttInputPipe) received() (tally, error) {
-	if _, err := p.plant.site.Ctl("enable", bufferPath); err != nil {
-		return tally{}, err
-	}
-	if _, err := p.plant.await(p.job.total * p.job.perPush); err != nil {
-		return tally{}, err
-	}
-	return p.plant.received()
+	r.join, r.leave = func() error { return plant.turn("enable", true) }, func() error { return plant.turn("disable", false) }
+	r.progress = plant.points
+	return mqttInputPipe{r, plant}, r.join()
 }
 
 // subscriberPipe is a bare subscriber, which acknowledges at once, decodes nothing and only sums up the bytes.
