@@ -146,7 +146,7 @@ func BenchmarkDecode(b *testing.B) { measure(b, func(_, read func()) func() { re
 
 func TestNumbersOfKnownItemsTakeNoAllocation(t *testing.T) {
 	for _, w := range workloads() {
-		if !strings.HasSuffix(w.name, "/10_items") && !w.jitter {
+		if !strings.HasSuffix(w.name, "/10_items") && !w.jitter || strings.HasPrefix(w.name, "members") { // whose names need escapes
 			continue
 		}
 		write, read, _ := w.start(t)

@@ -21,8 +21,6 @@ type Output struct {
 	Rejected []Rejection
 	// Filtered are the points that have no item, or that a setting leaves out.
 	Filtered []int
-	// TimesCut counts the points whose time was finer than the format's timestamp.
-	TimesCut int
 
 	points, maxSize int
 	buffer          []byte // all payloads

@@ -173,19 +173,16 @@ func (e *Encoder) Encode(ctx context.Context, r Request) (*Output, error) {
 			p.value.Type = p.value.Type&vqt.Array | vqt.Int32
 		}
 		var err error
-		cut := e.unit > 1 && p.time%e.unit != 0
 		switch {
 		case item == nil:
 			err = errFiltered
-		case cut && e.settings.ExactTimes:
+		case e.settings.ExactTimes && e.unit > 1 && p.time%e.unit != 0:
 			err = fmt.Errorf("the time is finer than the timestamp's %s, and exact_times is set", time.Duration(e.unit))
 		default:
 			err = e.packer.add(out, p)
 		}
 		if err != nil {
 			out.leave(i, err)
-		} else if cut {
-			out.TimesCut++
 		}
 		if len(out.buffer) > maxTotal {
 			return nil, ErrTooMuch

@@ -65,8 +65,8 @@ func TestTimestampTypes(t *testing.T) {
 		if properties == `"iso8601"` {
 			cut = 0
 		}
-		if exact := encode(t, `{"exact_times":true,`+format, rows...); out.TimesCut != cut || len(exact.Rejected) != cut {
-			t.Errorf("%s: %d times cut, or else rejected %v; want %d", properties, out.TimesCut, exact.Rejected, cut)
+		if exact := encode(t, `{"exact_times":true,`+format, rows...); len(exact.Rejected) != cut {
+			t.Errorf("%s: rejected %v, want %d", properties, exact.Rejected, cut)
 		}
 	}
 }
@@ -90,7 +90,7 @@ func TestJSONSpellsValuesAsPointFilesDo(t *testing.T) {
 }
 
 func TestISA95(t *testing.T) {
-	out := encode(t, `{"format":"isa95"}`, row{pump(), vqt.FloatValue(4.5), vqt.Good, moment}, at("/x", vqt.UintValue(math.MaxUint64)).with(vqt.Uncertain, 1), at("/x", vqt.Value{}))
+	out := encode(t, `{"format":"isa95","exact_times":true}`, row{pump(), vqt.FloatValue(4.5), vqt.Good, moment}, at("/x", vqt.UintValue(math.MaxUint64)).with(vqt.Uncertain, 1), at("/x", vqt.Value{}))
 	const none = `{"equipmentHierarchy":{"enterprise":null,"site":null,"siteId":null,"area":null,"workCenter":null,"workCenterType":null,"workUnit":null,"workUnitType":null,` +
 		`"workUnitId":null,"equipmentModule":null,"equipmentModuleId":null,"controlModule":null,"controlModuleId":null},"groupPath":[],"tagName":"/x",`
 	wantTexts(t, out,
@@ -101,9 +101,6 @@ func TestISA95(t *testing.T) {
 		none+`"timestamp":0,"dataType":"ULONG","value":18446744073709551615,"quality":{"isGood":false,"severity":"BAD"},"units":null,"sourceProtocol":null,`+
 			`"metadata":{"penstock.quality":"1073741824","penstock.time":"1970-01-01T00:00:00.000000001Z"}}`,
 		none+`"timestamp":1704164645678,"dataType":"NULL","value":null,"quality":{"isGood":true,"severity":"GOOD"},"units":null,"sourceProtocol":null,"metadata":{}}`)
-	if out.TimesCut != 0 {
-		t.Errorf("%d times cut", out.TimesCut)
-	}
 }
 
 func TestDescribeFindsLevels(t *testing.T) {
