@@ -100,7 +100,7 @@ func (c *committer) setAside(ctx context.Context, entries []*nodev1.ShelfEntry) 
 			c.count(0, uint64(len(entries)), 0, 0)
 			return nil
 		default:
-			if c.hold(err); pause(ctx, pauses) != nil {
+			if c.hold(err); !pause(ctx, pauses) {
 				return err
 			}
 		}

@@ -52,7 +52,6 @@ func (in *Input) Open(ctx context.Context, object *model.Object, decoder Decoder
 	}
 	f.writing, f.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	in.fail(&in.down, nil)
-	f.Warn(connecting, "it is connecting")
 	c := &committer{in: in, writer: newWriter(in.env.Router, in.id), limit: object.Spec.(interface{ AsideLimit() int }).AsideLimit()}
 	f.running.Go(func() {
 		defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { f.stop(errStopped) }) })()
@@ -60,8 +59,6 @@ func (in *Input) Open(ctx context.Context, object *model.Object, decoder Decoder
 	})
 	return f
 }
-
-const connecting = "connection"
 
 // Close writes what was taken, within the grace. No function given to Then runs after it.
 func (f *Feed) Close() {
@@ -103,11 +100,9 @@ func (f *Feed) unlock() {
 	wake.Signal(f.woken)
 }
 
-func (f *Feed) full() bool { return f.open.size >= pileSize || f.open.lostAt != 0 }
-
 // lockRoom takes mu once the open pile has room, unless it fails.
 func (f *Feed) lockRoom(ctx context.Context) error {
-	for f.mu.Lock(); f.full(); f.mu.Lock() {
+	for f.mu.Lock(); f.open.full(); f.mu.Lock() {
 		if f.swapped == nil {
 			f.swapped = make(chan struct{})
 		}
@@ -122,22 +117,6 @@ func (f *Feed) lockRoom(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// Full reports whether Take and Put would wait.
-func (f *Feed) Full() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.full()
-}
-
-// Room waits until the feed is not full.
-func (f *Feed) Room(ctx context.Context) error {
-	err := f.lockRoom(ctx)
-	if err == nil {
-		f.mu.Unlock()
-	}
-	return err
 }
 
 // Take decodes a message and queues its points, or sets it aside. It waits while the feed is full.
@@ -220,7 +199,6 @@ func (f *Feed) Sync(ctx context.Context) error {
 
 // Connected turns the input good.
 func (f *Feed) Connected() {
-	f.Warn(connecting, "")
 	f.in.mu.Lock()
 	defer f.in.mu.Unlock()
 	if !f.in.counts.Connected {
@@ -231,7 +209,6 @@ func (f *Feed) Connected() {
 
 // Lost turns the input bad, and marks its items after all that was taken. Only a source that reconnects within Connect calls it.
 func (f *Feed) Lost(cause error) {
-	f.Warn(connecting, "")
 	f.in.fail(&f.in.down, cause)
 	f.in.mu.Lock()
 	f.in.counts.Connected = false

@@ -22,6 +22,7 @@ import (
 	"penstock/pkg/model"
 	"penstock/pkg/push"
 	"penstock/pkg/sink"
+	"penstock/pkg/wake"
 	api "penstock/proto/penstock/v1"
 )
 
@@ -85,7 +86,7 @@ func (in *Input) Run(ctx context.Context, object *model.Object) {
 	pauses := newPauses(10 * time.Second)
 	source, err := in.open(object)
 	for ; err != nil; source, err = in.open(object) {
-		if in.fail(&in.down, err); pause(ctx, pauses) != nil {
+		if in.fail(&in.down, err); !pause(ctx, pauses) {
 			return
 		}
 	}
@@ -103,7 +104,7 @@ func (in *Input) Run(ctx context.Context, object *model.Object) {
 		if in.Status().Input.Connected && time.Since(began) > pauses.MaxInterval {
 			pauses.Reset()
 		}
-		if feed.Lost(err); feed.Sync(ctx) != nil || pause(ctx, pauses) != nil {
+		if feed.Lost(err); feed.Sync(ctx) != nil || !pause(ctx, pauses) {
 			return
 		}
 	}
@@ -119,13 +120,9 @@ func newPauses(longest time.Duration) *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.2, Multiplier: 2, MaxInterval: longest}
 }
 
-func pause(ctx context.Context, pauses backoff.BackOff) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(pauses.NextBackOff()):
-		return nil
-	}
+// pause reports whether it ended before ctx did.
+func pause(ctx context.Context, pauses backoff.BackOff) bool {
+	return wake.After(ctx, pauses.NextBackOff())
 }
 
 // Rest implements actor.Actor.

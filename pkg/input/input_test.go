@@ -132,7 +132,7 @@ func (h *host) Decode(_ context.Context, m *input.Message, into *input.Points) e
 		if err != nil {
 			return err
 		}
-		into.Add(name, vqt.Point{Value: vqt.IntValue(n), Time: m.Time})
+		into.Append(vqt.Point{Item: into.Item(name), Value: vqt.IntValue(n), Time: m.Time})
 	}
 	return nil
 }

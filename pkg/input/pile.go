@@ -5,11 +5,13 @@ import (
 	"penstock/pkg/vqt"
 )
 
-// A pile's memory is reckoned by these, and it is full at pileSize. That lets a disk that takes 5 ms take millions of messages a second.
+// A pile's memory is reckoned by these, and it is full at pileSize or pileMessages.
+// That lets a disk that takes 5 ms take 800,000 messages a second, and millions of points.
 const (
-	pileSize    = 4 << 20
-	messageSize = 160
-	pointSize   = 64
+	pileMessages = 4096
+	pileSize     = 4 << 20
+	messageSize  = 160
+	pointSize    = 64
 )
 
 // pile is what gathers while the last one is being synced.
@@ -30,6 +32,10 @@ type part struct {
 	end     int32 // in points; it starts where the one before ends
 	message int32 // in messages, or -1
 	refusal error
+}
+
+func (p *pile) full() bool {
+	return p.size >= pileSize || len(p.messages) >= pileMessages || p.lostAt != 0
 }
 
 func (p *pile) addMessage(m *Message, points *vqt.Batch, refusal error) {

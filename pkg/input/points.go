@@ -69,12 +69,6 @@ func (p *Points) Item(name string) uint64 {
 	return index
 }
 
-// Add adds a point of the item at a path.
-func (p *Points) Add(name string, point vqt.Point) {
-	point.Item = p.Item(name)
-	p.Append(point)
-}
-
 // Append adds a point whose Item came from Item.
 func (p *Points) Append(point vqt.Point) {
 	if point.Value.Type.HasData() {

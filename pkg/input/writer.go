@@ -81,7 +81,7 @@ func (w *writer) span(ctx context.Context, p *pile, from, to int) error {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case !refused(err):
-			if w.waiting(err); pause(ctx, pauses) != nil {
+			if w.waiting(err); !pause(ctx, pauses) {
 				return err
 			}
 		case w.router.Ingest.Tree() != w.tree: // the change may have disabled the input itself

@@ -11,6 +11,7 @@ import (
 	"penstock/pkg/flow"
 	"penstock/pkg/kind"
 	"penstock/pkg/sink"
+	"penstock/pkg/store"
 	journalpb "penstock/proto/penstock/journal/v1"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
@@ -167,7 +168,7 @@ func (h *handler) sendAtMostOnce(ctx context.Context, l *load) (flow.Outcome, er
 		ctx, cancel := context.WithTimeout(ctx, askPatience)
 		defer cancel()
 		if _, err := h.source(l.Source).Release(ctx, &nodev1.ReleaseRequest{Store: h.ID, Completed: l.stream().ack(claim)}); err != nil {
-			return flow.Outcome{}, fmt.Errorf("at QoS 0 the source must release points before they are sent: %w", plain(err))
+			return flow.Outcome{}, fmt.Errorf("at QoS 0 the source must release points before they are sent: %w", store.Plain(err))
 		}
 	}
 	end, err := h.landed(l, p, h.outlet.plain.Send(ctx, p.batch()))

@@ -1,6 +1,7 @@
 package publisher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,8 +10,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/status"
 
+	"penstock/pkg/store"
 	"penstock/pkg/vqt"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
@@ -21,9 +22,6 @@ const askPatience = 30 * time.Second
 func (p *Publisher) source(node uint64) nodev1.SourceServiceClient {
 	return nodev1.NewSourceServiceClient(p.Router.Conn(node))
 }
-
-// plain takes gRPC's wrapping off another node's refusal.
-func plain(err error) error { return errors.New(status.Convert(err).Message()) }
 
 // receive passes on each message of a call, with its points, until the call or take ends.
 func receive(call grpc.ServerStreamingClient[nodev1.Values], take func(*nodev1.Values, *vqt.Batch) bool) error {
@@ -136,7 +134,7 @@ func (r *run) follow(ctx context.Context, node uint64, path string, inbox chan<-
 			return tell(news{node: node, points: points, current: current})
 		})
 	}
-	tell(news{node: node, err: plain(err)})
+	tell(news{node: node, err: cmp.Or(store.Plain(err), errors.New("its owner has ended the call"))})
 }
 
 func (p *Publisher) setUnwatched(tag string, err error) {

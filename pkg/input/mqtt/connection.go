@@ -11,6 +11,7 @@ import (
 	"penstock/pkg/input"
 	"penstock/pkg/sink"
 	client "penstock/pkg/sink/mqtt"
+	"penstock/pkg/wake"
 )
 
 // registryPause spaces the tries of a message whose schema is out of reach.
@@ -82,11 +83,8 @@ func (c *connection) take(d *client.Delivery) error {
 	}
 	err := c.feed.Take(&c.message)
 	for errors.Is(err, input.ErrLater) {
-		c.feed.Lost(err)
-		select {
-		case <-c.ctx.Done():
+		if c.feed.Lost(err); !wake.After(c.ctx, registryPause) {
 			return c.ctx.Err()
-		case <-time.After(registryPause):
 		}
 		if err = c.feed.Take(&c.message); err == nil {
 			c.feed.Connected()

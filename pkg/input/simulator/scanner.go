@@ -8,6 +8,7 @@ import (
 	"penstock/pkg/input"
 	"penstock/pkg/kind"
 	"penstock/pkg/vqt"
+	"penstock/pkg/wake"
 )
 
 const (
@@ -46,12 +47,8 @@ func (s *scanner) run(ctx context.Context) {
 		if wait > 0 || time.Since(s.missed) > patience {
 			s.gaps.Close()
 		}
-		if wait > 0 {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(wait):
-			}
+		if wait > 0 && !wake.After(ctx, wait) {
+			return
 		}
 		s.cause = tooSlow
 		s.skipLate()
@@ -99,14 +96,11 @@ func (s *scanner) deliver(ctx context.Context, scans *vqt.Batch) bool {
 				s.skipLate()
 				return true
 			}
-			s.cause = err.Error()
-			select {
-			case <-ctx.Done():
+			if s.cause = err.Error(); !wake.After(ctx, retryDelay) {
 				s.skipLate()
 				return false
-			case <-time.After(retryDelay):
-				go write()
 			}
+			go write()
 		}
 	}
 }
