@@ -83,8 +83,10 @@ func (h History) Aggregate(ctx context.Context, r Range, grid Grid) ([]*Interval
 }
 
 func (a *aggregation) addChunk(c Chunk, r rank) error {
-	if interval := a.grid.around(c.From); c.Summary != nil && c.From >= a.From && c.To <= min(a.To, interval.To) {
-		return a.add(interval.From, c.Summary, r)
+	if interval := a.grid.around(c.From); c.From >= a.From && c.To <= min(a.To, interval.To) {
+		if s := c.summary(); s != nil {
+			return a.add(interval.From, s, r)
+		}
 	}
 	a.points.Reset()
 	err := c.Load(&a.points)

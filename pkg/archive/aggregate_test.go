@@ -24,7 +24,7 @@ func (c chunks) Chunks(_ context.Context, _ uint64, r Range) iter.Seq2[Chunk, er
 	return func(yield func(Chunk, error) bool) {
 		for i, b := range c.batches {
 			load := func(into *vqt.Batch) error { into.Extend(b); return nil }
-			if RangeOf(b).Overlaps(r) && !yield(Chunk{Range: RangeOf(b), Order: uint64(i), Summary: new(Summarize(b)), Load: load}, nil) {
+			if RangeOf(b).Overlaps(r) && !yield(Chunk{Range: RangeOf(b), Order: uint64(i), Summary: appendSummary(nil, b), Load: load}, nil) {
 				return
 			}
 		}

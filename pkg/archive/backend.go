@@ -75,15 +75,3 @@ type Range struct{ From, To int64 }
 
 // Overlaps reports whether the ranges share a moment.
 func (r Range) Overlaps(other Range) bool { return r.From <= other.To && other.From <= r.To }
-
-// Chunk is some points of one series, by time and then by arrival.
-type Chunk struct {
-	// Range runs from its first point to its last.
-	Range
-	// Order ranks chunks that have points of the same time: those in the chunk with the lower Order arrived first.
-	Order uint64
-	// Summary, unless nil, is what Summarize gives for the points. It spares an aggregate the Load.
-	Summary *Summary
-	// Load appends the points to a batch; their Items mean nothing. It serves until the loop over Chunks ends.
-	Load func(into *vqt.Batch) error
-}

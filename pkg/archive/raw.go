@@ -49,6 +49,7 @@ func (h History) Page(ctx context.Context, from Place, to int64, limit int) (poi
 		slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.Time, b.Time) })
 	}
 	place, size := from, 0
+	points = make([]vqt.Point, 0, len(entries))
 	for _, e := range entries {
 		if e.Time != place.Time || e.series != place.Series {
 			place = Place{Time: e.Time, Series: e.series}
@@ -74,6 +75,7 @@ func (h History) gather(ctx context.Context, entries []entry, series uint64, fro
 		skip = from.Skip
 	}
 	err := h.scan(ctx, series, Range{from.Time, to}, func(run *vqt.Batch) error {
+		entries = slices.Grow(entries, min(run.Len(), limit+1))
 		for i, at := range run.Times {
 			if at == from.Time && skip > 0 {
 				skip--

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"cmp"
+	"encoding/binary"
 	"math"
 	"math/big"
 
@@ -102,4 +103,60 @@ func unrounded(v vqt.Value) *big.Float {
 		return new(big.Float).SetInt64(v.Int())
 	}
 	return new(big.Float).SetUint64(v.Bits)
+}
+
+// summarizeFrom is the fewest points for which a stored summary is worth its bytes.
+const summarizeFrom = 256
+
+// AppendSummary codes that of a chunk's points, unless it would be large or of little use.
+func AppendSummary(dst []byte, points *vqt.Batch) []byte {
+	if points.Len() < summarizeFrom {
+		return dst
+	}
+	return appendSummary(dst, points)
+}
+
+func appendSummary(dst []byte, points *vqt.Batch) []byte {
+	s := Summarize(points)
+	if s.First.Value.Type.HasData() || s.Last.Value.Type.HasData() {
+		return dst
+	}
+	for _, n := range [...]uint64{s.Count, s.Uncertain, s.Numbers, s.Bad, math.Float64bits(s.Sum)} {
+		dst = binary.AppendUvarint(dst, n)
+	}
+	for _, p := range s.shown() {
+		for _, n := range [...]uint64{uint64(p.Value.Type), p.Value.Bits, uint64(p.Quality), uint64(p.Time - points.Times[0])} {
+			dst = binary.AppendUvarint(dst, n)
+		}
+	}
+	return dst
+}
+
+// shown lists the points that a summary has.
+func (s *Summary) shown() []*vqt.Point {
+	switch {
+	case s.Numbers > 0:
+		return []*vqt.Point{&s.First, &s.Last, &s.Min, &s.Max}
+	case s.Count > 0:
+		return []*vqt.Point{&s.First, &s.Last}
+	}
+	return nil
+}
+
+// summary gives nil unless the chunk has a whole one.
+func (c Chunk) summary() *Summary {
+	rest, whole := c.Summary, true
+	next := func() uint64 {
+		v, n := binary.Uvarint(rest)
+		rest, whole = rest[max(n, 0):], whole && n > 0
+		return v
+	}
+	s := &Summary{Count: next(), Uncertain: next(), Numbers: next(), Bad: next(), Sum: math.Float64frombits(next())}
+	for _, p := range s.shown() {
+		*p = vqt.Point{Value: vqt.Value{Type: vqt.Type(next()), Bits: next()}, Quality: uint32(next()), Time: c.From + int64(next())}
+	}
+	if !whole {
+		return nil
+	}
+	return s
 }

@@ -16,7 +16,7 @@ type MongoDB struct {
 	Username    string `json:"username" doc:"Name to log in with."`
 	Password    string `json:"password" secret:"true" doc:"Password to log in with."`
 	TLS         *TLS   `json:"tls" doc:"Certificates; setting any turns TLS on, as tls=true in the uri does."`
-	BatchPoints int    `json:"batch_points" default:"1000000" min:"1" max:"50000000" doc:"Points that gather in the log before they are filed in buckets; filing takes about 50 bytes of memory for each."`
+	BatchPoints int    `json:"batch_points" default:"1000000" min:"1" max:"50000000" doc:"Points that gather in the log before they are filed in buckets; each takes about 70 bytes of memory."`
 }
 
 // Validate never quotes the uri, which may hold a password. It refuses options that

@@ -5,8 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"penstock/pkg/archive"
-	"penstock/pkg/vqt"
+	"penstock/pkg/wake"
 	pb "penstock/proto/penstock/node/v1"
 )
 
@@ -33,7 +32,7 @@ func (s *Store) commit(m *pb.Manifest, along func()) error {
 		s.manifest = m
 		along()
 	})
-	s.wake()
+	wake.Signal(s.woken)
 	return nil
 }
 
@@ -54,10 +53,8 @@ func (s *Store) flush() error {
 	m.Log, m.Marks = log.name, s.marks.list()
 	if err = log.Sync(); err == nil {
 		err = s.commit(m, func() {
-			if s.head.Reset(); int64(cap(s.head.Items)*pointMemory) > 2*s.Memory() { // its share has shrunk
-				s.head = vqt.Batch{}
-			}
-			s.headRange, s.headSize, s.logSize = noRange(), 0, 0
+			s.head.Reset()
+			s.logSize = 0
 		})
 	}
 	if err != nil {
@@ -76,7 +73,7 @@ func (s *Store) saveHead(m *pb.Manifest) error {
 	if err != nil {
 		return err
 	}
-	for series, points := range archive.BySeries(&s.head) {
+	for series, points := range s.head.BySeries() {
 		w.add(series, points)
 	}
 	segment, err := w.finish()

@@ -2,14 +2,9 @@ package embedded
 
 import (
 	"encoding/binary"
-	"math"
 
 	"penstock/pkg/archive"
-	"penstock/pkg/vqt"
 )
-
-// summarizeFrom is the fewest points for which a summary is worth its bytes.
-const summarizeFrom = 256
 
 // entry is a chunk as a page of a segment's index lists it.
 type entry struct {
@@ -40,49 +35,6 @@ func parsePage(entries []entry, page []byte, offset int64) (_ []entry, ok bool) 
 		entries = append(entries, e)
 	}
 	return entries, !f.bad
-}
-
-// appendSummary leaves out a summary that would be large or of little use.
-func appendSummary(dst []byte, points *vqt.Batch) []byte {
-	if points.Len() < summarizeFrom {
-		return dst
-	}
-	s := archive.Summarize(points)
-	if s.First.Value.Type.HasData() || s.Last.Value.Type.HasData() {
-		return dst
-	}
-	for _, n := range [...]uint64{s.Count, s.Uncertain, s.Numbers, s.Bad, math.Float64bits(s.Sum)} {
-		dst = binary.AppendUvarint(dst, n)
-	}
-	for _, p := range shown(&s) {
-		for _, n := range [...]uint64{uint64(p.Value.Type), p.Value.Bits, uint64(p.Quality), uint64(p.Time - points.Times[0])} {
-			dst = binary.AppendUvarint(dst, n)
-		}
-	}
-	return dst
-}
-
-// shown lists the points that a summary has.
-func shown(s *archive.Summary) []*vqt.Point {
-	switch {
-	case s.Numbers > 0:
-		return []*vqt.Point{&s.First, &s.Last, &s.Min, &s.Max}
-	case s.Count > 0:
-		return []*vqt.Point{&s.First, &s.Last}
-	}
-	return nil
-}
-
-func (e *entry) parseSummary() *archive.Summary {
-	if len(e.summary) == 0 {
-		return nil
-	}
-	f := fields{rest: e.summary}
-	s := &archive.Summary{Count: f.uvarint(), Uncertain: f.uvarint(), Numbers: f.uvarint(), Bad: f.uvarint(), Sum: math.Float64frombits(f.uvarint())}
-	for _, p := range shown(s) {
-		*p = vqt.Point{Value: vqt.Value{Type: vqt.Type(f.uvarint()), Bits: f.uvarint()}, Quality: uint32(f.uvarint()), Time: e.From + int64(f.uvarint())}
-	}
-	return s
 }
 
 // fields reads a page. After a fault it gives zeros, so callers check once.

@@ -1,14 +1,11 @@
 package embedded
 
 import (
-	"cmp"
 	"context"
 	"iter"
-	"math"
-	"slices"
+	"sort"
 
 	"penstock/pkg/archive"
-	"penstock/pkg/vqt"
 	pb "penstock/proto/penstock/node/v1"
 )
 
@@ -22,69 +19,61 @@ func (s *Store) Names(_ context.Context, path string, items []uint64) ([]archive
 	return s.names.find(path, items), nil
 }
 
-// Chunks implements archive.Backend. It reads a segment's index only once the chunks before that segment are used up.
+// Chunks implements archive.Backend. It reads a page of a segment's index only once the chunks before that are used up.
 func (s *Store) Chunks(_ context.Context, series uint64, within archive.Range) iter.Seq2[archive.Chunk, error] {
 	return func(yield func(archive.Chunk, error) bool) {
 		s.mu.RLock()
 		m := s.pin()
-		waiting := s.headChunks(series, within, orderOf(len(m.Segments)))
+		listings := []archive.Listing{s.head.List(series, within, orderOf(len(m.Segments)))}
 		s.mu.RUnlock()
 		defer s.unpin(m)
-		r := &reader{folder: s.folder}
-		defer r.close()
-
-		yieldBefore := func(from int64, order uint64) bool {
-			slices.SortFunc(waiting, func(a, b archive.Chunk) int {
-				return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.Order, b.Order))
-			})
-			for ; len(waiting) > 0 && cmp.Or(cmp.Compare(waiting[0].From, from), cmp.Compare(waiting[0].Order, order)) < 0; waiting = waiting[1:] {
-				if !yield(waiting[0], nil) {
-					return false
-				}
-			}
-			return true
-		}
-		for _, i := range byStart(m.Segments, within) {
-			if !yieldBefore(m.Segments[i].FromNs, orderOf(i)) {
-				return
-			}
-			var err error
-			if waiting, err = r.chunks(waiting, m.Segments[i], series, within, orderOf(i)); err != nil {
-				yield(archive.Chunk{}, err)
-				return
+		q := &search{reader: reader{folder: s.folder}, series: series, within: within}
+		defer q.close()
+		for i, segment := range m.Segments {
+			if within.Overlaps(archive.Range{From: segment.FromNs, To: segment.ToNs}) {
+				listings = append(listings, archive.List().Then(segment.FromNs, orderOf(i), func() (archive.Listing, error) { return q.enter(segment, orderOf(i)) }))
 			}
 		}
-		yieldBefore(math.MaxInt64, math.MaxUint64)
+		archive.Interleave(listings, yield)
 	}
 }
 
-// byStart gives the indexes of the segments that reach into a range.
-func byStart(segments []*pb.Segment, within archive.Range) (indexes []int) {
-	for i, segment := range segments {
-		if rangeOf(segment).Overlaps(within) {
-			indexes = append(indexes, i)
-		}
-	}
-	slices.SortStableFunc(indexes, func(a, b int) int { return cmp.Compare(segments[a].FromNs, segments[b].FromNs) })
-	return indexes
+// search lists the chunks of a series that reach into a range.
+type search struct {
+	reader
+	series  uint64
+	within  archive.Range
+	entries []entry
 }
 
-// headChunks copies a series' share of the head. It needs mu held.
-func (s *Store) headChunks(series uint64, within archive.Range, order uint64) (chunks []archive.Chunk) {
-	if !s.headRange.Overlaps(within) {
-		return nil
+// enter starts on a segment. Its chunks' orders count up from a first.
+func (q *search) enter(s *pb.Segment, order uint64) (archive.Listing, error) {
+	t, err := q.table(s)
+	if err != nil {
+		return archive.List(), err
 	}
-	var places []int32
-	for i, key := range s.head.Items {
-		if key == series && s.head.Times[i] >= within.From && s.head.Times[i] <= within.To {
-			places = append(places, int32(i))
+	return q.list(s, t, order, sort.Search(t.len(), func(i int) bool {
+		last := t.row(i)
+		return last.series > q.series || last.series == q.series && last.to >= q.within.From
+	}))
+}
+
+func (q *search) list(s *pb.Segment, t table, order uint64, page int) (none archive.Listing, err error) {
+	if page == t.len() {
+		return none, nil
+	}
+	if q.entries, err = q.page(q.entries[:0], s, t, page); err != nil {
+		return none, err
+	}
+	var chunks []archive.Chunk
+	for _, e := range q.entries {
+		if e.series > q.series || e.series == q.series && e.From > q.within.To {
+			return archive.List(chunks...), nil
+		}
+		if e.series == q.series && e.To >= q.within.From {
+			chunks = append(chunks, archive.Chunk{Range: e.Range, Order: order, Summary: e.summary, Load: q.loader(s, e.offset, e.size)})
+			order++
 		}
 	}
-	var points vqt.Batch
-	archive.Gather(&points, &s.head, places)
-	for some := range archive.Cut(&points, archive.ChunkPoints, archive.ChunkSize) {
-		load := func(into *vqt.Batch) error { into.Extend(some); return nil }
-		chunks = append(chunks, archive.Chunk{Range: archive.RangeOf(some), Order: order + uint64(len(chunks)), Load: load})
-	}
-	return chunks
+	return archive.List(chunks...).Then(t.row(page).to, order, func() (archive.Listing, error) { return q.list(s, t, order, page+1) }), nil
 }

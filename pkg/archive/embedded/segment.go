@@ -4,15 +4,11 @@ import (
 	"errors"
 	"io"
 	"os"
-	"sort"
 
-	"penstock/pkg/archive"
 	"penstock/pkg/journal"
 	"penstock/pkg/vqt"
 	pb "penstock/proto/penstock/node/v1"
 )
-
-func rangeOf(s *pb.Segment) archive.Range { return archive.Range{From: s.FromNs, To: s.ToNs} }
 
 // reader reads segments for one goroutine, and keeps only the last one open.
 type reader struct {
@@ -67,33 +63,6 @@ func (r *reader) page(entries []entry, s *pb.Segment, t table, i int) ([]entry, 
 		return nil, damaged(s.File.Name)
 	}
 	return entries, nil
-}
-
-// chunks appends those of a series that reach into a range. Their orders count up from a first.
-func (r *reader) chunks(chunks []archive.Chunk, s *pb.Segment, series uint64, within archive.Range, order uint64) ([]archive.Chunk, error) {
-	t, err := r.table(s)
-	if err != nil {
-		return nil, err
-	}
-	first := sort.Search(t.len(), func(i int) bool {
-		last := t.row(i)
-		return last.series > series || last.series == series && last.to >= within.From
-	})
-	var entries []entry
-	for i := first; i < t.len(); i++ {
-		if entries, err = r.page(entries[:0], s, t, i); err != nil {
-			return nil, err
-		}
-		for _, e := range entries {
-			if e.series > series || e.series == series && e.From > within.To {
-				return chunks, nil
-			}
-			if order++; e.series == series && e.To >= within.From {
-				chunks = append(chunks, archive.Chunk{Range: e.Range, Order: order, Summary: e.parseSummary(), Load: r.loader(s, e.offset, e.size)})
-			}
-		}
-	}
-	return chunks, nil
 }
 
 func (r *reader) loader(s *pb.Segment, offset, size int64) func(*vqt.Batch) error {

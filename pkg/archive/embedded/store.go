@@ -13,18 +13,15 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 
 	"penstock/pkg/archive"
 	"penstock/pkg/journal"
 	"penstock/pkg/vqt"
+	"penstock/pkg/wake"
 	pb "penstock/proto/penstock/node/v1"
 )
-
-// What a point and a string count against the head's memory, with what a flush needs.
-const pointMemory, stringMemory = 32, 16
 
 // Options are a store's settings.
 type Options struct {
@@ -53,22 +50,18 @@ type Store struct {
 	closed  bool
 	merging string // the file that a merge is writing
 
-	mu        sync.RWMutex
-	manifest  *pb.Manifest // immutable
-	logSize   int64
-	head      vqt.Batch
-	headRange archive.Range
-	headSize  int64
-	names     catalog
-	changed   chan struct{} // closed and replaced when the manifest or logSize changes
+	mu       sync.RWMutex
+	manifest *pb.Manifest // immutable
+	logSize  int64
+	head     archive.Head
+	names    catalog
+	changed  chan struct{} // closed and replaced when the manifest or logSize changes
 
 	pinning sync.Mutex
 	pins    map[*pb.Manifest]int // of those whose files are being read
 
 	upkeep
 }
-
-func noRange() archive.Range { return archive.Range{From: math.MaxInt64, To: math.MinInt64} }
 
 // Open reads a folder, and starts its upkeep. It succeeds even if the disk takes no writes, so that history can be read.
 func Open(folder journal.FS, o Options) (*Store, error) {
@@ -92,7 +85,7 @@ func load(folder journal.FS, o Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{
-		Options: o, folder: folder, manifest: m, marks: marks{}, renamed: map[uint64]bool{}, headRange: noRange(),
+		Options: o, folder: folder, manifest: m, marks: marks{}, renamed: map[uint64]bool{},
 		names:   catalog{byItem: map[uint64][]archive.Name{}, byPath: map[string][]uint64{}},
 		changed: make(chan struct{}), pins: map[*pb.Manifest]int{}, upkeep: newUpkeep(),
 	}
@@ -136,16 +129,7 @@ func (s *Store) absorb(mark *pb.Mark, names []archive.Name, points *vqt.Batch) {
 		s.names.add(name)
 		s.renamed[name.Item] = true
 	}
-	if points.Len() == 0 {
-		return
-	}
-	strings := len(s.head.Data)
-	s.head.Extend(points)
-	s.headRange = archive.Range{From: min(s.headRange.From, slices.Min(points.Times)), To: max(s.headRange.To, slices.Max(points.Times))}
-	s.headSize += int64(points.Len() * pointMemory)
-	for _, data := range s.head.Data[strings:] {
-		s.headSize += int64(stringMemory + len(data))
-	}
+	s.head.Add(points)
 }
 
 // Write implements archive.Backend.
@@ -158,7 +142,7 @@ func (s *Store) Write(_ context.Context, w *archive.Write) (err error) {
 	if err := CheckFloor(s.folder, s.Floor); err != nil {
 		return err
 	}
-	if s.log == nil || max(s.headSize, s.logSize) >= s.Memory() {
+	if s.log == nil || max(s.head.Memory(), s.logSize) >= s.Memory() {
 		if err := s.flush(); err != nil {
 			return err
 		}
@@ -227,7 +211,7 @@ func (s *Store) unpin(m *pb.Manifest) {
 	defer s.pinning.Unlock()
 	if s.pins[m]--; s.pins[m] == 0 {
 		if delete(s.pins, m); outdated {
-			s.wake()
+			wake.Signal(s.woken)
 		}
 	}
 }

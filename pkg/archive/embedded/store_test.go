@@ -264,13 +264,10 @@ func BenchmarkIngest(b *testing.B) {
 	}
 }
 
-func BenchmarkYearsTrend(b *testing.B) {
-	const year = 365 * 24 * 3600
-	s := still(b, journal.Dir(b.TempDir()), 32<<20)
-	defer s.Close()
-	scans(b, s, 1, year)
-	for b.Loop() {
-		_, err := history(s, 1<<32+1).Aggregate(b.Context(), archivetest.Always(), archive.Grid{Length: year * 1e9 / 1000})
+func BenchmarkRead(b *testing.B) {
+	archivetest.Benchmark(b, func(b *testing.B) archive.Backend {
+		s, err := Open(journal.Dir(b.TempDir()), options(32<<20))
 		check(b, err)
-	}
+		return s
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"penstock/pkg/wake"
 	pb "penstock/proto/penstock/node/v1"
 )
 
@@ -39,19 +40,12 @@ func newUpkeep() upkeep {
 	return upkeep{woken: make(chan struct{}, 1), stopUpkeep: func() {}, weighed: map[string]int64{}, unsound: map[string]bool{}, expiry: math.MinInt64}
 }
 
-func (u *upkeep) wake() {
-	select {
-	case u.woken <- struct{}{}:
-	default:
-	}
-}
-
 // Expire implements archive.Backend, and leaves the work to the upkeep.
 func (u *upkeep) Expire(_ context.Context, before int64) error {
 	u.state.Lock()
 	defer u.state.Unlock()
 	u.expiry = before
-	u.wake()
+	wake.Signal(u.woken)
 	return nil
 }
 
@@ -118,7 +112,7 @@ func (s *Store) dropExpired(expiry int64) error {
 			return err
 		}
 	}
-	if s.log == nil || s.headRange.From < expiry {
+	if s.log == nil || s.head.HasBefore(expiry) {
 		return s.flush()
 	}
 	return nil

@@ -75,7 +75,7 @@ func (w *segmentWriter) endChunk() {
 	if w.pending.Len() == 0 {
 		return
 	}
-	w.summary = appendSummary(w.summary[:0], &w.pending)
+	w.summary = archive.AppendSummary(w.summary[:0], &w.pending)
 	w.put(entry{series: w.series, Range: archive.RangeOf(&w.pending), count: w.pending.Len(), summary: w.summary}, seal(w.codec.Encode(&w.pending)))
 	w.pending.Reset()
 	w.size = 0

@@ -3,7 +3,7 @@ package mongodb
 import (
 	"context"
 	"errors"
-	"fmt"
+	"math/bits"
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -14,7 +14,7 @@ import (
 	"penstock/pkg/vqt"
 )
 
-// Filing is also due at these, which bound what a read or an opening goes through, and the memory that filing takes.
+// Filing is also due at these, which bound what an opening goes through, and the memory that points take.
 const (
 	maxEntries     = 3600
 	maxUnfiledSize = 64 << 20
@@ -22,13 +22,21 @@ const (
 
 // bucket is points of one series, in order of time.
 type bucket struct {
-	ID     bucketID `bson:"_id"`
-	Series int64    `bson:"series"`
-	From   int64    `bson:"from"`
-	To     int64    `bson:"to"`
-	Count  int      `bson:"count"`
-	Points []byte   `bson:"points"`
+	ID      bucketID `bson:"_id"`
+	Series  int64    `bson:"series"`
+	From    int64    `bson:"from"`
+	To      int64    `bson:"to"`
+	Scale   int      `bson:"scale"`
+	Count   int      `bson:"count"`
+	Summary []byte   `bson:"summary,omitempty"`
+	Points  []byte   `bson:"points"`
 }
+
+// maxScale is that of a bucket that spans all of time.
+const maxScale = 8
+
+// scaleOf is the bytes that a range's length takes. It bounds how long before a time a bucket that reaches it can start.
+func scaleOf(r archive.Range) int { return (bits.Len64(uint64(r.To-r.From)) + 7) / 8 }
 
 // bucketID is the same each time that entries are filed, and orders buckets by arrival.
 type bucketID struct {
@@ -39,19 +47,17 @@ type bucketID struct {
 
 // fileIfDue has the gathered entries filed while writes go on. It first waits for the filing before, which bounds the log.
 func (s *Store) fileIfDue() error {
-	count, size := measure(s.gathered)
-	if count < s.batchPoints && size < maxUnfiledSize && len(s.gathered) < maxEntries {
+	if s.head.Len() < s.batchPoints && s.head.DataSize() < maxUnfiledSize && s.gathered < maxEntries {
 		return nil
 	}
 	if err := s.AwaitFiling(); err != nil {
 		return err
 	}
-	entries, marks := s.gathered, s.listMarks()
-	s.gathered = nil
+	job := s.take()
 	s.filing.Go(func() {
 		ctx, cancel := context.WithTimeout(s.open, callLimit)
 		defer cancel()
-		if err := s.file(ctx, entries, marks); err != nil {
+		if err := s.file(ctx, job); err != nil {
 			_ = s.fail(err) // Trouble tells of it
 		}
 	})
@@ -64,41 +70,40 @@ func (s *Store) AwaitFiling() error {
 	return s.Trouble()
 }
 
-func measure(entries []entry) (count, size int) {
-	for _, e := range entries {
-		count, size = count+e.Count, size+e.Size
-	}
-	return count, size
+// filing says up to which entry the taken points go, and the marks as of that.
+type filing struct {
+	last  int64
+	marks []mark
 }
 
-func (s *Store) listMarks() (marks []mark) {
+// take hands the gathered points to a filing. The one before must have succeeded.
+func (s *Store) take() filing {
+	job := filing{last: s.last}
 	for of, last := range s.marks {
-		marks = append(marks, mark{of, last})
+		job.marks = append(job.marks, mark{of, last})
 	}
-	return marks
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.taken, s.head, s.gathered = s.head, s.taken, 0
+	return job
 }
 
-// file moves the leading entries to buckets. It notes which first, so that whoever finishes the job makes the very same documents.
-// The marks may be ahead of the entries, since those after them are durable too.
-func (s *Store) file(ctx context.Context, entries []entry, marks []mark) error {
-	last := entries[len(entries)-1].Number
-	if err := s.note(ctx, bson.M{"filing": last}); err != nil {
+// file moves the taken points to buckets. It notes which first, so that whoever finishes the job makes the very same documents.
+func (s *Store) file(ctx context.Context, job filing) error {
+	if err := s.note(ctx, bson.M{"filing": job.last}); err != nil {
 		return err
 	}
-	buckets, err := s.cutter.cut(entries)
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.log.Name(), err)
-	}
-	if _, err := s.buckets.InsertMany(ctx, buckets, options.InsertMany().SetOrdered(false)); err != nil && !onlyDuplicates(err) {
+	if _, err := s.buckets.InsertMany(ctx, bucketsOf(s.taken, job.last), options.InsertMany().SetOrdered(false)); err != nil && !onlyDuplicates(err) {
 		return err
 	}
-	if err := s.note(ctx, bson.M{"filed": last, "marks": marks}); err != nil {
+	if err := s.note(ctx, bson.M{"filed": job.last, "marks": job.marks}); err != nil {
 		return err
 	}
 	s.mu.Lock()
-	s.filed, s.recent = last, slices.Clone(s.recent[len(entries):])
+	s.filed = job.last
+	s.taken.Reset()
 	s.mu.Unlock()
-	_, err = s.log.DeleteMany(ctx, bson.M{"_id": bson.M{"$lte": last}})
+	_, err := s.log.DeleteMany(ctx, bson.M{"_id": bson.M{"$lte": job.last}})
 	return err
 }
 
@@ -110,30 +115,18 @@ func (s *Store) note(ctx context.Context, fields bson.M) error {
 	return err
 }
 
-// cutter makes buckets of entries, and keeps its memory for the next.
-type cutter struct {
-	codec vqt.Codec
-	all   vqt.Batch
-}
-
-func (c *cutter) cut(entries []entry) (buckets []bucket, err error) {
-	defer c.all.Reset()
-	count, _ := measure(entries)
-	all, last := &c.all, entries[len(entries)-1].Number
-	all.Items, all.Times, all.Bits = slices.Grow(all.Items, count), slices.Grow(all.Times, count), slices.Grow(all.Bits, count)
-	all.Qualities, all.Types = slices.Grow(all.Qualities, count), slices.Grow(all.Types, count)
-	for _, e := range entries {
-		if err := c.codec.Decode(e.Points, all); err != nil {
-			return nil, fmt.Errorf("entry %d: %w", e.Number, err)
-		}
-	}
-	for series, points := range archive.BySeries(all) {
+func bucketsOf(head *archive.Head, entry int64) (buckets []bucket) {
+	var codec vqt.Codec
+	for series, points := range head.BySeries() {
 		for some := range archive.Cut(points, archive.ChunkPoints, archive.ChunkSize) {
 			r := archive.RangeOf(some)
-			buckets = append(buckets, bucket{bucketID{last, int32(len(buckets))}, int64(series), r.From, r.To, some.Len(), c.codec.Encode(some)})
+			buckets = append(buckets, bucket{
+				ID: bucketID{entry, int32(len(buckets))}, Series: int64(series), From: r.From, To: r.To, Scale: scaleOf(r),
+				Count: some.Len(), Summary: archive.AppendSummary(nil, some), Points: codec.Encode(some),
+			})
 		}
 	}
-	return buckets, nil
+	return buckets
 }
 
 func onlyDuplicates(err error) bool {

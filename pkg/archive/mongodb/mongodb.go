@@ -46,20 +46,20 @@ type Store struct {
 
 	// Only Write uses these.
 	marks    map[stream]int64
-	last     int64   // the log's last entry
-	gathered []entry // those that no filing has taken
+	last     int64 // the log's last entry
+	gathered int   // the entries that no filing has taken
 	codec    vqt.Codec
 
 	// One filing runs at a time, until open ends.
 	filing sync.WaitGroup
-	cutter cutter
 	open   context.Context
 	close  context.CancelFunc
 
-	mu     sync.Mutex
-	filed  int64   // the last entry whose points are in buckets
-	recent []entry // those after it
-	broken error
+	mu    sync.RWMutex
+	filed int64 // the last entry whose points are in buckets
+	// The points of the later entries: those that the filing has taken, and the rest.
+	taken, head *archive.Head
+	broken      error
 }
 
 // state is the one document of its collection.
@@ -134,7 +134,7 @@ func Open(ctx context.Context, spec kind.MongoDB, claim Claim) (*Store, error) {
 	}
 	s := &Store{
 		client: client, state: collection("state"), log: collection("log"), buckets: collection("buckets"), names: collection("names"),
-		batchPoints: spec.BatchPoints, writer: rand.Text(), marks: map[stream]int64{},
+		batchPoints: spec.BatchPoints, writer: rand.Text(), marks: map[stream]int64{}, taken: &archive.Head{}, head: &archive.Head{},
 	}
 	s.open, s.close = context.WithCancel(context.Background())
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
@@ -157,27 +157,41 @@ func (s *Store) takeOver(ctx context.Context, claim Claim) error {
 	} else if err != nil {
 		return err
 	}
-	_, bucketsErr := s.buckets.Indexes().CreateMany(ctx, []mongo.IndexModel{{Keys: readOrder()}, {Keys: ascending("to")}})
+	_, bucketsErr := s.buckets.Indexes().CreateMany(ctx, []mongo.IndexModel{{Keys: readIndex()}, {Keys: ascending("to")}})
 	_, namesErr := s.names.Indexes().CreateMany(ctx, []mongo.IndexModel{{Keys: ascending("path")}, {Keys: ascending("item")}})
 	if err := cmp.Or(bucketsErr, namesErr); err != nil {
 		return err
 	}
+	return s.resume(ctx, found)
+}
+
+// resume reads the log into memory.
+func (s *Store) resume(ctx context.Context, found state) error {
 	s.filed, s.last = found.Filed, found.Filed
-	if s.recent, err = findAll[entry](ctx, s.log, bson.M{"_id": bson.M{"$gt": found.Filed}}); err != nil {
+	entries, err := findAll[entry](ctx, s.log, bson.M{"_id": bson.M{"$gt": found.Filed}})
+	if err != nil {
 		return err
 	}
 	for _, m := range found.Marks {
 		s.marks[m.Stream] = m.Last
 	}
-	for _, e := range s.recent {
+	var points vqt.Batch
+	for _, e := range entries {
 		if e.Number != s.last+1 {
-			return fmt.Errorf("%s lacks entry %d: restore all the archive's collections from one moment", s.log.Name(), s.last+1)
+			break
 		}
-		s.gather(e)
+		points.Reset()
+		if err := s.codec.Decode(e.Points, &points); err != nil {
+			return fmt.Errorf("%s: entry %d: %w", s.log.Name(), e.Number, err)
+		}
+		if s.gather(e, &points); e.Number == found.Filing { // which an earlier writer left unfinished
+			if err := s.file(ctx, s.take()); err != nil {
+				return err
+			}
+		}
 	}
-	if unfinished := min(int(found.Filing-found.Filed), len(s.recent)); unfinished > 0 {
-		s.gathered = s.gathered[unfinished:]
-		return s.file(ctx, s.recent[:unfinished], s.listMarks())
+	if s.last < max(found.Filing, found.Filed+int64(len(entries))) {
+		return fmt.Errorf("%s lacks entry %d: restore all the archive's collections from one moment", s.log.Name(), s.last+1)
 	}
 	return nil
 }
@@ -215,8 +229,8 @@ func (s *Store) Expire(ctx context.Context, before int64) error {
 
 // Trouble implements archive.Backend.
 func (s *Store) Trouble() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.mu.RLock()
+	defer s.mu.RUnlock()
 	return s.broken
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -15,9 +16,10 @@ import (
 	"penstock/pkg/archive/archivetest"
 	"penstock/pkg/archive/mongodb"
 	"penstock/pkg/kind"
+	"penstock/pkg/vqt"
 )
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	if t.Helper(); err != nil {
 		t.Fatal(err)
 	}
@@ -34,7 +36,7 @@ func (c *cluster) create(batchPoints int) kind.MongoDB {
 	return kind.MongoDB{URI: c.URI, Username: service.Username, Password: service.Password, Database: "plant", Collection: fmt.Sprint("a", c.archives), BatchPoints: batchPoints}
 }
 
-func open(t *testing.T, spec kind.MongoDB) *mongodb.Store {
+func open(t testing.TB, spec kind.MongoDB) *mongodb.Store {
 	t.Helper()
 	s, err := mongodb.Open(t.Context(), spec, mongodb.Claim{})
 	check(t, err)
@@ -73,6 +75,31 @@ func TestAReplicaSet(t *testing.T) {
 		archivetest.Holds(t, s, j.Points)
 		if count, err := db.Collection(collection("buckets")).CountDocuments(t.Context(), bson.M{}); err != nil || count != 5 {
 			t.Fatalf("got %d buckets, %v", count, err)
+		}
+	})
+
+	t.Run("AReadSkipsEarlierBuckets", func(t *testing.T) {
+		const buckets, period = 40, 4000
+		s, j := open(t, c.create(1)), &archivetest.Journal{Source: 1, Epoch: 1}
+		for i := range int64(buckets * archive.ChunkPoints) {
+			j.Points = append(j.Points, vqt.Point{Item: 1, Time: i * period})
+		}
+		check(t, s.Write(t.Context(), j.Write(0, len(j.Points))))
+		check(t, s.Write(t.Context(), j.Add(vqt.Point{Item: 2})))
+		check(t, s.AwaitFiling())
+		keys := func() int64 {
+			status, err := c.Client.Database("admin").RunCommand(t.Context(), bson.M{"serverStatus": 1}).Raw()
+			check(t, err)
+			return status.Lookup("metrics", "queryExecutor", "scanned").AsInt64()
+		}
+		for _, from := range []int64{0, (buckets*archive.ChunkPoints - 10) * period} {
+			before, r := keys(), archive.Range{From: from, To: math.MaxInt64}
+			got, _, err := archive.History{Backend: s, Series: []uint64{1}}.Page(t.Context(), archive.Place{Time: from}, r.To, 10)
+			check(t, err)
+			archivetest.Same(t, got, archivetest.Expected(j.Points, 1, r)[:10])
+			if read := keys() - before; read == 0 || read > buckets*3/4 {
+				t.Errorf("from %d, the server read %d keys of the index", from, read)
+			}
 		}
 	})
 
@@ -161,4 +188,9 @@ func TestAURICannotWeakenOrLeak(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", uri, got, want)
 		}
 	}
+}
+
+func BenchmarkRead(b *testing.B) {
+	c := &cluster{MongoDB: service.StartMongoDB(b, 1)}
+	archivetest.Benchmark(b, func(b *testing.B) archive.Backend { return open(b, c.create(1_000_000)) })
 }

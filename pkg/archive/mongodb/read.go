@@ -1,9 +1,9 @@
 package mongodb
 
 import (
-	"cmp"
 	"context"
 	"iter"
+	"math"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -15,8 +15,11 @@ import (
 // partBits of a chunk's order are its part, and the rest its entry.
 const partBits = 26
 
-// readOrder is that of the index by which buckets are read.
-func readOrder() bson.D { return ascending("series", "from", "_id.entry", "_id.part", "to") }
+// A read fetches few buckets at first, which may be all that a page needs, and then as many as it has had.
+const firstBatch, maxBatch = 16, 1024
+
+// readIndex is the index by which buckets are read.
+func readIndex() bson.D { return ascending("series", "scale", "from", "_id.entry", "_id.part", "to") }
 
 // Names implements archive.Backend.
 func (s *Store) Names(ctx context.Context, path string, items []uint64) (names []archive.Name, err error) {
@@ -27,71 +30,50 @@ func (s *Store) Names(ctx context.Context, path string, items []uint64) (names [
 	return names, err
 }
 
-// Chunks implements archive.Backend. It leaves out buckets that are filed meanwhile, whose points it has from their entries.
+// Chunks implements archive.Backend. It leaves out buckets that are filed meanwhile, whose points it has from memory.
 func (s *Store) Chunks(ctx context.Context, series uint64, r archive.Range) iter.Seq2[archive.Chunk, error] {
 	return func(yield func(archive.Chunk, error) bool) {
-		s.mu.Lock()
-		filed, recent := s.filed, s.recent
-		s.mu.Unlock()
-		var codec vqt.Codec
-		unfiled, err := unfiledChunks(&codec, recent, series, r)
-		if err != nil {
-			yield(archive.Chunk{}, err)
-			return
-		}
-		// before yields the unfiled chunks that start before a time, or all of them.
-		before := func(time int64, all bool) bool {
-			for ; len(unfiled) > 0 && (all || unfiled[0].From < time); unfiled = unfiled[1:] {
-				if !yield(unfiled[0], nil) {
-					return false
-				}
-			}
-			return true
-		}
-		order := readOrder()
-		cursor, err := s.buckets.Find(ctx, bson.M{"series": int64(series), "from": bson.M{"$lte": r.To}, "to": bson.M{"$gte": r.From}, "_id.entry": bson.M{"$lte": filed}},
-			options.Find().SetSort(order).SetHint(order).SetBatchSize(256))
+		s.mu.RLock()
+		filed, listings := s.filed, []archive.Listing{s.taken.List(series, r, 2<<62), s.head.List(series, r, 3<<62)}
+		s.mu.RUnlock()
+		cursor, err := s.buckets.Find(ctx, reaching(series, r, filed),
+			options.Find().SetSort(ascending("from", "_id.entry", "_id.part")).SetHint(readIndex()).SetBatchSize(firstBatch))
 		if err != nil {
 			yield(archive.Chunk{}, err)
 			return
 		}
 		defer cursor.Close(ctx)
-		for cursor.Next(ctx) {
+		var codec vqt.Codec
+		var count int32
+		var next func() (archive.Listing, error)
+		next = func() (archive.Listing, error) {
 			var b bucket
-			if err = cursor.Decode(&b); err != nil {
-				break
+			if !cursor.Next(ctx) {
+				return archive.List(), cursor.Err()
+			} else if err := cursor.Decode(&b); err != nil {
+				return archive.List(), err
 			}
-			load := func(into *vqt.Batch) error { return codec.Decode(b.Points, into) }
-			if !before(b.From, false) || !yield(archive.Chunk{Range: archive.Range{From: b.From, To: b.To}, Order: uint64(b.ID.Entry)<<partBits | uint64(b.ID.Part), Load: load}, nil) {
-				return
+			count = min(count+1, maxBatch)
+			cursor.SetBatchSize(count)
+			chunk := archive.Chunk{
+				Range: archive.Range{From: b.From, To: b.To}, Order: uint64(b.ID.Entry)<<partBits | uint64(b.ID.Part), Summary: b.Summary,
+				Load: func(into *vqt.Batch) error { return codec.Decode(b.Points, into) },
 			}
+			return archive.List(chunk).Then(chunk.From, chunk.Order, next), nil
 		}
-		if err = cmp.Or(err, cursor.Err()); err != nil {
-			yield(archive.Chunk{}, err)
-			return
-		}
-		before(0, true)
+		archive.Interleave(append(listings, archive.List().Then(math.MinInt64, 0, next)), yield)
 	}
 }
 
-func unfiledChunks(codec *vqt.Codec, entries []entry, series uint64, r archive.Range) (chunks []archive.Chunk, err error) {
-	var block, wanted vqt.Batch
-	for _, e := range entries {
-		block.Reset()
-		if err := codec.Decode(e.Points, &block); err != nil {
-			return nil, err
-		}
-		for i, item := range block.Items {
-			if item == series && block.Times[i] >= r.From && block.Times[i] <= r.To {
-				wanted.Append(block.At(i))
-			}
-		}
+// reaching selects the buckets that reach into a range. It asks for each scale apart, so that the server can skip a series' earlier buckets.
+func reaching(series uint64, r archive.Range, filed int64) bson.M {
+	var scales bson.A
+	for scale := range maxScale + 1 {
+		longest := uint64(1)<<(8*scale) - 1
+		earliest := r.From - int64(min(longest, uint64(r.From-math.MinInt64)))
+		scales = append(scales, bson.M{
+			"series": int64(series), "scale": scale, "from": bson.M{"$gte": earliest, "$lte": r.To}, "to": bson.M{"$gte": r.From}, "_id.entry": bson.M{"$lte": filed},
+		})
 	}
-	for _, points := range archive.BySeries(&wanted) { // which has one
-		for some := range archive.Cut(points, archive.ChunkPoints, archive.ChunkSize) {
-			load := func(into *vqt.Batch) error { into.Extend(some); return nil }
-			chunks = append(chunks, archive.Chunk{Range: archive.RangeOf(some), Order: 1<<63 + uint64(len(chunks)), Load: load})
-		}
-	}
-	return chunks, nil
+	return bson.M{"$or": scales}
 }

@@ -19,8 +19,6 @@ import (
 type entry struct {
 	Number int64  `bson:"_id"`
 	Mark   mark   `bson:",inline"`
-	Count  int    `bson:"count"`
-	Size   int    `bson:"size"` // of its strings, bytes and arrays
 	Points []byte `bson:"points"`
 }
 
@@ -57,12 +55,7 @@ func (s *Store) write(ctx context.Context, w *archive.Write) error {
 			return err
 		}
 		stored += points.Len()
-		e := entry{Number: s.last + 1, Mark: mark{of, idAt(w.Runs, stored-1)}, Count: points.Len(), Points: s.codec.Encode(points)}
-		for i, t := range points.Types {
-			if t.HasData() {
-				e.Size += len(points.Data[points.Bits[i]])
-			}
-		}
+		e := entry{Number: s.last + 1, Mark: mark{of, idAt(w.Runs, stored-1)}, Points: s.codec.Encode(points)}
 		if _, err := s.log.InsertOne(ctx, e); err != nil {
 			return err
 		}
@@ -72,18 +65,17 @@ func (s *Store) write(ctx context.Context, w *archive.Write) error {
 		} else if err != nil {
 			return err
 		}
-		s.mu.Lock()
-		s.recent = append(s.recent, e)
-		s.mu.Unlock()
-		s.gather(e)
+		s.gather(e, points)
 	}
 	return nil
 }
 
 // gather notes an entry that is durable.
-func (s *Store) gather(e entry) {
-	s.last, s.marks[e.Mark.Stream] = e.Number, e.Mark.Last
-	s.gathered = append(s.gathered, e)
+func (s *Store) gather(e entry, points *vqt.Batch) {
+	s.last, s.marks[e.Mark.Stream], s.gathered = e.Number, e.Mark.Last, s.gathered+1
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.head.Add(points)
 }
 
 func (s *Store) ours() bson.M { return bson.M{"_id": "state", "writer": s.writer} }
