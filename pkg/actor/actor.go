@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	api "penstock/proto/penstock/v1"
 )
@@ -31,6 +32,11 @@ type Actor interface {
 	Rest()
 	// Status gives the state and errors, for an object that is enabled.
 	Status() *api.ObjectStatus
+}
+
+// Reader is an actor that answers reads even while it is disabled. StandBy follows Rest, and lasts until ctx ends.
+type Reader interface {
+	StandBy(ctx context.Context, object *model.Object)
 }
 
 // Troupe is the actors of one component.
@@ -55,11 +61,15 @@ type role struct {
 
 // part is what the model wants of an actor.
 type part struct {
-	object *model.Object // with its connection's properties; nil at rest
-	held   string        // why it must rest although it is enabled
+	object  *model.Object // with its connection's properties; nil at rest
+	held    string        // why it must rest although it is enabled
+	standby bool          // it is a disabled archive
 }
 
 func partOf(tree *model.Tree, o *model.Object) part {
+	if o.Kind == kind.ArchiveKind {
+		return part{object: o, standby: !tree.Enabled(o.Path)}
+	}
 	whole, err := tree.Connected(o)
 	if err != nil {
 		return part{held: err.Error()}
@@ -85,7 +95,10 @@ func (t *Troupe) Apply(tree *model.Tree) {
 	}
 	wanted := map[uint64]part{}
 	for _, o := range tree.Actors() {
-		if o = tree.Performing(o); o == nil || tree.Host(o).ID != t.component {
+		if o.Kind != kind.ArchiveKind { // which stands by while it is disabled
+			o = tree.Performing(o)
+		}
+		if o == nil || tree.Host(o).ID != t.component {
 			continue
 		}
 		if wanted[o.ID] = partOf(tree, o); t.roles[o.ID] == nil {
@@ -96,7 +109,7 @@ func (t *Troupe) Apply(tree *model.Tree) {
 		}
 	}
 	for id, r := range t.roles {
-		if !SameSettings(r.object, wanted[id].object) || r.held != wanted[id].held {
+		if !SameSettings(r.object, wanted[id].object) || r.held != wanted[id].held || r.standby != wanted[id].standby {
 			r.restart(t.term, wanted[id])
 		}
 	}
@@ -139,11 +152,14 @@ func (r *role) restart(term context.Context, p part) {
 	go func() {
 		defer close(done)
 		defer r.waiting.Store(nil)
-		if <-previous; p.object != nil {
-			r.run(ctx, p.object)
+		if <-previous; p.object != nil && !p.standby {
+			r.run(ctx, p.object, r.actor.Run)
 			return
 		}
-		if r.actor.Rest(); p.held != "" {
+		r.actor.Rest()
+		if reader, ok := r.actor.(Reader); ok && p.standby {
+			r.run(ctx, p.object, reader.StandBy)
+		} else if p.held != "" {
 			r.waiting.Store(&Waiting{r.actor, errors.New(p.held)})
 			<-ctx.Done()
 		}

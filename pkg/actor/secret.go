@@ -38,12 +38,12 @@ func WithSecrets(object *model.Object) (*model.Object, error) {
 }
 
 // run starts the actor once its host has its secrets.
-func (r *role) run(ctx context.Context, object *model.Object) {
+func (r *role) run(ctx context.Context, object *model.Object, work func(context.Context, *model.Object)) {
 	for ctx.Err() == nil {
 		resolved, err := WithSecrets(object)
 		if err == nil {
 			r.waiting.Store(nil)
-			r.actor.Run(ctx, resolved)
+			work(ctx, resolved)
 			return
 		}
 		r.waiting.Store(&Waiting{r.actor, err})

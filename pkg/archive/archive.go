@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"penstock/pkg/aside"
 	"penstock/pkg/consume"
 	"penstock/pkg/kind"
@@ -18,23 +20,41 @@ import (
 )
 
 const (
-	// retryDelay spaces the tries after a failed write, and openDelay those to open the back end.
+	// retryDelay spaces the tries after a failed write, and those to open a database. A folder is tried each openDelay.
 	retryDelay = time.Second
 	openDelay  = 250 * time.Millisecond
+	// patience is how long a read waits for the back end to open.
+	patience = 5 * time.Second
 )
 
 // Open gives the back end of an archive as its object describes it.
 type Open func(context.Context, *model.Object) (Backend, error)
 
+// Turns keeps a node's archives from sharing a folder: one that an undo brings back may start before the removed one has stopped.
+type Turns struct{ locks sync.Map }
+
+func (t *Turns) take(folder uint64) (leave func()) {
+	stored, _ := t.locks.LoadOrStore(folder, &sync.Mutex{})
+	lock := stored.(*sync.Mutex)
+	lock.Lock()
+	return lock.Unlock
+}
+
 // Archive is an actor.
 type Archive struct {
 	*store.Post
-	open Open
-	now  func() time.Time
+	open  Open
+	turns *Turns
+	now   func() time.Time
+	// asked is signalled by a read that finds the back end closed.
+	asked chan struct{}
 
 	mu      sync.Mutex
 	session *session      // nil unless the back end is open
 	opened  chan struct{} // closed and replaced when it opens
+	// The tries to open it that failed, and when the last did.
+	failures uint64
+	failedAt time.Time
 }
 
 // session is one opening of the back end.
@@ -43,46 +63,91 @@ type session struct {
 	retention time.Duration
 	// over ends the reads in progress, for which the back end stays open.
 	over    context.Context
+	end     context.CancelFunc
 	readers sync.WaitGroup
 }
 
 // New makes the archive with that id.
-func New(env store.Env, id uint64, open Open, now func() time.Time) *Archive {
-	return &Archive{Post: store.NewPost(env, id), open: open, now: now, opened: make(chan struct{})}
+func New(env store.Env, id uint64, open Open, turns *Turns, now func() time.Time) *Archive {
+	return &Archive{Post: store.NewPost(env, id), open: open, turns: turns, now: now, asked: make(chan struct{}, 1), opened: make(chan struct{})}
 }
 
 // Run stores points until ctx ends.
 func (a *Archive) Run(ctx context.Context, object *model.Object) {
+	for a.adopt(ctx, object); ctx.Err() == nil; {
+		a.serve(ctx, ctx, object, func(s *session) {
+			if s.retention > 0 {
+				s.readers.Go(func() { a.expire(s) })
+			}
+			a.Consume(s.over, store.Work{
+				Config: consume.Config{RetryLatency: retryDelay}, Limits: object.Spec.(*kind.Archive).Limits,
+				NewHandler: func(*aside.Keeper) consume.Handler { return &handler{session: s} },
+			})
+		})
+	}
+}
+
+// StandBy implements actor.Reader, and deletes nothing. A database is left alone until there is a read.
+// A folder is opened at once, so that a node that joins the master gets its copy.
+func (a *Archive) StandBy(ctx context.Context, object *model.Object) {
+	idle := func(s *session) {
+		for wake.After(s.over, retryDelay) {
+			s.check()
+		}
+	}
+	for a.adopt(ctx, object); ctx.Err() == nil; {
+		if object.Spec.(*kind.Archive).Embedded() {
+			a.serve(ctx, ctx, object, idle)
+			continue
+		}
+		select {
+		case <-ctx.Done():
+		case <-a.asked:
+			trying, stop := context.WithTimeout(ctx, patience)
+			a.serve(ctx, trying, object, idle)
+			stop()
+		}
+	}
+}
+
+func (a *Archive) adopt(ctx context.Context, object *model.Object) {
 	a.Adopt(object, false, func(err error) {
 		if ctx.Err() == nil {
 			a.Log.Warn("the archive failed, and its points wait", "archive", object.Path, "error", err)
 		}
 	})
-	for ctx.Err() == nil {
-		var backend Backend
-		open := func() (_ store.Connection, err error) {
-			backend, err = a.open(ctx, object)
-			return backend, err
-		}
-		a.Serve(ctx, openDelay, open, func() { a.work(ctx, backend, object.Spec.(*kind.Archive)) })
-	}
 }
 
-// work ends with ctx, or once the back end must be opened again.
-func (a *Archive) work(ctx context.Context, backend Backend, spec *kind.Archive) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	s := &session{Backend: backend, retention: spec.Retention, over: ctx}
-	if s.retention > 0 {
-		s.readers.Go(func() { a.expire(s) })
+// serve tries to open the back end for as long as trying lasts, and has it open during work.
+func (a *Archive) serve(ctx, trying context.Context, object *model.Object, work func(*session)) {
+	defer a.turns.take(object.ID)()
+	spec, delay := object.Spec.(*kind.Archive), retryDelay
+	if spec.Embedded() {
+		delay = openDelay
 	}
-	a.begin(s)
-	a.Consume(ctx, store.Work{
-		Config: consume.Config{RetryLatency: retryDelay}, Limits: spec.Limits,
-		NewHandler: func(*aside.Keeper) consume.Handler { return &handler{backend: backend, reopen: stop} },
+	s := &session{retention: spec.Retention}
+	s.over, s.end = context.WithCancel(ctx)
+	defer s.end()
+	a.Serve(trying, delay, func() (_ store.Connection, err error) {
+		if s.Backend, err = a.open(ctx, object); err != nil && ctx.Err() == nil {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			a.failures, a.failedAt = a.failures+1, time.Now()
+		}
+		return s.Backend, err
+	}, func() {
+		a.begin(s)
+		work(s)
+		a.begin(nil)
+		s.readers.Wait()
 	})
-	a.begin(nil)
-	s.readers.Wait()
+}
+
+// check ends a session whose back end must be opened again.
+func (s *session) check() {
+	if errors.Is(s.Trouble(), ErrReopen) {
+		s.end()
+	}
 }
 
 func (a *Archive) begin(s *session) {
@@ -115,7 +180,6 @@ var ErrClosed = errors.New("the archive is not open")
 
 // use gives the open back end, for a read that must end with readers.Done. It waits out a start or a change of leader.
 func (a *Archive) use(ctx context.Context) (*session, error) {
-	const patience = 5 * time.Second
 	for deadline := time.After(patience); ; {
 		a.mu.Lock()
 		s, opened := a.session, a.opened
@@ -125,6 +189,7 @@ func (a *Archive) use(ctx context.Context) (*session, error) {
 			return s, nil
 		}
 		a.mu.Unlock()
+		wake.Signal(a.asked)
 		select {
 		case <-opened:
 		case <-ctx.Done():
@@ -140,6 +205,9 @@ func (a *Archive) Status() *api.ObjectStatus {
 	status := a.Post.Status()
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if status.ScriptErrorCount += a.failures; a.failures > 0 && a.failedAt.After(status.ScriptErrorTime.AsTime()) {
+		status.ScriptErrorTime = timestamppb.New(a.failedAt)
+	}
 	if a.session != nil {
 		if backend, ok := a.session.Backend.(interface{ Warnings() []string }); ok {
 			status.Warnings = append(status.Warnings, backend.Warnings()...)

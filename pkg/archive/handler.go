@@ -2,15 +2,13 @@ package archive
 
 import (
 	"context"
-	"errors"
 
 	"penstock/pkg/flow"
 )
 
 // handler writes each delivery to the back end, with series in place of items.
 type handler struct {
-	backend Backend
-	reopen  func()
+	session *session
 
 	items numbering
 	named []namedItem // by an item's number
@@ -27,7 +25,7 @@ type namedItem struct {
 // Handle implements consume.Handler.
 func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, error) {
 	if d.Points.Len() == 0 {
-		h.checkBackend()
+		h.session.check()
 		return flow.Outcome{}, nil
 	}
 	points := *d.Points
@@ -49,18 +47,12 @@ func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, e
 		h.keys = append(h.keys, item.series)
 	}
 	points.Items = h.keys
-	if err := h.backend.Write(ctx, w); err != nil {
+	if err := h.session.Write(ctx, w); err != nil {
 		clear(h.named)
-		h.checkBackend()
+		h.session.check()
 		return flow.Outcome{}, err
 	}
 	return flow.Outcome{Count: points.Len()}, nil
-}
-
-func (h *handler) checkBackend() {
-	if errors.Is(h.backend.Trouble(), ErrReopen) {
-		h.reopen()
-	}
 }
 
 // Close implements consume.Handler.

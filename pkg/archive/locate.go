@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -49,7 +50,7 @@ func locate(ctx context.Context, r *push.Router, path string, names []Name) (*no
 	return nodev1.NewCatalogServiceClient(r.Conn(c.ID)).Locate(ctx, req)
 }
 
-// Find gives an archive by its path, if it can be read.
+// Find gives an archive by its path.
 func Find(tree *model.Tree, path string) (*model.Object, error) {
 	path, err := model.Clean(path)
 	switch o := tree.Get(path); {
@@ -59,14 +60,13 @@ func Find(tree *model.Tree, path string) (*model.Object, error) {
 		return nil, model.Refuse(model.ErrNotFound, "there is no archive at %s", path)
 	case o.Kind != kind.ArchiveKind:
 		return nil, model.Invalid("%s is not an archive: its kind is %s", path, o.Kind)
-	case !tree.Enabled(path):
-		return nil, status.Errorf(codes.FailedPrecondition, "the archive %s is disabled: enable it to read it", path)
 	default:
 		return o, nil
 	}
 }
 
-// Route asks the host of the archive that is named, or else those of the item's archives in turn, the nearest first, until one can answer.
+// Route asks the host of the archive that is named, or else those of the item's archives in turn, until one can answer.
+// The nearest comes first, and one that is disabled last, since it lacks the latest points.
 func Route(ctx context.Context, r *push.Router, item, named string, ask func(host uint64, archive string) error) (err error) {
 	tree, archives := r.Model.Tree(), []string{named}
 	if named == "" {
@@ -107,7 +107,13 @@ func archivesOf(ctx context.Context, r *push.Router, item string) (archives []st
 			"add one to the set, or name the archive that has its earlier points", item, place.Set)
 	}
 	here := tree.ByID(r.Self)
-	slices.SortStableFunc(archives, func(a, b string) int { return hops(tree, here, tree.Owner(a)) - hops(tree, here, tree.Owner(b)) })
+	distance := func(path string) int {
+		if !tree.Enabled(path) {
+			return math.MaxInt
+		}
+		return hops(tree, here, tree.Owner(path))
+	}
+	slices.SortStableFunc(archives, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
 	return archives, nil
 }
 

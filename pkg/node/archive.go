@@ -46,7 +46,7 @@ func (n *Node) archiveFolder(id uint64) (journal.FS, error) {
 // newCopies makes the archives' copies on a node of the master.
 func (n *Node) newCopies() *mirror.Copies {
 	return &mirror.Copies{
-		Self: n.id, Folder: n.archiveFolder, Log: n.Log,
+		Self: n.id, Folder: n.archiveFolder, Changed: func() <-chan struct{} { return n.cluster.Changed() }, Log: n.Log,
 		Floor: func(id uint64) int64 {
 			if o := n.newestTree().ByID(id); o != nil && o.Kind == kind.ArchiveKind {
 				return int64(o.Spec.(*kind.Archive).MinFreeSpace)

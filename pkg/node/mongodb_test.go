@@ -15,6 +15,7 @@ func TestAnArchiveInMongoDBHoldsItsPointsThroughAnOutage(t *testing.T) {
 	s.useStores(history)
 	s.push(line, 1, 3)
 	s.contains(s.awaitState(history, "bad").LastError, "Authentication failed")
+	await(s, "a count of errors", true, func() bool { return s.status(history).Errors > 0 })
 	output, _, _ := s.run("check", history)
 	s.contains(output, "Authentication failed")
 	s.ctl("set", history, "mongodb.password="+service.Password)
@@ -27,6 +28,7 @@ func TestAnArchiveInMongoDBHoldsItsPointsThroughAnOutage(t *testing.T) {
 	db.Start(0)
 	s.awaitLedger(history, delivered(6))
 
+	s.ctl("set", history, "enabled=false") // which leaves it to be read
 	var points []struct{ Value float64 }
 	s.check(json.Unmarshal([]byte(s.ctl("history", line+"/flow", "-o", "json")), &points))
 	values, _ := json.Marshal(points)

@@ -20,6 +20,7 @@ import (
 
 	"penstock/pkg/access"
 	"penstock/pkg/api"
+	"penstock/pkg/archive"
 	"penstock/pkg/archive/mirror"
 	"penstock/pkg/aside"
 	"penstock/pkg/attachment"
@@ -84,6 +85,7 @@ type Node struct {
 	keyring     *identity.Keyring
 	attachments *attachment.Replica // on the master
 	copies      *mirror.Copies      // on the master
+	archives    archive.Turns
 
 	// model is set before a version takes effect, unless it changes nothing here, and applied after.
 	model, applied *model.Live

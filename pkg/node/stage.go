@@ -73,7 +73,7 @@ func (n *Node) cast(s *stage, o *model.Object) actor.Actor {
 	case kind.BufferKind:
 		return buffer.New(env, o.ID)
 	case kind.ArchiveKind:
-		return archive.New(env, o.ID, n.openArchive, n.Now)
+		return archive.New(env, o.ID, n.openArchive, &n.archives, n.Now)
 	case kind.PublisherKind:
 		return publisher.New(env, o.ID)
 	case kind.MQTTInputKind:

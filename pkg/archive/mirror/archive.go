@@ -72,7 +72,8 @@ func (c *Copies) Open(ctx context.Context, id uint64, o embedded.Options) (*Arch
 func (a *Archive) yield() { a.end(fmt.Errorf("%w: another node has asked for it", archive.ErrReopen)) }
 
 func (a *Archive) keepFollowers() {
-	for tick := time.Tick(retryDelay); a.term.Err() == nil; {
+	for a.term.Err() == nil {
+		changed := a.copies.Changed()
 		members := a.copies.Members()
 		a.mu.Lock()
 		for _, m := range members {
@@ -92,7 +93,7 @@ func (a *Archive) keepFollowers() {
 		a.mu.Unlock()
 		select {
 		case <-a.term.Done():
-		case <-tick:
+		case <-changed:
 		}
 	}
 }

@@ -34,6 +34,8 @@ type Copies struct {
 	Floor  func(archive uint64) int64
 	// Members lists all nodes, this one too, and Peer gives another's Copies.
 	Members func() []Member
+	// Changed gives a channel that closes when a node may have come or gone.
+	Changed func() <-chan struct{}
 	Peer    func(member uint64) pb.MirrorServiceClient
 	Log     *slog.Logger
 

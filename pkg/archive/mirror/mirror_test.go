@@ -40,13 +40,14 @@ type master struct {
 
 	mu      sync.Mutex
 	members []mirror.Member
+	changed chan struct{}
 	disks   map[uint64]*crashfs.Disk
 	copies  map[uint64]*mirror.Copies
 	cut     map[uint64]bool
 }
 
 func newMaster(t *testing.T, memory int64, ids ...uint64) *master {
-	m := &master{t: t, memory: memory, archive: archiveID, disks: map[uint64]*crashfs.Disk{}, copies: map[uint64]*mirror.Copies{}, cut: map[uint64]bool{}}
+	m := &master{t: t, memory: memory, archive: archiveID, disks: map[uint64]*crashfs.Disk{}, copies: map[uint64]*mirror.Copies{}, cut: map[uint64]bool{}, changed: make(chan struct{})}
 	for _, id := range ids {
 		m.add(id)
 	}
@@ -62,6 +63,8 @@ func (m *master) locked(change func()) {
 func (m *master) add(id uint64) {
 	m.locked(func() {
 		m.members = append(m.members, mirror.Member{ID: id, Name: fmt.Sprint("node ", id), Voter: true})
+		close(m.changed)
+		m.changed = make(chan struct{})
 	})
 	m.start(id, crashfs.New(id))
 }
@@ -78,6 +81,10 @@ func (m *master) start(id uint64, disk *crashfs.Disk) {
 			Members: func() (members []mirror.Member) {
 				m.locked(func() { members = append(members, m.members...) })
 				return members
+			},
+			Changed: func() (changed <-chan struct{}) {
+				m.locked(func() { changed = m.changed })
+				return changed
 			},
 			Peer: func(to uint64) pb.MirrorServiceClient { return pb.NewMirrorServiceClient(wire{m: m, from: id, to: to}) },
 		}

@@ -17,7 +17,7 @@ const (
 	// callPatience bounds one call to a node, and promisePatience one that a new leader waits for.
 	callPatience    = time.Minute
 	promisePatience = 3 * time.Second
-	// retryDelay spaces the tries to reach a node, and the looks at who the nodes are.
+	// retryDelay spaces the tries to reach a node, and the looks at who votes.
 	retryDelay = 100 * time.Millisecond
 )
 
