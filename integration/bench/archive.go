@@ -43,6 +43,7 @@ func archiveWorkloads(standard load, nats ...side) []workload {
 		{"archive-many", "the same with 100,000 items", load{items: 100_000, perPush: 1000}, stored, []side{onSite(9000)}, []target{{Figure: archiveBytes}}},
 		{id: "trend", title: "a year of one of 100 items, among 100M points, in 1,000 intervals", sides: trendOf(100), targets: instant},
 		{id: "trend-dense", title: "the same for one of 3 items, with a point each second", sides: trendOf(3), targets: instant},
+		consoleWorkload(),
 	}
 }
 

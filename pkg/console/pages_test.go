@@ -137,6 +137,25 @@ func TestAnEditKeepsSecretsAndOthersChanges(t *testing.T) {
 	s.lacks(s.ctl("tree"), "Moved", "Cloud")
 }
 
+func TestAStoreThatCannotDrainIsRemovedOnAskingTwice(t *testing.T) {
+	s := newSite(t, `error("stuck")`)
+	s.push(`{"item": "flow", "value": 1}`)
+	s.useStores(master + "/Production")
+	b := s.browse(s.admin)
+	b.openObject(buffer, "")
+	b.click("Remove")
+	b.act("dialog button", "Remove", "e.click()", nil)
+	b.sees("It goes once it has drained.")
+	b.await("for good", func() string {
+		b.eval(`document.querySelector('dialog')?.close(); return true`)
+		b.click("Remove")
+		return b.text("dialog")
+	})
+	b.click("Remove now")
+	b.seesIn("h1", "Line")
+	s.lacks(s.ctl("tree"), "Buffer")
+}
+
 func TestTheWizardMakesAPublisherThatASetFeeds(t *testing.T) {
 	s := newSite(t, ackAll)
 	b := s.browse(s.admin)

@@ -57,9 +57,10 @@ function move(tab) {
 
 /** @param {Tab} tab */
 function remove(tab) {
-  const {path} = tab.object;
-  dialog('Remove it?', h('p', {}, h('b', 'name', path), ' and all below it go, once nothing is queued there.'), {label: 'Remove', danger: true, async work() {
-    const answer = await edit(tab.object, 'REMOVE'), draining = await getObject(path).then(() => true, () => false);
+  const {path, removing: force} = tab.object;
+  const fate = force ? ' is waiting to drain. Removing it now drops what is queued or set aside there, for good.' : ' and all below it go, once nothing is queued there.';
+  dialog('Remove it?', h('p', {}, h('b', 'name', path), fate), {label: force ? 'Remove now' : 'Remove', danger: true, async work() {
+    const answer = await edit(tab.object, 'REMOVE', {force}), draining = await getObject(path).then(() => true, () => false);
     report(draining ? 'It goes once it has drained.' : 'Removed.', answer);
     leaveFor(tab, draining ? path : parentOf(path));
   }});
