@@ -44,7 +44,6 @@ func BenchmarkPoint(b *testing.B) {
 		{"fixed", `table.insert(out, string.format("%d %.2f", item, v))`, true},
 		{"record", "last = {id = item, v = v, q = q, t = t}", true},
 		{"json", "out[#out + 1] = json.encode({id = item, v = v, q = q, t = t})", false},
-		{"json-reused", "point.id, point.v, point.q, point.t = item, v, q, t; out[#out + 1] = json.encode(point)", false},
 	} {
 		source := "local next, json = ...; local out, point, n, last = {}, {}, 0; for id, item, v, q, t, d in next do " + c.body + " end"
 		b.Run(c.name+"/lua53", func(b *testing.B) {
@@ -80,7 +79,7 @@ func measure(b *testing.B, rewind func(), call func() error) {
 			b.Fatal(err)
 		}
 	}
-	b.ReportMetric(float64(b.N)*pointsPerCall/b.Elapsed().Seconds()/1e6, "Mpoints/s")
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N)/pointsPerCall, "ns/point")
 }
 
 func BenchmarkCall(b *testing.B) {

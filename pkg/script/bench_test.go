@@ -9,8 +9,6 @@ import (
 	"os"
 	"testing"
 
-	lua "github.com/yuin/gopher-lua"
-
 	"penstock/pkg/model"
 	"penstock/pkg/script"
 	"penstock/pkg/scripttest"
@@ -77,10 +75,6 @@ const readLoop = `
 	end
 	`
 
-func reportRate(b *testing.B) {
-	b.ReportMetric(float64(b.N*scanItems*scans)/b.Elapsed().Seconds()/1e6, "Mpoints/s")
-}
-
 func BenchmarkScript(b *testing.B) {
 	example := func(name string) string {
 		source, err := os.ReadFile("../../examples/" + name + ".lua")
@@ -100,6 +94,10 @@ func BenchmarkScript(b *testing.B) {
 		{"ack_each", fmt.Sprintf(each, "iter:ack(saf_id)")},
 		{"format", fmt.Sprintf(each, `table.insert(ids, saf_id); table.insert(messages, ("%s: %s"):format(prp_id, v))`)},
 		{"setvalue", fmt.Sprintf(each, `syslib.setvalue("/System/Core/site1/line3/copy", v, q, t)`)},
+		{"json", "local json = require('rapidjson')" + fmt.Sprintf(each, `messages[#messages + 1] = json.encode({id = prp_id, v = v, q = q, t = t})`)},
+		{"getvalue", fmt.Sprintf(each, `syslib.getvalue(prp_id)`)},
+		{"getobject", fmt.Sprintf(each, `local units = syslib.getobject(prp_id).units`)},
+		{"gettime", fmt.Sprintf(each, `syslib.gettime(t)`)},
 		{"to_kafka", example("to_kafka")},
 		{"enrich", example("enrich")},
 		{"deadband", example("deadband")},
@@ -113,7 +111,7 @@ func BenchmarkScript(b *testing.B) {
 					b.Fatal(err)
 				}
 			}
-			reportRate(b)
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*scanItems*scans), "ns/point")
 		})
 	}
 }
@@ -126,36 +124,6 @@ func BenchmarkCallOfOnePoint(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
-}
-
-// BenchmarkBareLoop is the yardstick for BenchmarkScript/read: the same loop on
-// plain gopher-lua, with no limits and no checks.
-func BenchmarkBareLoop(b *testing.B) {
-	l, points := lua.NewState(), standardLoad().Points
-	defer l.Close()
-	i := 0
-	next := l.NewFunction(func(l *lua.LState) int {
-		if i == points.Len() {
-			return 0
-		}
-		for _, f := range [...]float64{float64(first + i), float64(points.Items[i]), points.Value(i).Float(), 0, float64(points.Times[i] / 1e6), 5} {
-			l.Push(lua.LNumber(f))
-		}
-		i++
-		return 6
-	})
-	iter := l.NewFunction(func(l *lua.LState) int { i = 0; l.Push(next); return 1 })
-	loop, err := l.LoadString(readLoop)
-	if err != nil {
-		b.Fatal(err)
-	}
-	b.ReportAllocs()
-	for b.Loop() {
-		if err := l.CallByParam(lua.P{Fn: loop, Protect: true}, iter); err != nil {
-			b.Fatal(err)
-		}
-	}
-	reportRate(b)
 }
 
 func TestReadingDoesNotAllocateForEachPoint(t *testing.T) {

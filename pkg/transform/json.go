@@ -2,6 +2,7 @@ package transform
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -13,18 +14,22 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
+
 	"penstock/pkg/kind"
 	pb "penstock/proto/penstock/v1"
 )
 
 func newTaker(spec kind.JSONToFields) (run func(*message) error, err error) {
-	paths, names := make([]path, len(spec.Fields)), map[string]bool{}
+	paths, names := &picker{}, map[string]bool{}
 	for i, f := range spec.Fields {
-		if paths[i], err = parsePath(f.Path); err != nil {
+		p, err := parsePath(f.Path)
+		if err != nil {
 			return nil, err
 		} else if names[f.Name] {
 			return nil, fmt.Errorf("two fields are named %s", f.Name)
 		}
+		paths.add(p, i)
 		names[f.Name] = true
 	}
 	return func(m *message) error {
@@ -32,12 +37,13 @@ func newTaker(spec kind.JSONToFields) (run func(*message) error, err error) {
 		if !ok {
 			return fmt.Errorf("the message has no field %s", spec.Input)
 		}
-		document, err := parse(source)
-		if err != nil {
+		if err := checkJSON(source); err != nil {
 			return fmt.Errorf("%s is not JSON: %w", spec.Input, err)
 		}
+		found := make([]gjson.Result, len(spec.Fields))
+		paths.pick(gjson.ParseBytes(source), found)
 		for i, f := range spec.Fields {
-			if err := m.take(f, paths[i].get(document)); err != nil {
+			if err := m.take(f, found[i]); err != nil {
 				return fmt.Errorf("%s: %w", f.Path, err)
 			}
 		}
@@ -45,74 +51,72 @@ func newTaker(spec kind.JSONToFields) (run func(*message) error, err error) {
 	}, nil
 }
 
-// parse keeps every digit of a number.
-func parse(source []byte) (document any, err error) {
+// checkJSON does not use gjson's own test, whose recursion has no limit.
+func checkJSON(source []byte) error {
 	if !utf8.Valid(source) {
-		return nil, errors.New("it is not UTF-8")
-	}
-	decoder := json.NewDecoder(bytes.NewReader(source))
-	decoder.UseNumber()
-	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-		return nil, errors.New("it is empty")
-	} else if err != nil {
-		return nil, err
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("more text follows the first value")
-	}
-	return document, nil
-}
-
-func (m *message) take(f kind.TakenField, value any) error {
-	if value == nil {
+		return errors.New("it is not UTF-8")
+	} else if json.Valid(source) {
 		return nil
 	}
-	field, err := encoded(f.Name, value)
-	if err == nil && f.Type != "json" {
-		written, _ := Payload([]*pb.MessageField{field}, f.Name)
-		if value = convert(string(written), f.Type); value == nil {
-			return fmt.Errorf("%.64q is no %s", written, f.Type)
-		}
-		field, err = encoded(f.Name, value)
+	err := json.NewDecoder(bytes.NewReader(source)).Decode(new(json.RawMessage))
+	if errors.Is(err, io.EOF) {
+		return errors.New("it is empty")
 	}
-	if err != nil {
-		return err
-	}
-	return m.add(field)
+	return cmp.Or(err, errors.New("more text follows the first value"))
 }
 
-// convert gives nil if a string's content, or another value's JSON, does not spell a value of the type.
-func convert(written, to string) any {
-	isNumber := strings.IndexAny(written, "-0123456789") == 0 && written == strings.TrimSpace(written) && json.Valid([]byte(written))
+func (m *message) take(f kind.TakenField, value gjson.Result) error {
+	written := value.Raw // which keeps every digit of a number
+	switch value.Type {
+	case gjson.Null:
+		return nil
+	case gjson.String:
+		written = value.Str
+	case gjson.JSON:
+		written = gjson.Get(written, "@ugly").Raw
+	default:
+	}
+	converted, ok := convert(written, f.Type)
 	switch {
-	case to == "string":
-		return written
-	case to == "number" && isNumber:
-		return json.Number(written)
-	case to == "integer" && isNumber:
-		return whole(written)
-	case to == "boolean":
-		if b, err := strconv.ParseBool(written); err == nil {
-			return b
-		}
-	case to == "timestamp":
-		if t, err := time.Parse(time.RFC3339Nano, written); err == nil {
-			return t.UTC().Format(time.RFC3339Nano)
-		}
+	case !ok:
+		return fmt.Errorf("%.64q is no %s", written, f.Type)
+	case f.Type == "string" || f.Type == "timestamp" || f.Type == "json" && value.Type == gjson.String:
+		return m.add(text(f.Name, []byte(converted)))
 	}
-	return nil
+	return m.add(encoded(f.Name, strings.Clone(converted))) // or the field would keep the whole document
 }
 
-// whole takes 5, 5.0 and 5e3, and gives nil for 5.5.
-func whole(number string) any {
+// convert is not ok unless a string's content, or another value's JSON, spells a value of the type.
+func convert(written, to string) (converted string, ok bool) {
+	switch to {
+	case "number":
+		return written, isNumber(written)
+	case "integer":
+		return whole(written)
+	case "boolean":
+		b, err := strconv.ParseBool(written)
+		return strconv.FormatBool(b), err == nil
+	case "timestamp":
+		t, err := time.Parse(time.RFC3339Nano, written)
+		return t.UTC().Format(time.RFC3339Nano), err == nil
+	}
+	return written, true
+}
+
+func isNumber(written string) bool {
+	return strings.IndexAny(written, "-0123456789") == 0 && written == strings.TrimSpace(written) && gjson.Valid(written)
+}
+
+// whole takes 5, 5.0 and 5e3, but not 5.5.
+func whole(number string) (digits string, ok bool) {
 	const longest, longestExponent = 100, len("e+99") // or a few bytes could spell a million digits
-	if e := strings.IndexAny(number, "eE"); len(number) > longest || e >= 0 && len(number)-e > longestExponent {
-		return nil
+	if e := strings.IndexAny(number, "eE"); !isNumber(number) || len(number) > longest || e >= 0 && len(number)-e > longestExponent {
+		return "", false
 	}
 	if exact, ok := new(big.Rat).SetString(number); ok && exact.IsInt() {
-		return json.Number(exact.Num().String())
+		return exact.Num().String(), true
 	}
-	return nil
+	return "", false
 }
 
 func newPlacer(spec kind.FieldsToJSON) (run func(*message) error, err error) {
@@ -134,11 +138,16 @@ func newPlacer(spec kind.FieldsToJSON) (run func(*message) error, err error) {
 			}
 			document, _ = paths[i].put(document, JSON(f)) // the trial found no clash
 		}
-		field, err := encoded(spec.Output, document)
-		if err != nil {
+		if s, ok := document.(string); ok {
+			return m.add(text(spec.Output, []byte(s)))
+		}
+		var out strings.Builder
+		encoder := json.NewEncoder(&out)
+		encoder.SetEscapeHTML(false)
+		if err := encoder.Encode(document); err != nil {
 			return err
 		}
-		return m.add(field)
+		return m.add(encoded(spec.Output, strings.TrimSuffix(out.String(), "\n")))
 	}, nil
 }
 

@@ -102,11 +102,8 @@ func (s *script) field(name string, value lua.LValue) (*pb.MessageField, error) 
 		return text(name, []byte(written)), nil
 	}
 	written, err := s.vm.EncodeJSON(value)
-	if err == nil && !utf8.Valid(written) {
-		err = errors.New("a string in it is not UTF-8")
-	}
 	if err != nil {
 		return nil, fmt.Errorf("%.64s: %w", name, err)
 	}
-	return &pb.MessageField{Name: name, Value: &pb.MessageField_Json{Json: string(written)}}, nil
+	return encoded(name, string(written)), nil
 }

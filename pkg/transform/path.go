@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // Limits of a path at which a value is placed, since the document grows to hold it.
@@ -41,22 +43,47 @@ func parsePath(written string) (p path, err error) {
 	return p, nil
 }
 
-// get gives nil where the document has nothing.
-func (p path) get(document any) any {
+// picker finds the values at many paths in one pass over each level of a document.
+type picker struct {
+	ends  []int       // the numbers of the paths that end here
+	steps map[any]int // of those that go on, to their places in next
+	next  []picker
+}
+
+func (k *picker) add(p path, number int) {
 	for _, step := range p {
-		switch step := step.(type) {
-		case string:
-			object, _ := document.(map[string]any)
-			document = object[step]
-		case int:
-			array, _ := document.([]any)
-			if step >= len(array) {
-				return nil
-			}
-			document = array[step]
+		if k.steps == nil {
+			k.steps = map[any]int{}
+		}
+		if _, ok := k.steps[step]; !ok {
+			k.steps[step], k.next = len(k.next), append(k.next, picker{})
+		}
+		k = &k.next[k.steps[step]]
+	}
+	k.ends = append(k.ends, number)
+}
+
+// pick fills in found, by number, from valid JSON. Of members with one name, the last counts.
+func (k *picker) pick(value gjson.Result, found []gjson.Result) {
+	for _, number := range k.ends {
+		found[number] = value
+	}
+	if k.next == nil || value.Type != gjson.JSON {
+		return
+	}
+	members := make([]gjson.Result, len(k.next))
+	for key, member := range value.ForEach {
+		at, wanted := k.steps[key.Str]
+		if key.Type == gjson.Number {
+			at, wanted = k.steps[int(key.Num)]
+		}
+		if wanted {
+			members[at] = member
 		}
 	}
-	return document
+	for at := range k.next {
+		k.next[at].pick(members[at], found)
+	}
 }
 
 // put gives the document with the value in place. It is not ok if something else is in the way.

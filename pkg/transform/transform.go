@@ -2,11 +2,9 @@
 package transform
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/schema"
@@ -107,14 +105,6 @@ func text(name string, value []byte) *pb.MessageField {
 	return &pb.MessageField{Name: name, Value: &pb.MessageField_Text{Text: value}}
 }
 
-// encoded makes a field of a value that package json can write.
-func encoded(name string, value any) (*pb.MessageField, error) {
-	if s, ok := value.(string); ok {
-		return text(name, []byte(s)), nil
-	}
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return &pb.MessageField{Name: name, Value: &pb.MessageField_Json{Json: strings.TrimSuffix(out.String(), "\n")}}, err
+func encoded(name, json string) *pb.MessageField {
+	return &pb.MessageField{Name: name, Value: &pb.MessageField_Json{Json: json}}
 }

@@ -3,6 +3,7 @@ package transform_test
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -65,6 +66,15 @@ func TestFieldsFromJSON(t *testing.T) {
 		{"a", "integer", `{"a":9007199254740993.0}`, `v=9007199254740993`},
 		{"a", "boolean", `{"a":1}`, `v=true`},
 		{"a", "timestamp", `{"a":"2026-03-01T13:00:00.000000001+01:00"}`, `v="2026-03-01T12:00:00.000000001Z"`},
+		{"a", "json", " {\"a\" : { \"z\": [1, \" \"],\n\"b\": 2 } } ", `v={"z":[1," "],"b":2}`},
+		{"é", "json", `{"\u00e9":"\ud83d\ude00\n"}`, `v="😀\n"`},
+		{"$", "json", " true\n", `v=true`},
+		{"$", "json", " -1e5\n", `v=-1e5`},
+		{"a.b", "json", `{"a":{"b":1},"a":{"c":2}}`, ``},
+		{"a", "json", `{"a":1,"a":2}`, `v=2`},
+		{"[0]", "json", `{"0":1}`, ``},
+		{`[""]`, "json", `[1]`, ``},
+		{"a", "json", strings.Repeat("[", 1e6), failed + `source_payload is not JSON: invalid character '[' exceeded max depth`},
 		{"a.b", "number", `{"a":5}`, ``},
 		{"a[2]", "number", `{"a":[1,2]}`, ``},
 		{"a", "number", `{"a":null}`, ``},
@@ -167,6 +177,34 @@ func FuzzPaths(f *testing.F) {
 			if out := fields[len(fields)-1]; out.Name != "o" || out.GetJson() != "" && !json.Valid([]byte(out.GetJson())) {
 				t.Fatalf("got %v", out)
 			}
+		}
+	})
+}
+
+// FuzzTaking checks that the pass over a document finds what a full parse holds.
+func FuzzTaking(f *testing.F) {
+	f.Add(`{"a":[0,{"b":"\ud800x\"}"}], "a\u0000":1}`)
+	f.Add(`{"a":[[],{"b":{"c":[1e9,null]}}]}`)
+	p := pipeline(f, take("a[1].b", "json"))
+	f.Fuzz(func(t *testing.T, payload string) {
+		var whole, got any
+		fields, err := p.Run("t", []byte(payload))
+		if err != nil || json.Unmarshal([]byte(payload), &whole) != nil {
+			return
+		}
+		var want any
+		object, _ := whole.(map[string]any)
+		if array, _ := object["a"].([]any); len(array) > 1 {
+			inner, _ := array[1].(map[string]any)
+			want = inner["b"]
+		}
+		if len(fields) > 0 {
+			if got = string(fields[0].GetText()); fields[0].GetJson() != "" {
+				err = json.Unmarshal([]byte(fields[0].GetJson()), &got)
+			}
+		}
+		if err != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %q, %v; want %q", got, err, want)
 		}
 	})
 }

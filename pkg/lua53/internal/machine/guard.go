@@ -33,8 +33,8 @@ type guard struct {
 func (m *Machine) begin(ctx context.Context) {
 	m.ctx, m.started, m.stopped = ctx, time.Now(), nil
 	m.settled = m.started
-	// Calls that all end before the timer fires must be surveyed too.
-	m.due.Store(m.started.After(m.nextSurvey))
+	// Calls that all end before the timer fires must be surveyed too, but an idle script must stay cheap.
+	m.due.Store(m.started.After(m.nextSurvey) && m.earlier >= m.worked)
 	if m.timer == nil {
 		m.timer = time.AfterFunc(checkInterval, func() { m.due.Store(true) })
 	} else {

@@ -18,6 +18,7 @@ type memory struct {
 	headroom   int64 // that may be charged before the next measurement
 	building   int   // bytes in unfinished builders, which no value refers to
 	nextSurvey time.Time
+	worked     time.Duration // the Clock from which a survey costs less than the work since the last
 }
 
 const (
@@ -75,7 +76,8 @@ func (m *Machine) measure() int64 {
 		c.pending = c.pending[:last]
 		c.open(object)
 	}
-	m.nextSurvey = start.Add(max(leastSurveyInterval, surveyShare*time.Since(start)))
+	took := time.Since(start)
+	m.nextSurvey, m.worked = start.Add(max(leastSurveyInterval, surveyShare*took)), m.Clock()+took
 	return c.bytes
 }
 
