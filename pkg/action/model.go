@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
 
+	"penstock/pkg/broker"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	pb "penstock/proto/penstock/v1"
@@ -35,35 +35,54 @@ func (c *call) pathOf(folder, name string) string {
 	return c.broker.Path + "/" + folder + "/" + model.Escape(name)
 }
 
-// topicPath gives the place for a new Topic. A name that no object could have, or that another has, is cut and hashed.
-func (c *call) topicPath(name string, taken []*model.Object) string {
+// topicPaths gives the places for a new Topic. The last is cut and hashed, for a name that no object could have or that another has.
+func (c *call) topicPaths(name string) []string {
 	const longest = 200
-	path := c.pathOf(topics, name)
-	clean, _ := model.Clean(path)
-	if clean == path && len(name) <= longest && !slices.ContainsFunc(taken, func(o *model.Object) bool { return o.Path == path }) {
-		return path
-	}
 	plain := strings.Map(func(r rune) rune {
 		if r <= ' ' || r > '~' {
 			return '_'
 		}
 		return r
 	}, name)
-	return c.pathOf(topics, fmt.Sprintf("%.64s-%.8x", plain, sha256.Sum256([]byte(name))))
+	path, hashed := c.pathOf(topics, name), c.pathOf(topics, fmt.Sprintf("%.64s-%.8x", plain, sha256.Sum256([]byte(name))))
+	if clean, _ := model.Clean(path); clean == path && len(name) <= longest {
+		return []string{path, hashed}
+	}
+	return []string{hashed}
 }
 
-// objects lists the broker's objects but for items. It asks the master only if this node's slice lacks them.
+// sliceHasBroker reports whether this node has all of the broker's objects. If not, the master is asked.
+func (c *call) sliceHasBroker() bool {
+	return model.Within(c.broker.Path, c.tree.ByID(c.node.Self).Path)
+}
+
+// objects lists the broker's objects but for items.
 func (c *call) objects(ctx context.Context) (objects []*model.Object, err error) {
-	if model.Within(c.broker.Path, c.tree.ByID(c.node.Self).Path) {
-		for o := range c.node.Tree().Walk(c.broker.Path) {
-			if o.Kind != kind.ItemKind {
-				objects = append(objects, o)
-			}
-		}
-		return objects, nil
+	if !c.sliceHasBroker() {
+		return c.fetch(ctx, &pb.ListRequest{Path: c.broker.Path, Recursive: true})
 	}
-	stream, err := pb.NewModelServiceClient(c.node.Conn(model.MasterID)).List(ctx, &pb.ListRequest{Path: c.broker.Path, Recursive: true})
-	answers, err := all(stream, err)
+	for o := range c.node.Tree().Walk(c.broker.Path) {
+		if o.Kind != kind.ItemKind {
+			objects = append(objects, o)
+		}
+	}
+	return objects, nil
+}
+
+// settingsOf gives the object that has a topic's settings, or nil. Own says that it is the topic's, and not a filter's that covers it.
+func (c *call) settingsOf(ctx context.Context, name string) (o *model.Object, own bool, err error) {
+	if c.sliceHasBroker() {
+		o = broker.TopicsOf(c.node.Tree(), c.broker).Find(name)
+	} else if found, err := c.fetch(ctx, &pb.ListRequest{Path: c.broker.Path, MqttTopic: name}); err != nil {
+		return nil, false, err
+	} else if len(found) > 0 && found[0].Kind == kind.TopicKind {
+		o = found[0]
+	}
+	return o, o != nil && o.Spec.(*kind.Topic).MQTTTopic == name, nil
+}
+
+func (c *call) fetch(ctx context.Context, req *pb.ListRequest) (objects []*model.Object, err error) {
+	answers, err := all(pb.NewModelServiceClient(c.node.Conn(model.MasterID)).List(ctx, req))
 	for _, answer := range answers {
 		for _, listed := range answer.Objects {
 			if k := kind.Name(listed.Kind); k != kind.ItemKind {
@@ -126,7 +145,9 @@ func (c *call) change(ctx context.Context, edits ...*pb.Edit) error {
 	}
 	answers, err := all(stream, err)
 	for _, answer := range answers {
-		c.Warnings = append(c.Warnings, answer.Notes...)
+		for _, note := range answer.Notes {
+			c.Warnings = append(c.Warnings, strings.Replace(note, "With --force", `With "force": true`, 1))
+		}
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -41,15 +42,6 @@ func (c *call) info(ctx context.Context, name string) (*pb.TopicInfo, error) {
 	return nil, err
 }
 
-func topicNamed(objects []*model.Object, name string) *model.Object {
-	for _, o := range objects {
-		if spec, ok := o.Spec.(*kind.Topic); ok && spec.MQTTTopic == name {
-			return o
-		}
-	}
-	return nil
-}
-
 func (c *call) topicName() string {
 	name := c.params.required("topic")
 	if err := kind.CheckFilter(name); err != nil {
@@ -58,81 +50,86 @@ func (c *call) topicName() string {
 	return name
 }
 
+func (c *call) force() bool { return member[bool](&c.params, "force", "true or false") }
+
 func (c *call) configureTopic(ctx context.Context) error {
-	name, intent := c.topicName(), c.intent()
+	name, intent, force := c.topicName(), c.intent(), c.force()
 	patch := c.settings(name)
-	if err := c.params.done(); err != nil {
-		return err
-	}
-	objects, err := c.objects(ctx)
+	err := c.params.done()
 	if err != nil {
 		return err
 	}
-	o := topicNamed(objects, name)
-	var published *pb.TopicInfo
-	if o == nil && intent != "upsert" {
-		published, err = c.info(ctx, name)
+	// If a path is taken, another object has it, or another request has just created the topic.
+	paths := c.topicPaths(name)
+	for ; ; paths = paths[1:] {
+		o, own, failure := c.settingsOf(ctx, name)
+		var published *pb.TopicInfo
+		if failure == nil && !own && intent != "upsert" {
+			published, failure = c.info(ctx, name)
+		}
+		switch failure = cmp.Or(failure, checkIntent(intent, "topic", name, own || published != nil)); {
+		case failure != nil:
+			return failure
+		case own:
+			return c.reconfigure(ctx, o, patch, force)
+		case len(paths) == 0:
+			return err
+		}
+		if err = c.create(ctx, paths[0], o, maps.Clone(patch)); status.Code(err) != codes.AlreadyExists {
+			return err
+		}
 	}
-	if err = cmp.Or(err, checkIntent(intent, "topic", name, o != nil || published != nil)); err != nil {
-		return err
-	}
-	if o != nil {
-		return c.reconfigure(ctx, o, patch)
-	}
-	path := c.topicPath(name, objects)
-	if err := inherit(patch, objects, name); err != nil {
-		return err
+}
+
+// create makes a topic's object. Covering, unless nil, is that of a filter.
+func (c *call) create(ctx context.Context, path string, covering *model.Object, patch properties) error {
+	if covering != nil && filter.CheckName(patch["mqtt_topic"].(string)) == nil {
+		if err := inherit(patch, covering); err != nil {
+			return err
+		}
 	}
 	for property, value := range map[string]string{"database_name": c.session.database, "owner_name": c.session.owner} {
 		if value != "" && patch[property] == nil {
 			patch[property] = value
 		}
 	}
-	err = c.change(ctx, edit(pb.Operation_OPERATION_CREATE, kind.TopicKind, path, patch))
-	if status.Code(err) == codes.AlreadyExists && intent != "insert" { // another request has just created it
-		return c.update(ctx, path, patch)
-	}
-	return err
+	return c.change(ctx, edit(pb.Operation_OPERATION_CREATE, kind.TopicKind, path, patch))
 }
 
-// reconfigure calls off a removal, and warns of the backlog that goes with a forward.
-func (c *call) reconfigure(ctx context.Context, o *model.Object, patch properties) error {
+// reconfigure calls off a removal. With force it drops the backlogs of the forwards that the topic no longer has.
+func (c *call) reconfigure(ctx context.Context, o *model.Object, patch properties, force bool) error {
 	var edits []*pb.Edit
 	if o.Removing {
 		c.warn("the topic was still passing on its backlog before it went, so it stays, with the settings that it had")
 		edits = append(edits, &pb.Edit{Operation: pb.Operation_OPERATION_PUT, Path: o.Path, Properties: o.Properties})
 	}
-	routes := func() []*pb.TopicRoute {
-		info, _ := c.info(ctx, o.Spec.(*kind.Topic).MQTTTopic) // a broker that is out of reach can be configured too
-		return info.GetRoutes()
+	if _, given := patch["metadata"]; given { // which a patch alone would merge
+		edits = append(edits, edit(pb.Operation_OPERATION_SET, "", o.Path, properties{"metadata": nil}))
 	}
-	var before []*pb.TopicRoute
-	if o.Spec.(*kind.Topic).Active() {
-		before = routes()
-	}
-	if err := c.update(ctx, o.Path, patch, edits...); err != nil || !slices.ContainsFunc(before, func(r *pb.TopicRoute) bool { return r.Queued > 0 }) {
+	if err := c.change(ctx, append(edits, edit(pb.Operation_OPERATION_SET, "", o.Path, patch))...); err != nil || !force {
 		return err
 	}
-	after := routes()
-	for _, old := range before { // with as many as before, each has passed its backlog to its successor
-		if old.Queued > 0 && len(after) < len(before) && !slices.ContainsFunc(after, func(r *pb.TopicRoute) bool { return r.Name == old.Name }) {
-			c.warn("the %s has ended, and what it had queued (%d) is not passed on there", old.Name, old.Queued)
+	below, err := c.fetch(ctx, &pb.ListRequest{Path: o.Path, Recursive: true})
+	for _, ended := range below {
+		if !ended.Ended() || model.Dir(ended.Path) != o.Path {
+			continue
+		}
+		gone := removal(ended.Path)
+		gone.Force = true
+		if failure := c.change(ctx, gone); failure == nil {
+			c.Warnings = slices.DeleteFunc(c.Warnings, func(note string) bool { return strings.HasPrefix(note, ended.Path+" ") })
+			c.warn("what %s had yet to pass on is dropped", ended.Path)
+		} else if status.Code(failure) != codes.NotFound { // it may have drained meanwhile
+			return failure
 		}
 	}
-	return nil
+	return err
 }
 
 // inherit gives a new object the settings that its topic has had from a filter, since what a request leaves out keeps its value.
-func inherit(patch properties, objects []*model.Object, name string) error {
-	i := slices.IndexFunc(objects, func(o *model.Object) bool {
-		spec, ok := o.Spec.(*kind.Topic)
-		return ok && filter.Match(spec.MQTTTopic, name)
-	})
-	if i < 0 || strings.ContainsAny(name, "+#") {
-		return nil
-	}
+func inherit(patch properties, covering *model.Object) error {
 	var held map[string]json.RawMessage
-	err := json.Unmarshal([]byte(objects[i].Properties), &held)
+	err := json.Unmarshal([]byte(covering.Properties), &held)
 	keep := func(property string) {
 		if _, given := patch[property]; !given && held[property] != nil && property != "table_name" {
 			patch[property] = held[property]
@@ -141,14 +138,6 @@ func inherit(patch properties, objects []*model.Object, name string) error {
 	keep("transform")
 	eachPlain(func(_ string, p schema.Property) { keep(p.Name) })
 	return err
-}
-
-// update applies a patch, after other edits.
-func (c *call) update(ctx context.Context, path string, patch properties, edits ...*pb.Edit) error {
-	if _, given := patch["metadata"]; given { // which a patch alone would merge
-		edits = append(edits, edit(pb.Operation_OPERATION_SET, "", path, properties{"metadata": nil}))
-	}
-	return c.change(ctx, append(edits, edit(pb.Operation_OPERATION_SET, "", path, patch))...)
 }
 
 func (c *call) listTopics(ctx context.Context) error {
@@ -173,7 +162,7 @@ func (c *call) describeTopics(ctx context.Context) error {
 		return err
 	}
 	list, err := c.known(ctx, filter)
-	objects, objectsErr := c.objects(ctx)
+	objects, objectsErr := c.described(ctx, filter)
 	defaults, defaultsErr := schema.Decode(kind.TopicKind, `{"mqtt_topic":"t","downgrade_qos":true}`) // as plain MQTT has it
 	if err = cmp.Or(err, objectsErr, defaultsErr); err != nil {
 		return err
@@ -211,6 +200,18 @@ func (c *call) describeTopics(ctx context.Context) error {
 	return nil
 }
 
+// described gives the objects that have the settings of one topic, or for "" of all.
+func (c *call) described(ctx context.Context, name string) ([]*model.Object, error) {
+	if name == "" {
+		return c.objects(ctx)
+	}
+	o, _, err := c.settingsOf(ctx, name)
+	if o == nil {
+		return nil, err
+	}
+	return []*model.Object{o}, nil
+}
+
 func timeOf(t *timestamppb.Timestamp) *time.Time {
 	if t == nil {
 		return nil
@@ -223,17 +224,16 @@ func missingTopic(name string) error {
 }
 
 func (c *call) deleteTopic(ctx context.Context) error {
-	name, preserve := c.topicName(), c.params.choice("preserve", "data", "table", "nothing")
+	name, preserve, force := c.topicName(), c.params.choice("preserve", "data", "table", "nothing"), c.force()
 	if err := c.params.done(); err != nil {
 		return err
 	}
-	objects, err := c.objects(ctx)
+	o, own, err := c.settingsOf(ctx, name)
 	if err != nil {
 		return err
-	}
-	if o := topicNamed(objects, name); o != nil {
+	} else if own {
 		gone := removal(o.Path)
-		gone.Force = preserve != "data"
+		gone.Force = force || preserve != "data"
 		err = c.change(ctx, gone)
 	} else if published, infoErr := c.info(ctx, name); published == nil {
 		err = cmp.Or(infoErr, missingTopic(name))

@@ -16,7 +16,6 @@ import (
 	"penstock/pkg/broker/topiclog"
 	"penstock/pkg/datafolder"
 	"penstock/pkg/journal"
-	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/wake"
 	nodev1 "penstock/proto/penstock/node/v1"
@@ -26,6 +25,8 @@ import (
 const (
 	// retryDelay spaces the tries at a journal or a port that failed.
 	retryDelay = time.Second
+	// reviewDelay lets changes in quick succession share a look at every topic's retention.
+	reviewDelay = 100 * time.Millisecond
 	// maxState bounds what the sessions keep in memory and in each checkpoint.
 	maxState = 128 << 20
 )
@@ -70,24 +71,25 @@ func New(env Env, id uint64) *Broker { return &Broker{env: env, id: id} }
 // run is a broker from the opening of its log to the closing.
 type run struct {
 	*Broker
-	spec      *kind.Broker // as at the start; its live properties are the policy's
-	log       *slog.Logger
-	topics    *topiclog.Log
-	server    *session.Server
-	tenant    Tenant // or nil
-	listeners []*listener
+	log    *slog.Logger
+	topics *topiclog.Log
+	server *session.Server
+	tenant Tenant // or nil
+	ports  atomic.Pointer[ports]
 
 	applying sync.Mutex
-	applied  atomic.Pointer[model.Tree]
-	policy   atomic.Pointer[policy]
+	// reviewing is set while a look at the retention is due.
+	reviewing atomic.Bool
+	applied   atomic.Pointer[model.Tree]
+	policy    atomic.Pointer[policy]
 }
 
-// Run serves until ctx ends. After a failure of its disk it starts again from what that holds.
+// Run serves until ctx ends, and follows the model meanwhile. After a failure of its disk it starts again from what that holds.
 func (b *Broker) Run(ctx context.Context, object *model.Object) {
 	log := b.env.Log.With("broker", object.Path)
 	b.failure.Store(nil)
 	for ctx.Err() == nil {
-		r := &run{Broker: b, spec: object.Spec.(*kind.Broker), log: log}
+		r := &run{Broker: b, log: log}
 		if err := r.work(ctx); err != nil {
 			if last := b.failure.Swap(&err); last == nil || (*last).Error() != err.Error() {
 				log.Error("the broker failed, and will start again", "error", err)
@@ -107,7 +109,8 @@ func (b *Broker) Settle(ctx context.Context) {
 		tree, last := b.env.Model.Tree(), b.settled.Load()
 		o := tree.ByID(b.id)
 		wanted := o != nil && tree.Performing(o) != nil && tree.Host(o).ID == b.env.Node
-		if wanted && last != nil && (*last).Err() == nil || !wanted && b.running.Load() == nil {
+		r := b.running.Load()
+		if wanted && last != nil && (*last).Err() == nil && (r == nil || r.ports.Load().object == o) || !wanted && r == nil {
 			return
 		}
 	}
@@ -122,7 +125,7 @@ func (r *run) work(ctx context.Context) error {
 	folder, err := r.env.Folder(r.id)
 	if err == nil {
 		r.topics, err = topiclog.Open(topiclog.Options{
-			FS: folder, MaxSize: int64(r.spec.Journal.MaxSize), DropOldest: r.spec.Journal.WhenFull == kind.DropOldest, MaxTopics: r.spec.MaxTopics,
+			FS: folder, Limits: r.policy.Load().logLimits(),
 			Retention: func(topic string) topiclog.Retention { return r.policy.Load().retention(topic) }, Now: r.env.Now, Log: r.log,
 		})
 	}
@@ -150,7 +153,7 @@ func (r *run) work(ctx context.Context) error {
 func (r *run) serve(ctx context.Context) (err error) {
 	r.server, err = session.NewServer(session.Options{
 		Topics: r.topics, Policy: func() session.Policy { return r.policy.Load() }, Refresh: r.refresh,
-		MaxPacket: int(r.spec.MaxPacketSize), MaxSessions: r.spec.MaxSessions, MaxState: maxState, MaxExpiry: r.spec.MaxSessionExpiry, Log: r.log,
+		Limits: r.policy.Load().sessionLimits(), MaxState: maxState, Log: r.log,
 	})
 	if err != nil {
 		return err
@@ -163,19 +166,20 @@ func (r *run) serve(ctx context.Context) (err error) {
 	defer r.running.Store(nil)
 	var working sync.WaitGroup
 	defer working.Wait()
-	r.listeners = listenersOf(r.spec)
-	for _, l := range r.listeners {
-		l.open(r)
-		working.Go(func() { l.keepServing(ctx, r) })
-	}
+	tree := r.applied.Load()
+	r.ports.Store(&ports{})
+	r.listen(ctx, tree, &working)
 	r.failure.Store(nil)
 	r.running.Store(r)
 	r.settled.Store(&ctx)
 	working.Go(func() { r.server.Run(ctx) })
-	for ; err == nil; _, err = r.env.Model.Await(ctx, r.applied.Load().Version()+1) {
+	for {
+		if tree, err = r.env.Model.Await(ctx, tree.Version()+1); err != nil {
+			return nil
+		}
 		r.refresh()
+		r.listen(ctx, tree, &working)
 	}
-	return nil
 }
 
 // refresh puts the model's latest version into effect, unless it is. Clients do so too, so that no message slips past a change.
@@ -196,7 +200,11 @@ func (r *run) refresh() {
 		last := r.policy.Load()
 		if next := newPolicy(tree, object, last); next != last {
 			r.policy.Store(next)
-			r.topics.Review()
+			r.topics.SetLimits(next.logLimits())
+			r.server.SetLimits(next.sessionLimits())
+			if !r.reviewing.Swap(true) {
+				time.AfterFunc(reviewDelay, func() { r.reviewing.Store(false); r.topics.Review() })
+			}
 		}
 	}
 	r.applied.Store(tree)
@@ -235,12 +243,12 @@ func (b *Broker) Tenant() Tenant {
 	return nil
 }
 
-// Subscribers lists the ids of the clients whose subscriptions cover a topic.
-func (b *Broker) Subscribers(topic string) []string {
+// Subscribers lists, for each topic, the ids of the clients whose subscriptions cover it.
+func (b *Broker) Subscribers(topics []string) [][]string {
 	if r := b.running.Load(); r != nil {
-		return r.server.Subscribers(topic)
+		return r.server.Subscribers(topics)
 	}
-	return nil
+	return make([][]string, len(topics))
 }
 
 // May reports whether a user may publish to a topic, which is access.Push, or receive it. Nobody may while the broker is not running.

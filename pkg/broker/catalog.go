@@ -1,44 +1,49 @@
 package broker
 
 import (
+	"sync"
+
 	"penstock/pkg/broker/filter"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 )
 
-// Catalog is a broker's Topic objects.
+// Catalog tells which of a broker's Topic objects has a topic's settings. Making one costs nothing.
 type Catalog struct {
-	// Objects are in the order of their paths.
-	Objects []*model.Object
-	index   filter.Index[int]
+	*model.Topics
+	broker  string
+	filters func() *filter.Index[ranked]
 }
 
-// TopicsOf finds the Topic objects below a broker, the disabled ones too.
+// ranked is an object with its place in the order of paths.
+type ranked struct {
+	object *model.Object
+	rank   int
+}
+
+// TopicsOf gives the catalog of a broker, which has its disabled topics too.
 func TopicsOf(tree *model.Tree, broker *model.Object) *Catalog {
-	c := &Catalog{}
-	for o := range tree.Walk(broker.Path) {
-		if spec, ok := o.Spec.(*kind.Topic); ok {
-			if _, taken := c.index.Get(spec.MQTTTopic); !taken {
-				c.index.Put(spec.MQTTTopic, len(c.Objects))
-			}
-			c.Objects = append(c.Objects, o)
+	c := &Catalog{Topics: tree.Topics(), broker: broker.Path}
+	c.filters = sync.OnceValue(func() *filter.Index[ranked] {
+		index, rank := &filter.Index[ranked]{}, 0
+		for o := range c.Filters(c.broker) {
+			index.Put(o.Spec.(*kind.Topic).MQTTTopic, ranked{o, rank})
+			rank++
 		}
-	}
+		return index
+	})
 	return c
 }
 
-// Find gives the object that has a topic's settings: the one of its name, else the first whose filter covers it, else nil.
+// Find gives the object of the topic's name, else the first whose filter covers it, else nil.
 func (c *Catalog) Find(topic string) *model.Object {
-	if len(c.Objects) == 0 {
-		return nil
+	first := ranked{object: c.Named(c.broker, topic)}
+	if first.object == nil {
+		c.filters().Match(topic, func(r ranked) {
+			if first.object == nil || r.rank < first.rank {
+				first = r
+			}
+		})
 	}
-	first, exact := c.index.Get(topic)
-	if !exact {
-		first = len(c.Objects)
-		c.index.Match(topic, func(i int) { first = min(first, i) })
-	}
-	if first == len(c.Objects) {
-		return nil
-	}
-	return c.Objects[first]
+	return first.object
 }

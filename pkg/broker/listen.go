@@ -17,7 +17,10 @@ import (
 
 	"github.com/coder/websocket"
 
+	"penstock/pkg/actor"
+	"penstock/pkg/broker/packet"
 	"penstock/pkg/kind"
+	"penstock/pkg/model"
 	"penstock/pkg/sink/certs"
 	"penstock/pkg/wake"
 )
@@ -26,7 +29,10 @@ import (
 type listener struct {
 	property, scheme, address string
 	secure, web               bool
+	origins                   []string
 
+	stop   context.CancelCauseFunc
+	done   chan struct{} // closed once its clients have left
 	socket net.Listener
 	state  atomic.Pointer[listening]
 }
@@ -41,16 +47,55 @@ func listenersOf(spec *kind.Broker) []*listener {
 	return slices.DeleteFunc([]*listener{
 		{property: "listen", scheme: "tcp", address: spec.Listen},
 		{property: "listen_tls", scheme: "tls", address: spec.ListenTLS, secure: true},
-		{property: "listen_ws", scheme: "ws", address: spec.ListenWS, web: true},
-		{property: "listen_wss", scheme: "wss", address: spec.ListenWSS, secure: true, web: true},
+		{property: "listen_ws", scheme: "ws", address: spec.ListenWS, web: true, origins: spec.Origins},
+		{property: "listen_wss", scheme: "wss", address: spec.ListenWSS, secure: true, web: true, origins: spec.Origins},
 	}, func(l *listener) bool { return l.address == "" })
 }
 
+func (l *listener) same(other *listener) bool {
+	return l.property == other.property && l.address == other.address && slices.Equal(l.origins, other.origins)
+}
+
+// ports is the listeners that one version of the broker's object asks for.
+type ports struct {
+	object    *model.Object
+	listeners []*listener
+}
+
+// listen closes and opens listeners as a tree says. The others keep their clients.
+func (r *run) listen(ctx context.Context, tree *model.Tree, working *sync.WaitGroup) {
+	old, next := r.ports.Load(), &ports{object: tree.ByID(r.id)}
+	if next.object == old.object || next.object == nil {
+		return
+	}
+	// One that is being removed has none, or it would acknowledge messages up to its end, and never pass on the last.
+	if !next.object.Removing {
+		next.listeners = listenersOf(next.object.Spec.(*kind.Broker))
+	}
+	for _, l := range old.listeners {
+		if i := slices.IndexFunc(next.listeners, l.same); i >= 0 {
+			next.listeners[i] = l
+		} else {
+			l.stop(packet.Faultf(packet.ShuttingDown, "the broker's listener is closing"))
+			<-l.done
+		}
+	}
+	for _, l := range next.listeners {
+		if l.done == nil {
+			var serving context.Context
+			serving, l.stop = context.WithCancelCause(ctx)
+			l.done = make(chan struct{})
+			l.open(r)
+			working.Go(func() { defer close(l.done); l.keepServing(serving, r) })
+		}
+	}
+	r.ports.Store(next)
+}
+
 func (l *listener) open(r *run) {
-	var config *tls.Config
 	var err error
 	if l.secure {
-		config, err = r.serverTLS()
+		err = r.checkCertificate()
 	}
 	if err == nil {
 		l.socket, err = net.Listen("tcp", l.address)
@@ -60,7 +105,7 @@ func (l *listener) open(r *run) {
 		return
 	}
 	if l.secure {
-		l.socket = tls.NewListener(l.socket, config)
+		l.socket = tls.NewListener(l.socket, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: r.certificate})
 	}
 	l.state.Store(&listening{address: l.socket.Addr()})
 	r.log.Info("the broker is listening", "address", l.scheme+"://"+l.socket.Addr().String())
@@ -73,18 +118,27 @@ func (l *listener) fail(r *run, err error) {
 	}
 }
 
-func (r *run) serverTLS() (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: r.env.Certificate}
-	if r.spec.TLS == nil {
-		return config, nil
+// certificate reads the settings and their files for each handshake, so that a new one needs no restart.
+func (r *run) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	object := r.policy.Load().object
+	if object.Spec.(*kind.Broker).TLS == nil {
+		return r.env.Certificate(hello)
 	}
-	// Files are read for each handshake, so that a renewed certificate needs no restart.
-	config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certs.Identity(r.spec.TLS.Identity()) }
-	_, err := config.GetCertificate(nil)
+	object, err := actor.WithSecrets(object)
 	if err != nil {
-		return nil, fmt.Errorf("the broker's certificate: %w", cmp.Or(errors.Unwrap(err), err)) // certs speaks of a client's
+		return nil, err
 	}
-	return config, nil
+	certificate, err := certs.Identity(object.Spec.(*kind.Broker).TLS.Identity())
+	return certificate, cmp.Or(errors.Unwrap(err), err) // certs speaks of a client's
+}
+
+func (r *run) checkCertificate() error {
+	if r.policy.Load().spec.TLS == nil {
+		return nil
+	} else if _, err := r.certificate(&tls.ClientHelloInfo{}); err != nil {
+		return fmt.Errorf("the broker's certificate: %w", err)
+	}
+	return nil
 }
 
 // keepServing returns once ctx and all its connections have ended.
@@ -137,7 +191,7 @@ func (l *listener) serveWeb(ctx context.Context, r *run, admit func(net.Conn, st
 	server := &http.Server{
 		ReadHeaderTimeout: patience, IdleTimeout: patience, MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelDebug),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			socket, err := websocket.Accept(w, request, &websocket.AcceptOptions{Subprotocols: []string{"mqtt"}, OriginPatterns: r.spec.Origins})
+			socket, err := websocket.Accept(w, request, &websocket.AcceptOptions{Subprotocols: []string{"mqtt"}, OriginPatterns: l.origins})
 			if err != nil {
 				return // it has answered with the reason
 			}

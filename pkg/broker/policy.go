@@ -20,6 +20,7 @@ const defaultKeep = 4 * 7 * 24 * time.Hour
 
 // policy is what one version of the model says of a broker's clients and topics.
 type policy struct {
+	object  *model.Object
 	path    string
 	spec    *kind.Broker
 	catalog *Catalog
@@ -30,16 +31,24 @@ type policy struct {
 // newPolicy gives last, which may be nil, if nothing of it has changed.
 func newPolicy(tree *model.Tree, broker *model.Object, last *policy) *policy {
 	p := &policy{
-		path: broker.Path, spec: broker.Spec.(*kind.Broker), catalog: TopicsOf(tree, broker),
+		object: broker, path: broker.Path, spec: broker.Spec.(*kind.Broker), catalog: TopicsOf(tree, broker),
 		users: tree.Users(), byToken: map[string]*nodev1.User{},
 	}
-	if last != nil && p.path == last.path && p.spec == last.spec && slices.Equal(p.users, last.users) && slices.Equal(p.catalog.Objects, last.catalog.Objects) {
+	if last != nil && p.object == last.object && slices.Equal(p.users, last.users) && p.catalog.Topics == last.catalog.Topics {
 		return last
 	}
 	for _, user := range p.users {
 		p.byToken[string(user.TokenHash)] = user
 	}
 	return p
+}
+
+func (p *policy) logLimits() topiclog.Limits {
+	return topiclog.Limits{MaxSize: int64(p.spec.Journal.MaxSize), DropOldest: p.spec.Journal.WhenFull == kind.DropOldest, MaxTopics: p.spec.MaxTopics}
+}
+
+func (p *policy) sessionLimits() session.Limits {
+	return session.Limits{MaxPacket: int(p.spec.MaxPacketSize), MaxSessions: p.spec.MaxSessions, MaxExpiry: p.spec.MaxSessionExpiry}
 }
 
 func (p *policy) retention(topic string) topiclog.Retention {
@@ -123,8 +132,8 @@ func (p *policy) byRole(user *nodev1.User, right access.Right) (topics session.T
 	if topics.All = caller.May(right, p.path) == nil; topics.All || !model.Within(user.Under, p.path) {
 		return topics
 	}
-	for _, o := range p.catalog.Objects {
-		if model.Within(o.Path, user.Under) && caller.May(right, o.Path) == nil {
+	for o := range p.catalog.Within(user.Under) {
+		if caller.May(right, o.Path) == nil {
 			topics.Filters = append(topics.Filters, o.Spec.(*kind.Topic).MQTTTopic)
 		}
 	}

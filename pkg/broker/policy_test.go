@@ -18,7 +18,13 @@ import (
 func TestWhoMayDoWhat(t *testing.T) {
 	const path = "/System/Core/Plant/Mq"
 	now := time.Unix(1000, 0)
-	p := &policy{path: path, byToken: map[string]*nodev1.User{}, catalog: &Catalog{Objects: []*model.Object{{Path: path + "/Line", Spec: &kind.Topic{MQTTTopic: "line/#"}}}}}
+	tree, err := model.Patch(model.Empty(), []*nodev1.Delta{{Version: 1, Last: true, Objects: []*nodev1.Object{
+		{Id: model.IDStep, Path: path + "/Line", Kind: "Topic", Properties: `{"mqtt_topic":"line/#"}`},
+	}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := &policy{path: path, byToken: map[string]*nodev1.User{}, catalog: TopicsOf(tree, &model.Object{Path: path})}
 	for _, user := range []*nodev1.User{
 		{Name: "admin", Role: "admin"}, {Name: "pump", Role: "pusher", Under: "/System/Core/Plant"}, {Name: "viewer", Role: "viewer"},
 		{Name: "line", Role: "viewer", Under: path + "/Line"}, {Name: "stranger", Role: "admin", Under: "/System/Core/Other"},

@@ -24,7 +24,7 @@ func (b *Broker) Status() *api.ObjectStatus {
 	r := b.current()
 	if failure := b.failure.Load(); r == nil && failure != nil {
 		return &api.ObjectStatus{State: actor.Bad, LastError: (*failure).Error()}
-	} else if r == nil {
+	} else if r == nil || r.policy.Load().object.Removing && len(r.ports.Load().listeners) > 0 { // its backlog may yet grow
 		return &api.ObjectStatus{State: actor.Offline}
 	}
 	log, clients, spec := r.topics.Figures(), r.server.Figures(), r.policy.Load().spec
@@ -44,11 +44,16 @@ func (b *Broker) Status() *api.ObjectStatus {
 	if log.Refusal != nil {
 		status.State, status.LastError = actor.Bad, fmt.Sprintf("publishers are refused: %v. Raise journal.max_size, shorten a retention or purge a topic", log.Refusal)
 	}
-	for _, l := range r.listeners {
+	for _, l := range r.ports.Load().listeners {
 		state := l.state.Load()
 		if state.err != nil {
 			status.State, status.LastError = actor.Bad, state.err.Error()
 			continue
+		}
+		if l.secure {
+			if err := r.checkCertificate(); err != nil {
+				status.State, status.LastError = actor.Bad, l.property+": "+err.Error()
+			}
 		}
 		status.Broker.Listeners = append(status.Broker.Listeners, l.scheme+"://"+state.address.String())
 		if !l.secure && !isLoopback(state.address.String()) && !spec.AllowCleartextPasswords && !spec.AllowAnonymous {

@@ -20,23 +20,23 @@ const (
 // Broker is an MQTT broker that stores its messages.
 type Broker struct {
 	Common
-	Listen    string     `json:"listen" default:"127.0.0.1:1883" doc:"Address for MQTT over TCP, as host:port; empty for none."`
-	ListenTLS string     `json:"listen_tls" doc:"Address for MQTT over TLS."`
-	ListenWS  string     `json:"listen_ws" doc:"Address for MQTT over WebSocket."`
-	ListenWSS string     `json:"listen_wss" doc:"Address for MQTT over WebSocket with TLS."`
-	TLS       *ServerTLS `json:"tls" doc:"Certificate to show; the node's own when left out."`
-	Origins   []string   `json:"websocket_origins" doc:"Hosts whose web pages may connect over WebSocket, such as hmi.example.com or *.example.com."`
+	Listen    string     `json:"listen" live:"true" default:"127.0.0.1:1883" doc:"Address for MQTT over TCP, as host:port; empty for none."`
+	ListenTLS string     `json:"listen_tls" live:"true" doc:"Address for MQTT over TLS."`
+	ListenWS  string     `json:"listen_ws" live:"true" doc:"Address for MQTT over WebSocket."`
+	ListenWSS string     `json:"listen_wss" live:"true" doc:"Address for MQTT over WebSocket with TLS."`
+	TLS       *ServerTLS `json:"tls" live:"true" doc:"Certificate to show; the node's own when left out."`
+	Origins   []string   `json:"websocket_origins" live:"true" doc:"Hosts whose web pages may connect over WebSocket, such as hmi.example.com or *.example.com."`
 
 	AllowAnonymous          bool         `json:"allow_anonymous" live:"true" doc:"Lets in clients that give no password."`
 	AllowCleartextPasswords bool         `json:"allow_cleartext_passwords" live:"true" doc:"Takes logins without TLS from other machines too."`
 	Permissions             []Permission `json:"permissions" live:"true" doc:"Topics that clients may use. For a client that any entry names, the entries replace the rights of its role."`
 
-	Journal          BrokerJournal `json:"journal" doc:"The broker's own log on disk, which holds its messages and sessions."`
+	Journal          BrokerJournal `json:"journal" live:"true" doc:"The broker's own log on disk, which holds its messages and sessions."`
 	Node             int           `json:"node" default:"1" min:"1" doc:"Under the master, the number of the node that runs the broker and has its journal."`
-	MaxPacketSize    Size          `json:"max_packet_size" default:"1MiB" min:"1KiB" max:"64MiB" doc:"Largest packet that a client may send."`
-	MaxSessions      int           `json:"max_sessions" default:"20000" min:"1" doc:"Most clients, counting those that are away and have a session."`
-	MaxTopics        int           `json:"max_topics" default:"100000" min:"1" doc:"Most topics with stored messages."`
-	MaxSessionExpiry time.Duration `json:"max_session_expiry" default:"0s" min:"0s" doc:"Time after which the session of a client that is away ends at the latest; 0 means none."`
+	MaxPacketSize    Size          `json:"max_packet_size" live:"true" default:"1MiB" min:"1KiB" max:"64MiB" doc:"Largest packet that a client may send."`
+	MaxSessions      int           `json:"max_sessions" live:"true" default:"20000" min:"1" doc:"Most clients, counting those that are away and have a session."`
+	MaxTopics        int           `json:"max_topics" live:"true" default:"100000" min:"1" doc:"Most topics with stored messages."`
+	MaxSessionExpiry time.Duration `json:"max_session_expiry" live:"true" default:"0s" min:"0s" doc:"Time after which the session of a client that is away ends at the latest; 0 means none."`
 }
 
 // BrokerJournal limits a broker's log.

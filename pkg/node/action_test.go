@@ -212,7 +212,17 @@ func TestConfiguringATopicThatDrainsKeepsItsBacklog(t *testing.T) {
 
 	s.ctl("disable", s.broker+"/A")
 	s.publish("a", "2")
-	s.contains(s.act("configureTopic", `"topic": "a", "forwardToTopics": []`).Warnings[0], "the forward to b has ended, and what it had queued (1)")
+	s.contains(s.act("configureTopic", `"topic": "a", "forwardToTopics": []`).Warnings[0], "queued for its forward to b (1)")
+	s.ctl("enable", s.broker+"/A")
+	s.awaitStored("b", "1", "2")
+	s.awaitAbsent(s.broker + "/A/Ended")
+
+	s.ctl("set", s.broker+"/A", "enabled=false", `forward_to_topics=["b"]`)
+	s.publish("a", "3")
+	expect(s.site, "the warnings", fmt.Sprint(s.act("configureTopic", `"topic": "a", "forwardToTopics": [], "force": true`).Warnings), "[what "+s.broker+"/A/Ended had yet to pass on is dropped]")
+	s.ctl("set", s.broker+"/A", "enabled=true", `forward_to_topics=["b"]`)
+	s.publish("a", "4")
+	s.awaitStored("b", "1", "2", "4")
 }
 
 func TestActionsKeepToTheirUsersSubtree(t *testing.T) {

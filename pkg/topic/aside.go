@@ -29,7 +29,7 @@ func (r *route) setAside(m *topiclog.Message, reason error) error {
 	in := aside.Inbound{
 		Point: vqt.Point{Time: m.Time},
 		Message: &sink.Message{Topic: m.Topic, Payload: m.Output(), Headers: []sink.Header{
-			{Key: routeHeader, Value: []byte(r.key)}, {Key: retainHeader, Value: strconv.AppendBool(nil, m.Retain)}, {Key: propertiesHeader, Value: m.Properties},
+			{Key: routeHeader, Value: []byte(r.key())}, {Key: retainHeader, Value: strconv.AppendBool(nil, m.Retain)}, {Key: propertiesHeader, Value: m.Properties},
 		}},
 	}
 	if !r.inbound {
@@ -37,7 +37,7 @@ func (r *route) setAside(m *topiclog.Message, reason error) error {
 	} else if errors.Is(reason, errCut) {
 		in.Message.Headers[0].Value = nil
 	}
-	_, err := r.tenant.stage.env().Shelf.Keep(r.object.ID, r.spec().MaxSetAside, []*nodev1.ShelfEntry{in.Entry(r.object.Path, reason)})
+	_, err := r.tenant.stage.env().Shelf.Keep(r.head.ID, r.spec().MaxSetAside, []*nodev1.ShelfEntry{in.Entry(r.head.Path, reason)})
 	return err
 }
 
@@ -84,7 +84,9 @@ func (t *Topic) retake(ctx context.Context, all []aside.Inbound) ([]error, error
 }
 
 func (v view) resend(ctx context.Context, m *sink.Message) (refusal, failure error) {
-	i := slices.IndexFunc(v.routes, func(r *route) bool { return r.key == string(m.Headers[0].Value) })
+	i := slices.IndexFunc(v.routes, func(r *route) bool {
+		return r.key() == string(m.Headers[0].Value) || r.class+r.identity == string(m.Headers[0].Value)
+	})
 	if len(m.Headers[0].Value) == 0 {
 		return errCut, nil
 	} else if i < 0 {

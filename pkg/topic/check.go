@@ -47,7 +47,9 @@ func Check(before, after *model.Tree, edits []*pb.Edit) error {
 			}
 			switch spec := o.Spec.(type) {
 			case *kind.Topic:
-				written, rerouted = append(written, o), rerouted || spec.Active()
+				if !spec.Ended {
+					written, rerouted = append(written, o), rerouted || spec.Active()
+				}
 			case *kind.Broker, *kind.Connection:
 				rerouted = true
 			}
@@ -70,15 +72,6 @@ func Check(before, after *model.Tree, edits []*pb.Edit) error {
 		return f.locate(edits)
 	}
 	return nil
-}
-
-func topicsBelow(tree *model.Tree, path string) (topics []*model.Object) {
-	for o := range tree.Walk(path) {
-		if o.Kind == kind.TopicKind {
-			topics = append(topics, o)
-		}
-	}
-	return topics
 }
 
 func (f *fault) locate(edits []*pb.Edit) error {
@@ -122,47 +115,38 @@ func checkObject(tree *model.Tree, o *model.Object) error {
 
 // checkMove refuses to part a topic from the journal that holds its backlog.
 func checkMove(before, after *model.Tree, o *model.Object) error {
-	if o.Kind != kind.TopicKind {
-		return nil
-	}
 	old := before.ByID(o.ID)
-	if old == nil || old.Path == o.Path || !old.Spec.(*kind.Topic).Active() {
+	if old == nil {
 		return nil
 	}
-	if was, now := before.BrokerOf(old.Path), after.BrokerOf(o.Path); now != nil && (was.ID != now.ID || before.Owner(old.Path).ID != after.Owner(o.Path).ID) {
-		return fmt.Errorf("%s cannot move to another broker or component, because what it has yet to pass on is in its broker's journal: remove it, and create it there", old.Path)
+	const cause = "because what it has yet to pass on is in its broker's journal"
+	switch spec := old.Spec.(type) {
+	case *kind.Topic:
+		was, now := before.BrokerOf(old.Path), after.BrokerOf(o.Path)
+		if spec.Active() && now != nil && (was.ID != now.ID || before.Owner(old.Path).ID != after.Owner(o.Path).ID) {
+			return fmt.Errorf("%s cannot move to another broker or component, %s: remove it, and create it there", old.Path, cause)
+		}
+	case *kind.Broker:
+		// A node that has left has taken the journal with it.
+		if was := before.Host(old); spec.Node != o.Spec.(*kind.Broker).Node && was.Joined() && was.ID != after.Host(o).ID {
+			if topics := activeBelow(before, old); len(topics) > 0 {
+				return &schema.Error{Property: "node", Err: fmt.Errorf("%s cannot move to another node, %s: remove it and let it drain, and create it again afterwards", topics[0].Path, cause)}
+			}
+		}
 	}
 	return nil
 }
 
+// activeBelow lists a broker's topics that have work to do, or a backlog to show.
+func activeBelow(tree *model.Tree, broker *model.Object) []*model.Object {
+	return slices.DeleteFunc(tree.Actors(), func(o *model.Object) bool { return o.Kind != kind.TopicKind || !model.Within(o.Path, broker.Path) })
+}
+
 // findClash finds a topic that has the name or the table of one that was written.
 func findClash(tree *model.Tree, written []*model.Object) *fault {
-	type name struct{ property, value, database, owner string }
-	namesOf := func(o *model.Object) [2]name {
-		spec := o.Spec.(*kind.Topic)
-		return [2]name{{"mqtt_topic", spec.MQTTTopic, "", ""}, {"table_name", spec.TableName, spec.DatabaseName, spec.OwnerName}}
-	}
-	byBroker := map[*model.Object]map[name]*model.Object{}
-	var brokers []*model.Object
-	for _, o := range written {
-		b := tree.BrokerOf(o.Path)
-		if byBroker[b] == nil {
-			byBroker[b], brokers = map[name]*model.Object{}, append(brokers, b)
-		}
-		for _, n := range namesOf(o) {
-			byBroker[b][n] = o
-		}
-	}
-	for _, b := range brokers {
-		taken := byBroker[b]
-		for _, other := range topicsBelow(tree, b.Path) {
-			for _, n := range namesOf(other) {
-				if n.value == "" {
-					continue
-				} else if o := taken[n]; o != nil && o != other {
-					return &fault{[]culprit{{o, n.property}, {other, n.property}}, fmt.Errorf("%s and %s have the same %s, %.64q", other.Path, o.Path, n.property, n.value)}
-				}
-			}
+	for _, o := range slices.Backward(written) {
+		if other, property, value := tree.Topics().Rival(tree.BrokerOf(o.Path).Path, o); other != nil {
+			return &fault{[]culprit{{o, property}, {other, property}}, fmt.Errorf("%s and %s have the same %s, %.64q", other.Path, o.Path, property, value)}
 		}
 	}
 	return nil

@@ -49,11 +49,15 @@ func (d decoder) Decode(ctx context.Context, m *input.Message, into *input.Point
 
 // feed makes points of the messages, and acknowledges those whose points their owners have synced.
 func (r *route) feed(ctx context.Context) error {
-	source, err := r.topic.openDecoder(r.object)
+	object := *r.object
+	object.Path = r.head.Path // below which relative items lie
+	source, err := r.topic.openDecoder(&object)
 	if err != nil {
 		return err
 	}
-	feed := r.topic.input.Open(ctx, r.object, source.(decoder))
+	r.topic.feeding.Lock()
+	defer r.topic.feeding.Unlock()
+	feed := r.topic.input.Open(ctx, &object, source.(decoder))
 	defer feed.Close()
 	feed.Connected()
 	r.watch(func() error {

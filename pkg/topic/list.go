@@ -1,10 +1,8 @@
 package topic
 
 import (
-	"cmp"
 	"context"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,37 +18,50 @@ import (
 
 // names gives the topics that have messages, an object or a forward to them, among those that match a filter or all.
 func (t *Tenant) names(e *edition, matching string) []string {
-	names := map[string]bool{}
+	var names []string
 	for _, info := range t.log.Topics(matching) {
-		names[info.Name] = true
+		names = append(names, info.Name)
 	}
-	for _, o := range e.catalog().Objects {
+	add := func(name string) {
+		if matching == "" || filter.Overlap(matching, name) {
+			names = append(names, name)
+		}
+	}
+	objects := e.catalog.Within(e.broker.Path)
+	if filter.CheckName(matching) == nil {
+		if objects = e.catalog.Filters(e.broker.Path); e.catalog.Named(e.broker.Path, matching) != nil {
+			add(matching)
+		}
+	}
+	for o := range objects {
+		add(o.Spec.(*kind.Topic).MQTTTopic)
+	}
+	for _, o := range e.active {
 		spec := o.Spec.(*kind.Topic)
-		for _, target := range append([]string{kind.SameTopic}, spec.ForwardToTopics...) {
-			name := kind.Target(target, spec.MQTTTopic)
-			if (target == kind.SameTopic || filter.CheckName(name) == nil) && (matching == "" || filter.Overlap(matching, name)) {
-				names[name] = true
+		for _, target := range spec.ForwardToTopics {
+			if name := kind.Target(target, spec.MQTTTopic); filter.CheckName(name) == nil {
+				add(name)
 			}
 		}
 	}
-	return slices.Sorted(maps.Keys(names))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // List yields the topics that match a filter, or all, by name.
 func (t *Tenant) List(matching string) iter.Seq[*pb.TopicInfo] {
-	e, own := t.current.Load(), map[string]*model.Object{}
-	for _, o := range e.catalog().Objects {
-		own[o.Spec.(*kind.Topic).MQTTTopic] = o
-	}
+	e := t.current.Load()
 	return func(yield func(*pb.TopicInfo) bool) {
-		for _, name := range t.names(e, matching) {
+		names := t.names(e, matching)
+		subscribers := t.broker.Subscribers(names)
+		for i, name := range names {
 			stored, _ := t.log.Topic(name)
-			info := &pb.TopicInfo{Name: name, Messages: stored.Messages, Created: stamp(stored.Created), LastMessage: stamp(stored.Latest), Subscribers: t.broker.Subscribers(name)}
-			if o := cmp.Or(own[name], e.catalog().Find(name)); o != nil {
+			info := &pb.TopicInfo{Name: name, Messages: stored.Messages, Created: stamp(stored.Created), LastMessage: stamp(stored.Latest), Subscribers: subscribers[i]}
+			if o := e.catalog.Find(name); o != nil {
 				info.Object = o.Path
-			}
-			if o := own[name]; o != nil && o.Spec.(*kind.Topic).Active() {
-				info.Routes = t.stage.Topic(o.ID).Status().Routes
+				if spec := o.Spec.(*kind.Topic); spec.MQTTTopic == name && spec.Active() {
+					info.Routes = t.stage.Topic(o.ID).Status().Routes
+				}
 			}
 			if !yield(info) {
 				return
@@ -85,7 +96,7 @@ func (t *Tenant) Resolve(name string) (topic, format string, err error) {
 
 // specOf has only what Resolve needs, for a topic that has no object of its own.
 func (e *edition) specOf(topic string) *kind.Topic {
-	o := e.catalog().Find(topic)
+	o := e.catalog.Find(topic)
 	if o == nil {
 		return &kind.Topic{MQTTTopic: topic, SourcePayloadFormat: "binary"}
 	}

@@ -54,7 +54,7 @@ func newGraph(tree *model.Tree) *graph {
 		leaving: map[string][]*hop{}, index: map[string]*filter.Index[[]*hop]{}, feeders: map[string][]*model.Object{}, taken: map[*hop]int{}, cleared: map[stop]bool{},
 	}
 	for _, o := range actors {
-		if o.Kind != kind.TopicKind {
+		if o.Kind != kind.TopicKind || o.Ended() { // which gets no more
 			continue
 		} else if broker := tree.BrokerOf(o.Path); broker != nil {
 			g.add(broker, o)

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,17 +17,20 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/sink/mqtt"
+	"penstock/pkg/wake"
 	pb "penstock/proto/penstock/v1"
 )
 
 // route is a forward, a subscription or a feed of items, with one set of settings.
 type route struct {
 	tenant *Tenant
-	topic  *Topic
-	object *model.Object
-	name   string
-	// key names its consumer, and starts with its class.
-	key, class string
+	// object asks for it. That is head, or an ended topic below head, for which it works in head's name. Topic is head's.
+	object, head *model.Object
+	topic        *Topic
+	name         string
+	// id names its consumer, and starts with its class. It stays when the route's identity, a digest of its target, is mended.
+	id, class, identity string
+	place               int // among its object's
 	// work goes on until ctx ends or something fails. It is then called again.
 	work func(*route, context.Context) error
 
@@ -39,6 +43,8 @@ type route struct {
 	held       string // why it cannot run
 
 	consumer *topiclog.Consumer
+	// behind are the ended routes to the same target, whose backlogs go first.
+	behind []*route
 	// subscriber outlasts its connections, since it spaces the tries.
 	subscriber *mqtt.Subscriber
 	// last is how many messages it has to pass on before its topic may go, if that is being removed.
@@ -51,6 +57,15 @@ type route struct {
 
 	mu      sync.Mutex
 	trouble func() error
+}
+
+// keyEnd ends the part of an id that a route has again when it is put back.
+const keyEnd = "#"
+
+// key names the route in what it sets aside.
+func (r *route) key() string {
+	key, _, _ := strings.Cut(r.id, keyEnd)
+	return key
 }
 
 func digest(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
@@ -68,16 +83,9 @@ func (r *route) settings() []any {
 
 // start runs r once old, which may be nil, has stopped.
 func (t *Tenant) start(r, old *route) {
-	if old != nil && old.spec().MQTTTopic != r.spec().MQTTTopic {
-		old.logDropped()
-	}
 	if r.connecting.Store(r.inbound && !r.paused); !r.inbound {
-		var err error
-		if r.consumer, err = t.log.Consumer(r.key, r.spec().MQTTTopic); err != nil {
-			r.held = err.Error()
-		} else {
-			r.last, _ = r.consumer.Ledger()
-		}
+		r.consumer = t.log.Consumer(r.id)
+		r.last, _ = r.consumer.Ledger()
 	}
 	var ctx context.Context
 	ctx, r.stop = context.WithCancelCause(t.life)
@@ -89,7 +97,7 @@ func (t *Tenant) start(r, old *route) {
 		if old != nil {
 			<-old.done
 		}
-		if !r.paused && r.held == "" {
+		if !r.paused && r.held == "" && r.awaitTurn(ctx) {
 			r.run(ctx)
 		}
 		if <-ctx.Done(); r.inbound && errors.Is(context.Cause(ctx), errRetired) {
@@ -107,10 +115,32 @@ func (r *route) stopped() bool {
 	}
 }
 
-func (r *route) logDropped() {
-	if queued := r.show().Queued; queued > 0 {
-		r.tenant.stage.env().Log.Warn("dropped what was queued for a route that is gone", "topic", r.object.Path, "route", r.name, "messages", queued)
+func (r *route) queueBehind(earlier []*route) {
+	for _, other := range earlier {
+		if other.class == r.class && other.identity == r.identity {
+			r.behind = append(r.behind, other)
+		}
 	}
+}
+
+// awaitTurn keeps a target's messages in order, and reports whether the route may go on.
+func (r *route) awaitTurn(ctx context.Context) bool {
+	for _, other := range r.behind {
+		select {
+		case <-other.consumer.Drained():
+			continue
+		default:
+		}
+		r.watch(func() error { return fmt.Errorf("the backlog of %s goes first", other.object.Path) })
+		select {
+		case <-ctx.Done():
+			return false
+		case <-other.consumer.Drained():
+		}
+	}
+	r.behind = nil
+	r.watch(nil)
+	return true
 }
 
 func (r *route) run(ctx context.Context) {
@@ -120,17 +150,14 @@ func (r *route) run(ctx context.Context) {
 			r.consumer.Rewind()
 		}
 		err := r.work(r, ctx)
-		if ctx.Err() != nil || errors.Is(err, topiclog.ErrRemoved) {
+		if ctx.Err() != nil || errors.Is(err, topiclog.ErrDrained) {
 			return
 		}
 		if r.watch(func() error { return err }); err.Error() != logged {
 			logged = err.Error()
 			r.tenant.stage.env().Log.Warn("a topic is held up", "topic", r.object.Path, "route", r.name, "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pauses.NextBackOff()):
-		}
+		wake.After(ctx, pauses.NextBackOff())
 	}
 }
 

@@ -73,6 +73,8 @@ type Topic struct {
 	stage *Stage
 	input *input.Input
 	desk  aside.Desk
+	// feeding is held by the route that has the input open, since an ended topic's feed uses it too.
+	feeding sync.Mutex
 
 	mu sync.Mutex
 	view
@@ -121,7 +123,7 @@ func (t *Topic) Status() *pb.ObjectStatus {
 	status, v := &pb.ObjectStatus{State: actor.Good}, t.shown()
 	if !v.tenant.Running() {
 		return &pb.ObjectStatus{State: actor.Offline, LastError: errNoBroker.Error()}
-	} else if v.object.Spec.(*kind.Topic).Items != nil {
+	} else if spec := v.object.Spec.(*kind.Topic); spec.Items != nil && !spec.Ended {
 		status = t.input.Status()
 	}
 	t.mu.Lock()

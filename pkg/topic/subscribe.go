@@ -19,6 +19,7 @@ import (
 	"penstock/pkg/journal"
 	"penstock/pkg/kind"
 	"penstock/pkg/sink/mqtt"
+	"penstock/pkg/wake"
 )
 
 const (
@@ -48,7 +49,7 @@ func (r *route) subscribe(ctx context.Context) error {
 
 func (r *route) subscription(settings kind.MQTTConnection, expiry time.Duration) mqtt.Subscription {
 	return mqtt.Subscription{
-		MQTTConnection: settings, ClientID: "penstock" + digest(r.tenant.identity + r.key)[:15], Expiry: expiry,
+		MQTTConnection: settings, ClientID: "penstock" + digest(r.tenant.identity + r.id)[:15], Expiry: expiry,
 		Filters: []mqtt.Filter{{Topic: r.spec().MQTTTopic, QoS: r.qos}}, Window: window, RetainAsPublished: true,
 	}
 }
@@ -148,10 +149,8 @@ func (in *intake) store(d mqtt.Delivery) (*topiclog.Receipt, error) {
 			return receipt, err
 		}
 		in.watch(func() error { return err })
-		select {
-		case <-in.ctx.Done():
+		if wake.After(in.ctx, roomDelay); in.ctx.Err() != nil {
 			return nil, err
-		case <-time.After(roomDelay):
 		}
 	}
 }

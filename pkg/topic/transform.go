@@ -58,7 +58,7 @@ func (t *Tenant) compile(e, former *edition) {
 
 // transform gives nil for a message whose topic has no transform.
 func (e *edition) transform(m *topiclog.Message) *topiclog.Result {
-	o := e.catalog().Find(m.Topic)
+	o := e.catalog.Find(m.Topic)
 	if o == nil || e.transformers[o.ID] == nil || clears(m) {
 		return nil
 	}

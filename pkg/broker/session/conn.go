@@ -79,10 +79,11 @@ func (c *conn) String() string {
 }
 
 // Serve speaks MQTT on a connection until that or ctx ends, and closes it. Private says that a password is safe on it.
+// The end of ctx is the server's stop, unless its cause is a packet.Fault.
 func (v *Server) Serve(ctx context.Context, network net.Conn, private bool) {
 	defer network.Close()
 	c := &conn{
-		Conn: network, server: v, finished: make(chan struct{}), reader: packet.NewReader(network, min(v.MaxPacket, connectSize)),
+		Conn: network, server: v, finished: make(chan struct{}), reader: packet.NewReader(network, min(v.limits.Load().MaxPacket, connectSize)),
 		login: Login{Private: private}, window: maxWindow, maxPacket: protocolSize,
 	}
 	defer close(c.finished)
@@ -157,7 +158,7 @@ func (c *conn) greet() error {
 	}
 	v, asked := c.server, hello.Properties
 	c.id, c.login.Name, c.login.Password = hello.ClientID, hello.Username, string(hello.Password)
-	c.keepAlive, c.reader.Limit = time.Duration(hello.KeepAlive)*time.Second, v.MaxPacket
+	c.keepAlive, c.reader.Limit = time.Duration(hello.KeepAlive)*time.Second, v.limits.Load().MaxPacket
 	c.window = min(c.window, int(*cmp.Or(asked.ReceiveMaximum, new(uint16(maxWindow)))))
 	c.maxPacket = int(min(protocolSize, *cmp.Or(asked.MaximumPacketSize, new(uint32(protocolSize)))))
 
@@ -170,7 +171,7 @@ func (c *conn) greet() error {
 	if state.Will, err = c.willOf(hello); err != nil {
 		return err
 	}
-	told := &v5.Properties{MaximumPacketSize: new(uint32(v.MaxPacket)), TopicAliasMaximum: new(uint16(0)), SharedSubAvailable: new(byte(0))}
+	told := &v5.Properties{MaximumPacketSize: new(uint32(c.reader.Limit)), TopicAliasMaximum: new(uint16(0)), SharedSubAvailable: new(byte(0))}
 	if expiry := asked.SessionExpiryInterval; expiry != nil {
 		if state.ExpirySeconds = v.boundExpiry(*expiry); state.ExpirySeconds != *expiry {
 			told.SessionExpiryInterval = new(state.ExpirySeconds)
@@ -215,9 +216,9 @@ func (c *conn) attach(state *pb.Session, clean bool, told *v5.Properties) (wait 
 	}
 	s, present := v.sessions[c.id]
 	adds := !present && state.ExpirySeconds > 0 || state.Will != nil && len(c.id)+proto.Size(state.Will) > smallWill
-	switch {
-	case !present && len(v.sessions) >= v.MaxSessions:
-		return nil, packet.Faultf(packet.QuotaExceeded, "the broker has all the sessions that it may (max_sessions is %d)", v.MaxSessions)
+	switch most := v.limits.Load().MaxSessions; {
+	case !present && len(v.sessions) >= most:
+		return nil, packet.Faultf(packet.QuotaExceeded, "the broker has all the sessions that it may (max_sessions is %d)", most)
 	case adds && v.crowded():
 		return nil, packet.Faultf(packet.QuotaExceeded, "the broker's sessions take all the %s that they may: max_session_expiry ends abandoned ones", humanize.IBytes(uint64(v.MaxState)))
 	case !present:

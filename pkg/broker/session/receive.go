@@ -49,7 +49,7 @@ func (c *conn) receive() error {
 	s.mu.Unlock()
 	if !allowed {
 		return errLeft // review has given the cause
-	} else if unread > maxUnread+2*c.server.MaxPacket {
+	} else if unread > maxUnread+2*c.reader.Limit {
 		return packet.Faultf(packet.QuotaExceeded, "it does not read its answers")
 	}
 	for {

@@ -91,11 +91,11 @@ func (r *rig) equal(got, want any) {
 
 func (r *rig) start() {
 	quiet := slog.New(slog.DiscardHandler)
-	log, err := topiclog.Open(topiclog.Options{FS: r.disk.Mount(), MaxSize: r.maxSize, Log: quiet, Retention: func(topic string) topiclog.Retention {
+	log, err := topiclog.Open(topiclog.Options{FS: r.disk.Mount(), Limits: topiclog.Limits{MaxSize: r.maxSize}, Log: quiet, Retention: func(topic string) topiclog.Retention {
 		return topiclog.Retention{Keep: 10 * time.Minute, Volatile: topic == "ram"}
 	}})
 	r.must(err)
-	server, err := session.NewServer(session.Options{Topics: log, Policy: func() session.Policy { return policy{} }, MaxPacket: 100_000, MaxSessions: 20, MaxState: 200_000, Log: quiet})
+	server, err := session.NewServer(session.Options{Topics: log, Policy: func() session.Policy { return policy{} }, Limits: session.Limits{MaxPacket: 100_000, MaxSessions: 20}, MaxState: 200_000, Log: quiet})
 	r.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	storing, stopStoring := context.WithCancel(context.Background())

@@ -16,11 +16,20 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"penstock/pkg/broker/filter"
 	"penstock/pkg/broker/topiclog"
 )
 
 // tickDelay spaces the looks at timers, and the saves of QoS 1 progress, which a crash thus repeats at most.
 const tickDelay = 250 * time.Millisecond
+
+// Limits bound a server's clients.
+type Limits struct {
+	// A connection keeps the MaxPacket that it was told.
+	MaxPacket, MaxSessions int
+	// MaxExpiry, unless 0, bounds how long a session outlasts its connection.
+	MaxExpiry time.Duration
+}
 
 // Options configure a server.
 type Options struct {
@@ -28,18 +37,18 @@ type Options struct {
 	// Policy gives the present one, at once.
 	Policy func() Policy
 	// Refresh, unless nil, is called with no lock held before a client's packets are looked at. It may replace the policy.
-	Refresh                func()
-	MaxPacket, MaxSessions int
+	Refresh func()
+	// Limits hold until SetLimits.
+	Limits Limits
 	// MaxState bounds the bytes that all sessions have in the log.
 	MaxState int
-	// MaxExpiry, unless 0, bounds how long a session outlasts its connection.
-	MaxExpiry time.Duration
-	Log       *slog.Logger
+	Log      *slog.Logger
 }
 
 // Server holds the sessions. Locks are taken in the order: the log's Steady, Server.mu, session.mu.
 type Server struct {
 	Options
+	limits        atomic.Pointer[Limits]
 	buffers       sync.Pool
 	sent, refused atomic.Uint64
 	logging       *rate.Limiter
@@ -61,12 +70,16 @@ func NewServer(o Options) (*Server, error) {
 		o.Refresh = func() {}
 	}
 	v := &Server{Options: o, sessions: map[string]*session{}, logging: rate.NewLimiter(1, 20)}
+	v.SetLimits(o.Limits)
 	v.buffers.New = func() any { return new([]byte) }
 	if err := v.load(); err != nil {
 		return nil, fmt.Errorf("reading the sessions: %w", err)
 	}
 	return v, nil
 }
+
+// SetLimits replaces them, and cuts off no client.
+func (v *Server) SetLimits(limits Limits) { v.limits.Store(&limits) }
 
 // Run keeps the sessions' timers until ctx ends.
 func (v *Server) Run(ctx context.Context) {
@@ -133,15 +146,22 @@ func (v *Server) Figures() Figures {
 	return f
 }
 
-// Subscribers lists the ids of the clients whose subscriptions cover a topic, those that are away too.
-func (v *Server) Subscribers(topic string) (ids []string) {
+// Subscribers lists, for each topic, the ids of the clients whose subscriptions cover it, those that are away too.
+func (v *Server) Subscribers(topics []string) [][]string {
+	var index filter.Index[[]string]
 	for _, s := range v.all() {
 		s.mu.Lock()
-		if len(s.matching(nil, topic)) > 0 {
-			ids = append(ids, s.id)
+		for name := range s.subscriptions {
+			ids, _ := index.Get(name)
+			index.Put(name, append(ids, s.id))
 		}
 		s.mu.Unlock()
 	}
-	slices.Sort(ids)
-	return ids
+	lists := make([][]string, len(topics))
+	for i, topic := range topics {
+		index.Match(topic, func(ids []string) { lists[i] = append(lists[i], ids...) })
+		slices.Sort(lists[i])
+		lists[i] = slices.Compact(lists[i])
+	}
+	return lists
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -67,10 +68,11 @@ func (s *session) willIsDue(now time.Time) bool {
 }
 
 func (v *Server) boundExpiry(seconds uint32) uint32 {
-	if v.MaxExpiry == 0 {
+	most := v.limits.Load().MaxExpiry
+	if most == 0 {
 		return seconds
 	}
-	return uint32(min(int64(seconds), max(1, int64(v.MaxExpiry/time.Second))))
+	return uint32(min(int64(seconds), max(1, int64(most/time.Second))))
 }
 
 // tick looks at the session's timers, and reports whether its will or its end is due.
@@ -102,7 +104,8 @@ func (s *session) catchUp() {
 func (v *Server) wind(ctx context.Context, s *session, leaving *conn) {
 	now := v.Topics.Now()
 	// A broker that is stopping leaves the wills to its next start, when there are subscribers again.
-	stopping := ctx.Err() != nil
+	_, dismissed := errors.AsType[*packet.Fault](context.Cause(ctx))
+	stopping := ctx.Err() != nil && !dismissed
 	var will *pb.Will
 	s.mu.Lock()
 	if s.conn == leaving && s.willIsDue(now) && !stopping {

@@ -1,23 +1,22 @@
 package topiclog
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/broker/filter"
-	"penstock/pkg/kind"
 	pb "penstock/proto/penstock/broker/v1"
 )
 
 const consumerPrefix = "consumer/"
 
-// ErrRemoved is what a consumer reads once it is removed.
-var ErrRemoved = errors.New("the consumer was removed")
+// ErrDrained is what a consumer reads once it is Drained.
+var ErrDrained = errors.New("the consumer has ended")
 
 // Consumer is a durable reader of a filter. Nothing is purged that it has not acknowledged.
 // One goroutine at a time may call Next, and any the other methods.
@@ -32,6 +31,17 @@ type Consumer struct {
 	given   []uint64 // the IDs that Next gave and that are not acknowledged
 	rewinds int
 	removed bool
+	drained chan struct{}
+}
+
+// Role is what a consumer is for.
+type Role struct {
+	// Filter never changes.
+	Filter string
+	// Label is the user's own, and is stored with the consumer.
+	Label string
+	// Ended stops the adding to its backlog, for good.
+	Ended bool
 }
 
 // Ack says that a consumer is done with its messages up to one.
@@ -46,65 +56,70 @@ func (l *Log) loadConsumers() error {
 		if err := proto.Unmarshal(data, state); err != nil {
 			return wrap("the position of "+name, err)
 		}
-		state.Next = min(state.Next, l.end) // damage may have shortened the log
+		state.Next, state.End = min(state.Next, l.end), min(state.End, l.end) // damage may have shortened the log
 		l.addConsumer(name, state)
 	}
 	return nil
 }
 
 func (l *Log) addConsumer(name string, state *pb.Consumer) *Consumer {
-	c := &Consumer{log: l, name: name, watch: NewWatch(nil), state: state, at: Position{Next: state.Next}}
+	c := &Consumer{log: l, name: name, watch: NewWatch(nil), state: state, at: Position{Next: state.Next}, drained: make(chan struct{})}
 	l.watch(c.watch, state.Filter, state.Next)
 	in := l.interest(state.Filter)
 	l.consumers[name], in.consumers = c, append(in.consumers, c)
+	c.noteDrained()
 	return c
 }
 
-// Consumer gives the one of a name. If it is new, or its filter is, it starts with the next message that is appended.
-func (l *Log) Consumer(name, matching string) (*Consumer, error) {
-	if err := kind.CheckFilter(matching); err != nil {
-		return nil, err
-	}
+// Roles gives those of all consumers, by name.
+func (l *Log) Roles() map[string]Role {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if c := l.consumers[name]; c != nil && c.state.Filter == matching {
-		return c, nil
-	} else if l.closed != nil {
-		return nil, l.closed
+	roles := make(map[string]Role, len(l.consumers))
+	for name, c := range l.consumers {
+		roles[name] = Role{c.state.Filter, c.state.Label, c.state.End != 0}
 	}
-	l.removeConsumer(name)
-	c := l.addConsumer(name, &pb.Consumer{Filter: matching, Next: l.next})
-	c.changed()
+	return roles
+}
+
+// Consumer gives nil if there is none of that name.
+func (l *Log) Consumer(name string) *Consumer {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.consumers[name]
+}
+
+// Assign adds or changes consumers, and gives up the backlogs of others. It does so in one commit and between two messages,
+// so a consumer that is new starts just where one ends.
+func (l *Log) Assign(roles map[string]Role, remove ...string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, name := range remove {
+		if c := l.consumers[name]; c != nil {
+			c.remove()
+		}
+	}
+	for name, role := range roles {
+		c := l.consumers[name]
+		if c == nil {
+			c = l.addConsumer(name, &pb.Consumer{Filter: role.Filter, Next: l.next})
+		}
+		if c.state.Label = role.Label; role.Ended && c.state.End == 0 {
+			c.state.End = l.next
+		}
+		c.count(0)
+	}
 	l.enqueue()
-	return c, nil
 }
 
-// Consumers lists their names.
-func (l *Log) Consumers() []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Sorted(maps.Keys(l.consumers))
-}
-
-// RemoveConsumer gives up a consumer's backlog.
-func (l *Log) RemoveConsumer(name string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.removeConsumer(name)
-}
-
-func (l *Log) removeConsumer(name string) {
-	c := l.consumers[name]
-	if c == nil {
-		return
-	}
+func (c *Consumer) remove() {
+	l := c.log
 	c.removed = true
-	c.watch.Wake()
+	c.noteDrained()
 	l.unwatch(c.watch, c.state.Filter)
-	delete(l.consumers, name)
+	delete(l.consumers, c.name)
 	delete(l.pending.consumers, c)
-	l.pending.save(consumerPrefix+name, nil)
-	l.enqueue()
+	l.pending.save(consumerPrefix+c.name, nil)
 }
 
 // changed has the state saved with the pending commit.
@@ -116,7 +131,7 @@ func (c *Consumer) changed() {
 }
 
 func (c *Consumer) marshal() []byte {
-	data, _ := proto.Marshal(c.state) // its only text was checked as UTF-8
+	data, _ := proto.Marshal(c.state) // its texts were checked as UTF-8
 	return data
 }
 
@@ -127,8 +142,10 @@ func (l *Log) offer(topic string, count int) (held bool) {
 	}
 	l.interests.Match(topic, func(in *interest) {
 		for _, c := range in.consumers {
-			c.state.Accepted, held = c.state.Accepted+uint64(count), true
-			c.changed()
+			if c.state.End == 0 {
+				c.state.Accepted, held = c.state.Accepted+uint64(count), true
+				c.changed()
+			}
 		}
 	})
 	return held
@@ -158,10 +175,14 @@ func (c *Consumer) Next(ctx context.Context) ([]Message, error) {
 	for ctx.Err() == nil {
 		l.mu.Lock()
 		l.catchUp(c.watch, &c.at)
-		at, rewinds, removed := c.at, c.rewinds, c.removed
+		if !c.at.Behind() && len(c.given) == 0 && l.end == l.next && c.state.Acked < c.state.Accepted {
+			c.count(c.state.Accepted - c.state.Acked) // which damage has taken, and which would stay queued for ever
+			l.enqueue()
+		}
+		at, rewinds, over, end := c.at, c.rewinds, c.over(), cmp.Or(c.state.End, math.MaxUint64)
 		l.mu.Unlock()
-		if removed {
-			return nil, ErrRemoved
+		if over {
+			return nil, ErrDrained
 		} else if !at.Behind() {
 			select {
 			case <-ctx.Done():
@@ -174,7 +195,7 @@ func (c *Consumer) Next(ctx context.Context) ([]Message, error) {
 			return nil, err
 		}
 		var messages []Message
-		for len(fetched) > 0 {
+		for fetched = below(fetched, end); len(fetched) > 0; {
 			count := run(fetched)
 			if filter.Match(c.state.Filter, fetched[0].Topic) {
 				messages = append(messages, fetched[:count]...)
@@ -234,9 +255,34 @@ func (a Ack) apply() {
 	if count == 0 || c.removed {
 		return
 	}
-	c.state.Next, c.state.Acked, c.given = c.given[count-1]+1, c.state.Acked+uint64(count), c.given[count:]
-	c.changed()
+	c.state.Next, c.given = c.given[count-1]+1, c.given[count:]
+	c.count(uint64(count))
 }
+
+// count takes messages off the backlog. It needs mu.
+func (c *Consumer) count(acked uint64) {
+	c.state.Acked += acked
+	c.changed()
+	c.noteDrained()
+}
+
+func (c *Consumer) over() bool {
+	return c.removed || c.state.End != 0 && c.state.Acked >= c.state.Accepted
+}
+
+func (c *Consumer) noteDrained() {
+	select {
+	case <-c.drained:
+	default:
+		if c.over() {
+			close(c.drained)
+			c.watch.Wake()
+		}
+	}
+}
+
+// Drained is closed once the consumer has ended and has acknowledged all, or is removed.
+func (c *Consumer) Drained() <-chan struct{} { return c.drained }
 
 // Ledger counts the messages that were accepted for the consumer, and those of them that it has acknowledged.
 func (c *Consumer) Ledger() (accepted, acked uint64) {

@@ -13,8 +13,7 @@ import (
 func TestSkipPassesNoMessageAndMostOfAQuietTopicsGaps(t *testing.T) {
 	with(t, roomy(), func(r *rig) {
 		random, quiet := rand.New(rand.NewPCG(1, 2)), []string{"lasting/a", "lasting/b", "brief/a", "ram/a"}
-		c, err := r.Consumer("forward", "lasting/a")
-		r.must(err)
+		c := r.consume("lasting/a")
 		var all []string
 		for i := range 60 {
 			topic := quiet[random.IntN(len(quiet))]
@@ -24,7 +23,7 @@ func TestSkipPassesNoMessageAndMostOfAQuietTopicsGaps(t *testing.T) {
 			}
 			if time.Sleep(time.Minute + 10*time.Second); i == 30 {
 				r.cut()
-				c, _ = r.Consumer("forward", "lasting/a")
+				c = r.Consumer("forward")
 			}
 		}
 		for _, f := range []struct {

@@ -39,14 +39,20 @@ type Retention struct {
 	Volatile bool
 }
 
-// Options configure a log.
-type Options struct {
-	FS      journal.FS
+// Limits bound a log.
+type Limits struct {
 	MaxSize int64
 	// DropOldest purges topics that have a Keep early, rather than let the journal fill.
 	DropOldest bool
 	// MaxTopics is no limit if 0.
 	MaxTopics int
+}
+
+// Options configure a log.
+type Options struct {
+	FS journal.FS
+	// Limits hold until SetLimits.
+	Limits
 	// Retention, unless nil, gives a topic's present rule. It must not call the log.
 	Retention func(topic string) Retention
 	// Now, unless nil, is the wall clock.
@@ -58,6 +64,7 @@ type Options struct {
 type Log struct {
 	options   Options
 	journal   *journal.Journal
+	limits    atomic.Pointer[Limits]
 	transform atomic.Pointer[func(*Message) *Result]
 	queued    chan struct{} // wakes the committer
 	review    chan struct{} // wakes the sweeper
@@ -101,6 +108,7 @@ func Open(o Options) (l *Log, err error) {
 		saved: map[string][]byte{}, waste: map[uint64]int64{}, consumers: map[string]*Consumer{},
 		pending: newCommit(), tail: batches{budget: tailMemory},
 	}
+	l.limits.Store(&o.Limits)
 	l.journal, err = journal.Open(journal.Options{FS: o.FS, MaxSize: o.MaxSize, Owner: owner{l}, Merge: merge, Sift: l.sift, Now: o.Now, Log: o.Log})
 	if err != nil {
 		return nil, err
@@ -128,6 +136,13 @@ func (l *Log) Run(ctx context.Context) error {
 func (l *Log) Close() error {
 	l.disk.rest()
 	return l.journal.Close()
+}
+
+// SetLimits replaces them. Nothing goes for being over a lower one, but as DropOldest says.
+func (l *Log) SetLimits(limits Limits) {
+	if *l.limits.Swap(&limits) != limits {
+		l.journal.SetLimit(limits.MaxSize, false)
+	}
 }
 
 // Now reads the log's clock.

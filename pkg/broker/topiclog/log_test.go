@@ -28,9 +28,9 @@ type rig struct {
 	stop    func()
 }
 
-func with(t *testing.T, o topiclog.Options, test func(*rig)) {
+func with(t *testing.T, limits topiclog.Limits, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		o.Log = slog.New(slog.DiscardHandler)
+		o := topiclog.Options{Limits: limits, Log: slog.New(slog.DiscardHandler)}
 		o.Retention = func(topic string) topiclog.Retention {
 			if strings.HasPrefix(topic, "brief") {
 				return topiclog.Retention{Keep: time.Hour}
@@ -44,7 +44,7 @@ func with(t *testing.T, o topiclog.Options, test func(*rig)) {
 	})
 }
 
-func roomy() topiclog.Options { return topiclog.Options{MaxSize: 1 << 30} }
+func roomy() topiclog.Limits { return topiclog.Limits{MaxSize: 1 << 30} }
 
 func (r *rig) must(err error) {
 	r.t.Helper()
@@ -58,6 +58,11 @@ func (r *rig) equal(got, want any) {
 	if fmt.Sprint(got) != fmt.Sprint(want) {
 		r.t.Fatalf("got %.300v, want %.300v", fmt.Sprint(got), fmt.Sprint(want))
 	}
+}
+
+func (r *rig) consume(filter string) *topiclog.Consumer {
+	r.Assign(map[string]topiclog.Role{"forward": {Filter: filter}})
+	return r.Consumer("forward")
 }
 
 func (r *rig) open() {
@@ -141,7 +146,7 @@ func TestEveryPartOfAMessageSurvivesAPowerCut(t *testing.T) {
 }
 
 func TestRetentionFreesATopicsSpaceAmongOthers(t *testing.T) {
-	with(t, topiclog.Options{MaxSize: 16 << 20}, func(r *rig) {
+	with(t, topiclog.Limits{MaxSize: 16 << 20}, func(r *rig) {
 		r.must(r.try([]topiclog.Message{{Topic: "brief", Payload: []byte("state"), Retain: true}}))
 		for i := range 40 {
 			r.fill(100*i, 100, 1000, "brief")
@@ -168,15 +173,14 @@ func TestRetentionFreesATopicsSpaceAmongOthers(t *testing.T) {
 func TestNothingIsPurgedThatAConsumerNeeds(t *testing.T) {
 	with(t, roomy(), func(r *rig) {
 		r.fill(0, 1, 1, "brief/a")
-		_, err := r.Consumer("forward", "+/a")
-		r.must(err)
+		r.consume("+/a")
 		r.fill(1, 3, 1, "brief/a", "brief/b", "ram/a")
 		time.Sleep(2 * time.Hour)
 		r.must(r.Purge(r.t.Context(), "brief/a"))
 		r.cut()
 		r.equal([]any{r.payloads("brief/a", 0), r.payloads("brief/b", 0), r.payloads("ram/a", 0)}, "[[1 2 3] [] [1 2 3]]")
 
-		c, _ := r.Consumer("forward", "+/a")
+		c := r.Consumer("forward")
 		batch, err := c.Next(r.t.Context())
 		r.must(err)
 		r.equal(len(batch), 6)
@@ -186,14 +190,35 @@ func TestNothingIsPurgedThatAConsumerNeeds(t *testing.T) {
 		r.equal(again[0].ID, batch[2].ID)
 		r.cut()
 		time.Sleep(time.Minute)
-		c, _ = r.Consumer("forward", "+/a")
+		c = r.Consumer("forward")
 		accepted, acked := c.Ledger()
 		r.equal([]any{accepted, acked, r.count("copy"), r.payloads("brief/a", 0)}, "[6 2 1 [2 3]]")
 
-		r.RemoveConsumer("forward")
+		r.Assign(nil, "forward")
 		time.Sleep(time.Minute)
 		_, err = c.Next(r.t.Context())
-		r.equal([]any{err, r.count("brief/a"), r.count("ram/a")}, []any{topiclog.ErrRemoved, 0, 0})
+		r.equal([]any{err, r.count("brief/a"), r.count("ram/a")}, []any{topiclog.ErrDrained, 0, 0})
+	})
+}
+
+func TestAConsumerStartsWhereAnotherEnds(t *testing.T) {
+	with(t, roomy(), func(r *rig) {
+		r.consume("a")
+		r.fill(0, 2, 1, "a")
+		roles := map[string]topiclog.Role{"forward": {Filter: "a", Label: "old", Ended: true}, "heir": {Filter: "#"}}
+		r.Assign(roles)
+		r.fill(2, 3, 1, "a")
+		r.cut()
+		r.equal(r.Roles(), roles)
+		for name, want := range map[string]int{"forward": 2, "heir": 3} {
+			c := r.Consumer(name)
+			batch, err := c.Next(r.t.Context())
+			r.must(err)
+			r.must(c.Ack(r.End()).Wait(r.t.Context()))
+			accepted, acked := c.Ledger()
+			r.equal([]any{len(batch), accepted, acked}, []int{want, want, want})
+		}
+		<-r.Consumer("forward").Drained()
 	})
 }
 
@@ -242,7 +267,7 @@ func TestVolatileMessagesStayOffTheDiskAndWithinTheirMemory(t *testing.T) {
 
 func TestAFullJournalRefusesOrDropsAsItIsTold(t *testing.T) {
 	big := func() []topiclog.Message { return []topiclog.Message{{Topic: "brief", Payload: make([]byte, 10_000)}} }
-	with(t, topiclog.Options{MaxSize: 1 << 20}, func(r *rig) {
+	with(t, topiclog.Limits{MaxSize: 1 << 20}, func(r *rig) {
 		var err error
 		for i := 0; i < 200 && err == nil; i++ {
 			err = r.try(big())
@@ -251,7 +276,7 @@ func TestAFullJournalRefusesOrDropsAsItIsTold(t *testing.T) {
 		time.Sleep(61 * time.Minute)
 		r.must(r.try(big()))
 	})
-	with(t, topiclog.Options{MaxSize: 1 << 20, DropOldest: true}, func(r *rig) {
+	with(t, topiclog.Limits{MaxSize: 1 << 20, DropOldest: true}, func(r *rig) {
 		r.fill(0, 1, 1, "lasting")
 		for range 500 {
 			r.must(r.try(big()))
@@ -263,7 +288,7 @@ func TestAFullJournalRefusesOrDropsAsItIsTold(t *testing.T) {
 }
 
 func TestManyTopicsShareASyncAndAFile(t *testing.T) {
-	with(t, topiclog.Options{MaxSize: 1 << 30, MaxTopics: 10_000}, func(r *rig) {
+	with(t, topiclog.Limits{MaxSize: 1 << 30, MaxTopics: 10_000}, func(r *rig) {
 		var syncs atomic.Int64
 		r.disk.Intercept(func(c crashfs.Call) crashfs.Fault {
 			if c.Op == crashfs.OpSync {
@@ -283,9 +308,8 @@ func TestManyTopicsShareASyncAndAFile(t *testing.T) {
 
 func TestAVolatileTopicLeavesAFullJournalRoomToDrain(t *testing.T) {
 	for _, m := range []topiclog.Message{{Topic: "ram/forwarded"}, {Topic: "ram/retained", Retain: true}} {
-		with(t, topiclog.Options{MaxSize: 1 << 20}, func(r *rig) {
-			c, err := r.Consumer("forward", "ram/forwarded")
-			r.must(err)
+		with(t, topiclog.Limits{MaxSize: 1 << 20}, func(r *rig) {
+			c, err := r.consume("ram/forwarded"), error(nil)
 			r.fill(0, 1, 1, "ram/forwarded")
 			m.Payload = make([]byte, 10_000)
 			for i := 0; i < 200 && err == nil; i++ {
@@ -317,9 +341,8 @@ func TestAnExpiredRetainedMessageGivesUpItsTopic(t *testing.T) {
 }
 
 func TestWillsLeaveAFullJournalRoomToDrain(t *testing.T) {
-	with(t, topiclog.Options{MaxSize: 1 << 20}, func(r *rig) {
-		c, err := r.Consumer("forward", "will")
-		r.must(err)
+	with(t, topiclog.Limits{MaxSize: 1 << 20}, func(r *rig) {
+		c, err := r.consume("will"), error(nil)
 		for i := 0; i < 200 && err == nil; i++ {
 			err = r.PublishWill(r.t.Context(), topiclog.Message{Topic: "will", Payload: make([]byte, 10_000)})
 			synctest.Wait()

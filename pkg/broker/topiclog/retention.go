@@ -59,7 +59,7 @@ func (l *Log) Sweep(ctx context.Context) error {
 	defer l.sweeping.Unlock()
 	defer l.release()
 	err := l.purge(ctx, l.expired())
-	for err == nil && l.options.DropOldest && l.crowded() {
+	for err == nil && l.limits.Load().DropOldest && l.crowded() {
 		verdicts := l.oldest()
 		if len(verdicts) == 0 {
 			break

@@ -109,8 +109,8 @@ func (l *Log) forget(t *topic) {
 // roomFor refuses a further topic.
 func (l *Log) roomFor(name string) error {
 	switch {
-	case l.options.MaxTopics > 0 && l.topics.Len() >= l.options.MaxTopics:
-		return fmt.Errorf("%w (max_topics is %d), so %.64q is refused", ErrTooManyTopics, l.options.MaxTopics, name)
+	case l.limits.Load().MaxTopics > 0 && l.topics.Len() >= l.limits.Load().MaxTopics:
+		return fmt.Errorf("%w (max_topics is %d), so %.64q is refused", ErrTooManyTopics, l.limits.Load().MaxTopics, name)
 	case l.nameBytes+len(name) > maxNameBytes:
 		return fmt.Errorf("%w (their names take 32 MiB), so %.64q is refused", ErrTooManyTopics, name)
 	}

@@ -147,7 +147,7 @@ func (l *Log) awaitRoom(ctx context.Context, allowance bool) error {
 	const pause = 20 * time.Millisecond
 	for waited := time.Duration(0); ; waited += pause {
 		_, err := l.journal.Room(allowance)
-		if !errors.Is(err, journal.ErrFull) || !l.options.DropOldest || waited >= dropPatience {
+		if !errors.Is(err, journal.ErrFull) || !l.limits.Load().DropOldest || waited >= dropPatience {
 			return err
 		}
 		l.Review()
@@ -272,7 +272,7 @@ func (l *Log) commit(c *commit, end uint64) error {
 	if err := l.journal.Append(entry); err != nil {
 		return err
 	}
-	if l.options.DropOldest && l.crowded() {
+	if l.limits.Load().DropOldest && l.crowded() {
 		l.Review()
 	}
 	return nil

@@ -1,0 +1,216 @@
+package topic
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+
+	"penstock/pkg/broker/topiclog"
+	"penstock/pkg/kind"
+	"penstock/pkg/model"
+)
+
+// family is the routes of a topic and of the ended ones below it, between which backlogs pass.
+type family struct {
+	// basis is all of the model that the routes were planned from.
+	basis  []ground
+	routes []*route
+}
+
+// ground is an object that routes depend on.
+type ground struct {
+	object  *model.Object
+	enabled bool
+}
+
+// familiesOf gives, by the id of the topic that heads each, its active objects: the ended ones first, the oldest of them first.
+func familiesOf(e *edition) map[uint64][]*model.Object {
+	members := make(map[uint64][]*model.Object, len(e.active))
+	for _, o := range e.active {
+		head := o.ID
+		if o.Ended() {
+			head = e.tree.Get(model.Dir(o.Path)).ID
+		}
+		members[head] = append(members[head], o)
+	}
+	rank := func(o *model.Object) uint64 {
+		if o.Ended() {
+			return o.ID
+		}
+		return math.MaxUint64
+	}
+	for _, objects := range members {
+		slices.SortFunc(objects, func(a, b *model.Object) int { return cmp.Compare(rank(a), rank(b)) })
+	}
+	return members
+}
+
+func basisOf(tree *model.Tree, objects []*model.Object) (basis []ground) {
+	for _, o := range objects {
+		basis = append(basis, ground{o, tree.Enabled(o.Path)})
+		for _, r := range kind.ReferencesOf(o.Spec) {
+			basis = append(basis, ground{tree.Get(r.Path), tree.Enabled(r.Path)})
+		}
+	}
+	return basis
+}
+
+// reroute starts and stops routes, and leaves alone those whose settings are the same.
+func (t *Tenant) reroute(e *edition) {
+	members := familiesOf(e)
+	for head := range t.families {
+		if members[head] == nil {
+			t.replan(e, head, nil, nil)
+			delete(t.families, head)
+		}
+	}
+	for head, objects := range members {
+		if basis := basisOf(e.tree, objects); !slices.Equal(basis, t.families[head].basis) {
+			t.replan(e, head, objects, basis)
+		}
+	}
+	maps.DeleteFunc(t.retired, func(_ string, r *route) bool { return r.stopped() })
+}
+
+// replan gives a family the routes that its objects ask for.
+func (t *Tenant) replan(e *edition, head uint64, objects []*model.Object, basis []ground) {
+	var routes []*route
+	for _, o := range objects {
+		routes = append(routes, t.plan(e, e.tree.ByID(head), o)...)
+	}
+	stored, running := t.roles[head], map[string]*route{}
+	for _, r := range t.families[head].routes {
+		running[r.id] = r
+	}
+	routes, roles := match(routes, stored)
+	t.assign(head, roles, running)
+	for i, r := range routes {
+		if old := running[r.id]; old != nil && reflect.DeepEqual(old.settings(), r.settings()) {
+			routes[i] = old
+		} else {
+			r.queueBehind(routes[:i])
+			t.start(r, cmp.Or(old, t.retired[r.id]))
+		}
+		delete(running, r.id)
+	}
+	for id, r := range running {
+		r.stop(errRetired)
+		t.retired[id] = r
+	}
+	if o := e.tree.ByID(head); o != nil && o.Kind == kind.TopicKind && !slices.Contains(objects, o) {
+		objects = append(objects, o) // which has no routes left to show
+	}
+	for _, o := range objects {
+		t.stage.Topic(o.ID).show(view{t, o, slices.DeleteFunc(slices.Clone(routes), func(r *route) bool { return r.object.ID != o.ID })})
+	}
+	t.families[head] = family{basis, routes}
+}
+
+// assign gives a family's consumers their roles. Any other was removed by force, or is unknown to a master that was restored.
+func (t *Tenant) assign(head uint64, roles map[string]topiclog.Role, running map[string]*route) {
+	var gone []string
+	for id, role := range t.roles[head] {
+		if _, kept := roles[id]; kept {
+			continue
+		}
+		accepted, acked := t.log.Consumer(id).Ledger()
+		queued, name := accepted-acked, id
+		if r := running[id]; r != nil {
+			queued, name = r.show().Queued, r.object.Path+": "+r.name
+		}
+		if gone = append(gone, id); queued > 0 {
+			t.stage.env().Log.Warn("dropped what was queued for a route that is gone", "mqtt_topic", role.Filter, "route", name, "messages", queued)
+		}
+	}
+	if !maps.Equal(roles, t.roles[head]) {
+		t.log.Assign(roles, gone...)
+	}
+	if t.roles[head] = roles; len(roles) == 0 {
+		delete(t.roles, head)
+	}
+}
+
+// loadRoles sorts the log's consumers into their families.
+func (t *Tenant) loadRoles() {
+	for id, role := range t.log.Roles() {
+		var head uint64
+		if _, _ = fmt.Sscan(id, &head); t.roles[head] == nil { // one with no number has no family, and goes
+			t.roles[head], t.families[head] = map[string]topiclog.Role{}, family{}
+		}
+		t.roles[head][id] = role
+	}
+}
+
+// plan gives the routes that an object asks for, with no consumers and not started.
+func (t *Tenant) plan(e *edition, head, o *model.Object) (routes []*route) {
+	spec := o.Spec.(*kind.Topic)
+	if head.Kind != kind.TopicKind {
+		return nil
+	}
+	add := func(class, identity, name string, r *route) {
+		r.tenant, r.topic, r.head, r.object, r.name = t, t.stage.Topic(head.ID), head, o, name
+		r.class, r.identity, r.place = fmt.Sprintf("%d %s ", head.ID, class), digest(identity), len(routes)
+		r.id, r.paused = r.class+r.identity, !e.tree.Enabled(o.Path)
+		if r.connection != nil && !e.tree.Enabled(r.connection.Path) {
+			r.held = "the connection " + r.connection.Path + " is disabled"
+		}
+		routes = append(routes, r)
+	}
+	for _, target := range spec.LocalForwards() {
+		add("local", target, "forward to "+kind.Target(target, spec.MQTTTopic), &route{target: target, work: (*route).forward})
+	}
+	for _, f := range spec.ExternalForwards() {
+		c, target := e.tree.Get(f.Connection), kind.Target(f.Topic, spec.MQTTTopic)
+		add("external", fmt.Sprint(c.ID, " ", f.Topic), "forward to "+target+" on "+c.Name(), &route{connection: c, target: f.Topic, qos: f.QoS, work: (*route).export})
+	}
+	if source := spec.SubscribeToExternalBroker; source != nil && !o.Removing {
+		c := e.tree.Get(source.Connection)
+		add("subscription", fmt.Sprint(c.ID, " ", spec.MQTTTopic), "subscription on "+c.Name(), &route{connection: c, qos: source.QoS, inbound: true, work: (*route).subscribe})
+	}
+	if spec.Items != nil {
+		add("items", "", "items", &route{decoding: spec.Items, work: (*route).feed})
+	}
+	return routes
+}
+
+// label says where a consumer's route was last seen. Those of one object sort as its list does.
+func (r *route) label() string { return fmt.Sprintf("%d %04d %s", r.object.ID, r.place, r.identity) }
+
+// match gives each route the consumer that has its backlog, or else a new one. It leaves out an ended route that has none.
+// A site that was cut off sees many changes as one, so it goes by what is stored and not by the route's past.
+func match(routes []*route, stored map[string]topiclog.Role) ([]*route, map[string]topiclog.Role) {
+	roles, matched := map[string]topiclog.Role{}, map[*route]bool{}
+	take := func(r *route, id string) {
+		r.id, matched[r], roles[id] = id, true, topiclog.Role{Filter: r.spec().MQTTTopic, Label: r.label(), Ended: r.object.Ended()}
+	}
+	free := slices.SortedFunc(maps.Keys(stored), func(a, b string) int { return strings.Compare(stored[a].Label, stored[b].Label) })
+	// First a route's own, then the one that its topic had for it, and last one whose target was mended.
+	for _, pass := range []struct{ own, same bool }{{true, true}, {false, true}, {true, false}, {false, false}} {
+		for _, r := range routes {
+			if matched[r] || r.inbound {
+				continue
+			}
+			own := fmt.Sprint(r.object.ID, " ")
+			if i := slices.IndexFunc(free, func(id string) bool {
+				role := stored[id]
+				// What has ended stays with its object, unless that has handed it to another that is ended too.
+				heir := r.object.Ended() && (!role.Ended || pass.same)
+				return strings.HasPrefix(id, r.class) && role.Filter == r.spec().MQTTTopic &&
+					(strings.HasPrefix(role.Label, own) || !pass.own && heir) && (!pass.same || strings.HasSuffix(role.Label, r.identity))
+			}); i >= 0 {
+				take(r, free[i])
+				free = slices.Delete(free, i, i+1)
+			}
+		}
+	}
+	for _, r := range routes {
+		if !matched[r] && !r.inbound && !r.object.Ended() {
+			take(r, fmt.Sprint(r.id, keyEnd, r.object.Version))
+		}
+	}
+	return slices.DeleteFunc(routes, func(r *route) bool { return !matched[r] && !r.inbound }), roles
+}
