@@ -154,7 +154,7 @@ func (l *listener) keepServing(ctx context.Context, r *run) {
 				l.fail(r, err)
 			}
 		}
-		if wake.After(ctx, retryDelay); ctx.Err() != nil {
+		if !wake.After(ctx, retryDelay) {
 			return
 		}
 		l.open(r)

@@ -210,6 +210,8 @@ func CheckFilter(filter string) error {
 		return fmt.Errorf("a topic's name has 1 to %d bytes, not %d", MaxTopicName, len(filter))
 	case !utf8.ValidString(filter) || strings.ContainsRune(filter, 0):
 		return fmt.Errorf("%.64q is not UTF-8 without a zero byte, as MQTT demands", filter)
+	case !strings.ContainsAny(filter, "+#"): // as with each message
+		return nil
 	}
 	levels := strings.Split(filter, "/")
 	for i, level := range levels {

@@ -149,7 +149,7 @@ func (in *intake) store(d mqtt.Delivery) (*topiclog.Receipt, error) {
 			return receipt, err
 		}
 		in.watch(func() error { return err })
-		if wake.After(in.ctx, roomDelay); in.ctx.Err() != nil {
+		if !wake.After(in.ctx, roomDelay) {
 			return nil, err
 		}
 	}

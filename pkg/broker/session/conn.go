@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"sync"
 	"syscall"
 	"time"
 
@@ -43,7 +42,7 @@ var (
 	errLeft = errors.New("the client has left")
 )
 
-// conn is one network connection. One goroutine reads it, and another writes.
+// conn is one network connection. One goroutine reads it. Another writes, and lasts only while there is something to write.
 type conn struct {
 	net.Conn
 	server   *Server
@@ -68,7 +67,8 @@ type conn struct {
 	// advanced is when the client last answered in order. While it does, it is slow rather than deaf, and repeats would bury it.
 	advanced time.Time
 
-	in inbox
+	in     inbox
+	writer writer
 }
 
 func (c *conn) String() string {
@@ -87,6 +87,7 @@ func (v *Server) Serve(ctx context.Context, network net.Conn, private bool) {
 		login: Login{Private: private}, window: maxWindow, maxPacket: protocolSize,
 	}
 	defer close(c.finished)
+	c.writer.calls.Store(1)                        // so that none starts before the greeting is over
 	_ = c.SetDeadline(time.Now().Add(connectTime)) // a failure shows in the read
 	c.ctx, c.end = context.WithCancelCause(ctx)
 	defer c.end(errLost)
@@ -99,16 +100,16 @@ func (v *Server) Serve(ctx context.Context, network net.Conn, private bool) {
 		return
 	}
 	_ = c.SetDeadline(time.Time{})
-	stop := context.AfterFunc(c.ctx, func() { _ = c.SetWriteDeadline(time.Now().Add(farewellTime)) })
-	defer stop()
-	var writing sync.WaitGroup
-	writing.Go(func() {
-		c.write()
+	parted := make(chan struct{})
+	context.AfterFunc(c.ctx, func() {
+		defer close(parted)
+		_ = c.SetWriteDeadline(time.Now().Add(farewellTime))
 		c.farewell()
 		_ = c.SetReadDeadline(time.Now())
 	})
+	go c.write()
 	c.end(c.read())
-	writing.Wait()
+	<-parted
 	if fault := faultOf(context.Cause(c.ctx)); fault != nil && fault.Code != packet.ShuttingDown {
 		v.report("%s was cut off: %v", c, fault)
 	}
@@ -226,7 +227,8 @@ func (c *conn) attach(state *pb.Session, clean bool, told *v5.Properties) (wait 
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.conn, s.state, c.session = c, state, s; !s.durable() {
+	s.setConn(c)
+	if s.state, c.session = state, s; !s.durable() {
 		s.erase()
 	}
 	c.out.data = packet.AppendConnack(nil, c.version, present, told)
@@ -235,8 +237,8 @@ func (c *conn) attach(state *pb.Session, clean bool, told *v5.Properties) (wait 
 	if receipt == nil && err == nil {
 		receipt, err = v.Topics.Append(topiclog.Write{})
 	}
-	if c.out.gate(0, receipt); err != nil {
-		s.conn = nil
+	if c.gate(0, receipt); err != nil {
+		s.setConn(nil)
 		return nil, packet.Faultf(packet.Unavailable, "%v", err)
 	}
 	return nil, nil
@@ -288,7 +290,9 @@ func (c *conn) review(now time.Time) bool {
 		if will := c.session.state.Will; will != nil && !rights.Publish.Has(will.Topic) {
 			c.session.state.Will = nil
 		}
-		c.session.watch.Wake() // a limit may have gone
+		if len(c.session.lanes) > 0 { // a limit may have gone
+			c.wake()
+		}
 	}
 	return true
 }
@@ -311,13 +315,13 @@ func (c *conn) retry(now time.Time) {
 	for i := range s.flights.list {
 		if f := &s.flights.list[i]; f.retry.due(now) && now.Sub(c.advanced) >= f.retry.every {
 			s.flights.setWaiting(f, true)
-			s.watch.Wake()
+			c.wake()
 		}
 	}
 	for id, r := range s.received {
 		if r.due(now) && len(c.out.data) < roundSize {
 			c.out.data, s.received[id] = packet.Ack{Type: v5.PUBREC, ID: id}.Append(c.out.data, c.version), retryAfter(r.every, now)
-			s.watch.Wake()
+			c.wake()
 		}
 	}
 }

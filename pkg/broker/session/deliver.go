@@ -88,6 +88,11 @@ func (s *session) address(r *route, m *topiclog.Message, old bool, p *packet.Pub
 	return covered
 }
 
+// receives reports whether a round could have anything to do.
+func (s *session) receives() bool {
+	return len(s.subscriptions)+len(s.flights.list)+len(s.retained) > 0 || s.at.Behind()
+}
+
 // round is one turn at filling a connection's outbox. It runs under the session's lock, and while nothing is purged.
 type round struct {
 	*session
@@ -124,7 +129,7 @@ func (r *round) run() error {
 			r.c.out.data = r.c.out.data[:start]
 			return failure
 		}
-		r.c.out.gate(start, receipt)
+		r.c.gate(start, receipt)
 	}
 	return err
 }

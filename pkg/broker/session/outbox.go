@@ -3,10 +3,14 @@ package session
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"penstock/pkg/broker/packet"
 	"penstock/pkg/broker/topiclog"
+	"penstock/pkg/wake"
 )
 
 // outbox is the bytes that wait to be written to a client, in order.
@@ -21,106 +25,126 @@ type gate struct {
 	receipt *topiclog.Receipt
 }
 
-// gate adds one, unless the receipt is nil or the last gate's.
-func (o *outbox) gate(offset int, receipt *topiclog.Receipt) {
-	if receipt != nil && (len(o.gates) == 0 || o.gates[len(o.gates)-1].receipt != receipt) {
+// gate adds one, unless the receipt is nil or the last gate's. It needs the session's lock.
+func (c *conn) gate(offset int, receipt *topiclog.Receipt) {
+	if o := &c.out; receipt != nil && (len(o.gates) == 0 || o.gates[len(o.gates)-1].receipt != receipt) {
 		o.gates = append(o.gates, gate{offset, receipt})
+		receipt.Then(c.wake)
 	}
 }
 
-// take gives the bytes before the first gate that is shut, and that gate's channel. The rest moves to spare.
-func (o *outbox) take(spare []byte) (ready []byte, shut <-chan struct{}, err error) {
-	end := len(o.data)
-	for len(o.gates) > 0 && shut == nil {
+// take gives the bytes before the first gate that is shut, and that gate's channel.
+func (o *outbox) take() (ready []byte, shut <-chan struct{}, err error) {
+	end, open := len(o.data), 0
+	for open < len(o.gates) && shut == nil {
 		select {
-		case <-o.gates[0].receipt.Done():
-			if err := o.gates[0].receipt.Wait(context.Background()); err != nil {
-				return spare[:0], nil, err
+		case <-o.gates[open].receipt.Done():
+			if err := o.gates[open].receipt.Wait(context.Background()); err != nil {
+				return nil, nil, err
 			}
-			o.gates = o.gates[1:]
+			open++
 		default:
-			end, shut = o.gates[0].offset, o.gates[0].receipt.Done()
+			end, shut = o.gates[open].offset, o.gates[open].receipt.Done()
 		}
 	}
-	if end == 0 {
-		return spare[:0], shut, nil
-	}
+	o.gates = slices.Delete(o.gates, 0, open)
 	for i := range o.gates {
 		o.gates[i].offset -= end
 	}
-	ready, o.data = o.data[:end], append(spare[:0], o.data[end:]...)
+	if ready, o.data = o.data[:end], o.data[end:]; len(o.data) == 0 {
+		o.data = nil // a quiet connection keeps no buffer
+	}
 	return ready, shut, nil
 }
 
-// write delivers until the connection ends, and then says why.
+// writer is the state of a connection's writing.
+type writer struct {
+	// calls counts the wakes since a goroutine was started for the first of them. It stays above 0 once the connection has ended.
+	calls atomic.Int64
+
+	mu    sync.Mutex // held by whoever writes
+	round round
+	timer *time.Timer // nil until a limit holds a round
+}
+
+// wake has the connection look for something to write. It never blocks.
+func (c *conn) wake() {
+	if c.writer.calls.Add(1) == 1 {
+		go c.write()
+	}
+}
+
+// write delivers until it must wait, or ends the connection.
 func (c *conn) write() {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	r := &round{}
+	w := &c.writer
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for c.ctx.Err() == nil {
-		wrote, shut, err := c.turn(r)
+		calls := w.calls.Load()
+		more, _, err := c.turn(&w.round)
 		if errors.Is(err, errLost) { // the reader may yet find the client's last packets
-			select {
-			case <-c.ctx.Done():
-			case <-time.After(farewellTime):
-			}
+			wake.After(c.ctx, farewellTime)
 		}
-		if err != nil {
+		switch wait := w.round.wait; {
+		case err != nil:
 			c.end(err)
 			return
-		} else if wrote || r.more {
+		case more:
 			continue
+		case wait > 0 && w.timer == nil:
+			w.timer = time.AfterFunc(wait, c.wake)
+		case wait > 0:
+			w.timer.Reset(wait)
 		}
-		if timer.Stop(); r.wait > 0 {
-			timer.Reset(r.wait)
-		}
-		select {
-		case <-c.ctx.Done():
-		case <-c.session.watch.Woken():
-		case <-shut:
-		case <-timer.C:
+		if w.calls.CompareAndSwap(calls, 0) {
+			return
 		}
 	}
 }
 
-// turn runs a round unless r is nil, and writes what is ready. A quiet connection keeps no buffer.
-func (c *conn) turn(r *round) (wrote bool, shut <-chan struct{}, err error) {
+// turn runs a round unless r is nil, writes what is ready, and reports whether another could go on at once.
+func (c *conn) turn(r *round) (more bool, shut <-chan struct{}, err error) {
 	s, v := c.session, c.server
-	buffer := v.buffers.Get().(*[]byte)
+	var ready []byte
+	var lent *[]byte
 	v.Topics.Steady(func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if len(c.out.data) == 0 {
-			c.out.data, *buffer = (*buffer)[:0], nil
+		if r != nil {
+			*r = round{session: s, c: c, log: v.Topics, now: v.Topics.Now(), route: route{subs: r.route.subs}}
 		}
-		if now := v.Topics.Now(); r != nil && c.review(now) {
-			*r = round{session: s, c: c, log: v.Topics, now: now, route: route{subs: r.route.subs}}
+		if r != nil && c.review(r.now) && s.receives() && len(c.out.data) < roundSize {
+			lent = v.buffers.Get().(*[]byte)
+			c.out.data = append((*lent)[:0], c.out.data...)
 			err = r.run()
-			r.packet = packet.Publish{}
+			*lent, more, r.packet = c.out.data, r.more, packet.Publish{}
 		}
+		full := len(c.out.data) >= roundSize
 		if err == nil {
-			*buffer, shut, err = c.out.take(*buffer)
+			ready, shut, err = c.out.take()
 		}
-		if len(c.out.data) == 0 {
-			if len(*buffer) == 0 && cap(c.out.data) > cap(*buffer) {
-				*buffer = c.out.data
-			}
-			c.out.data = nil
+		if more = more || full && len(ready) > 0; lent != nil {
+			c.out.data = slices.Clone(c.out.data)
 		}
 	})
-	if wrote = len(*buffer) > 0 && err == nil; wrote {
-		if _, err = c.Write(*buffer); err != nil {
+	if len(ready) > 0 {
+		if _, err = c.Write(ready); err != nil {
 			err = errors.Join(errLost, err)
 		}
 	}
-	if cap(*buffer) <= 4*roundSize {
-		v.buffers.Put(buffer)
+	if lent != nil && cap(*lent) <= 4*roundSize {
+		v.buffers.Put(lent)
 	}
-	return wrote, shut, err
+	return more, shut, err
 }
 
 // farewell writes the answers that the client has earned, so that it need not repeat itself, and then why it is cut off.
 func (c *conn) farewell() {
+	c.writer.mu.Lock()
+	defer c.writer.mu.Unlock()
+	if c.writer.timer != nil {
+		c.writer.timer.Stop()
+	}
 	cause := context.Cause(c.ctx)
 	if errors.Is(cause, errLost) {
 		return

@@ -173,7 +173,9 @@ func (c *conn) settle() (err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer s.watch.Wake()
+	if len(in.acks) > 0 { // which make room for more
+		c.wake()
+	}
 	now := log.Now()
 	released := c.acknowledge(now)
 	if err != nil {
@@ -215,14 +217,16 @@ func (in *inbox) reset() {
 // answer commits messages and a change with the session's progress, and queues packets behind that. It needs the session's lock.
 func (c *conn) answer(packets []byte, messages []topiclog.Message, save change) error {
 	receipt, err := c.session.commit(messages, save)
-	c.session.watch.Wake()
+	c.wake()
 	return c.queue(packets, receipt, err)
 }
 
 func (c *conn) queue(packets []byte, receipt *topiclog.Receipt, err error) error {
 	if err == nil && len(packets) > 0 {
-		c.out.gate(len(c.out.data), receipt)
-		c.out.data = append(c.out.data, packets...)
+		c.gate(len(c.out.data), receipt)
+		if c.out.data = append(c.out.data, packets...); len(c.out.gates) == 0 {
+			c.wake()
+		}
 	}
 	return err
 }

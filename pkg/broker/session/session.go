@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"penstock/pkg/broker/filter"
@@ -16,7 +17,9 @@ import (
 type session struct {
 	server *Server
 	id     string
-	watch  *topiclog.Watch // which wakes its connection's writer too
+	watch  *topiclog.Watch
+	// listener repeats conn, for those who have no lock.
+	listener atomic.Pointer[conn]
 
 	mu     sync.Mutex
 	conn   *conn // changed under Server.mu too
@@ -46,9 +49,22 @@ func (v *Server) newSession(id string, state *pb.Session) *session {
 		server: v, id: id, state: state, subscriptions: map[string]*pb.Subscription{}, at: topiclog.Position{Next: v.Topics.End()},
 		lanes: map[string]*lane{}, received: map[uint16]retry{}, limits: map[string]*limit{},
 	}
-	s.watch = topiclog.NewWatch(s.missed)
+	s.watch = topiclog.NewWatch(s.wake, s.missed)
 	v.sessions[id] = s
 	return s
+}
+
+// wake has its connection, if any, look for something to write.
+func (s *session) wake() {
+	if c := s.listener.Load(); c != nil {
+		c.wake()
+	}
+}
+
+// setConn needs both locks.
+func (s *session) setConn(c *conn) {
+	s.conn = c
+	s.listener.Store(c)
 }
 
 // durable reports whether the session outlasts its connection.
@@ -121,7 +137,7 @@ func (v *Server) wind(ctx context.Context, s *session, leaving *conn) {
 	if s.conn != leaving || s.ended {
 		return
 	}
-	if s.conn = nil; s.expired(now) && s.state.Will == nil {
+	if s.setConn(nil); s.expired(now) && s.state.Will == nil {
 		s.end()
 	} else {
 		_, _ = s.commit(nil, s.stateChange()) // a log that fails ends the server

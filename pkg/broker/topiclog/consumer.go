@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"penstock/pkg/broker/filter"
+	"penstock/pkg/wake"
 	pb "penstock/proto/penstock/broker/v1"
 )
 
@@ -24,6 +25,7 @@ type Consumer struct {
 	log   *Log
 	name  string
 	watch *Watch
+	woken chan struct{}
 
 	// These change under Log.mu. The state is as of the pending commit.
 	state   *pb.Consumer
@@ -63,7 +65,8 @@ func (l *Log) loadConsumers() error {
 }
 
 func (l *Log) addConsumer(name string, state *pb.Consumer) *Consumer {
-	c := &Consumer{log: l, name: name, watch: NewWatch(nil), state: state, at: Position{Next: state.Next}, drained: make(chan struct{})}
+	c := &Consumer{log: l, name: name, woken: make(chan struct{}, 1), state: state, at: Position{Next: state.Next}, drained: make(chan struct{})}
+	c.watch = NewWatch(func() { wake.Signal(c.woken) }, nil)
 	l.watch(c.watch, state.Filter, state.Next)
 	in := l.interest(state.Filter)
 	l.consumers[name], in.consumers = c, append(in.consumers, c)
@@ -186,7 +189,7 @@ func (c *Consumer) Next(ctx context.Context) ([]Message, error) {
 		} else if !at.Behind() {
 			select {
 			case <-ctx.Done():
-			case <-c.watch.Woken():
+			case <-c.woken:
 			}
 			continue
 		}
@@ -233,7 +236,7 @@ func (c *Consumer) Rewind() {
 	if c.rewinds++; len(c.given) > 0 {
 		c.at, c.given = Position{c.given[0], max(c.at.End, c.at.Next)}, nil
 	}
-	c.watch.Wake()
+	wake.Signal(c.woken)
 }
 
 // Through gives the ack of all that Next has given up to an ID, for a write that it must be atomic with.
@@ -243,8 +246,8 @@ func (c *Consumer) Through(id uint64) Ack { return Ack{c, id} }
 func (c *Consumer) Ack(id uint64) *Receipt {
 	receipt, err := c.log.Append(Write{Acks: []Ack{c.Through(id)}})
 	if err != nil {
-		receipt = &Receipt{done: make(chan struct{}), err: err}
-		close(receipt.done)
+		receipt = &Receipt{done: make(chan struct{})}
+		receipt.end(err)
 	}
 	return receipt
 }
@@ -276,7 +279,7 @@ func (c *Consumer) noteDrained() {
 	default:
 		if c.over() {
 			close(c.drained)
-			c.watch.Wake()
+			wake.Signal(c.woken)
 		}
 	}
 }

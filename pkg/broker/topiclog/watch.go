@@ -3,13 +3,12 @@ package topiclog
 import (
 	"math"
 	"slices"
-
-	"penstock/pkg/wake"
 )
 
 // Watch tells a reader which part of the log holds messages for its filters, so that it reads no other.
 type Watch struct {
-	wake chan struct{}
+	// wake is called when there is news, under Log.mu.
+	wake func()
 	// missed, unless nil, is shown messages that are about to be purged, and calls lost with those that the reader still needed.
 	missed func(messages []*Message, lost func(*Message))
 	news   span // under Log.mu
@@ -25,16 +24,11 @@ func (s *span) cover(first, end uint64) {
 	s.first, s.end = min(s.first, first), max(s.end, end)
 }
 
-// NewWatch makes a watch with no filters. Its missed runs while no reader is within Steady, and must not wait for a receipt.
-func NewWatch(missed func(messages []*Message, lost func(*Message))) *Watch {
-	return &Watch{wake: make(chan struct{}, 1), missed: missed}
+// NewWatch makes a watch with no filters. Its wake must not block, nor call the log.
+// Its missed runs while no reader is within Steady, and must not wait for a receipt.
+func NewWatch(wake func(), missed func(messages []*Message, lost func(*Message))) *Watch {
+	return &Watch{wake: wake, missed: missed}
 }
-
-// Woken has a value after there is news, or a call of Wake.
-func (w *Watch) Woken() <-chan struct{} { return w.wake }
-
-// Wake wakes the reader.
-func (w *Watch) Wake() { wake.Signal(w.wake) }
 
 // interest is those who read one filter.
 type interest struct {
@@ -126,7 +120,7 @@ func (l *Log) announce(messages []Message) {
 	for _, in := range touched {
 		for w := range in.watches {
 			w.news.cover(in.news.first, in.news.end)
-			w.Wake()
+			w.wake()
 		}
 		in.news = span{}
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -29,6 +30,33 @@ const (
 type Receipt struct {
 	done chan struct{}
 	err  error
+
+	mu   sync.Mutex
+	then []func()
+}
+
+// Then calls f once Done is closed, which may be at once. It must not block, nor call the log.
+func (r *Receipt) Then(f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	select {
+	case <-r.done:
+		f()
+	default:
+		r.then = append(r.then, f)
+	}
+}
+
+func (r *Receipt) end(err error) {
+	r.mu.Lock()
+	r.err = err
+	close(r.done)
+	then := r.then
+	r.then = nil
+	r.mu.Unlock()
+	for _, f := range then {
+		f()
+	}
 }
 
 // Done is closed once the write is durable or has failed.
@@ -151,10 +179,8 @@ func (l *Log) awaitRoom(ctx context.Context, allowance bool) error {
 			return err
 		}
 		l.Review()
-		select {
-		case <-ctx.Done():
+		if !wake.After(ctx, pause) {
 			return ctx.Err()
-		case <-time.After(pause):
 		}
 	}
 }
@@ -230,16 +256,14 @@ func (l *Log) keepCommitting(ctx context.Context) (err error) {
 			l.closed = ErrClosed
 		}
 		l.mu.Unlock()
-		c.receipt.err = wrap("writing the broker's journal", l.commit(c, end))
-		err = c.receipt.err
-		close(c.receipt.done)
+		err = wrap("writing the broker's journal", l.commit(c, end))
+		c.receipt.end(err)
 	}
 	// Later writes may rest on the one that failed, so all fail.
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = cmp.Or(err, ErrClosed)
-	l.pending.receipt.err = l.closed
-	close(l.pending.receipt.done)
+	l.pending.receipt.end(l.closed)
 	return err
 }
 
