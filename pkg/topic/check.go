@@ -30,7 +30,8 @@ type culprit struct {
 // Topics may be configured one by one in their thousands, so it does only what the edits call for.
 func Check(before, after *model.Tree, edits []*pb.Edit) error {
 	var written []*model.Object // the topics
-	var removed, rerouted bool
+	var removed, readdressed bool
+	rerouted := map[*model.Object]bool{}
 	for _, edit := range edits {
 		path, _ := model.Clean(cmp.Or(edit.NewPath, edit.Path)) // it was applied
 		objects := []*model.Object{after.Get(path)}
@@ -47,11 +48,13 @@ func Check(before, after *model.Tree, edits []*pb.Edit) error {
 			}
 			switch spec := o.Spec.(type) {
 			case *kind.Topic:
-				if !spec.Ended {
-					written, rerouted = append(written, o), rerouted || spec.Active()
+				if spec.Ended {
+					continue
+				} else if written = append(written, o); spec.Active() {
+					rerouted[o] = true
 				}
 			case *kind.Broker, *kind.Connection:
-				rerouted = true
+				readdressed = true
 			}
 		}
 	}
@@ -62,9 +65,12 @@ func Check(before, after *model.Tree, edits []*pb.Edit) error {
 	if f == nil {
 		f = findMissingTransform(after, written)
 	}
-	if f == nil && (rerouted || len(senders(after)) > 0) { // with a sender, any set or archive may close a circle
+	if f == nil && (readdressed || len(rerouted) > 0 || len(senders(after)) > 0) { // with a sender, any set or archive may close a circle
+		if readdressed {
+			rerouted = nil
+		}
 		g := newGraph(after)
-		if f = g.findLoop(); f == nil {
+		if f = g.findLoop(rerouted); f == nil {
 			f = g.findCircle()
 		}
 	}

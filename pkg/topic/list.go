@@ -138,12 +138,5 @@ func (t *Tenant) Purge(ctx context.Context, matching string) (purged uint64, err
 	if err := kind.CheckFilter(matching); err != nil {
 		return 0, model.Invalid("%v", err)
 	}
-	for _, before := range t.log.Topics(matching) {
-		if err := t.log.Purge(ctx, before.Name); err != nil {
-			return purged, err
-		}
-		after, _ := t.log.Topic(before.Name)
-		purged += before.Messages - min(before.Messages, after.Messages)
-	}
-	return purged, nil
+	return t.log.Purge(ctx, matching)
 }

@@ -53,10 +53,11 @@ func newGraph(tree *model.Tree) *graph {
 		tree: tree, brokers: slices.DeleteFunc(slices.Clone(actors), func(o *model.Object) bool { return o.Kind != kind.BrokerKind }),
 		leaving: map[string][]*hop{}, index: map[string]*filter.Index[[]*hop]{}, feeders: map[string][]*model.Object{}, taken: map[*hop]int{}, cleared: map[stop]bool{},
 	}
+	var broker *model.Object // which comes before its topics, and has no other below it
 	for _, o := range actors {
-		if o.Kind != kind.TopicKind || o.Ended() { // which gets no more
-			continue
-		} else if broker := tree.BrokerOf(o.Path); broker != nil {
+		if o.Kind == kind.BrokerKind {
+			broker = o
+		} else if o.Kind == kind.TopicKind && !o.Ended() && broker != nil && model.Within(o.Path, broker.Path) { // an ended one gets no more
 			g.add(broker, o)
 		}
 	}
@@ -128,9 +129,12 @@ func (g *graph) placeOf(dialer *model.Object, connection string) string {
 	return net.JoinHostPort(host, port)
 }
 
-func (g *graph) findLoop() *fault {
+// findLoop looks only for those through some topics, unless that is nil.
+func (g *graph) findLoop(through map[*model.Object]bool) *fault {
 	for _, h := range g.all {
-		if f := g.follow(h.from); f != nil {
+		if through != nil && !through[h.object] {
+			continue
+		} else if f := g.follow(h.from); f != nil {
 			return f
 		}
 	}

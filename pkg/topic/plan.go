@@ -21,7 +21,7 @@ type family struct {
 	routes []*route
 }
 
-// ground is an object that routes depend on.
+// ground is an object that routes depend on, and whether its place is enabled.
 type ground struct {
 	object  *model.Object
 	enabled bool
@@ -49,11 +49,26 @@ func familiesOf(e *edition) map[uint64][]*model.Object {
 	return members
 }
 
-func basisOf(tree *model.Tree, objects []*model.Object) (basis []ground) {
+// grounds finds bases. It looks up each folder and connection once, since thousands of topics share them.
+type grounds struct {
+	tree  *model.Tree
+	known map[string]ground
+}
+
+func (g grounds) at(path string) ground {
+	found, ok := g.known[path]
+	if !ok {
+		found = ground{g.tree.Get(path), g.tree.Enabled(path)}
+		g.known[path] = found
+	}
+	return found
+}
+
+func (g grounds) appendBasis(basis []ground, objects []*model.Object) []ground {
 	for _, o := range objects {
-		basis = append(basis, ground{o, tree.Enabled(o.Path)})
+		basis = append(basis, ground{o, g.at(model.Dir(o.Path)).enabled})
 		for _, r := range kind.ReferencesOf(o.Spec) {
-			basis = append(basis, ground{tree.Get(r.Path), tree.Enabled(r.Path)})
+			basis = append(basis, g.at(r.Path))
 		}
 	}
 	return basis
@@ -68,9 +83,11 @@ func (t *Tenant) reroute(e *edition) {
 			delete(t.families, head)
 		}
 	}
+	g := grounds{e.tree, map[string]ground{}}
+	var basis []ground
 	for head, objects := range members {
-		if basis := basisOf(e.tree, objects); !slices.Equal(basis, t.families[head].basis) {
-			t.replan(e, head, objects, basis)
+		if basis = g.appendBasis(basis[:0], objects); !slices.Equal(basis, t.families[head].basis) {
+			t.replan(e, head, objects, slices.Clone(basis))
 		}
 	}
 	maps.DeleteFunc(t.retired, func(_ string, r *route) bool { return r.stopped() })

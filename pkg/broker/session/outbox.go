@@ -119,6 +119,7 @@ func (c *conn) turn(r *round) (more bool, shut <-chan struct{}, err error) {
 			err = r.run()
 			*lent, more, r.packet = c.out.data, r.more, packet.Publish{}
 		}
+		s.stirIfBusy()
 		full := len(c.out.data) >= roundSize
 		if err == nil {
 			ready, shut, err = c.out.take()

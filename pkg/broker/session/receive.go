@@ -173,6 +173,7 @@ func (c *conn) settle() (err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.stirIfBusy()
 	if len(in.acks) > 0 { // which make room for more
 		c.wake()
 	}

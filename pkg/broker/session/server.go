@@ -5,7 +5,6 @@
 package session
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -19,9 +18,6 @@ import (
 	"penstock/pkg/broker/filter"
 	"penstock/pkg/broker/topiclog"
 )
-
-// tickDelay spaces the looks at timers, and the saves of QoS 1 progress, which a crash thus repeats at most.
-const tickDelay = 250 * time.Millisecond
 
 // Limits bound a server's clients.
 type Limits struct {
@@ -54,6 +50,8 @@ type Server struct {
 	logging       *rate.Limiter
 	trouble       atomic.Pointer[Trouble]
 
+	clock clock
+
 	mu       sync.Mutex
 	sessions map[string]*session
 }
@@ -80,30 +78,6 @@ func NewServer(o Options) (*Server, error) {
 
 // SetLimits replaces them, and cuts off no client.
 func (v *Server) SetLimits(limits Limits) { v.limits.Store(&limits) }
-
-// Run keeps the sessions' timers until ctx ends.
-func (v *Server) Run(ctx context.Context) {
-	for tick := time.Tick(tickDelay); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-			v.Tick(ctx)
-		}
-	}
-}
-
-// Tick does what is due: wills, ends of sessions and of logins, resends and saves.
-// A first one before any client is served publishes the wills of those that the last stop cut off.
-func (v *Server) Tick(ctx context.Context) {
-	v.Refresh()
-	now := v.Topics.Now()
-	for _, s := range v.all() {
-		if s.tick(now) {
-			v.wind(ctx, s, nil)
-		}
-	}
-}
 
 func (v *Server) all() []*session {
 	v.mu.Lock()

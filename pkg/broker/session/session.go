@@ -20,6 +20,7 @@ type session struct {
 	watch  *topiclog.Watch
 	// listener repeats conn, for those who have no lock.
 	listener atomic.Pointer[conn]
+	stirred  atomic.Bool // whether the next tick looks at it
 
 	mu     sync.Mutex
 	conn   *conn // changed under Server.mu too
@@ -58,6 +59,8 @@ func (v *Server) newSession(id string, state *pb.Session) *session {
 func (s *session) wake() {
 	if c := s.listener.Load(); c != nil {
 		c.wake()
+	} else {
+		s.stir()
 	}
 }
 
@@ -65,6 +68,7 @@ func (s *session) wake() {
 func (s *session) setConn(c *conn) {
 	s.conn = c
 	s.listener.Store(c)
+	s.stir()
 }
 
 // durable reports whether the session outlasts its connection.
@@ -89,25 +93,6 @@ func (v *Server) boundExpiry(seconds uint32) uint32 {
 		return seconds
 	}
 	return uint32(min(int64(seconds), max(1, int64(most/time.Second))))
-}
-
-// tick looks at the session's timers, and reports whether its will or its end is due.
-func (s *session) tick(now time.Time) (due bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if c := s.conn; c != nil {
-		c.review(now)
-		c.retry(now)
-	} else {
-		// Saving where the backlog starts spares a search for it after a restart.
-		s.catchUp()
-		due = s.willIsDue(now) || s.expired(now)
-	}
-	s.dropIdleLimits(now)
-	if s.dirty {
-		_, _ = s.commit(nil, nil) // a log that fails ends the server
-	}
-	return due
 }
 
 func (s *session) catchUp() {

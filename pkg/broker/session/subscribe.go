@@ -10,7 +10,6 @@ import (
 
 	"penstock/pkg/broker/filter"
 	"penstock/pkg/broker/packet"
-	"penstock/pkg/broker/topiclog"
 	"penstock/pkg/kind"
 	pb "penstock/proto/penstock/broker/v1"
 )
@@ -97,11 +96,7 @@ func (c *conn) subscribe(f packet.Frame) error {
 func (c *conn) findReplays(options []v5.SubOptions) (map[string]uint64, error) {
 	log, s := c.server.Topics, c.session
 	// What was published before the subscription must not seem to come after it.
-	receipt, err := log.Append(topiclog.Write{})
-	if err == nil {
-		err = receipt.Wait(c.ctx)
-	}
-	if err != nil {
+	if err := log.Flush(c.ctx); err != nil {
 		return nil, err
 	}
 	counts := map[string]uint64{}

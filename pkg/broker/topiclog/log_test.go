@@ -60,6 +60,11 @@ func (r *rig) equal(got, want any) {
 	}
 }
 
+func (r *rig) purge(matching string) {
+	_, err := r.Purge(r.t.Context(), matching)
+	r.must(err)
+}
+
 func (r *rig) consume(filter string) *topiclog.Consumer {
 	r.Assign(map[string]topiclog.Role{"forward": {Filter: filter}})
 	return r.Consumer("forward")
@@ -176,7 +181,7 @@ func TestNothingIsPurgedThatAConsumerNeeds(t *testing.T) {
 		r.consume("+/a")
 		r.fill(1, 3, 1, "brief/a", "brief/b", "ram/a")
 		time.Sleep(2 * time.Hour)
-		r.must(r.Purge(r.t.Context(), "brief/a"))
+		r.purge("brief/a")
 		r.cut()
 		r.equal([]any{r.payloads("brief/a", 0), r.payloads("brief/b", 0), r.payloads("ram/a", 0)}, "[[1 2 3] [] [1 2 3]]")
 
@@ -225,7 +230,7 @@ func TestAConsumerStartsWhereAnotherEnds(t *testing.T) {
 func TestAPurgedTopicStartsAnew(t *testing.T) {
 	with(t, roomy(), func(r *rig) {
 		r.must(r.try([]topiclog.Message{{Topic: "a", Payload: []byte("old"), Retain: true}, {Topic: "b"}}))
-		r.must(r.Purge(r.t.Context(), "a"))
+		r.purge("a")
 		r.equal(len(r.Topics("")), 1)
 		r.fill(5, 1, 1, "a")
 		r.cut()

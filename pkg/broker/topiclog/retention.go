@@ -69,27 +69,29 @@ func (l *Log) Sweep(ctx context.Context) error {
 	return err
 }
 
-// Purge removes a topic with its stored and retained messages, but for those that a consumer needs.
-func (l *Log) Purge(ctx context.Context, name string) error {
-	if receipt, err := l.Append(Write{}); err != nil {
-		return err
-	} else if err := receipt.Wait(ctx); err != nil {
-		return err
+// Purge removes a filter's topics with their stored and retained messages, but for those that a consumer needs, and counts the stored ones.
+func (l *Log) Purge(ctx context.Context, matching string) (purged uint64, err error) {
+	if err := l.Flush(ctx); err != nil {
+		return 0, err
 	}
 	l.sweeping.Lock()
 	defer l.sweeping.Unlock()
 	defer l.release()
-	l.mu.Lock()
 	var verdicts []*verdict
-	end := l.end
-	if t, found := l.topics.Get(name); found {
-		verdicts = l.judge(nil, t, math.MinInt64, end)
-	}
+	last := newStep()
+	l.mu.Lock()
+	before := l.totals.Purged
+	l.eachTopic(matching, func(t *topic) bool {
+		verdicts, last.purges[t.Name] = l.judge(verdicts, t, math.MinInt64, l.end), &pb.Purge{Topic: t.Name, Forget: l.end}
+		return true
+	})
 	l.mu.Unlock()
-	if err := l.purge(ctx, verdicts); err != nil {
-		return err
+	if err = l.purge(ctx, verdicts); err == nil {
+		err = l.takeEffect(last)
 	}
-	return l.takeEffect(&step{purges: map[string]*pb.Purge{name: {Topic: name, Forget: end}}})
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.totals.Purged - before, err
 }
 
 // judge adds a topic's verdict, if it may take anything. It needs mu.

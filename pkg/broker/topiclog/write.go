@@ -74,9 +74,11 @@ func (r *Receipt) Wait(ctx context.Context) error {
 
 // commit is the writes that will share a sync.
 type commit struct {
-	receipt   *Receipt
-	payloads  []encoder
-	size      int
+	receipt  *Receipt
+	payloads []encoder
+	size     int
+	// expected is about the bytes of the commit before, so that a busy log's records need not grow.
+	expected  int
 	volatile  []Message
 	note      *pb.Note
 	consumers map[*Consumer]bool // those that changed
@@ -101,7 +103,7 @@ func (c *commit) add(m *Message) {
 		return
 	}
 	if len(c.payloads) == 0 || len(c.payloads[len(c.payloads)-1].data) >= recordSize {
-		c.payloads = append(c.payloads, encoder{})
+		c.payloads = append(c.payloads, encoder{data: make([]byte, 0, min(c.expected, recordSize+recordSize/16))})
 	}
 	c.payloads[len(c.payloads)-1].add(m)
 }
@@ -224,6 +226,15 @@ func (l *Log) Append(w Write) (*Receipt, error) {
 	return l.enqueue(), nil
 }
 
+// Flush waits until all writes so far are durable.
+func (l *Log) Flush(ctx context.Context) error {
+	receipt, err := l.Append(Write{})
+	if err != nil {
+		return err
+	}
+	return receipt.Wait(ctx)
+}
+
 // run counts the leading messages that have one topic.
 func run(messages []Message) int {
 	count := 1
@@ -252,7 +263,11 @@ func (l *Log) keepCommitting(ctx context.Context) (err error) {
 		for consumer := range c.consumers {
 			c.save(consumerPrefix+consumer.name, consumer.marshal())
 		}
-		if l.pending = newCommit(); last {
+		l.pending = newCommit()
+		for _, payload := range c.payloads {
+			l.pending.expected += len(payload.data)
+		}
+		if last {
 			l.closed = ErrClosed
 		}
 		l.mu.Unlock()
