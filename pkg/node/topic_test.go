@@ -131,7 +131,7 @@ func TestForwardsToTopicsKeepTheirPlace(t *testing.T) {
 	}
 	s.refused(`has no topic or table "none"`, "topic", "read", s.broker, "none")
 	s.refused("is not a broker", "topic", "list", line)
-	s.refused("loop: all -> copy -> all", "create", "Topic", s.broker+"/Copy", "mqtt_topic=copy", `forward_to_topics=["all"]`)
+	s.refused("loop: copy -> all -> copy", "create", "Topic", s.broker+"/Copy", "mqtt_topic=copy", `forward_to_topics=["all"]`)
 }
 
 func TestATransformShapesWhatIsDeliveredAndLosesNothing(t *testing.T) {
