@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"penstock/pkg/kind"
 	"penstock/pkg/payload"
@@ -153,5 +155,20 @@ func TestNumbersOfKnownItemsTakeNoAllocation(t *testing.T) {
 		if writing, reading := testing.AllocsPerRun(2, write), testing.AllocsPerRun(2, read); writing > 1 || reading > 0 {
 			t.Errorf("%s: %v allocations to encode, and %v to decode", w.name, writing, reading)
 		}
+	}
+}
+
+func TestAFirstResultTakesLittleMoreMemoryThanItHolds(t *testing.T) {
+	batch, definitions := load{items: 10_000, value: rounded}.batch()
+	e, request := encoder(`{"batched":false}`), payload.Request{Points: batch, Items: payload.NewCatalog(payload.Describe).Items(batch.Items, definitions)}
+	must(e.Encode(t.Context(), request)) // which prepares the items
+	request.Into = new(payload.Output)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	out := must(e.Encode(t.Context(), request))
+	runtime.ReadMemStats(&after)
+	held := out.Size() + len(out.Messages)*int(unsafe.Sizeof(out.Messages[0])+unsafe.Sizeof(out.Ranges[0]))
+	if took := int(after.TotalAlloc - before.TotalAlloc); took > 3*held {
+		t.Errorf("it took %d bytes to hold %d", took, held)
 	}
 }

@@ -43,10 +43,10 @@ func compile(l *layout, asJSON bool) (*template, int64, error) {
 	c := &compiler{layout: l, json: asJSON, pending: map[string]mapping{}, parents: map[string]bool{}}
 	for _, m := range l.mappings {
 		if _, twice := c.pending[m.Field]; twice {
-			return nil, 0, faultAt(m.at+"field", "%.64q is mapped twice", m.Field)
+			return nil, 0, schema.Faultf(m.at+"field", "%.64q is mapped twice", m.Field)
 		}
 		if len(m.Field) > maxFieldBytes {
-			return nil, 0, faultAt(m.at+"field", "the name is longer than %d bytes", maxFieldBytes)
+			return nil, 0, schema.Faultf(m.at+"field", "the name is longer than %d bytes", maxFieldBytes)
 		}
 		c.pending[m.Field] = m
 		for i, char := range m.Field {
@@ -62,11 +62,11 @@ func compile(l *layout, asJSON bool) (*template, int64, error) {
 	// A misspelt name leaves its field unfilled too, and is the better thing to report.
 	for _, m := range l.mappings {
 		if _, left := c.pending[m.Field]; left {
-			return nil, 0, faultAt(m.at+"field", "the schema has no field %.64q to fill; the nearest is %q", m.Field, schema.Nearest(m.Field, c.names))
+			return nil, 0, schema.Faultf(m.at+"field", "the schema has no field %.64q to fill; the nearest is %q", m.Field, schema.Nearest(m.Field, c.names))
 		}
 	}
 	if unfilled != "" {
-		return nil, 0, faultAt("avro.mapping", "the field %s needs a source, since it cannot be null and has no default", unfilled)
+		return nil, 0, schema.Faultf("avro.mapping", "the field %s needs a source, since it cannot be null and has no default", unfilled)
 	}
 	if c.hasMetadata && c.unit == 1e6 {
 		c.unit = 1 // the metadata has any finer time
@@ -104,7 +104,7 @@ func (c *compiler) record(node *avro.SchemaNode, prefix string) (unfilled string
 
 func (c *compiler) field(f *avro.SchemaField, name string) (unfilled string, _ error) {
 	if c.names = append(c.names, name); len(c.names) > maxFields || len(name) > maxFieldBytes {
-		return "", faultAt("avro.schema", "has more than %d fields, or one whose dotted name is longer than %d bytes", maxFields, maxFieldBytes)
+		return "", schema.Faultf("avro.schema", "has more than %d fields, or one whose dotted name is longer than %d bytes", maxFields, maxFieldBytes)
 	}
 	target := newTarget(&f.Type, c.json)
 	if m, ok := c.pending[name]; ok {
@@ -155,7 +155,7 @@ func (c *compiler) useDefault(f *avro.SchemaField, name string) error {
 		text, err = typ.Encode(f.Default)
 	}
 	if err != nil {
-		return faultAt("avro.schema", "the default of %s: %w", name, err)
+		return schema.Faultf("avro.schema", "the default of %s: %w", name, err)
 	}
 	c.literal(string(text))
 	return nil
@@ -176,7 +176,7 @@ func (c *compiler) fill(t *target, m mapping) error {
 		c.unit = min(cmp.Or(c.unit, s.unit), s.unit)
 	}
 	if s.scope != fixed && !slices.ContainsFunc(s.types, t.takes) {
-		return faultAt(m.at+"source", "%s gives %s, which the field %s (%s) cannot hold", m.Source, typeNames(s.types), m.Field, t)
+		return schema.Faultf(m.at+"source", "%s gives %s, which the field %s (%s) cannot hold", m.Source, typeNames(s.types), m.Field, t)
 	}
 	write := func(dst []byte, p *point) ([]byte, error) {
 		v, err := s.read(p)
@@ -190,7 +190,7 @@ func (c *compiler) fill(t *target, m mapping) error {
 	}
 	if s.scope == fixed {
 		if _, err := write(nil, nil); err != nil {
-			return faultAt(m.at+"source", "%w", err)
+			return schema.Faultf(m.at+"source", "%w", err)
 		}
 	}
 	c.add(s.scope, write)
@@ -222,10 +222,10 @@ func checkDetails(m mapping) error {
 		{"false_word", m.FalseWord, "the rendering words", m.Render == "words", false},
 	} {
 		if d.used && d.value == "" && !d.optional {
-			return faultAt(m.at+d.name, "%s needs it", d.user)
+			return schema.Faultf(m.at+d.name, "%s needs it", d.user)
 		}
 		if !d.used && d.value != "" {
-			return faultAt(m.at+d.name, "is only for %s", d.user)
+			return schema.Faultf(m.at+d.name, "is only for %s", d.user)
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/schema"
 	"penstock/pkg/vqt"
 )
 
@@ -95,7 +96,7 @@ func (e *Encoder) useKura(to Target) error {
 		e.packer = kuraRaw{roles, format.Body == ""}
 		return nil
 	case !format.PublishMetrics && format.Body == "" && (!format.PublishPosition || format.Position == nil):
-		return faultAt("kura.publish_metrics", "is false, and there is no position or body to publish either")
+		return schema.Faultf("kura.publish_metrics", "is false, and there is no position or body to publish either")
 	case e.settings.Format == kind.FormatKuraJSON:
 		k.syntax = kuraJSON{}
 	default:
@@ -124,10 +125,10 @@ func kuraRoles(format kind.KuraFormat) (map[string]role, error) {
 		}
 		path, err := model.Clean(path)
 		if err != nil {
-			return nil, faultAt(property, "%w", err)
+			return nil, schema.Faultf(property, "%w", err)
 		}
 		if other, taken := roles[path]; taken {
-			return nil, faultAt(property, "%s supplies the %s already", path, other)
+			return nil, schema.Faultf(property, "%s supplies the %s already", path, other)
 		}
 		roles[path] = r
 	}

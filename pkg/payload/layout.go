@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/avro"
 
 	"penstock/pkg/kind"
+	"penstock/pkg/schema"
 )
 
 const (
@@ -47,23 +48,23 @@ func newLayout(settings kind.Payload) (*layout, error) {
 	case kind.FormatAvro:
 		return customLayout(settings.Avro)
 	}
-	return nil, faultAt("format", "unknown format %.64q", settings.Format)
+	return nil, schema.Faultf("format", "unknown format %.64q", settings.Format)
 }
 
 func customLayout(format *kind.AvroFormat) (*layout, error) {
 	if format == nil {
-		return nil, faultAt("avro.schema", "the format avro needs a schema")
+		return nil, schema.Faultf("avro.schema", "the format avro needs a schema")
 	}
 	parsed, err := avro.Parse(format.Schema)
 	if err != nil {
-		return nil, faultAt("avro.schema", "%w", err)
+		return nil, schema.Faultf("avro.schema", "%w", err)
 	}
 	l := &layout{record: *parsed.Root().ExpandReferences(), schema: func() (*avro.Schema, error) { return parsed, nil }}
 	if l.record.Type != "record" {
-		return nil, faultAt("avro.schema", "must be a record, not %s", l.record.Type)
+		return nil, schema.Faultf("avro.schema", "must be a record, not %s", l.record.Type)
 	}
 	if len(format.Mapping) == 0 {
-		return nil, faultAt("avro.mapping", "is empty, so the messages would say nothing of their points")
+		return nil, schema.Faultf("avro.mapping", "is empty, so the messages would say nothing of their points")
 	}
 	for i, m := range format.Mapping {
 		l.mappings = append(l.mappings, mapping{FieldMapping: m, at: fmt.Sprintf("avro.mapping.%d.", i)})
@@ -74,21 +75,21 @@ func customLayout(format *kind.AvroFormat) (*layout, error) {
 func defaultLayout(format kind.JSONFormat) (*layout, error) {
 	l := &layout{record: recordType("Value"), envelope: format.ValuesField}
 	if l.envelope == "" {
-		return nil, faultAt("json.values_field", "the name is empty")
+		return nil, schema.Faultf("json.values_field", "the name is empty")
 	}
 	var fault error
 	add := func(property string, typ avro.SchemaNode, m mapping) {
 		if m.Field == "" || len(m.Field) > maxFieldBytes {
-			fault = faultAt("json."+property, "a name is empty, or longer than %d bytes", maxFieldBytes)
+			fault = schema.Faultf("json."+property, "a name is empty, or longer than %d bytes", maxFieldBytes)
 		} else if slices.ContainsFunc(l.mappings, func(other mapping) bool { return other.Field == m.Field }) {
-			fault = faultAt("json."+property, "another field is named %q too", m.Field)
+			fault = schema.Faultf("json."+property, "another field is named %q too", m.Field)
 		}
 		m.at = "json."
 		l.record.Fields, l.mappings = append(l.record.Fields, avro.SchemaField{Name: m.Field, Type: typ}), append(l.mappings, m)
 	}
 	ids := strings.Split(format.IDField, "|")
 	if len(ids) > maxIDFields {
-		return nil, faultAt("json.id_field", "has more than %d names", maxIDFields)
+		return nil, schema.Faultf("json.id_field", "has more than %d names", maxIDFields)
 	}
 	for i, name := range ids {
 		typ, m := plain("string"), from(name, "tag_id")
@@ -118,7 +119,7 @@ func defaultLayout(format kind.JSONFormat) (*layout, error) {
 		message := recordType("Values", avro.SchemaField{Name: l.envelope, Type: avro.SchemaNode{Type: "array", Items: &l.record}})
 		parsed, err := message.Schema()
 		if err != nil {
-			return nil, faultAt("json", "Avro takes field names of letters, digits and _ only: %w", err)
+			return nil, schema.Faultf("json", "Avro takes field names of letters, digits and _ only: %w", err)
 		}
 		return parsed, nil
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"penstock/pkg/schema"
 	"penstock/pkg/vqt"
 )
 
@@ -18,7 +19,7 @@ const (
 func (c *compiler) metadata(t *target, m mapping) error {
 	i := slices.IndexFunc(t.branches, func(b *branch) bool { return b.node.Type == "map" })
 	if i < 0 || m.Render != asIs || newTarget(t.branches[i].node.Values, c.json).find(shapeString) == nil {
-		return faultAt(m.at+"source", "metadata takes no rendering, and needs a map of strings; the field %s is %s", m.Field, t)
+		return schema.Faultf(m.at+"source", "metadata takes no rendering, and needs a map of strings; the field %s is %s", m.Field, t)
 	}
 	values := newTarget(t.branches[i].node.Values, c.json).find(shapeString)
 	entry := func(dst []byte, key, text string) []byte {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sort"
 
 	"penstock/pkg/sink"
@@ -85,6 +86,18 @@ func (o *Output) reset(points, maxSize int) {
 		Messages: o.Messages[:0], Ranges: o.Ranges[:0], Rejected: o.Rejected[:0], Filtered: o.Filtered[:0],
 		points: points, maxSize: maxSize, buffer: o.buffer[:0],
 	}
+}
+
+// samplePoints is how many points foresee goes by.
+const samplePoints = 64
+
+// foresee makes room for all points, if they are like the first. Growing step by step would
+// take several times the memory, since earlier messages keep each buffer that is outgrown.
+func (o *Output) foresee() {
+	const mostBytes = 16 << 20
+	more := o.points / samplePoints
+	o.Messages, o.Ranges = slices.Grow(o.Messages, more*len(o.Messages)), slices.Grow(o.Ranges, more*len(o.Ranges))
+	o.buffer = slices.Grow(o.buffer, int(min(int64(more+more/16)*int64(len(o.buffer)), mostBytes)))
 }
 
 func (o *Output) leave(index int, why error) {

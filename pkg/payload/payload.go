@@ -86,17 +86,17 @@ func New(settings kind.Payload, to Target) (*Encoder, error) {
 	encoding := chooseEncoding(settings, to)
 	switch {
 	case settings.JSON != nil && settings.Format != kind.FormatJSON:
-		return nil, faultAt("json", "is for the format json, not %s", settings.Format)
+		return nil, schema.Faultf("json", "is for the format json, not %s", settings.Format)
 	case settings.Avro != nil && settings.Format != kind.FormatAvro:
-		return nil, faultAt("avro", "is for the format avro, not %s", settings.Format)
+		return nil, schema.Faultf("avro", "is for the format avro, not %s", settings.Format)
 	case settings.Kura != nil && !isKura:
-		return nil, faultAt("kura", "is for the Kura formats, not %s", settings.Format)
+		return nil, schema.Faultf("kura", "is for the Kura formats, not %s", settings.Format)
 	case isKura && settings.Encoding != kind.EncodingAuto:
-		return nil, faultAt("encoding", "the format %s has an encoding of its own", settings.Format)
+		return nil, schema.Faultf("encoding", "the format %s has an encoding of its own", settings.Format)
 	case settings.Subject != "" && (isKura || encoding != kind.EncodingRegistry):
-		return nil, faultAt("subject", "is only for messages that go through a schema registry")
+		return nil, schema.Faultf("subject", "is only for messages that go through a schema registry")
 	case encoding == kind.EncodingRegistry && !to.Registry:
-		return nil, faultAt("encoding", "registry needs a Kafka sink with a schema_registry")
+		return nil, schema.Faultf("encoding", "registry needs a Kafka sink with a schema_registry")
 	}
 	e := &Encoder{settings: settings}
 	if isKura {
@@ -115,10 +115,6 @@ func chooseEncoding(settings kind.Payload, to Target) string {
 		return kind.EncodingSingleObject
 	}
 	return kind.EncodingJSON
-}
-
-func faultAt(property, format string, args ...any) error {
-	return &schema.Error{Property: property, Err: fmt.Errorf(format, args...)}
 }
 
 // OrDefaults gives an optional section, or its defaults.
@@ -186,6 +182,8 @@ func (e *Encoder) Encode(ctx context.Context, r Request) (*Output, error) {
 		}
 		if len(out.buffer) > maxTotal {
 			return nil, ErrTooMuch
+		} else if i == samplePoints-1 {
+			out.foresee()
 		}
 	}
 	e.packer.flush(out)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unsafe"
 
+	"penstock/pkg/schema"
 	"penstock/pkg/vqt"
 )
 
@@ -52,7 +53,7 @@ func rendered(s source, m mapping) (source, error) {
 	case "words":
 		choose(vqt.StringValue(m.TrueWord), vqt.StringValue(m.FalseWord))
 	default:
-		return s, faultAt(m.at+"render", "%s is for timestamps, not for the source %s", m.Render, m.Source)
+		return s, schema.Faultf(m.at+"render", "%s is for timestamps, not for the source %s", m.Render, m.Source)
 	}
 	read := s.read
 	s.read = func(p *point) (vqt.Value, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"penstock/pkg/kind"
+	"penstock/pkg/schema"
 	names "penstock/pkg/sink/template"
 )
 
@@ -27,10 +28,10 @@ func NewRoute(s *kind.Sink, topic, key string) (r Route, err error) {
 		r.MQTT, r.keyed, r.Syntax, topic = true, false, names.MQTTTopic, cmp.Or(topic, s.MQTT.Topic)
 	}
 	if r.topic, err = names.Parse(topic, r.Syntax); err != nil {
-		return r, faultAt("topic", "%w", err)
+		return r, schema.Faultf("topic", "%w", err)
 	}
 	if r.key, err = names.Parse(key, names.Key); err != nil {
-		return r, faultAt("key", "%w", err)
+		return r, schema.Faultf("key", "%w", err)
 	}
 	return r, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"penstock/pkg/model"
+	"penstock/pkg/schema"
 	"penstock/pkg/vqt"
 )
 
@@ -89,7 +90,7 @@ func newSource(m mapping, t *target) (source, error) {
 	case "ignore":
 		s = sourceOf(fixed, vqt.Null, func(*point) vqt.Value { return vqt.Value{} })
 	default:
-		return s, faultAt(m.at+"source", "unknown source %.64q", m.Source)
+		return s, schema.Faultf(m.at+"source", "unknown source %.64q", m.Source)
 	}
 	return rendered(s, m)
 }

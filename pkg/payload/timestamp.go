@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"penstock/pkg/payload/dotnet"
+	"penstock/pkg/schema"
 	"penstock/pkg/vqt"
 )
 
@@ -26,7 +27,7 @@ func timeSource(m mapping, t *target, when func(p *point) int64) (source, error)
 	count := func(unit, zero int64) (source, error) {
 		// A logical type says what its number means, which the rendering must not contradict.
 		if b := t.find(shapeInstant); b != nil && (b.unit != unit || zero != 0) {
-			return source{}, faultAt(m.at+"render", "the field %s is a %s, not %s: leave the rendering out", m.Field, b.node.LogicalType, m.Render)
+			return source{}, schema.Faultf(m.at+"render", "the field %s is a %s, not %s: leave the rendering out", m.Field, b.node.LogicalType, m.Render)
 		}
 		s := sourceOf(perStamp, vqt.Int64, func(p *point) vqt.Value { return vqt.IntValue(floorDiv(when(p), unit) + zero) })
 		s.unit = unit
@@ -55,9 +56,9 @@ func timeSource(m mapping, t *target, when func(p *point) int64) (source, error)
 	case render == "custom":
 		format, err := dotnet.Parse(cmp.Or(m.TimestampFormat, DefaultTimestampFormat))
 		if err != nil {
-			return source{}, faultAt(m.at+"timestamp_format", "%w", err)
+			return source{}, schema.Faultf(m.at+"timestamp_format", "%w", err)
 		}
 		return spell(int64(format.Unit()), format.Append)
 	}
-	return source{}, faultAt(m.at+"render", "the timestamp in %s (%s) needs iso8601, unix, unix_ms, ticks or custom", m.Field, t)
+	return source{}, schema.Faultf(m.at+"render", "the timestamp in %s (%s) needs iso8601, unix, unix_ms, ticks or custom", m.Field, t)
 }

@@ -13,10 +13,6 @@ import (
 	"penstock/pkg/store"
 )
 
-func faultAt(property, format string, args ...any) error {
-	return &schema.Error{Property: property, Err: fmt.Errorf(format, args...)}
-}
-
 // Check finds the faults that the model cannot see, as a *schema.Error, if the object is a publisher. Before and after are
 // the trees around the edit, and checkable stands in for the object's spec. Its sink has passed store.CheckSink.
 func Check(before, after *model.Tree, object *model.Object, checkable kind.Spec) error {
@@ -61,20 +57,20 @@ func checkCombination(spec *kind.Publisher) error {
 	}
 	switch {
 	case spec.ExactlyOnce && (!spec.Sink.HasBroker() || spec.Sink.Kafka == nil):
-		return faultAt("exactly_once", "it needs a Kafka sink, since MQTT has no transactions")
+		return schema.Faultf("exactly_once", "it needs a Kafka sink, since MQTT has no transactions")
 	case spec.ExactlyOnce && lifo:
-		return faultAt("exactly_once", "it cannot be combined with order lifo")
+		return schema.Faultf("exactly_once", "it cannot be combined with order lifo")
 	case spec.ExactlyOnce && spec.AtMostOnce():
-		return faultAt("exactly_once", "it cannot be combined with qos 0")
+		return schema.Faultf("exactly_once", "it cannot be combined with qos 0")
 	case lifo && spec.LatestOnly():
-		return faultAt("order", "lifo has no backlog to fill in, since latest_value_only filters it")
+		return schema.Faultf("order", "lifo has no backlog to fill in, since latest_value_only filters it")
 	case lifo && spec.BadQuality.Holds():
-		return faultAt("order", "under lifo a tag's last value is not known, which %s needs", spec.BadQuality.Override)
+		return schema.Faultf("order", "under lifo a tag's last value is not known, which %s needs", spec.BadQuality.Override)
 	case !spec.Sink.HasBroker():
 	case spec.TopicPerTag && store.Topic(spec.Sink) != "":
-		return faultAt(topic, "topic_per_tag takes each topic from a tag id: leave this out, or use placeholders here in place of topic_per_tag")
+		return schema.Faultf(topic, "topic_per_tag takes each topic from a tag id: leave this out, or use placeholders here in place of topic_per_tag")
 	case !spec.TopicPerTag && store.Topic(spec.Sink) == "":
-		return faultAt(topic, "a publisher needs a topic, or topic_per_tag")
+		return schema.Faultf(topic, "a publisher needs a topic, or topic_per_tag")
 	}
 	return nil
 }
@@ -82,7 +78,7 @@ func checkCombination(spec *kind.Publisher) error {
 func checkTransactionalID(tree *model.Tree, publisher uint64, id string) error {
 	for _, o := range tree.Actors() {
 		if other, ok := o.Spec.(*kind.Publisher); ok && id != "" && o.ID != publisher && other.ExactlyOnce && other.Transactions.ID == id {
-			return faultAt("transactions.id", "%s has this id too, and each would fence the other: choose another, or leave it out", o.Path)
+			return schema.Faultf("transactions.id", "%s has this id too, and each would fence the other: choose another, or leave it out", o.Path)
 		}
 	}
 	return nil
@@ -121,12 +117,12 @@ func checkTags(before, after *model.Tree, object *model.Object, f *format) error
 		if err := checkPath(after, tag.Path); err != nil {
 			return &schema.Error{Property: at + "path", Err: err}
 		} else if listed[tag.Path] {
-			return faultAt(at+"path", "%s is listed twice", tag.Path)
+			return schema.Faultf(at+"path", "%s is listed twice", tag.Path)
 		}
 		listed[tag.Path] = true
 		// A tag that was there before passes, or a publisher that was taken out of its set could not be mended while it drains.
 		if _, old := had[tag.Path]; !old && !reaches(after, tag.Path, object.ID) {
-			return faultAt(at+"path", "the points of %s go to the data store set %q, which does not hold %s: add the publisher to that set, or change the tag's archive",
+			return schema.Faultf(at+"path", "the points of %s go to the data store set %q, which does not hold %s: add the publisher to that set, or change the tag's archive",
 				tag.Path, after.Archive(tag.Path), object.Path)
 		}
 		if tag.ID != "" && f.spec.TopicPerTag {

@@ -3,7 +3,6 @@ package publisher
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
@@ -65,9 +64,8 @@ func (r *run) open() (o *outlet, err error) {
 
 // transactions gives an id that stays through moves and renames, and that no other system on the cluster has.
 func transactions(spec *kind.Publisher, tree *model.Tree, id uint64) kafka.Transactions {
-	system := sha256.Sum256(tree.Authority().GetCertificate())
 	return kafka.Transactions{
-		ID:    cmp.Or(spec.Transactions.ID, fmt.Sprintf("penstock-%x-%d", system[:8], id)),
+		ID:    cmp.Or(spec.Transactions.ID, fmt.Sprintf("penstock-%s-%d", tree.SystemID(), id)),
 		Topic: spec.Transactions.PositionsTopic, HoldOff: holdOff,
 	}
 }

@@ -3,7 +3,6 @@ package kafka
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -46,16 +45,10 @@ type source struct {
 
 func specOf(o *model.Object) *kind.KafkaInput { return o.Spec.(*kind.KafkaInput) }
 
-// systemOf tells a system from others that share a cluster.
-func systemOf(tree *model.Tree) string {
-	sum := sha256.Sum256(tree.Authority().GetCertificate())
-	return fmt.Sprintf("%x", sum[:8])
-}
-
 func open(o *model.Object, router *push.Router, state *bbolt.DB, g *gauges) (_ *source, err error) {
 	spec, tree := specOf(o), router.Model.Tree()
 	s := &source{spec: spec, path: o.Path, router: router, state: state, gauges: g}
-	s.group = cmp.Or(spec.Group, fmt.Sprintf("penstock-%s-%d", systemOf(tree), o.ID))
+	s.group = cmp.Or(spec.Group, fmt.Sprintf("penstock-%s-%d", tree.SystemID(), o.ID))
 	if tags, ok := tree.TagsOf(o); ok {
 		s.echo = echoOf(tree, tags)
 	}

@@ -24,7 +24,7 @@ import (
 // echoHeader marks a record whose point its item has already, so that no input for that item takes it a second time.
 const echoHeader = "penstock-written-to"
 
-func echoOf(tree *model.Tree, tags model.Tags) string { return systemOf(tree) + ":" + tags.Root }
+func echoOf(tree *model.Tree, tags model.Tags) string { return tree.SystemID() + ":" + tags.Root }
 
 // produce sends the writes that are addressed to an input until ctx ends. The sink connects at the first.
 func produce(ctx context.Context, post *store.Post, object *model.Object) {

@@ -13,6 +13,7 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/payload"
+	"penstock/pkg/schema"
 	"penstock/pkg/vqt"
 )
 
@@ -44,7 +45,7 @@ func newKura(format *kind.KuraDecoding) (*kura, error) {
 	k.ids[body] = f.Body
 	for _, id := range k.ids {
 		if _, err := model.Clean(id); id != "" && err != nil {
-			return nil, faultAt("kura", "%w", err)
+			return nil, schema.Faultf("kura", "%w", err)
 		}
 	}
 	return k, nil

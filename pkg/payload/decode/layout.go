@@ -9,6 +9,7 @@ import (
 
 	"penstock/pkg/kind"
 	"penstock/pkg/payload"
+	"penstock/pkg/schema"
 	"penstock/pkg/vqt"
 )
 
@@ -43,7 +44,7 @@ func defaultLayout(format *kind.JSONFormat) (l *layout, err error) {
 	if f.IncludeTimestamp {
 		l.time = field{f.TimestampField}
 		if l.clock, err = newClock(f.TimestampType, f.TimestampFormat, time.UTC); err != nil {
-			return nil, faultAt("json.timestamp_format", "%w", err)
+			return nil, schema.Faultf("json.timestamp_format", "%w", err)
 		}
 	}
 	return l, nil
@@ -57,7 +58,7 @@ func isa95Layout() *layout {
 }
 
 // customLayout reads each part of a point from the mapped field that tells the most of it.
-func customLayout(mappings []kind.FieldMapping, schema *avroType) (l *layout, err error) {
+func customLayout(mappings []kind.FieldMapping, record *avroType) (l *layout, err error) {
 	best := func(sources ...string) (kind.FieldMapping, field) {
 		for _, source := range sources {
 			for _, asIs := range []bool{true, false} {
@@ -71,9 +72,9 @@ func customLayout(mappings []kind.FieldMapping, schema *avroType) (l *layout, er
 	l = &layout{readQuality: quality}
 	var m kind.FieldMapping
 	if m, l.value = best("value"); l.value == nil {
-		return nil, faultAt("avro.mapping", "no field has the source value")
+		return nil, schema.Faultf("avro.mapping", "no field has the source value")
 	}
-	if l.declared = schema.field(l.value); m.Render == "words" {
+	if l.declared = record.field(l.value); m.Render == "words" {
 		l.words = []string{m.FalseWord, m.TrueWord}
 	}
 	if m.Render == "as_is" {
@@ -90,11 +91,11 @@ func customLayout(mappings []kind.FieldMapping, schema *avroType) (l *layout, er
 		return l, nil
 	}
 	if l.clock, err = newClock(m.Render, m.TimestampFormat, time.UTC); err != nil {
-		return nil, faultAt("avro.mapping", "%s: %w", m.Field, err)
+		return nil, schema.Faultf("avro.mapping", "%s: %w", m.Field, err)
 	}
 	if m.Render == "as_is" {
 		l.clock.unit = 1e6
-		t := schema.field(l.time)
+		t := record.field(l.time)
 		for _, branch := range append([]*avroType{t}, t.members...) {
 			if branch.unit != 0 {
 				l.clock.unit = branch.unit

@@ -9,6 +9,7 @@ import (
 
 	"penstock/pkg/kind"
 	"penstock/pkg/pointfile"
+	"penstock/pkg/schema"
 	"penstock/pkg/vqt"
 )
 
@@ -26,14 +27,14 @@ func newMembers(format *kind.MembersFormat) (m *members, err error) {
 	var zone *time.Location
 	if format.TimeZone != "" {
 		if zone, err = pointfile.ParseZone(format.TimeZone); err != nil {
-			return nil, faultAt("members.time_zone", "%w", err)
+			return nil, schema.Faultf("members.time_zone", "%w", err)
 		}
 	}
 	if m.time == nil && (format.TimeType != kind.TypeAuto || zone != nil) {
-		return nil, faultAt("members.time", "name the member that time_type and time_zone are for")
+		return nil, schema.Faultf("members.time", "name the member that time_type and time_zone are for")
 	}
 	if m.clock, err = newClock(format.TimeType, format.TimeFormat, zone); err != nil {
-		return nil, faultAt("members.time_format", "%w", err)
+		return nil, schema.Faultf("members.time_format", "%w", err)
 	}
 	return m, nil
 }

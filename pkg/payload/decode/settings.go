@@ -2,7 +2,6 @@ package decode
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"penstock/pkg/kind"
@@ -11,15 +10,11 @@ import (
 	"penstock/pkg/schema"
 )
 
-func faultAt(property, format string, args ...any) error {
-	return &schema.Error{Property: property, Err: fmt.Errorf(format, args...)}
-}
-
 // Check gives the error that New would: a *schema.Error, which names the property.
 // It also refuses Avro keys that no schema could be found for.
 func Check(settings kind.Decoding, keys *kind.KeyDecoding, hasRegistry bool) error {
 	if keys != nil && keys.KeyType == kind.TypeAvro && keys.KeySchema == "" && !hasRegistry {
-		return faultAt("key_type", "avro needs a key_schema or a schema_registry")
+		return schema.Faultf("key_type", "avro needs a key_schema or a schema_registry")
 	}
 	_, err := New(settings, Source{Path: "/source", Keys: keys})
 	return err
@@ -30,11 +25,11 @@ func New(settings kind.Decoding, from Source) (d *Decoder, err error) {
 	d = &Decoder{settings: settings, schemas: schemas{map[uint64]*avroType{}, from.Registry, map[uint32]*avroType{}}}
 	d.key.maxNodes, d.value.maxNodes = spareNodes, spareNodes+nodesPerPoint*settings.MaxPoints
 	if d.item, err = parseItem(settings.Item, from.Path); err != nil {
-		return nil, faultAt("item", "%w", err)
+		return nil, schema.Faultf("item", "%w", err)
 	}
 	if settings.StripPrefix != "" {
 		if d.stripPrefix, err = model.Clean(settings.StripPrefix); err != nil {
-			return nil, faultAt("strip_prefix", "%w", err)
+			return nil, schema.Faultf("strip_prefix", "%w", err)
 		}
 		if d.stripPrefix == "/" {
 			d.stripPrefix = ""
@@ -53,16 +48,16 @@ func (d *Decoder) useKeys(keys *kind.KeyDecoding) error {
 	used := slices.ContainsFunc(d.item, func(p piece) bool { return p.kind >= keyPiece })
 	switch {
 	case keys == nil && used:
-		return faultAt("item", "these messages have no key")
+		return schema.Faultf("item", "these messages have no key")
 	case keys == nil:
 		return nil
 	case keys.KeyType != kind.TypeJSON && keys.KeyType != kind.TypeAvro && slices.ContainsFunc(d.item, func(p piece) bool { return len(p.member) > 0 }):
-		return faultAt("item", "a key has members only under the key_type json or avro")
+		return schema.Faultf("item", "a key has members only under the key_type json or avro")
 	case keys.KeySchema != "" && keys.KeyType != kind.TypeAvro:
-		return faultAt("key_schema", "is only for the key_type avro")
+		return schema.Faultf("key_schema", "is only for the key_type avro")
 	case keys.KeySchema != "":
 		if _, err := d.schemas.add(keys.KeySchema); err != nil {
-			return faultAt("key_schema", "%w", err)
+			return schema.Faultf("key_schema", "%w", err)
 		}
 	}
 	if d.keyType = keys.KeyType; used {
@@ -82,7 +77,7 @@ func chooseFormat(s kind.Decoding) (string, error) {
 		chosen, by = s.ValueType, "value_type"
 	}
 	if by != "format" && s.Format != kind.FormatAuto {
-		return "", faultAt("format", "is for JSON and Avro, not for the value_type %s", s.ValueType)
+		return "", schema.Faultf("format", "is for JSON and Avro, not for the value_type %s", s.ValueType)
 	}
 	for _, section := range []struct {
 		name, format string
@@ -94,7 +89,7 @@ func chooseFormat(s kind.Decoding) (string, error) {
 		if section.set && chosen == kind.FormatAuto {
 			chosen, by = section.format, section.name
 		} else if section.set && chosen != section.format {
-			return "", faultAt(section.name, "does not go with what %s says", by)
+			return "", schema.Faultf(section.name, "does not go with what %s says", by)
 		}
 	}
 	return chosen, nil
@@ -125,7 +120,7 @@ func (d *Decoder) useFormats() error {
 	var own *avroType
 	if s.Avro != nil {
 		if own, err = d.schemas.add(s.Avro.Schema); err != nil {
-			return faultAt("avro.schema", "%w", err)
+			return schema.Faultf("avro.schema", "%w", err)
 		}
 	}
 	switch chosen {
