@@ -34,6 +34,20 @@ func readAnswer(variant string) []byte {
 	return append(b.Bytes(), "\x01\x00\x00\x00\x01"+variant+"\x00\x00\x00\x00"...)
 }
 
+func publishAnswer(variant *ua.Variant) []byte {
+	item := &ua.MonitoredItemNotification{ClientHandle: 7, Value: &ua.DataValue{EncodingMask: 0x3f, Value: variant, Status: ua.StatusUncertain}}
+	b := ua.NewBuffer(nil)
+	b.WriteStruct(ua.NewFourByteExpandedNodeID(0, ua.ServiceTypeID(&ua.PublishResponse{})))
+	b.WriteStruct(&ua.PublishResponse{
+		ResponseHeader: &ua.ResponseHeader{ServiceDiagnostics: &ua.DiagnosticInfo{}}, AvailableSequenceNumbers: []uint32{1, 2},
+		NotificationMessage: &ua.NotificationMessage{NotificationData: []*ua.ExtensionObject{
+			ua.NewExtensionObject(&ua.StatusChangeNotification{DiagnosticInfo: &ua.DiagnosticInfo{}}),
+			ua.NewExtensionObject(&ua.DataChangeNotification{MonitoredItems: []*ua.MonitoredItemNotification{item, item}}),
+		}},
+	})
+	return b.Bytes()
+}
+
 func TestMalformedAnswersAreRefusedCheaply(t *testing.T) {
 	const most, one = "\xff\xff\xff\x7f", "\x01\x00\x00\x00"
 	for name, c := range map[string]struct{ variant, want string }{
@@ -73,10 +87,36 @@ func FuzzDecode(f *testing.F) {
 			f.Errorf("%T: %v", value, err)
 		}
 		f.Add(body)
+		body = publishAnswer(ua.MustVariant(value))
+		if answer, err := decode(body); err != nil || answer.(*Message).Ended == nil {
+			f.Errorf("%T in a message: %v", value, err)
+		}
+		f.Add(body)
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if _, err := decode(body); err != nil && strings.Contains(err.Error(), "the codec failed") {
+		answer, err := decode(body)
+		if err != nil && strings.Contains(err.Error(), "the codec failed") {
 			t.Error(err)
+		}
+		if message, ok := answer.(*Message); ok {
+			_, service, err := ua.DecodeService(body)
+			if err != nil {
+				return
+			}
+			var got, want []uint32
+			for handle, value := range message.Changes() {
+				got = append(got, handle, uint32(value.Status))
+			}
+			for _, data := range service.(*ua.PublishResponse).NotificationMessage.NotificationData {
+				if change, ok := data.Value.(*ua.DataChangeNotification); ok {
+					for _, item := range change.MonitoredItems {
+						want = append(want, item.ClientHandle, uint32(item.Value.Status))
+					}
+				}
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("got the handles and statuses %v, and the codec %v", got, want)
+			}
 		}
 	})
 }
