@@ -38,10 +38,15 @@ const (
 
 // State says whether a user's token counts at some time.
 func State(user *nodev1.User, now time.Time) string {
+	return state(user, func() time.Time { return now })
+}
+
+// state reads the clock only if it must, since it serves each message of a stream.
+func state(user *nodev1.User, now func() time.Time) string {
 	switch {
 	case user.Revoked:
 		return Revoked
-	case user.Expires != nil && !now.Before(user.Expires.AsTime()):
+	case user.Expires != nil && !now().Before(user.Expires.AsTime()):
 		return Expired
 	}
 	return Active
@@ -71,7 +76,7 @@ func Identify(ctx context.Context, tree *model.Tree) (Caller, error) {
 	if user == nil {
 		return Caller{}, wrongToken()
 	}
-	switch State(user, c.now()) {
+	switch state(user, c.now) {
 	case Revoked:
 		return Caller{}, model.Refuse(ErrUnknown, "the token of user %s was revoked", user.Name)
 	case Expired:

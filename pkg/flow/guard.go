@@ -10,22 +10,51 @@ import (
 
 // Guard keeps a source from sending points in the name of another's items. It must not block or call back.
 type Guard interface {
-	// Check says why a source may not give these definitions.
+	// Check says why a source may not give these definitions. It may amend them.
 	Check(source uint64, items []*pb.Item) error
-	// Refused tells of a flow that was closed.
+	// Refused tells of a flow that was closed, and not of its retries.
 	Refused(source, store uint64, cause error)
 }
 
-// SetGuard judges all later frames, and opens the flows that the last guard refused: it may only have been behind their sources.
+// SetGuard has a guard judge all later frames, and retries.
 func (r *Receiver) SetGuard(guard Guard) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	r.guard = guard
+	r.mu.Unlock()
+	r.Retry()
+}
+
+// Retry opens the flows that were refused. It is due now and then, since a source may have been the one that was behind.
+func (r *Receiver) Retry() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for in := range r.flows {
-		if in.refused && in.offered && in.box.arrived != nil {
+		if in.refused() {
 			in.open()
 		}
 	}
+}
+
+func (in *Inbound) refused() bool {
+	return in.refusal != nil && in.generation == 0 && in.offered && in.box.arrived != nil
+}
+
+// Refusal is a flow that its guard has closed.
+type Refusal struct {
+	Source, Store uint64
+	Cause         error
+}
+
+// Refusals lists those that hold now.
+func (r *Receiver) Refusals() (list []Refusal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for in := range r.flows {
+		if in.refused() {
+			list = append(list, Refusal{in.Source, in.store, in.refusal})
+		}
+	}
+	return list
 }
 
 // naming is the items that a source has defined.
@@ -45,9 +74,11 @@ func (in *Inbound) vet(data *pb.Data) bool {
 	if err == nil {
 		err = in.named.cover(data)
 	}
-	if err != nil {
-		in.generation, in.refused = 0, true
+	if err != nil && in.refusal == nil {
 		guard.Refused(in.Source, in.store, err)
+	}
+	if in.refusal = err; err != nil {
+		in.generation = 0
 	}
 	return err == nil
 }

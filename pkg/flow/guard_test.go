@@ -32,7 +32,12 @@ func TestRefusedPointsWaitInTheirJournalForALaterGuard(t *testing.T) {
 		if len(times) != 5 || !slices.Equal(strict.causes, []string{"not its own"}) {
 			t.Fatalf("%v came, and the refusals are %q", times, strict.causes)
 		}
-		s.receiver.SetGuard(&guard{})
+		if got := s.receiver.Refusals(); !slices.Equal(got, []flow.Refusal{{Source: connector, Store: store, Cause: strict.verdict}}) {
+			t.Fatalf("the receiver lists %v", got)
+		}
+		if s.receiver.SetGuard(&guard{}); len(s.receiver.Refusals()) > 0 {
+			t.Fatal("the refusal outlasts its guard")
+		}
 		s.wantAll(append(times, s.drain(store, flow.Outcome{})...))
 		s.wantLedger(store, journal.Ledger{Accepted: 10, Delivered: 10})
 	})

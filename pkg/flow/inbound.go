@@ -24,7 +24,7 @@ type Inbound struct {
 
 	offered    bool
 	admitted   bool
-	refused    bool                       // closed until the next Guard
+	refusal    error                      // of the last frame, which closed it until Retry
 	named      naming                     // in this generation
 	generation uint64                     // 0 while closed
 	queue      []*held                    // in the order of delivery
@@ -126,7 +126,7 @@ func (in *Inbound) leadingDone(ack *journalpb.Ack) (count int) {
 }
 
 func (in *Inbound) open() {
-	in.refused, in.named = false, naming{}
+	in.named = naming{}
 	in.generation, in.arrived, in.incoming, in.defined = rand.Uint64()|1, amount{}, nil, map[definitionKey]*pb.Item{}
 	open := &pb.Open{Ack: in.grant(&pb.Ack{Completed: in.completed}), Received: in.received, NewestFirst: in.box.newestFirst}
 	in.receiver.network.SendFlow(in.Source, &pb.Flow{Store: in.store, Generation: in.generation, Body: &pb.Flow_Open{Open: open}})

@@ -175,7 +175,8 @@ func (d *draft) register(id uint64, path string) error {
 	} else {
 		d.report("changed", &o).Properties = changes("alias", "", strconv.FormatUint(id, 10))
 	}
-	o.former = newFormer(append(o.aliases(), id), o.formerPaths())
+	past := o.past()
+	past.aliases, o.former = append(past.aliases, id), &past
 	d.put(&o)
 	return nil
 }

@@ -201,7 +201,7 @@ func (d *draft) receive(p *nodev1.Object) error {
 	}
 	o := &Object{
 		ID: p.Id, Path: p.Path, Kind: k, Properties: p.Properties, Spec: spec,
-		Version: p.Version, Removing: p.Removing, former: newFormer(p.Aliases, p.FormerPaths), ConfinedTo: p.ConfinedTo,
+		Version: p.Version, Removing: p.Removing, former: formerOf(p), ConfinedTo: p.ConfinedTo,
 	}
 	if k.IsComponent() {
 		o.Node = nodeFromProto(p.Node)

@@ -23,9 +23,12 @@ func (t *Tree) Define(prpID uint64, path, properties string) *nodev1.Item {
 	return item
 }
 
-// CheckSender refuses definitions of items that are not at or below a node's component, as far as the tree can tell.
-// A node that is cut off may use a former path of its own.
-func (t *Tree) CheckSender(node uint64, items []*nodev1.Item) error {
+// VetItems refuses definitions with paths that are not below a node's component, by its present name or a former.
+// An honest node is refused only while its model and the tree differ on that name, since it stores paths relative to itself.
+//
+// Its backlog may for good have an id that is another's by now, as after a restore. So such a definition only loses
+// its properties: stores then take it for an item that the model lacks, and go by its path.
+func (t *Tree) VetItems(node uint64, items []*nodev1.Item) error {
 	if len(items) == 0 {
 		return nil
 	}
@@ -47,7 +50,7 @@ func (t *Tree) CheckSender(node uint64, items []*nodev1.Item) error {
 			holder = leases().holder(id)
 		}
 		if holder != nil && !Within(holder.Path, sender.Path) {
-			return Refuse(ErrDenied, "the prp_id %d of %.200q belongs to another component than %s", item.PrpId, item.Path, sender.Path)
+			item.Properties = ""
 		}
 	}
 	return nil

@@ -9,6 +9,17 @@ import (
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
+// vet says what becomes of a definition.
+func (s *system) vet(sender string, id uint64, path string) string {
+	item := &nodev1.Item{PrpId: model.ValueID(id), Path: path, Properties: "{}"}
+	if errors.Is(s.VetItems(s.id(sender), []*nodev1.Item{item}), model.ErrDenied) {
+		return "refused"
+	} else if item.Properties == "" {
+		return "by path"
+	}
+	return "taken"
+}
+
 func TestANodeSendsOnlyTheItemsAtAndBelowItsComponent(t *testing.T) {
 	const mill = plant + "/Mill"
 	s := newSite(t)
@@ -17,24 +28,23 @@ func TestANodeSendsOnlyTheItemsAtAndBelowItsComponent(t *testing.T) {
 	for _, c := range []struct {
 		sender, path string
 		id           uint64
-		allowed      bool
+		want         string
 	}{
-		{mill, mill + "/new", own, true},
-		{mill, line + "/new", own, true},
-		{mill, mill + "/pump/flow", declared, true},
-		{plant, mill + "/new", own, true},
-		{mill, mill + "2/new", own, false},
-		{mill, plant + "/new", own, false},
-		{mill, other + "/level", own, false},
-		{mill, "", own, false},
-		{mill, mill + "/new", foreign, false},
-		{mill, mill + "/new", s.id(other) + model.IDStep, false},
-		{mill, mill + "/new", s.id(plant) + model.IDStep, false},
+		{mill, mill + "/new", own, "taken"},
+		{mill, line + "/new", own, "taken"},
+		{mill, mill + "/pump/flow", declared, "taken"},
+		{plant, mill + "/new", own, "taken"},
+		{mill, mill + "2/new", own, "refused"},
+		{mill, plant + "/new", own, "refused"},
+		{mill, other + "/level", own, "refused"},
+		{mill, "", own, "refused"},
+		{mill, mill + "/new", foreign, "by path"},
+		{mill, mill + "/new", s.id(other) + model.IDStep, "by path"},
+		{mill, mill + "/new", s.id(plant) + model.IDStep, "by path"},
 	} {
-		err := s.CheckSender(s.id(c.sender), []*nodev1.Item{{PrpId: model.ValueID(c.id), Path: c.path}})
-		equal(t, fmt.Sprint(c, err == nil, errors.Is(err, model.ErrDenied)), fmt.Sprint(c, c.allowed, !c.allowed))
+		equal(t, fmt.Sprint(c, s.vet(c.sender, c.id, c.path)), fmt.Sprint(c, c.want))
 	}
-	equal(t, errors.Is(s.CheckSender(declared, []*nodev1.Item{{Path: mill + "/pump/flow/x"}}), model.ErrNotFound), true)
+	equal(t, errors.Is(s.VetItems(declared, []*nodev1.Item{{Path: mill + "/pump/flow/x"}}), model.ErrNotFound), true)
 }
 
 func TestAnUndoGivesNoComponentAnIDFromAnothersLease(t *testing.T) {
@@ -49,5 +59,5 @@ func TestAnUndoGivesNoComponentAnIDFromAnothersLease(t *testing.T) {
 
 	s.do(change(move(line, plant+"/Mill"), put(line, "Connector", "")))
 	s.do(undo)
-	equal(t, s.CheckSender(s.id(line), []*nodev1.Item{{PrpId: model.ValueID(s.id(line + "/pushed")), Path: line + "/pushed"}}), nil)
+	equal(t, s.vet(line, s.id(line+"/pushed"), line+"/pushed"), "taken")
 }

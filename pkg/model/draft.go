@@ -79,14 +79,14 @@ func (d *draft) decode(k kind.Name, properties string) (kind.Spec, error) {
 
 // put stores an object, in place of any at its path.
 func (d *draft) put(o *Object) {
-	o.Aliases = o.aliases()
+	o.Aliases = o.past().aliases
 	old := d.paths.put(o)
 	if old != nil {
 		d.unindex(old)
 	}
 	d.revision.altered = d.revision.altered || alters(old, o)
 	d.ids.Set(o.ID, o)
-	for _, alias := range o.aliases() {
+	for _, alias := range o.past().aliases {
 		d.ids.Set(alias, o)
 	}
 	for _, member := range o.members() {

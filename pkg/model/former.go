@@ -3,6 +3,8 @@ package model
 import (
 	"hash/crc32"
 	"slices"
+
+	nodev1 "penstock/proto/penstock/node/v1"
 )
 
 // former is what else an object has been known by.
@@ -11,31 +13,27 @@ type former struct {
 	aliases []uint64
 	// paths are hashes of where it was before it was moved.
 	paths []uint32
+	// folder is the id that an archive had before it was removed and brought back.
+	folder uint64
 }
 
-func newFormer(aliases []uint64, paths []uint32) *former {
-	if len(aliases)+len(paths) == 0 {
+func formerOf(p *nodev1.Object) *former {
+	if len(p.Aliases)+len(p.FormerPaths) == 0 && p.Folder == 0 {
 		return nil
 	}
-	return &former{slices.Clip(aliases), slices.Clip(paths)}
+	return &former{p.Aliases, p.FormerPaths, p.Folder}
 }
 
-func (o *Object) aliases() []uint64 {
+// past gives a copy, which may be appended to.
+func (o *Object) past() former {
 	if o.former == nil {
-		return nil
+		return former{}
 	}
-	return o.former.aliases
-}
-
-func (o *Object) formerPaths() []uint32 {
-	if o.former == nil {
-		return nil
-	}
-	return o.former.paths
+	return former{slices.Clip(o.former.aliases), slices.Clip(o.former.paths), o.former.folder}
 }
 
 // IDs gives an object's id, and then its aliases.
-func (o *Object) IDs() []uint64 { return append([]uint64{o.ID}, o.aliases()...) }
+func (o *Object) IDs() []uint64 { return append([]uint64{o.ID}, o.past().aliases...) }
 
 // keptPaths is how many former paths an object remembers: its first, and the latest others.
 const keptPaths = 16
@@ -44,18 +42,18 @@ func pathHash(path string) uint32 { return crc32.ChecksumIEEE([]byte(path)) }
 
 // leaving adds the path of an object that is about to move.
 func (o *Object) leaving() *former {
-	if slices.Contains(o.formerPaths(), pathHash(o.Path)) {
-		return o.former
+	past := o.past()
+	if !slices.Contains(past.paths, pathHash(o.Path)) {
+		past.paths = append(past.paths, pathHash(o.Path))
 	}
-	paths := append(o.formerPaths(), pathHash(o.Path))
-	if len(paths) > keptPaths {
-		paths = slices.Delete(paths, 1, 2)
+	if len(past.paths) > keptPaths {
+		past.paths = slices.Delete(past.paths, 1, 2)
 	}
-	return newFormer(o.aliases(), paths)
+	return &past
 }
 
 func (o *Object) had(path string) bool {
-	return path == o.Path || slices.Contains(o.formerPaths(), pathHash(path))
+	return path == o.Path || slices.Contains(o.past().paths, pathHash(path))
 }
 
 // WasAt reports whether an item has or once had a path. Its owner, while cut off, may have named it by a former path of its own.

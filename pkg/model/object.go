@@ -173,9 +173,10 @@ func (o *Object) sets() []kind.DataStoreSet {
 
 // Proto gives the object as a delta carries it, secrets included.
 func (o *Object) Proto() *nodev1.Object {
+	past := o.past()
 	p := &nodev1.Object{
 		Id: o.ID, Path: o.Path, Kind: string(o.Kind), Properties: o.Properties,
-		Version: o.Version, Removing: o.Removing, Aliases: o.aliases(), FormerPaths: o.formerPaths(), ConfinedTo: o.ConfinedTo,
+		Version: o.Version, Removing: o.Removing, ConfinedTo: o.ConfinedTo, Aliases: past.aliases, FormerPaths: past.paths, Folder: past.folder,
 	}
 	if o.Node != nil {
 		p.Node = o.Node.proto()

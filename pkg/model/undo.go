@@ -229,7 +229,7 @@ func (u undoing) edits() []*penstockv1.Edit {
 	return slices.Concat(early, puts, late)
 }
 
-// leasedElsewhere is true if another component has taken the place of an item's owner. Stores would refuse that id from it.
+// leasedElsewhere is true if another component has taken the place of an item's owner. Stores would distrust that id from it.
 func (u undoing) leasedElsewhere(id uint64, path string) bool {
 	holder := u.leases.holder(id)
 	return holder != nil && holder.ComponentID() != u.Owner(path).ID
@@ -305,6 +305,8 @@ func (u undoing) finish() error {
 
 func (u undoing) revive(o *Object, was *nodev1.Object) *Object {
 	switch {
+	case o.Kind == kind.ArchiveKind:
+		return u.reviveArchive(o, was)
 	case o.Kind.IsStore():
 		u.note("%s comes back empty, with a new id: a backlog that was dropped, its ledger and its iter.state do not come back", o.Path)
 	case o.Kind.IsComponent():
@@ -312,7 +314,7 @@ func (u undoing) revive(o *Object, was *nodev1.Object) *Object {
 			"`ctl journal dump` recovers the points of the former", o.Path)
 	case len(was.Aliases)+len(was.FormerPaths) > 0:
 		aliased := *o
-		aliased.former = newFormer(was.Aliases, was.FormerPaths)
+		aliased.former = formerOf(was)
 		u.put(&aliased)
 		return &aliased
 	}

@@ -15,7 +15,7 @@ func (g guard) Check(source uint64, items []*nodev1.Item) error {
 	if source == g.id { // whose ingest may be a version ahead
 		return nil
 	}
-	return g.tree.CheckSender(source, items)
+	return g.tree.VetItems(source, items)
 }
 
 func (g guard) Refused(source, store uint64, cause error) {

@@ -36,6 +36,7 @@ func (n *Node) keepReceipts(ctx context.Context, s *stage) error {
 			return nil
 		case <-tick:
 			n.saveReceipts(s)
+			s.receiver.Retry() // which needs no ticker of its own
 		}
 	}
 }

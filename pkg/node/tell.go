@@ -36,6 +36,7 @@ func (n *Node) announce(ctx context.Context) error {
 		if n.Now().Sub(last).Abs() < announceDelay {
 			return
 		}
+		last = n.Now() // before the call, or a jump of the clock during it would go unnoticed
 		n.withMaster(ctx, "cannot tell the master this node's address, or renew its certificate", func(master nodev1.MasterServiceClient) error {
 			address := n.address(n.model.Tree().ByID(n.id).Node.Address)
 			answer, err := master.Announce(ctx, &nodev1.AnnounceRequest{Address: address, Expires: n.keyring.Expires().Unix()})
@@ -48,7 +49,6 @@ func (n *Node) announce(ctx context.Context) error {
 			n.folder.Self.Certificate = answer.Certificate
 			return n.folder.SaveSelf()
 		})
-		last = n.Now()
 	})
 }
 

@@ -40,7 +40,7 @@ func (f *field) assign(patch map[string]any, section, name, text string) error {
 	case c == nil:
 		return f.unknown(section, key)
 	case nested && c.form != formSection && c.form != formMap:
-		return errorAt(join(section, name), "%s is a %s, which is set as a whole", full, c.form)
+		return Faultf(join(section, name), "%s is a %s, which is set as a whole", full, c.form)
 	case nested:
 		inner, ok := patch[key].(map[string]any)
 		if !ok {
@@ -53,7 +53,7 @@ func (f *field) assign(patch map[string]any, section, name, text string) error {
 	case c.form == formSection, c.form == formList, c.form == formMap:
 		value, err := parseValue(text)
 		if err != nil {
-			return errorAt(full, "expected %s, written as JSON: %w", c.expected(), err)
+			return Faultf(full, "expected %s, written as JSON: %w", c.expected(), err)
 		}
 		patch[key] = value
 	default:

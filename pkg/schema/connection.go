@@ -33,7 +33,7 @@ func editSection(properties, name string, edit func(section map[string]any)) (st
 	}
 	section, _ := at.(map[string]any)
 	if section == nil {
-		return "", cmp.Or(err, errorAt(name, "it is not set"))
+		return "", cmp.Or(err, Faultf(name, "it is not set"))
 	}
 	edit(section)
 	return format(values), nil

@@ -38,7 +38,7 @@ func Decode(k kind.Name, properties string) (kind.Spec, error) {
 func (f *field) decode(into reflect.Value, name string, value any) error {
 	switch {
 	case f.required && (value == nil || value == ""):
-		return errorAt(name, "a value is required")
+		return Faultf(name, "a value is required")
 	case value == nil && f.def != "":
 		return f.setText(into, f.def)
 	case value == nil && (f.optional || f.form != formSection):
@@ -77,11 +77,11 @@ func (f *field) decodeSection(into reflect.Value, name string, value any) error 
 	for _, c := range f.fields {
 		switch value := members[c.name]; {
 		case c.replaced(members) && value != nil:
-			return errorAt(join(name, c.name), "it cannot stand beside %[1]s, which is taken whole: set it there, or leave %[1]s out", c.unless)
+			return Faultf(join(name, c.name), "it cannot stand beside %[1]s, which is taken whole: set it there, or leave %[1]s out", c.unless)
 		case c.replaced(members):
 			continue
 		case c.required && c.unless != "" && (value == nil || value == ""):
-			return errorAt(join(name, c.name), "a value is required, or a %s in its place", c.unless)
+			return Faultf(join(name, c.name), "a value is required, or a %s in its place", c.unless)
 		}
 		if err := c.decode(into.FieldByIndex(c.index), join(name, c.name), members[c.name]); err != nil {
 			return err
@@ -117,7 +117,7 @@ func (f *field) decodeMap(into reflect.Value, name string, value any) error {
 	into.Set(reflect.MakeMapWithSize(into.Type(), len(members)))
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		if len(key) > maxKey {
-			return errorAt(name, "the name %.64q is longer than %d bytes", key, maxKey)
+			return Faultf(name, "the name %.64q is longer than %d bytes", key, maxKey)
 		}
 		member := members[key]
 		// Pass-through settings are written as linger.ms: 5, without quotes.

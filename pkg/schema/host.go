@@ -75,15 +75,15 @@ func CheckBorrowing(k kind.Name, before, patch, after string) error {
 	const ofHost = "an admin who is limited to a subtree may not change settings that use the host's files, variables or identity"
 	eachSecret(k, changed, func(name string, holder map[string]any, key string) {
 		if isReference(holder[key]) {
-			err = cmp.Or(err, errorAt(name, ofHost))
+			err = cmp.Or(err, Faultf(name, ofHost))
 		} else if !own[name] && holder[key] != "" {
-			err = cmp.Or(err, errorAt(name, "an admin who is limited to a subtree must give the secret again, to change the settings around it"))
+			err = cmp.Or(err, Faultf(name, "an admin who is limited to a subtree must give the secret again, to change the settings around it"))
 		}
 	})
 	eachMember(k, changed, func(name string, in *field, holder map[string]any, key string) {
 		declared := in.form == formSection && (strings.HasSuffix(key, "_file") || key == "kerberos")
 		if holder[key] != "" && (declared || in.isPassThrough() && fileKey.MatchString(key)) {
-			err = cmp.Or(err, errorAt(name, ofHost))
+			err = cmp.Or(err, Faultf(name, ofHost))
 		}
 	})
 	return err

@@ -37,10 +37,6 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
-func errorAt(name, format string, args ...any) error {
-	return &Error{name, fmt.Errorf(format, args...)}
-}
-
 // form is how a value is written. The texts are what Explain calls the types.
 type form string
 
@@ -169,7 +165,7 @@ func (f *field) unknown(section, name string) error {
 	if nested := f.find(name); nested != "" {
 		nearest = join(section, nested)
 	}
-	return errorAt(join(section, name), "unknown property; the nearest is %q", nearest)
+	return Faultf(join(section, name), "unknown property; the nearest is %q", nearest)
 }
 
 // find looks for a name in the sections below f, where it may belong.

@@ -68,7 +68,7 @@ func KeepSecrets(k kind.Name, properties, stored string) (string, error) {
 			return
 		}
 		if holder[key] = secrets[name]; holder[key] == nil && err == nil {
-			err = errorAt(name, "%s stands for a stored secret, and there is none: write the secret itself", Redacted)
+			err = Faultf(name, "%s stands for a stored secret, and there is none: write the secret itself", Redacted)
 		}
 	})
 	return format(values), err

@@ -1980,8 +1980,10 @@ type Object struct {
 	ConfinedTo  string   `protobuf:"bytes,9,opt,name=confined_to,json=confinedTo,proto3" json:"confined_to,omitempty"`
 	FormerPaths []uint32 `protobuf:"fixed32,10,rep,packed,name=former_paths,json=formerPaths,proto3" json:"former_paths,omitempty"`
 	// In a delta: further objects, which differ from this one only in id and path.
-	TwinIds       []uint64 `protobuf:"varint,11,rep,packed,name=twin_ids,json=twinIds,proto3" json:"twin_ids,omitempty"`
-	TwinPaths     []string `protobuf:"bytes,12,rep,name=twin_paths,json=twinPaths,proto3" json:"twin_paths,omitempty"`
+	TwinIds   []uint64 `protobuf:"varint,11,rep,packed,name=twin_ids,json=twinIds,proto3" json:"twin_ids,omitempty"`
+	TwinPaths []string `protobuf:"bytes,12,rep,name=twin_paths,json=twinPaths,proto3" json:"twin_paths,omitempty"`
+	// For an archive that an undo brought back: the id that names its folder.
+	Folder        uint64 `protobuf:"varint,13,opt,name=folder,proto3" json:"folder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2098,6 +2100,13 @@ func (x *Object) GetTwinPaths() []string {
 		return x.TwinPaths
 	}
 	return nil
+}
+
+func (x *Object) GetFolder() uint64 {
+	if x != nil {
+		return x.Folder
+	}
+	return 0
 }
 
 type Node struct {
@@ -2409,7 +2418,7 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\x04gaps\x18\x05 \x03(\v2\x15.penstock.node.v1.GapR\x04gaps\"-\n" +
 	"\x03Gap\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x10\n" +
-	"\x03end\x18\x02 \x01(\x04R\x03end\"\xda\x02\n" +
+	"\x03end\x18\x02 \x01(\x04R\x03end\"\xf2\x02\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -2427,7 +2436,8 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	" \x03(\aR\vformerPaths\x12\x19\n" +
 	"\btwin_ids\x18\v \x03(\x04R\atwinIds\x12\x1d\n" +
 	"\n" +
-	"twin_paths\x18\f \x03(\tR\ttwinPaths\"\xa6\x04\n" +
+	"twin_paths\x18\f \x03(\tR\ttwinPaths\x12\x16\n" +
+	"\x06folder\x18\r \x01(\x04R\x06folder\"\xa6\x04\n" +
 	"\x04Node\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1b\n" +
 	"\tnext_item\x18\x02 \x01(\x04R\bnextItem\x12\x1b\n" +
