@@ -122,7 +122,6 @@ func runOurs(t *testing.T, prelude *lua53.Program, source string) string {
 	return strings.Join(lines, "\n")
 }
 
-// TestLargeProgramsAgreeWithLua53 passes the sizes at which gopher-lua compiles differently.
 // numbered repeats a text, with 1, 2, ... in place of each $.
 func numbered(format string, count int) string {
 	var text strings.Builder
@@ -132,6 +131,7 @@ func numbered(format string, count int) string {
 	return text.String()
 }
 
+// TestLargeProgramsAgreeWithLua53 passes the sizes at which gopher-lua compiles differently.
 func TestLargeProgramsAgreeWithLua53(t *testing.T) {
 	t.Parallel()
 	var programs []program
@@ -141,6 +141,7 @@ func TestLargeProgramsAgreeWithLua53(t *testing.T) {
 		"return {" + numbered("[$ * 3] = $, k$ = $, ", 400) + "}",
 		"local n = 555; if n == 0 then " + numbered("elseif n == $ then return $ ", 1000) + "end",
 		numbered("local v$ = $ ", 150) + "return function() return 0" + numbered(" + v$", 150) + " end == nil, v1, v150",
+		numbered("g$ = $.5 ", 300) + "local s = 'a' return g300 == 300.5, g1 < 299.5, s:upper(), s.nothing == nil",
 		"local s = 's'; return s" + numbered(" .. $ .. s", 70),
 		"local n = 1; return n" + numbered(" + n", 1000) + ", n" + numbered(" | $", 100),
 		"local n = 0; for _ = 1, 2 do " + numbered("if n < $ then n = n + 1 end ", 2000) + "end return n",

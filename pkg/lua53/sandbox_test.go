@@ -166,6 +166,7 @@ func TestMemoryLimitIsTight(t *testing.T) {
 	for _, step := range []string{
 		"t[i] = i", "t[i] = 'reading ' .. i", "t[i] = ('x'):rep(1000)", "t[i] = {}", "t[i] = {i, i}", "t[i] = {v = i, q = 0}",
 		"t['key' .. i] = true", "t[i * 65536] = i", "t[i] = function() return i end", "local r = {}; r.v = i; t[i] = r",
+		"t[i] = {" + numbered("k$ = true, ", 12) + "}; t[i].more = true",
 	} {
 		before := heapInUse()
 		s := lua53.New(lua53.Options{MaxMemory: limit})

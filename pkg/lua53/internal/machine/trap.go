@@ -20,56 +20,58 @@ func (m *Machine) newTraps(list []syntax.Trap, constants []lua.LValue) lua.LValu
 
 func (*traps) String() string { return "traps" }
 
-// Type carries out the running instruction: see syntax.Trap. The frame moves on
-// last, so that an error names the right line.
+// Type carries out the running instruction, and the traps right after it: see syntax.Trap.
 func (t *traps) Type() lua.LValueType {
 	m := t.m
 	thread := raw.ThreadOf(m.L)
 	frame, stack := thread.Frame(), thread.Stack()
-	trap := &t.list[frame.Pc-1]
-	a := frame.LocalBase + int(trap.A)
+	base := frame.LocalBase
 	operand := func(i int32) lua.LValue {
 		if i >= syntax.FirstConstant {
 			return t.constants[i-syntax.FirstConstant]
 		}
-		return stack.Get(frame.LocalBase + int(i))
+		return stack.Get(base + int(i))
 	}
-	jumpIf := func(taken bool) {
-		if frame.Pc++; taken {
-			frame.Pc = int(trap.Jump)
+	pc := frame.Pc - 1
+	for t.list[pc].Next > 0 {
+		trap, jump := &t.list[pc], false
+		a := base + int(trap.A)
+		frame.Pc = pc + 1 // so that an error names the right line
+		switch trap.Helper {
+		case syntax.Tick:
+			m.Poll()
+			stack.Set(a, lua.LNil)
+		case syntax.Index:
+			stack.Set(a, m.Index(operand(trap.B), operand(trap.C)))
+		case syntax.Method:
+			object := operand(trap.B)
+			stack.Set(a, m.Index(object, operand(trap.C)))
+			stack.Set(a+1, object)
+		case syntax.GetGlobal:
+			stack.Set(a, m.Index(m.root.G.Global, operand(trap.B)))
+		case syntax.SetGlobal:
+			m.Set(m.root.G.Global, operand(trap.B), stack.Get(a))
+		case syntax.SetField:
+			m.Set(stack.Get(a), operand(trap.B), operand(trap.C))
+		case syntax.Equal:
+			jump = m.equal(operand(trap.B), operand(trap.C)) == (trap.A != 0)
+		case syntax.Less, syntax.LessEqual:
+			jump = m.Less(operand(trap.B), operand(trap.C), trap.Helper == syntax.LessEqual) == (trap.A != 0)
+		case syntax.Loop:
+			jump = m.loop(stack, a, int(trap.C))
+		default:
+			args := stack.Values()[a+1:]
+			if trap.B > 0 {
+				args = args[:trap.B-1]
+			}
+			stack.Set(a, m.help(trap.Helper, args))
+			stack.Cut(a + 1)
+		}
+		if pc = int(trap.Next); jump {
+			pc = int(trap.Jump)
 		}
 	}
-	switch trap.Helper {
-	case syntax.Tick:
-		m.Poll()
-		stack.Set(a, lua.LNil)
-		jumpIf(true)
-	case syntax.Index:
-		stack.Set(a, m.Index(operand(trap.B), operand(trap.C)))
-	case syntax.Method:
-		object := operand(trap.B)
-		stack.Set(a, m.Index(object, operand(trap.C)))
-		stack.Set(a+1, object)
-	case syntax.GetGlobal:
-		stack.Set(a, m.Index(m.root.G.Global, operand(trap.B)))
-	case syntax.SetGlobal:
-		m.Set(m.root.G.Global, operand(trap.B), stack.Get(a))
-	case syntax.SetField:
-		m.Set(stack.Get(a), operand(trap.B), operand(trap.C))
-	case syntax.Equal:
-		jumpIf(m.equal(operand(trap.B), operand(trap.C)) == (trap.A != 0))
-	case syntax.Less, syntax.LessEqual:
-		jumpIf(m.Less(operand(trap.B), operand(trap.C), trap.Helper == syntax.LessEqual) == (trap.A != 0))
-	case syntax.Loop:
-		jumpIf(m.loop(stack, a, int(trap.C)))
-	default:
-		args := stack.Values()[a+1:]
-		if trap.B > 0 {
-			args = args[:trap.B-1]
-		}
-		stack.Set(a, m.help(trap.Helper, args))
-		stack.Cut(a + 1)
-	}
+	frame.Pc = pc
 	return lua.LTChannel // which no constant is, so the comparison does nothing
 }
 
@@ -108,14 +110,7 @@ func (m *Machine) loop(stack *raw.Stack, at, variables int) (more bool) {
 	m.Poll()
 	iterator, state, control, first := stack.Get(at), stack.Get(at+1), stack.Get(at+2), at+3
 	if step := stepOf(iterator); step != nil {
-		values := step(state, control)
-		for i := range variables {
-			if i < len(values) {
-				stack.Set(first+i, values[i])
-			} else {
-				stack.Set(first+i, lua.LNil)
-			}
-		}
+		stack.Fill(first, variables, step(state, control))
 	} else {
 		stack.Cut(first)
 		m.L.Call(m.Return(iterator, state, control)-1, variables)

@@ -134,7 +134,7 @@ func (t *Table) setField(key, value lua.LValue, budget Budget) {
 			t.keys[at+1] = value
 		} else if !IsNil(value) {
 			budget.Charge(keySize + SlotSize + len(name))
-			t.addFlat(key, value)
+			t.addFlat(key, value, budget)
 		}
 		return
 	}
@@ -158,7 +158,7 @@ func (t *Table) setField(key, value lua.LValue, budget Budget) {
 	budget.Charge(keySize + SlotSize + len(name)) // last, so that a refusal leaves the table whole
 }
 
-func (t *Table) addFlat(key, value lua.LValue) {
+func (t *Table) addFlat(key, value lua.LValue, budget Budget) {
 	const usualFields = 4
 	for at := len(t.keys) - 2; at >= 0; at -= 2 {
 		if IsNil(t.keys[at+1]) {
@@ -170,6 +170,7 @@ func (t *Table) addFlat(key, value lua.LValue) {
 	}
 	if t.keys = append(t.keys, key, value); len(t.keys) > 2*maxFlatFields {
 		t.rebuild()
+		budget.Charge(len(t.keys) * keySize)
 	}
 }
 

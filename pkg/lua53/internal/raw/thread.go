@@ -60,6 +60,19 @@ func (s *Stack) Get(i int) lua.LValue { return s.array[i] }
 // Set writes a register.
 func (s *Stack) Set(i int, v lua.LValue) { s.array[i], s.top = v, max(s.top, i+1) }
 
+// Fill writes count registers, with nil for missing values.
+func (s *Stack) Fill(first, count int, values []lua.LValue) {
+	registers := s.array[first : first+count]
+	for i := range registers {
+		if i < len(values) {
+			registers[i] = values[i]
+		} else {
+			registers[i] = lua.LNil
+		}
+	}
+	s.top = max(s.top, first+count)
+}
+
 // Cut drops the registers from i on.
 func (s *Stack) Cut(i int) {
 	for ; s.top > i; s.top-- {

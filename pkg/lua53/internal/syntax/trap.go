@@ -46,7 +46,8 @@ type Trap struct {
 	// A call has its result in A, and arguments in the B-1 registers after it: all of them if B is 0.
 	A    uint8
 	B, C int32
-	Jump int32 // the index of an instruction
+	// The indexes of the instructions that may follow. Next is 0 for one that is no trap.
+	Next, Jump int32
 }
 
 // FirstConstant is the operand that means a function's first constant.
@@ -75,6 +76,7 @@ func (w *lowering) setTraps(proto *lua.FunctionProto) []Trap {
 	calling := map[uint8]Helper{} // by register, from the loading of a helper's marker until its call
 	for pc, code := range proto.Code {
 		t := Trap{A: uint8(code >> aShift), B: int32(code & operandMask), C: int32(code >> cShift & operandMask)}
+		t.Next = int32(pc + 1)
 		isTrap := true
 		switch opcode := int(code >> opcodeShift); opcode {
 		case lua.OP_LOADK:
@@ -82,7 +84,7 @@ func (w *lowering) setTraps(proto *lua.FunctionProto) []Trap {
 			helper, ok := w.helpers[string(marker)]
 			// A tick needs no second instruction, and its marker's place is the runtime's.
 			if isTrap = ok && helper == Tick; isTrap {
-				t.Helper, t.Jump = Tick, int32(pc+2)
+				t.Helper, t.Next = Tick, t.Next+1
 			} else if ok {
 				calling[t.A] = helper
 			}
@@ -100,9 +102,9 @@ func (w *lowering) setTraps(proto *lua.FunctionProto) []Trap {
 		case lua.OP_SETTABLEKS: // a constructor's table is gopher-lua's until Created
 			t.Helper, isTrap = SetField, calling[t.A-1] != Created
 		case lua.OP_EQ, lua.OP_LT, lua.OP_LE:
-			t.Helper, t.Jump = Equal+Helper(opcode-lua.OP_EQ), jumpTarget(proto.Code, pc+1)
+			t.Helper, t.Next, t.Jump = Equal+Helper(opcode-lua.OP_EQ), t.Next+1, jumpTarget(proto.Code, pc+1)
 		case lua.OP_TFORLOOP: // the body starts with a filler
-			t.Helper, t.Jump = Loop, jumpTarget(proto.Code, pc+1)+1
+			t.Helper, t.Next, t.Jump = Loop, t.Next+1, jumpTarget(proto.Code, pc+1)+1
 		default:
 			isTrap = false
 		}
