@@ -87,6 +87,27 @@ func (s *State) Ask(f func(ctx context.Context)) { s.m.Ask(f) }
 // Thread returns the thread that is running, on which an iterator raises its errors.
 func (s *State) Thread() *lua.LState { return s.m.L }
 
+// Main is a program that is called again and again. If its chunk returns a
+// function, that is called at once, and in the chunk's place from then on.
+type Main struct {
+	s    *State
+	fn   lua.LValue
+	kept bool // fn is no longer the chunk
+}
+
+// NewMain loads a program, and runs none of it.
+func (s *State) NewMain(p *Program) *Main { return &Main{s: s, fn: s.Load(p)} }
+
+// Call is State.Call for the program.
+func (m *Main) Call(ctx context.Context, args ...lua.LValue) ([]lua.LValue, error) {
+	results, err := m.s.Call(ctx, m.fn, args...)
+	if err != nil || m.kept || len(results) == 0 || results[0].Type() != lua.LTFunction {
+		return results, err
+	}
+	m.fn, m.kept = results[0], true
+	return m.s.Call(ctx, m.fn, args...)
+}
+
 // Wait runs f with the timeout clock stopped.
 func (s *State) Wait(f func(ctx context.Context)) { s.m.Wait(f) }
 

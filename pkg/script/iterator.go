@@ -20,6 +20,7 @@ type iterator struct {
 	in     *Instance
 	call   *Call // nil once the call has ended
 	points vqt.Batch
+	size   int // of points, once it is asked for, since it takes a pass over them
 
 	read  int // points that the furthest loop has yielded
 	acked int
@@ -102,7 +103,10 @@ func (it *iterator) field(l *lua.LState, name string) lua.LValue {
 	case "length":
 		return vm.Int(int64(it.points.Len()))
 	case "size":
-		return vm.Int(int64(it.points.Size()))
+		if it.size == 0 {
+			it.size = it.points.Size()
+		}
+		return vm.Int(int64(it.size))
 	case "compoid", "sendercompoid", "senderoid", "senderaddr":
 		return vm.Uint(it.call.Source)
 	case "consumeraddr":

@@ -47,8 +47,7 @@ type Config struct {
 type Instance struct {
 	config Config
 	vm     *lua53.State
-	main   lua.LValue // the chunk, or the function that it returned
-	kept   bool       // main is no longer the chunk
+	main   *lua53.Main
 
 	iterators, objects, sections, messages *lua.LTable // metatables
 	sink                                   lua.LValue
@@ -83,7 +82,7 @@ func (p *Program) Start(config Config) *Instance {
 		Print:     func(line string) { config.Host.Log(slog.LevelInfo, line) },
 		Library:   config.Host.Library,
 	})
-	in.main = in.vm.Load(p.code)
+	in.main = in.vm.NewMain(p.code)
 	in.iterators = in.iteratorMetatable()
 	in.objects = in.objectMetatable()
 	in.sections = in.sectionMetatable()
@@ -93,8 +92,7 @@ func (p *Program) Start(config Config) *Instance {
 	return in
 }
 
-// Call runs the script once. A chunk that returns a function has that function
-// called at once, and in its place from then on.
+// Call runs the script once.
 func (in *Instance) Call(ctx context.Context, c *Call) error {
 	it, err := in.newIterator(c)
 	if err != nil {
@@ -108,12 +106,7 @@ func (in *Instance) Call(ctx context.Context, c *Call) error {
 	in.slept, in.reached, in.cluster = 0, 0, sink.AnyCluster
 
 	iter := &lua.LUserData{Value: it, Metatable: in.iterators}
-	results, err := in.vm.Call(ctx, in.main, iter, in.sink)
-	if err == nil && !in.kept && len(results) > 0 && results[0].Type() == lua.LTFunction {
-		in.main, in.kept = results[0], true
-		_, err = in.vm.Call(ctx, in.main, iter, in.sink)
-	}
-	if err != nil {
+	if _, err := in.main.Call(ctx, iter, in.sink); err != nil {
 		return err
 	}
 	if err := it.finish(); err != nil {

@@ -23,8 +23,7 @@ type script struct {
 
 	mu   sync.Mutex
 	vm   *lua53.State // nil until the first message, and after it ran out of memory
-	main lua.LValue   // the chunk, or the function that it returned
-	kept bool         // main is no longer the chunk
+	main *lua53.Main
 }
 
 func newScript(spec kind.LuaStep, library Library) (run func(*message) error, err error) {
@@ -38,7 +37,7 @@ func (s *script) run(m *message) error {
 	defer s.mu.Unlock()
 	if s.vm == nil {
 		s.vm = lua53.New(s.options)
-		s.main, s.kept = s.vm.Load(s.program), false
+		s.main = s.vm.NewMain(s.program)
 	}
 	result, err := s.call(m)
 	if err == nil {
@@ -51,7 +50,6 @@ func (s *script) run(m *message) error {
 	return err
 }
 
-// call follows the rule of buffers: a chunk that returns a function has that called at once, and in its place from then on.
 func (s *script) call(m *message) (_ lua.LValue, err error) {
 	fields := lua53.NewTable()
 	for _, f := range m.fields {
@@ -63,11 +61,7 @@ func (s *script) call(m *message) (_ lua.LValue, err error) {
 		}
 		s.vm.Set(fields, lua.LString(f.Name), value)
 	}
-	results, err := s.vm.Call(context.Background(), s.main, fields, lua.LString(m.topic))
-	if !s.kept && len(results) > 0 && results[0].Type() == lua.LTFunction {
-		s.main, s.kept = results[0], true
-		return s.call(m)
-	}
+	results, err := s.main.Call(context.Background(), fields, lua.LString(m.topic))
 	return append(results, lua.LNil)[0], err
 }
 
