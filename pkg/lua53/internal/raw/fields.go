@@ -102,7 +102,10 @@ func (t *Table) Fields(yield func(key, value lua.LValue) bool) {
 
 // Slots yields what Fields does, and the removed keys that the table still holds.
 func (t *Table) Slots(yield func(key, value lua.LValue) bool) {
-	for at := 0; at < len(t.keys) && yield(t.keys[at], t.valueAt(at)); at += t.stride() {
+	for at := 0; at < len(t.keys); at += t.stride() {
+		if !yield(t.keys[at], t.valueAt(at)) {
+			return
+		}
 	}
 }
 
