@@ -2,6 +2,7 @@ package pointfile
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -26,12 +27,11 @@ type document struct {
 
 // open tells a file's format from its content. HasTable helps to choose among a workbook's sheets.
 func open(r io.Reader, o Options, hasTable func(*lines) bool) (*document, error) {
-	size := int64(64 << 10)
-	file, whole := r.(interface{ Size() int64 })
-	if whole {
-		size = min(size, file.Size())
+	size := 64 << 10
+	if _, inMemory := r.(*bytes.Reader); inMemory {
+		size = 1 << 10
 	}
-	raw := bufio.NewReaderSize(r, int(size))
+	raw := bufio.NewReaderSize(r, size)
 	content, err := Unpack(raw)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func open(r io.Reader, o Options, hasTable func(*lines) bool) (*document, error)
 	case len(o.Sheets) > 0:
 		return nil, errors.New("this is no workbook, so it has no sheets: leave out --sheet")
 	}
-	if whole {
+	if _, whole := r.(interface{ Size() int64 }); whole {
 		raw = nil
 	}
 	var text io.Reader = content
