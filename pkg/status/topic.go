@@ -14,6 +14,12 @@ func (s *Survey) unforwarded(path string, current map[uint64]bool) string {
 		if o.Kind != kind.TopicKind || !model.Within(o.Path, path) {
 			continue
 		}
+		// Nothing else would keep a removal of the topic above from purging them.
+		if home := s.tree.Get(model.Dir(o.Path)); o.Ended() && home.Kind == kind.TopicKind && !home.Spec.(*kind.Topic).Active() {
+			if count := s.entries(s.tree.Host(o).ID, home.ID); count > 0 {
+				return fmt.Sprintf("%s has entries set aside (%d): `ctl aside purge` them, or put back what they were for and replay them", home.Path, count)
+			}
+		}
 		broker, host := s.tree.BrokerOf(o.Path), s.tree.Host(o)
 		if model.Within(broker.Path, path) { // it counts for all its topics, between which messages may be moving
 			o = broker
