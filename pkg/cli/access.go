@@ -57,7 +57,8 @@ func (a *app) trustCommand() *cobra.Command {
 		Long: `Let the scripts at and below a path reach all that you may.
 
 Once an admin with --under has written a script, a library or a sink, the scripts there
-are confined to that admin's subtree, which get shows as confined_to. Read them first.`,
+are confined to that admin's subtree, which get shows as confined_to. Through a
+connection outside it, they send only to their sink's own topic. Read them first.`,
 	}
 	return a.editCommand(cmd, func(_ *client.Client, args []string) ([]*penstockv1.Edit, error) {
 		return []*penstockv1.Edit{{Operation: penstockv1.Operation_OPERATION_TRUST, Path: args[0]}}, nil

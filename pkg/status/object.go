@@ -47,8 +47,8 @@ func (s *Survey) Of(o *model.Object) *api.ObjectStatus {
 			status.Warnings = slices.Insert(status.Warnings, 0, s.absence(host))
 		}
 	}
-	if connecting := "it is connecting"; reads(o) && status.State == actor.Good && !status.GetInput().GetConnected() && !slices.Contains(status.Warnings, connecting) {
-		warn(status, "%s", connecting)
+	if reads(o) && status.State == actor.Good && !status.GetInput().GetConnected() {
+		warn(status, "it is connecting")
 	}
 	if !host.Joined() {
 		warn(status, "no node has joined as %s yet: get a token for one with `ctl token`", s.tree.Label(host))

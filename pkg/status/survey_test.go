@@ -158,3 +158,20 @@ func TestANodeOutOfReachHasNoForecast(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestAnInputWarnsUntilItIsConnected(t *testing.T) {
+	f := newFleet(t, 1)
+	line := f.tree.Get(corePath(0) + "/Line0")
+	f.do(&nodev1.Command{Body: &nodev1.Command_Change{Change: &nodev1.Change{Edits: []*api.Edit{{
+		Operation: api.Operation_OPERATION_PUT, Path: line.Path + "/In", Kind: "KafkaInput", Properties: `{"bootstrap_servers": "127.0.0.1:1", "topic": "t"}`,
+	}}}}})
+	input := f.tree.Get(line.Path + "/In")
+	warnings := func() string {
+		return fmt.Sprint(f.surveyor().SurveyFor(t.Context(), f.tree, input).Of(input).Warnings)
+	}
+	before := warnings()
+	f.figures[line.ID].Actors = map[uint64]*api.ObjectStatus{input.ID: {State: "good", Input: &api.InputStatus{Connected: true}}}
+	if after := warnings(); before != "[it is connecting]" || after != "[]" {
+		t.Errorf("got %s, then %s", before, after)
+	}
+}
