@@ -85,6 +85,7 @@ func (l *Local) Inspect() *nodev1.InspectResponse {
 	if l.Replica != nil {
 		figures.Replica = l.Replica()
 	}
+	defer l.warnOfRefusedFlows(figures)
 	if l.Journal == nil {
 		return figures
 	}

@@ -55,6 +55,17 @@ func (l *Local) SetUnlinked(cause string) {
 	l.unlinked = cause
 }
 
+// warnOfRefusedFlows gives each source a warning for each of its flows that a store here refuses.
+func (l *Local) warnOfRefusedFlows(figures *nodev1.InspectResponse) {
+	for _, r := range l.Receiver.Refusals() {
+		if figures.Warnings == nil {
+			figures.Warnings = map[uint64]*nodev1.Warnings{}
+		}
+		warning := fmt.Sprintf("its points for %s wait, since that store's host refuses them until their models agree: %v", l.Name(r.Store), r.Cause)
+		figures.Warnings[r.Source] = &nodev1.Warnings{List: append(figures.Warnings[r.Source].GetList(), warning)}
+	}
+}
+
 func wentBack(store string, count, dropped uint64) string {
 	return fmt.Sprintf("its journal went back, as when a data folder is wiped, restored or replaced: "+
 		"of the points for %s that it no longer has (%d), those not delivered count as dropped (%d)", store, count, dropped)
