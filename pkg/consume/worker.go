@@ -66,9 +66,7 @@ func (w *worker) run(ctx, calls context.Context) {
 	}
 }
 
-func (w *worker) wake() {
-	wake.Signal(w.woken)
-}
+func (w *worker) wake() { wake.Signal(w.woken) }
 
 // spent reports whether a lane's source is gone and has left no points.
 func (w *worker) spent(lane *lane) bool {

@@ -29,7 +29,7 @@ type client struct {
 func newClient(to cluster, log *slog.Logger) (*client, error) {
 	// The defaults copy every message back and allocate 24 MB of channels.
 	own := ck.ConfigMap{"go.delivery.report.fields": "none", "go.events.channel.size": 1024, "go.produce.channel.size": 0}
-	logs := relayLogs(own, log)
+	logs := to.relayLogs(own, log)
 	p, err := connect(to, ck.NewProducer, own)
 	if err != nil {
 		logs.close()

@@ -34,7 +34,7 @@ func NewConsumer(in *kind.KafkaInput, which sink.Cluster, group string, log *slo
 
 func newConsumer(from cluster, log *slog.Logger) (*Consumer, error) {
 	own := ck.ConfigMap{}
-	logs := relayLogs(own, log)
+	logs := from.relayLogs(own, log)
 	handle, err := connect(from, ck.NewConsumer, own)
 	if err != nil {
 		logs.close()

@@ -17,9 +17,9 @@ type logRelay struct {
 }
 
 // relayLogs adds its settings to conf. With no debug log it turns the lines off, since they take a thread that polls.
-func relayLogs(conf ck.ConfigMap, log *slog.Logger) *logRelay {
+func (c cluster) relayLogs(conf ck.ConfigMap, log *slog.Logger) *logRelay {
 	r := &logRelay{lines: make(chan ck.LogEvent, 16)}
-	if !log.Enabled(context.Background(), slog.LevelDebug) {
+	if !log.Enabled(context.Background(), slog.LevelDebug) && c.props["debug"] == "" { // which overrides log_level
 		conf["log_level"] = 0
 		return r
 	}

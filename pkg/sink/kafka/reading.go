@@ -34,7 +34,7 @@ func consumerProps(producer map[string]string, in *kind.KafkaInput, group string
 		"enable.partition.eof": "true", // which steps over the markers of transactions
 
 		// The user may change the rest. The defaults would fetch 64 MB ahead, and idle for a second once they have.
-		"queued.max.messages.kbytes": "4096", "queued.min.messages": "15000", "fetch.queue.backoff.ms": "2",
+		"queued.max.messages.kbytes": "4096", "queued.min.messages": "5000", "fetch.queue.backoff.ms": "2",
 		// A fetch is unpacked at once, to some fifty times its size. A broker still sends a larger record batch whole.
 		"max.partition.fetch.bytes": "262144", "fetch.max.bytes": "1048576",
 		"topic.metadata.refresh.interval.ms": "10000", // until a new topic or partition is read
