@@ -24,15 +24,21 @@ func appendEntry(page []byte, e, before *entry) []byte {
 	return append(page, e.summary...)
 }
 
-// parsePage appends the entries of a page whose first chunk is at an offset.
-func parsePage(entries []entry, page []byte, offset int64) (_ []entry, ok bool) {
+// allSeries is no series' number.
+const allSeries = 0
+
+// parsePage appends those of a page's entries that are of a series. The page's first chunk is at an offset.
+func parsePage(entries []entry, page []byte, offset int64, series uint64) (_ []entry, ok bool) {
 	f := fields{rest: page}
 	for e := (entry{offset: offset}); len(f.rest) > 0; e.offset += e.size {
 		e.series += f.uvarint()
 		e.From += f.varint()
 		e.To, e.count, e.size = e.From+int64(f.uvarint()), int(f.uvarint()), int64(f.uvarint())
-		e.summary = f.take(f.uvarint())
-		entries = append(entries, e)
+		if e.summary = f.take(f.uvarint()); e.series == series || series == allSeries {
+			entries = append(entries, e)
+		} else if e.series > series {
+			break
+		}
 	}
 	return entries, !f.bad
 }

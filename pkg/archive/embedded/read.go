@@ -62,18 +62,18 @@ func (q *search) list(s *pb.Segment, t table, order uint64, page int) (none arch
 	if page == t.len() {
 		return none, nil
 	}
-	if q.entries, err = q.page(q.entries[:0], s, t, page); err != nil {
+	if q.entries, err = q.page(q.entries[:0], s, t, page, q.series); err != nil {
 		return none, err
 	}
 	var chunks []archive.Chunk
 	for _, e := range q.entries {
-		if e.series > q.series || e.series == q.series && e.From > q.within.To {
-			return archive.List(chunks...), nil
-		}
-		if e.series == q.series && e.To >= q.within.From {
+		if e.Overlaps(q.within) {
 			chunks = append(chunks, archive.Chunk{Range: e.Range, Order: order, Summary: e.summary, Load: q.loader(s, e.offset, e.size)})
 			order++
 		}
+	}
+	if last := t.row(page); last.series > q.series || last.to > q.within.To {
+		return archive.List(chunks...), nil
 	}
 	return archive.List(chunks...).Then(t.row(page).to, order, func() (archive.Listing, error) { return q.list(s, t, order, page+1) }), nil
 }

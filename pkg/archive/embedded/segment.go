@@ -53,12 +53,12 @@ func (r *reader) readSealed(s *pb.Segment, start, end int64) ([]byte, error) {
 
 func (r *reader) table(s *pb.Segment) (table, error) { return r.readSealed(s, s.Table, s.File.Size) }
 
-func (r *reader) page(entries []entry, s *pb.Segment, t table, i int) ([]entry, error) {
+func (r *reader) page(entries []entry, s *pb.Segment, t table, i int, series uint64) ([]entry, error) {
 	page, err := r.readSealed(s, t.row(i).start, t.row(i).end)
 	if err != nil {
 		return nil, err
 	}
-	entries, ok := parsePage(entries, page, t.row(i-1).end)
+	entries, ok := parsePage(entries, page, t.row(i-1).end, series)
 	if !ok {
 		return nil, damaged(s.File.Name)
 	}
@@ -97,7 +97,7 @@ func (w *walker) turn() (err error) {
 	if len(w.entries) > 0 || w.next == w.pages.len() {
 		return nil
 	}
-	if w.entries, err = w.page(nil, w.segment, w.pages, w.next); err == nil {
+	if w.entries, err = w.page(nil, w.segment, w.pages, w.next, allSeries); err == nil {
 		w.chunks, err = w.read(w.segment, w.pages.row(w.next-1).end, w.pages.row(w.next).start)
 	}
 	w.next++

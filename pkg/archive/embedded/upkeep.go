@@ -154,7 +154,7 @@ func (s *Store) expiredShare(segment *pb.Segment, expiry int64) (float64, error)
 	var entries []entry
 	t, err := r.table(segment)
 	for i := 0; err == nil && i < t.len(); i++ {
-		entries, err = r.page(entries[:0], segment, t, i)
+		entries, err = r.page(entries[:0], segment, t, i, allSeries)
 		for _, e := range entries {
 			if all += float64(e.size); e.From < expiry {
 				expired += float64(e.size) * min(1, float64(uint64(expiry-e.From))/float64(uint64(e.To-e.From)))
