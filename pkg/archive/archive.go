@@ -120,7 +120,7 @@ func (a *Archive) adopt(ctx context.Context, object *model.Object) {
 
 // serve tries to open the back end for as long as trying lasts, and has it open during work.
 func (a *Archive) serve(ctx, trying context.Context, object *model.Object, work func(*session)) {
-	defer a.turns.take(object.ID)()
+	defer a.turns.take(object.ArchiveFolder())()
 	spec, delay := object.Spec.(*kind.Archive), retryDelay
 	if spec.Embedded() {
 		delay = openDelay

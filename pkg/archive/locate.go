@@ -25,7 +25,7 @@ func Describe(tree *model.Tree, req *nodev1.LocateRequest) *nodev1.LocateRespons
 	case o.Kind != kind.ItemKind:
 		place.Absence = fmt.Sprintf("the kind of %s is %s, and only an item has a history", o.Path, o.Kind)
 	default:
-		for _, id := range append([]uint64{o.ID}, o.Aliases...) {
+		for _, id := range o.IDs() {
 			place.Ids = append(place.Ids, model.ValueID(id))
 		}
 	}

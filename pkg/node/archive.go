@@ -26,9 +26,9 @@ func (n *Node) openArchive(ctx context.Context, o *model.Object) (archive.Backen
 	}
 	options := embedded.Options{Memory: archive.MemoryShare(n.model, n.router.Self), Floor: int64(spec.MinFreeSpace), Log: n.Log.With("archive", o.Path)}
 	if n.copies != nil {
-		return n.copies.Open(ctx, o.ID, options)
+		return n.copies.Open(ctx, o.ArchiveFolder(), options)
 	}
-	folder, err := n.archiveFolder(o.ID)
+	folder, err := n.archiveFolder(o.ArchiveFolder())
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func (n *Node) newCopies() *mirror.Copies {
 	return &mirror.Copies{
 		Self: n.id, Folder: n.archiveFolder, Changed: func() <-chan struct{} { return n.cluster.Changed() }, Log: n.Log,
 		Floor: func(id uint64) int64 {
-			if o := n.newestTree().ByID(id); o != nil && o.Kind == kind.ArchiveKind {
+			if o := n.newestTree().ArchiveIn(id); o != nil {
 				return int64(o.Spec.(*kind.Archive).MinFreeSpace)
 			}
 			return 0
