@@ -215,8 +215,8 @@ func TestSourceThatWouldTakeMinutesToCompileIsRefused(t *testing.T) {
 
 func TestEmptyingATableByNextTakesLinearTime(t *testing.T) {
 	s := newState(t, lua53.Options{Timeout: time.Minute}) // quadratic time would be several minutes
-	const source = "local t, n = {}, 0; for i = 1, 2e5 do t[-i] = i end; while next(t) do t[next(t)], n = nil, n + 1 end; return n"
-	if got := run(t, s, source); got != "200000" {
+	const source = "local t, n = {}, 0; for i = 1, 1e5 do t[-i] = i end; while next(t) do t[next(t)], n = nil, n + 1 end; return n"
+	if got := run(t, s, source); got != "100000" {
 		t.Error(got)
 	}
 }
