@@ -80,6 +80,8 @@ type call struct {
 	session session
 	caller  access.Caller
 	broker  *model.Object
+	// outdated is set once the master has shown that this node's slice may be behind.
+	outdated bool
 }
 
 type action struct {

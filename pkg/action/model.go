@@ -53,7 +53,7 @@ func (c *call) topicPaths(name string) []string {
 
 // sliceHasBroker reports whether this node has all of the broker's objects. If not, the master is asked.
 func (c *call) sliceHasBroker() bool {
-	return model.Within(c.broker.Path, c.tree.ByID(c.node.Self).Path)
+	return !c.outdated && model.Within(c.broker.Path, c.tree.ByID(c.node.Self).Path)
 }
 
 // objects lists the broker's objects but for items.

@@ -46,7 +46,9 @@ func (c *call) settings(topic string) properties {
 	if _, given := c.params.value("forwardToTopics"); given {
 		patch["forward_to_topics"] = c.localForwards(topic)
 	}
-	if _, given := c.params.value("forwardToExternalBrokers"); given {
+	if value, given := c.params.value("forwardToExternalBrokers"); reflect.DeepEqual(value, map[string]any{}) { // which FairCom gives as its default
+		patch["forward_to_external_brokers"] = nil
+	} else if given {
 		patch["forward_to_external_brokers"] = c.externalForwards()
 	}
 	if value, given := c.params.value("subscribeToExternalBroker"); given {

@@ -78,6 +78,7 @@ func (c *call) configureTopic(ctx context.Context) error {
 		if err = c.create(ctx, paths[0], o, maps.Clone(patch)); status.Code(err) != codes.AlreadyExists {
 			return err
 		}
+		c.outdated = true
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	paho "github.com/eclipse/paho.mqtt.golang"
 )
 
 func TestAForwardThatIsTakenOffDrains(t *testing.T) {
@@ -85,4 +87,22 @@ func TestOnlyTheClientsOfAChangedListenerAreCutOff(t *testing.T) {
 	s.ctl("set", s.broker, "listen=")
 	expect(s.site, "whether it listens", s.listens(), false)
 	await(s.site, "whether the client is connected", false, other.IsConnectionOpen)
+}
+
+func TestATopicsSettingsReachItsSubscribers(t *testing.T) {
+	s := newActionSite(t, master, master)
+	s.publish("a", "1", "2", "3")
+	s.act("configureTopic", `"topic": "a", "newSubscriberDeliveryMode": "storedMessages", "newSubscriberMaxDeliveredMessages": 2, "forwardToExternalBrokers": {}`)
+	c, delivered := s.connect(), make(chan string, 2)
+	defer c.Disconnect(0)
+	replay := func() string {
+		s.done(c.Subscribe("a", 2, func(_ paho.Client, m paho.Message) { delivered <- fmt.Sprintf("%s at QoS %d;", m.Payload(), m.Qos()) }))
+		defer func() { s.done(c.Unsubscribe("a")) }()
+		return <-delivered + <-delivered
+	}
+	expect(s.site, "the replay", replay(), "2 at QoS 2;3 at QoS 2;")
+	s.act("configureTopic", `"topic": "a", "downgradeQoS": true`)
+	expect(s.site, "the second replay", replay(), "2 at QoS 1;3 at QoS 1;")
+	s.act("configureTopic", `"topic": "a", "retentionPolicy": "doNotPersist"`)
+	s.awaitStored("a")
 }

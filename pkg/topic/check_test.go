@@ -32,7 +32,7 @@ const site = `objects:
 
 func long(text string) string { return strings.ReplaceAll(text, "@", model.MasterPath) }
 
-func read(t *testing.T, file string) []*pb.Edit {
+func read(t testing.TB, file string) []*pb.Edit {
 	t.Helper()
 	edits, err := modelfile.Read(strings.NewReader(long(file)), "f")
 	if err != nil {
@@ -49,7 +49,7 @@ func change(tree *model.Tree, under string, edits ...*pb.Edit) (*model.Tree, err
 	return after, err
 }
 
-func newSite(t *testing.T, more string) *model.Tree {
+func newSite(t testing.TB, more string) *model.Tree {
 	t.Helper()
 	tree, _, err := model.Apply(model.Empty(), &nodev1.Command{Body: &nodev1.Command_Found{Found: &nodev1.Found{}}})
 	if err == nil {
@@ -249,5 +249,25 @@ func TestTopicsFollowTheirConnections(t *testing.T) {
 	tree, err := change(tree, "", &pb.Edit{Operation: pb.Operation_OPERATION_MOVE, Path: long("@/X"), NewPath: long("@/Moved")})
 	if got := tree.Get(long("@/B/t0")).Properties; err != nil || strings.Count(got, "/Moved") != 3 || strings.Count(got, "/Y") != 1 {
 		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+// BenchmarkAddTopic is the master's work for one configureTopic, beside other topics of the same kind.
+func BenchmarkAddTopic(b *testing.B) {
+	for name, settings := range map[string]string{"plain": "", "forwarding": to("out/{topic}")} {
+		for _, count := range []int{1000, 10_000} {
+			b.Run(fmt.Sprint(name, "/", count), func(b *testing.B) {
+				var text strings.Builder
+				for i := range count {
+					fmt.Fprintf(&text, "\n  - {path: @/B/t%d, kind: Topic, mqtt_topic: in/%[1]d, %s}", i, settings)
+				}
+				tree, edits := newSite(b, text.String()), read(b, "objects: [{path: @/B/new, kind: Topic, mqtt_topic: new, "+settings+"}]")
+				for b.Loop() {
+					if _, err := change(tree, "", edits...); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
 	}
 }
