@@ -227,6 +227,40 @@ func TestAConsumerStartsWhereAnotherEnds(t *testing.T) {
 	})
 }
 
+func TestWhatDamageTookDoesNotStayQueued(t *testing.T) {
+	with(t, roomy(), func(r *rig) {
+		r.consume("a")
+		for _, payload := range []string{"first", "the damaged one", "last"} {
+			r.must(r.try([]topiclog.Message{{Topic: "a", Payload: []byte(payload)}}))
+		}
+		r.Assign(map[string]topiclog.Role{"forward": {Filter: "a", Ended: true}})
+		r.stop()
+		for name, data := range r.disk.Files() {
+			if i := strings.Index(string(data), "the damaged one"); i >= 0 {
+				r.must(r.disk.FlipBit(name, int64(8*i)))
+			}
+		}
+		r.open()
+		c, got := r.Consumer("forward"), ""
+		batch, err := c.Next(r.t.Context())
+		for ; err == nil; batch, err = c.Next(r.t.Context()) {
+			for _, m := range batch {
+				got += string(m.Payload) + " "
+				c.Ack(m.ID)
+			}
+		}
+		r.equal([]any{got, err}, []any{"first last ", topiclog.ErrDrained})
+	})
+}
+
+func TestOnePurgeTakesAllOfAFiltersTopics(t *testing.T) {
+	with(t, roomy(), func(r *rig) {
+		r.fill(0, 3, 1, "a/1", "b/1", "a/2")
+		purged, err := r.Purge(r.t.Context(), "a/+")
+		r.equal([]any{purged, err, len(r.Topics("")), r.count("b/1")}, "[6 <nil> 1 3]")
+	})
+}
+
 func TestAPurgedTopicStartsAnew(t *testing.T) {
 	with(t, roomy(), func(r *rig) {
 		r.must(r.try([]topiclog.Message{{Topic: "a", Payload: []byte("old"), Retain: true}, {Topic: "b"}}))
