@@ -62,10 +62,7 @@ func (t *tree) add(key string, s shape, v vqt.Value) error {
 	if len(t.nodes) >= t.maxNodes {
 		return fmt.Errorf("the message has more than %d values, which is all that max_points allows", t.maxNodes)
 	}
-	// Field by field: copying a node that was just put together stalls the processor.
-	t.nodes = append(t.nodes, node{})
-	n := &t.nodes[len(t.nodes)-1]
-	n.key, n.value.Type, n.value.Bits, n.value.Data, n.end, n.shape = key, v.Type, v.Bits, v.Data, int32(len(t.nodes)), s
+	t.nodes = append(t.nodes, node{key, v, int32(len(t.nodes) + 1), s})
 	return nil
 }
 
