@@ -19,7 +19,7 @@ import (
 	penstockv1 "penstock/proto/penstock/v1"
 )
 
-// requestSize is where a very wide row is split. A larger value goes alone.
+// requestSize is where a long request is split.
 const requestSize = 2 << 20
 
 // pointSource is a file or a pipe of points.
@@ -73,7 +73,6 @@ func (s *pointSource) close() {
 
 // each gives all points in parts that fit a request. A part's points are valid until the next.
 func (s *pointSource) each(take func(resume.Part) error) error {
-	defer s.reader.Close()
 	var batch vqt.Batch
 	for points, named := 0, 0; ; batch.Reset() {
 		switch err := s.reader.Read(&batch); {
@@ -89,7 +88,7 @@ func (s *pointSource) each(take func(resume.Part) error) error {
 		for from := 0; from < batch.Len(); {
 			rest := batch.Slice(from, batch.Len())
 			var n int
-			n, named = fitNames(rest.Items[:max(1, rest.Fit(vqt.MaxBlockPoints, requestSize))], names, named)
+			n, named = wire.Fit(rest, names, named)
 			part := resume.Part{Points: rest.Slice(0, n), Names: names[:named], Origins: origins.Slice(from, from+n)}
 			if n == batch.Len() {
 				part.Block = s.reader.Block()
@@ -100,17 +99,6 @@ func (s *pointSource) each(take func(resume.Part) error) error {
 			from += n
 		}
 	}
-}
-
-// fitNames gives how many leading points have new names that fit a request, and how many names are then sent.
-func fitNames(items []uint64, names []string, sent int) (points, named int) {
-	size := 0
-	for ; points < len(items) && size < requestSize; points++ {
-		for ; sent <= int(items[points]); sent++ {
-			size += len(names[sent])
-		}
-	}
-	return points, sent
 }
 
 // checkNames refuses up front the names that would end a push halfway. It takes

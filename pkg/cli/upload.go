@@ -127,7 +127,7 @@ func (u *upload) run(cmd *cobra.Command) (pushed, error) {
 	case err = <-read:
 	case <-u.stream.Done():
 		if u.source.checked != nil {
-			err = <-read // so that a workbook's temporary files are removed
+			err = <-read // which ends soon, since a file is not waited for
 		}
 	}
 	streamErr := u.stream.Close()
@@ -144,6 +144,9 @@ func (u *upload) run(cmd *cobra.Command) (pushed, error) {
 	}
 	if u.record.Discard(); u.earlier.Disowned() {
 		program.Report(cmd, "some points that a failed push had accepted were pushed again, since their owner does not remember that push")
+	}
+	if n := u.stream.Doubtful(); n > 0 {
+		program.Report(cmd, "a node of the master was lost before it answered for "+count(n, "point")+", which may be stored twice")
 	}
 	if err := u.earlier.Done(); err != nil {
 		program.Report(cmd, fmt.Sprint("the record of a failed push stays as it was: ", err))
