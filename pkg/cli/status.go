@@ -108,7 +108,7 @@ func printDetails(w io.Writer, o *penstockv1.ObjectStatus) {
 	}
 	printBroker(t, o.Broker)
 	if o.ScriptErrorCount > 0 {
-		t.row("Script errors:", fmt.Sprintf("%d, the latest at %s", o.ScriptErrorCount, timeText(o.ScriptErrorTime)))
+		t.row("Errors:", fmt.Sprintf("%d, the latest at %s", o.ScriptErrorCount, timeText(o.ScriptErrorTime)))
 	}
 	for _, n := range o.Nodes {
 		role := n.Role
