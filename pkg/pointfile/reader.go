@@ -74,9 +74,6 @@ func NewReader(r io.Reader, options Options) *Reader {
 	return &Reader{options: options, input: r, index: map[string]uint64{}}
 }
 
-// Close does nothing.
-func (r *Reader) Close() {}
-
 // Read appends up to some thousands of points, whose Items index Names. It does
 // not wait for more input once it has any. It gives points or an error, never
 // both: io.EOF at the end, and a [LineError] after all points of earlier lines.
