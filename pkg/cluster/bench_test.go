@@ -21,7 +21,7 @@ func BenchmarkOpen(b *testing.B) {
 
 // BenchmarkModel takes a model of 200 connectors from its file to their slices.
 func BenchmarkModel(b *testing.B) {
-	for _, count := range []int{100_000, 1_000_000} {
+	for _, count := range []int{10_000, 100_000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			for b.Loop() {
 				measureModel(b, count)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -100,10 +99,7 @@ func (c *Cluster) beginTerm() context.CancelCauseFunc {
 	ctx, depose := context.WithCancelCause(context.Background())
 	c.running.Go(func() {
 		for ctx.Err() == nil && !c.tryTerm(ctx) {
-			select {
-			case <-ctx.Done():
-			case <-time.After(electionDelay):
-			}
+			wake.After(ctx, electionDelay)
 		}
 	})
 	return depose

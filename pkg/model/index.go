@@ -105,15 +105,29 @@ func (x pathIndex) childrenFrom(path, first string) iter.Seq[*Object] {
 // pastSubtree sorts between all that is within path and all that follows.
 func pastSubtree(path string) string { return path + "\x00" }
 
+// deepest gives the last object on the way to path, or nil. It is mostly the one that sorts just before.
+func (x pathIndex) deepest(path string) *Object {
+	for ; path != "/"; path = Dir(path) {
+		var before *Object
+		x.tree.Descend(entry{path: path}, func(e entry) bool {
+			before = e.object
+			return false
+		})
+		if before == nil || Within(path, before.Path) {
+			return before
+		}
+	}
+	return nil
+}
+
 // nearest shows match the objects at and above path, from the top, and gives the deepest that matches, or nil.
 func (x pathIndex) nearest(path string, match func(*Object) bool) (found *Object) {
-	for end := 1; end <= len(path); end++ {
-		if end < len(path) && path[end] != '/' { // a cut at an escaped slash gives no object's path
-			continue
-		}
-		if o := x.get(path[:end]); o != nil && match(o) {
-			found = o
-		}
+	o := x.deepest(path)
+	if o == nil {
+		return nil
+	}
+	if found = x.nearest(Dir(o.Path), match); match(o) {
+		return o
 	}
 	return found
 }

@@ -107,9 +107,7 @@ func (t *Tree) sharedWhere(match func(*Object) bool) []*Object {
 }
 
 // Owner gives the nearest component at or above path, which need not exist.
-func (t *Tree) Owner(path string) *Object {
-	return t.components.nearest(path, func(*Object) bool { return true })
-}
+func (t *Tree) Owner(path string) *Object { return t.components.deepest(path) }
 
 // Parent gives the component that a component dials, or nil for the master.
 func (t *Tree) Parent(component *Object) *Object { return t.Owner(Dir(component.Path)) }
