@@ -72,6 +72,7 @@ type field struct {
 }
 
 type declaration struct {
+	name kind.Name
 	typ  reflect.Type
 	root *field
 }
@@ -80,7 +81,7 @@ var declarations = sync.OnceValue(func() map[kind.Name]declaration {
 	all := map[kind.Name]declaration{}
 	for _, d := range kind.All() {
 		typ := reflect.TypeOf(d.Spec).Elem()
-		all[d.Name] = declaration{typ, declare(typ, "")}
+		all[d.Name] = declaration{d.Name, typ, declare(typ, "")}
 	}
 	return all
 })
@@ -197,6 +198,9 @@ func lookUp(k kind.Name) (declaration, error) {
 
 // ParseKind reads a kind's name, in any case.
 func ParseKind(name string) (kind.Name, error) {
+	if d, ok := declarations()[kind.Name(name)]; ok {
+		return d.name, nil // which all objects share, unlike name
+	}
 	for k := range declarations() {
 		if strings.EqualFold(name, string(k)) {
 			return k, nil
