@@ -79,7 +79,6 @@ func (d *draft) decode(k kind.Name, properties string) (kind.Spec, error) {
 
 // put stores an object, in place of any at its path.
 func (d *draft) put(o *Object) {
-	o.Aliases = o.past().aliases
 	old := d.paths.put(o)
 	if old != nil {
 		d.unindex(old)

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	nodev1 "penstock/proto/penstock/node/v1"
@@ -121,7 +122,19 @@ func NoRecord(id uint64) error {
 }
 
 // Differences gives those of a record that the log holds, with secrets redacted.
-func Differences(r *nodev1.Record) []*penstockv1.Difference { return detailOf(r).Differences }
+// It passes over the steps, which are most of a record.
+func Differences(r *nodev1.Record) []*penstockv1.Difference {
+	var detail nodev1.Detail
+	wanted := detail.ProtoReflect().Descriptor().Fields().ByName("differences").Number()
+	for rest := r.Detail; len(rest) > 0; {
+		number, _, size := protowire.ConsumeField(rest)
+		if size < 0 || number == wanted && (proto.UnmarshalOptions{Merge: true}).Unmarshal(rest[:size], &detail) != nil {
+			return nil
+		}
+		rest = rest[size:]
+	}
+	return detail.Differences
+}
 
 func detailOf(r *nodev1.Record) *nodev1.Detail {
 	var detail nodev1.Detail

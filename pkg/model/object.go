@@ -29,8 +29,6 @@ type Object struct {
 	// Removing marks an object that goes once it has drained, and the
 	// components, stores, sources and connections below it.
 	Removing bool
-	// Aliases are those of IDs that follow the first.
-	Aliases []uint64
 	// former is nil for nearly all objects, which keeps them at 128 bytes.
 	former *former
 	// ConfinedTo, if set, is this path or one above it, and all that scripts at and below the object may reach.

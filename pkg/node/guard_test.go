@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"penstock/pkg/client"
@@ -76,6 +77,9 @@ func TestTheGuardPassesABacklogFromUnderANameThatTheMasterHasLost(t *testing.T) 
 
 	s.stop(master)
 	s.start(line)
+	await(s, "the refusal in the status", true, func() bool {
+		return strings.Contains(strings.Join(s.status(line, s.at(plant)).Warnings, "\n"), "is not below "+line)
+	})
 	s.start(master)
 	s.awaitState(line, "good")
 	s.awaitBacklog(buffer)
