@@ -106,3 +106,16 @@ func TestATopicsSettingsReachItsSubscribers(t *testing.T) {
 	s.act("configureTopic", `"topic": "a", "retentionPolicy": "doNotPersist"`)
 	s.awaitStored("a")
 }
+
+func TestWhatATopicHasSetAsideHoldsUpItsRemoval(t *testing.T) {
+	s := newTopicSite(t, master)
+	in := s.broker + "/In"
+	s.apply(`{path: @/In, kind: Topic, mqtt_topic: in, items: {value_type: number}}`)
+	s.publish("in", "one")
+	s.awaitQueued(in, 0)
+	s.refused("cannot move to another node", "set", s.broker, "node=2")
+	s.contains(s.ctl("set", in, "items="), "has entries set aside (1)")
+	s.contains(s.ctl("rm", in), "has entries set aside")
+	s.ctl("aside", "purge", in)
+	s.awaitAbsent(in)
+}
