@@ -11,8 +11,8 @@ import (
 	"penstock/pkg/vqt"
 )
 
-// What a point and a string count against a head's memory, with what BySeries needs.
-const pointMemory, stringMemory = 32, 16
+// PointMemory and stringMemory are what a point and a string count against a head's Memory, with what BySeries needs.
+const PointMemory, stringMemory = 32, 16
 
 // Head is a back end's latest points, which wait in memory until there are enough for chunks.
 // The zero value is ready. Add and Reset must not run beside any other call.
@@ -36,8 +36,8 @@ type link uint64
 func (l link) number() int32   { return int32(l >> 32) }
 func (l link) previous() int32 { return int32(l) }
 
-// Add takes points that have their series for items.
-func (h *Head) Add(points *vqt.Batch) {
+// Add takes points that have their series for items. It is told at about how many the head will be reset.
+func (h *Head) Add(points *vqt.Batch, full int) {
 	if points.Len() == 0 {
 		return
 	}
@@ -46,6 +46,9 @@ func (h *Head) Add(points *vqt.Batch) {
 		h.times = Range{math.MaxInt64, math.MinInt64}
 	}
 	h.times = Range{min(h.times.From, slices.Min(points.Times)), max(h.times.To, slices.Max(points.Times))}
+	if needed := start + points.Len(); needed > cap(h.points.Items) { // append's small steps would leave four times its size in garbage
+		reserve(&h.points, max(needed, min(2*needed, full+vqt.MaxBlockPoints))-start)
+	}
 	h.points.Extend(points)
 	for i, key := range points.Items {
 		number := h.series.of(key)
@@ -69,7 +72,7 @@ func (h *Head) DataSize() int { return h.data }
 
 // Memory is about what its points take.
 func (h *Head) Memory() int64 {
-	return int64(h.Len())*pointMemory + int64(len(h.points.Data))*stringMemory + int64(h.data)
+	return int64(h.Len())*PointMemory + int64(len(h.points.Data))*stringMemory + int64(h.data)
 }
 
 // HasBefore reports whether a point is earlier than a time.
@@ -79,7 +82,7 @@ func (h *Head) HasBefore(time int64) bool { return h.Len() > 0 && h.times.From <
 func (h *Head) Reset() {
 	n, lent := h.Len(), h.lent.Swap(false)
 	switch {
-	case cap(h.points.Items) > 2*n || len(h.chains) > n:
+	case cap(h.points.Items) > 4*n || len(h.chains) > n:
 		h.points, h.series, h.chains = vqt.Batch{}, numbering{}, nil
 	case lent:
 		h.points = vqt.Batch{}

@@ -14,7 +14,7 @@ func TestAListingOutlastsTheHeadsNextPoints(t *testing.T) {
 		for i := range int64(100) {
 			points.Append(vqt.Point{Item: uint64(1 + i%2), Time: 100 - i, Value: vqt.StringValue(text)})
 		}
-		h.Add(&points)
+		h.Add(&points, 100)
 	}
 	add("before")
 	listing := h.List(2, Range{1, 4}, 0)

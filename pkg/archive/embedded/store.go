@@ -129,7 +129,7 @@ func (s *Store) absorb(mark *pb.Mark, names []archive.Name, points *vqt.Batch) {
 		s.names.add(name)
 		s.renamed[name.Item] = true
 	}
-	s.head.Add(points)
+	s.head.Add(points, int(s.Memory()/archive.PointMemory))
 }
 
 // Write implements archive.Backend.

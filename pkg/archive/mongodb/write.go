@@ -75,7 +75,7 @@ func (s *Store) gather(e entry, points *vqt.Batch) {
 	s.last, s.marks[e.Mark.Stream], s.gathered = e.Number, e.Mark.Last, s.gathered+1
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.head.Add(points)
+	s.head.Add(points, s.batchPoints)
 }
 
 func (s *Store) ours() bson.M { return bson.M{"_id": "state", "writer": s.writer} }
