@@ -58,6 +58,7 @@ func TestABacklogGoesWhereItWasAddressed(t *testing.T) {
 	s.ctl("set", pump, `forward_to_topics=["z2", "y2", "x2"]`)
 	s.ctl("set", pump, "mqtt_topic=two", `forward_to_topics=["one"]`, "items.item=Two")
 	s.start(line)
+	s.awaitQueued(pump+"/Ended2", 0, 1, 1, 1) // until then the site may run the model that it had cached
 	s.publish("two", "2")
 	s.insist("enable", pump)
 	for _, topic := range []string{"y", "y2", "x2"} {
