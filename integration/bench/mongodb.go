@@ -107,7 +107,7 @@ func recordSteps(ctx context.Context, j *job, spec kind.MongoDB, log, buckets *m
 		for _, p := range points {
 			batch.Append(vqt.Point{Item: uint64(p.item) + 1, Value: vqt.FloatValue(p.number), Time: p.ms * 1e6})
 		}
-		if pushes++; batch.Len()+j.perPush <= vqt.MaxBlockPoints && pushes < j.total {
+		if pushes++; batch.Len()+j.perPush <= archive.DatabaseCall && pushes < j.total {
 			continue
 		}
 		var s step

@@ -15,6 +15,7 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/store"
+	"penstock/pkg/vqt"
 	"penstock/pkg/wake"
 	api "penstock/proto/penstock/v1"
 )
@@ -80,11 +81,22 @@ func (a *Archive) Run(ctx context.Context, object *model.Object) {
 				s.readers.Go(func() { a.expire(s) })
 			}
 			a.Consume(s.over, store.Work{
-				Config: consume.Config{RetryLatency: retryDelay}, Limits: object.Spec.(*kind.Archive).Limits,
+				Config: consume.Config{RetryLatency: retryDelay}, Limits: limitsOf(object.Spec.(*kind.Archive)),
 				NewHandler: func(*aside.Keeper) consume.Handler { return &handler{session: s} },
 			})
 		})
 	}
+}
+
+// DatabaseCall is the most points in one write to a database, for which each write costs much, whatever its size.
+const DatabaseCall = 4 * vqt.MaxBlockPoints
+
+func limitsOf(spec *kind.Archive) kind.Limits {
+	limits := spec.Limits
+	if !spec.Embedded() && limits.CallItems == vqt.MaxBlockPoints { // the default
+		limits.CallItems = DatabaseCall
+	}
+	return limits
 }
 
 // StandBy implements actor.Reader, and deletes nothing. A database is left alone until there is a read.

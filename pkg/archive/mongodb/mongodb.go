@@ -181,8 +181,10 @@ func (s *Store) resume(ctx context.Context, found state) error {
 			break
 		}
 		points.Reset()
-		if err := s.codec.Decode(e.Points, &points); err != nil {
-			return fmt.Errorf("%s: entry %d: %w", s.log.Name(), e.Number, err)
+		for _, block := range e.Blocks {
+			if err := s.codec.Decode(block, &points); err != nil {
+				return fmt.Errorf("%s: entry %d: %w", s.log.Name(), e.Number, err)
+			}
 		}
 		if s.gather(e, &points); e.Number == found.Filing { // which an earlier writer left unfinished
 			if err := s.file(ctx, s.take()); err != nil {

@@ -16,10 +16,11 @@ import (
 )
 
 // entry is a document of the log: points as they came, with their series for items.
+// Entries are inserted one at a time. Of several, a deposed writer could get the later ones in without the earlier.
 type entry struct {
-	Number int64  `bson:"_id"`
-	Mark   mark   `bson:",inline"`
-	Points []byte `bson:"points"`
+	Number int64    `bson:"_id"`
+	Mark   mark     `bson:",inline"`
+	Blocks [][]byte `bson:"blocks"`
 }
 
 type name struct {
@@ -50,12 +51,15 @@ func (s *Store) write(ctx context.Context, w *archive.Write) error {
 	of := stream{int64(w.Source), int64(w.Epoch)}
 	fresh := w.After(uint64(s.marks[of]))
 	stored := w.Points.Len() - fresh.Len()
-	for points := range archive.Cut(fresh, vqt.MaxBlockPoints, vqt.MaxValueSize) {
+	for points := range archive.Cut(fresh, archive.DatabaseCall, vqt.MaxValueSize) {
 		if err := s.fileIfDue(); err != nil {
 			return err
 		}
 		stored += points.Len()
-		e := entry{Number: s.last + 1, Mark: mark{of, idAt(w.Runs, stored-1)}, Points: s.codec.Encode(points)}
+		e := entry{Number: s.last + 1, Mark: mark{of, idAt(w.Runs, stored-1)}}
+		for some := range archive.Cut(points, vqt.MaxBlockPoints, vqt.MaxValueSize) {
+			e.Blocks = append(e.Blocks, s.codec.Encode(some))
+		}
 		if _, err := s.log.InsertOne(ctx, e); err != nil {
 			return err
 		}
