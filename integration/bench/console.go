@@ -103,7 +103,9 @@ func scanOnce(f *fleet, names []string) error {
 
 // pagesOf gives each page's calls, as a path and a body. They are made one by one, where a browser makes some at once.
 func pagesOf(f *fleet, connector, name string) map[string][]string {
-	on := func(method, path, more string) string { return fmt.Sprintf(`call/%s {"path": %q%s}`, method, path, more) }
+	on := func(method, path, more string) string {
+		return fmt.Sprintf(`call/%s {"path": %q%s}`, method, path, more)
+	}
 	object := func(path string, calls ...string) []string {
 		return append(calls, on("ModelService/List", path, ""), on("ConsoleService/Explore", path, `, "limit": 1`))
 	}
