@@ -101,7 +101,8 @@ func TestTheReadmeTakesAFileToKafka(t *testing.T) {
 func TestTheManualsExamplesAndLinksAreSound(t *testing.T) {
 	top, _ := filepath.Glob("../*.md")
 	pages, _ := filepath.Glob("../docs/*.md")
-	for _, name := range append(top, pages...) {
+	moving, _ := filepath.Glob("../docs/moving/*.md")
+	for _, name := range slices.Concat(top, pages, moving) {
 		page := readPage(t, name)
 		for _, text := range blocks(page, "yaml") {
 			if regexp.MustCompile(`(?m)^objects:`).MatchString(text) {

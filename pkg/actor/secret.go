@@ -12,6 +12,7 @@ import (
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/schema"
+	"penstock/pkg/wake"
 	api "penstock/proto/penstock/v1"
 )
 
@@ -47,10 +48,7 @@ func (r *role) run(ctx context.Context, object *model.Object, work func(context.
 			return
 		}
 		r.waiting.Store(&Waiting{r.actor, err})
-		select {
-		case <-ctx.Done():
-		case <-time.After(secretDelay):
-		}
+		wake.After(ctx, secretDelay)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"penstock/integration/site"
+	"penstock/pkg/founding"
 	"penstock/pkg/node"
 )
 
@@ -31,7 +32,7 @@ func (m withNode) Run() int {
 	address, claim, err := site.ReserveAddress()
 	check(err)
 	data := filepath.Join(dir, "data")
-	check(errors.Join(node.Found(data, address), os.Setenv("PENSTOCK_CONTEXT", filepath.Join(data, node.AdminFile))))
+	check(errors.Join(founding.New(data, address), os.Setenv("PENSTOCK_CONTEXT", filepath.Join(data, node.AdminFile))))
 	ctx, stop := context.WithCancel(context.Background())
 	n, err := node.New(ctx, node.Options{Data: data, Listen: address, HTTP: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler)})
 	check(err)

@@ -16,6 +16,7 @@ import (
 	"penstock/integration/service"
 	"penstock/pkg/cli"
 	"penstock/pkg/client"
+	"penstock/pkg/founding"
 	"penstock/pkg/node"
 	"penstock/pkg/program"
 )
@@ -44,7 +45,7 @@ type site struct {
 func newSite(t *testing.T, script string) *site {
 	t.Parallel() // much of a test's time is spent waiting for a page's next poll
 	s := &site{t: t, dir: t.TempDir(), nodes: map[string]*node.Node{}, stops: map[string]func(){}}
-	s.check(node.Found(s.dir, service.FreeAddress(t)))
+	s.check(founding.New(s.dir, service.FreeAddress(t)))
 	admin, err := client.LoadContext(filepath.Join(s.dir, node.AdminFile))
 	s.check(err)
 	s.admin = admin.Token

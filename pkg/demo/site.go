@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"penstock/pkg/cli"
+	"penstock/pkg/founding"
 	"penstock/pkg/node"
 	"penstock/pkg/program"
 )
@@ -71,7 +72,7 @@ func (s *site) start(ctx context.Context, mqtt string) error {
 	}
 	objects := bytes.Replace(plant, []byte(usualPort), []byte(s.mqtt), 1)
 	file, data := filepath.Join(s.dir, "plant.yaml"), filepath.Dir(s.context())
-	if err := errors.Join(node.Found(data, address), os.WriteFile(file, objects, 0o600)); err != nil {
+	if err := errors.Join(founding.New(data, address), os.WriteFile(file, objects, 0o600)); err != nil {
 		return err
 	}
 	master, err := s.run(ctx, node.Options{Data: data, HTTP: anyPort})

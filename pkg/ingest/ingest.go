@@ -168,12 +168,12 @@ func (in *Ingest) commit(g *group) {
 func (in *Ingest) publish(g *group) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	for tail := range in.tails {
+		tail.offer(g)
+	}
 	for _, b := range g.blocks {
 		for i, it := range b.items {
 			it.current, it.hasValue = b.points.At(i), true
-		}
-		for tail := range in.tails {
-			tail.offer(b)
 		}
 		in.spare.Put(b.emptied())
 	}

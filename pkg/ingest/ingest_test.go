@@ -3,7 +3,6 @@ package ingest_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"math/rand/v2"
@@ -325,16 +324,18 @@ func TestASlowTailSkipsAndSaysSo(t *testing.T) {
 	c := newConnector(t)
 	tail := c.Tail(line + "/both")
 	defer tail.Close()
-	var b vqt.Batch
-	for i := range int64(2 * count) {
-		b.Append(vqt.Point{Item: uint64(i / count), Value: vqt.IntValue(i)})
+	for scan := range int64(2) {
+		var b vqt.Batch
+		for i := range int64(2 * count) {
+			b.Append(vqt.Point{Item: uint64(i / count), Value: vqt.IntValue(scan*count + i)})
+		}
+		_, err := c.NewWriter().Write(t.Context(), &b, []string{line + "/both/a", line + "/bother"}, ingest.Origin{})
+		c.check(errors.Join(err, c.Sync(t.Context())))
 	}
-	_, err := c.NewWriter().Write(t.Context(), &b, []string{line + "/both/a", line + "/bother"}, ingest.Origin{})
-	c.check(errors.Join(err, c.Sync(t.Context())))
 	seen, err := tail.Next(t.Context())
 	c.check(err)
-	if got := fmt.Sprint(int(seen.Skipped)+len(seen.Points), seen.Points[0].Value.Int()); seen.Skipped == 0 || got != fmt.Sprint(count, seen.Skipped) {
-		t.Errorf("skipped %d, and then total and first are %s", seen.Skipped, got)
+	if seen.Skipped != count || len(seen.Points) != count || seen.Points[0].Value.Int() != count {
+		t.Errorf("skipped %d, and then gave %d from %v, in place of the whole last scan", seen.Skipped, len(seen.Points), seen.Points[0].Value)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"penstock/pkg/wake"
 )
 
-// tailSize bounds what waits for a slow reader.
+// tailSize bounds what waits for a slow reader, besides the latest commit.
 const tailSize = 1 << 20
 
 // Tail follows the points accepted at or below a path. It never slows a push.
@@ -36,16 +36,19 @@ func (in *Ingest) Tail(path string) *Tail {
 	return t
 }
 
-func (t *Tail) offer(b *block) {
-	for i, it := range b.items {
-		if !model.Within(it.path, t.path) {
-			continue
+func (t *Tail) offer(g *group) {
+	behind := t.size >= tailSize
+	for _, b := range g.blocks {
+		for i, it := range b.items {
+			if !model.Within(it.path, t.path) {
+				continue
+			}
+			if behind {
+				t.seen, t.size, behind = Seen{Skipped: t.seen.Skipped + uint64(len(t.seen.Points))}, 0, false
+			}
+			p := b.points.At(i)
+			t.seen.Points, t.seen.Paths, t.size = append(t.seen.Points, p), append(t.seen.Paths, it.path), t.size+p.Size()
 		}
-		if t.size >= tailSize {
-			t.seen, t.size = Seen{Skipped: t.seen.Skipped + uint64(len(t.seen.Points))}, 0
-		}
-		p := b.points.At(i)
-		t.seen.Points, t.seen.Paths, t.size = append(t.seen.Points, p), append(t.seen.Paths, it.path), t.size+p.Size()
 	}
 	if len(t.seen.Points) > 0 {
 		wake.Signal(t.woken)

@@ -15,6 +15,7 @@ import (
 
 	"penstock/integration/service"
 	"penstock/pkg/client"
+	"penstock/pkg/founding"
 	"penstock/pkg/node"
 	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
@@ -190,7 +191,7 @@ func TestJoiningRefusesWhatIsWrong(t *testing.T) {
 	o.Join = ""
 	refused("holds no node", o)
 	refused("in use by another process", s.nodes[line].Options)
-	if err := node.Found(filepath.Join(s.dir, "other"), "0.0.0.0:7420"); err == nil {
+	if err := founding.New(filepath.Join(s.dir, "other"), "0.0.0.0:7420"); err == nil {
 		t.Error("a master was founded at an address that nobody can dial")
 	}
 }

@@ -3,9 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strconv"
 
 	"penstock/pkg/archive"
 	"penstock/pkg/archive/embedded"
@@ -36,11 +34,7 @@ func (n *Node) openArchive(ctx context.Context, o *model.Object) (archive.Backen
 }
 
 func (n *Node) archiveFolder(id uint64) (journal.FS, error) {
-	all, err := journal.MakeDir(n.folder.Path(datafolder.ArchiveDir))
-	if err != nil {
-		return nil, err
-	}
-	return journal.MakeDir(filepath.Join(string(all), strconv.FormatUint(id, 10)))
+	return n.folderOf(datafolder.ArchiveDir, id)
 }
 
 // newCopies makes the archives' copies on a node of the master.

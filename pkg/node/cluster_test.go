@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"penstock/integration/service"
+	"penstock/pkg/founding"
 	"penstock/pkg/node"
 )
 
@@ -125,7 +126,7 @@ func TestTheMasterOutlastsOneNodeAndIsRecoveredFromTwo(t *testing.T) {
 	s.contains(s.ctl(s.at(second), "tree", master), "Kept")
 
 	s.stop(second)
-	removed, err := node.Recover(s.nodes[second].Data)
+	removed, err := founding.Recover(s.nodes[second].Data)
 	s.check(err)
 	expect(s, "the nodes shut out", fmt.Sprint(removed), fmt.Sprint([]string{s.nodes[master].Listen, s.nodes[third].Listen}))
 	s.start(second)
@@ -188,7 +189,7 @@ func TestARecoveredNodeIsNotNamedAmongTheFormerOnes(t *testing.T) {
 	s.start(second)
 	s.insist("cluster", "handover", "3")
 	s.stop(second)
-	removed, err := node.Recover(s.nodes[second].Data)
+	removed, err := founding.Recover(s.nodes[second].Data)
 	s.check(err)
 	expect(s, "the nodes shut out", fmt.Sprint(removed), fmt.Sprint([]string{s.nodes[master].Listen}))
 }

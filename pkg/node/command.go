@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"penstock/pkg/founding"
 	"penstock/pkg/journal"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
@@ -65,7 +66,7 @@ func InitCommand() *cobra.Command {
 	var data, address string
 	cmd := &cobra.Command{Use: "init --data DIR --address HOST:PORT", Short: "Found a system, whose master lives in a data folder", Args: cobra.NoArgs}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := Found(data, address); err != nil {
+		if err := founding.New(data, address); err != nil {
 			return err
 		}
 		_, err := fmt.Fprintf(cmd.OutOrStdout(), "Founded a system. Start its master with\n  core run --data %s\nand talk to it with\n  ctl --context %s status\n",
@@ -82,7 +83,7 @@ func RecoverCommand() *cobra.Command {
 	var data string
 	cmd := &cobra.Command{Use: "recover --data DIR", Short: "Make a stopped node of the master its only one, when most others are lost for good", Args: cobra.NoArgs}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		removed, err := Recover(data)
+		removed, err := founding.Recover(data)
 		if err != nil {
 			return err
 		}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"penstock/pkg/node"
+	"penstock/pkg/founding"
 )
 
 type logged struct {
@@ -116,7 +116,7 @@ func TestAttachmentsOutlastTheNodesThatTookThem(t *testing.T) {
 	})
 	s.stop(second)
 	s.stop(third)
-	_, err := node.Recover(s.nodes[third].Data)
+	_, err := founding.Recover(s.nodes[third].Data)
 	s.check(err)
 	s.start(third)
 	expect(s, "the content on that node alone", s.insist(s.at(third), "attach", "get", line, "late"), "while one was down")

@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"penstock/pkg/datafolder"
+	"penstock/pkg/wake"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
@@ -30,15 +31,11 @@ func loadReceipts(db *bbolt.DB, stage uint64) (*nodev1.Receipts, error) {
 }
 
 func (n *Node) keepReceipts(ctx context.Context, s *stage) error {
-	for tick := time.Tick(receiptsDelay); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick:
-			n.saveReceipts(s)
-			s.receiver.Retry() // which needs no ticker of its own
-		}
+	for wake.After(ctx, receiptsDelay) {
+		n.saveReceipts(s)
+		s.receiver.Retry() // which needs no timer of its own
 	}
+	return nil
 }
 
 // saveReceipts keeps acks that may not have reached their sources, and the figures that a source's dead disk would take

@@ -13,7 +13,6 @@ import (
 	"penstock/integration/witness"
 	"penstock/pkg/founding"
 	"penstock/pkg/model"
-	"penstock/pkg/node"
 )
 
 // awaitItem gives an item's id, once the master has it.
@@ -49,7 +48,7 @@ func waysBack() map[string]func(*site) func() {
 			s.start(master)
 			return func() {
 				s.check(os.Rename(old, s.nodes[master].Data))
-				_, err := node.Recover(s.nodes[master].Data)
+				_, err := founding.Recover(s.nodes[master].Data)
 				s.check(err)
 			}
 		},

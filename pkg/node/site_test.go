@@ -20,6 +20,7 @@ import (
 	"penstock/integration/service"
 	"penstock/pkg/cli"
 	"penstock/pkg/client"
+	"penstock/pkg/founding"
 	"penstock/pkg/journal"
 	"penstock/pkg/journal/crashfs"
 	"penstock/pkg/node"
@@ -88,7 +89,7 @@ func newSiteOn(t *testing.T, disks map[string]*crashfs.Disk, script string, prop
 		}
 	})
 	s.nodes[master] = &process{Options: node.Options{Data: filepath.Join(s.dir, "master"), Listen: service.FreeAddress(t)}}
-	s.check(node.Found(s.nodes[master].Data, s.nodes[master].Listen))
+	s.check(founding.New(s.nodes[master].Data, s.nodes[master].Listen))
 	var err error
 	s.context, err = client.LoadContext(filepath.Join(s.nodes[master].Data, node.AdminFile))
 	s.check(err)

@@ -2,6 +2,8 @@ package node
 
 import (
 	"context"
+	"path/filepath"
+	"strconv"
 
 	"google.golang.org/grpc"
 
@@ -18,6 +20,7 @@ import (
 	"penstock/pkg/input/mqtt"
 	"penstock/pkg/input/opcua"
 	"penstock/pkg/input/simulator"
+	"penstock/pkg/journal"
 	"penstock/pkg/kind"
 	"penstock/pkg/link"
 	"penstock/pkg/model"
@@ -81,9 +84,10 @@ func (n *Node) cast(s *stage, o *model.Object) actor.Actor {
 	case kind.KafkaInputKind:
 		return kafkainput.New(env, o.ID, n.state)
 	case kind.BrokerKind:
-		env := n.brokerEnv()
-		env.Tenant = s.topics.Tenant
-		return broker.New(env, o.ID)
+		return broker.New(broker.Env{
+			Node: n.id, Model: n.model, Tenant: s.topics.Tenant, Certificate: n.keyring.ServerTLS().GetCertificate, Now: n.Now, Log: n.Log,
+			Folder: func(id uint64) (journal.FS, error) { return n.folderOf(datafolder.BrokerDir, id) },
+		}, o.ID)
 	case kind.TopicKind:
 		return s.topics.Topic(o.ID)
 	case kind.SimulatorKind:
@@ -100,4 +104,13 @@ func (s *stage) apply(tree *model.Tree) {
 	s.receiver.SetBudget(int64(tree.ByID(s.id).Component().MemoryBudget))
 	s.receiver.SetGuard(guard{s.node, tree})
 	s.troupe.Apply(tree)
+}
+
+// folderOf goes by the id, so that an object keeps its files when it is renamed.
+func (n *Node) folderOf(dir string, id uint64) (journal.FS, error) {
+	all, err := journal.MakeDir(n.folder.Path(dir))
+	if err != nil {
+		return nil, err
+	}
+	return journal.MakeDir(filepath.Join(string(all), strconv.FormatUint(id, 10)))
 }

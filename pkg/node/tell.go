@@ -10,6 +10,7 @@ import (
 	"penstock/pkg/client"
 	"penstock/pkg/datafolder"
 	"penstock/pkg/model"
+	"penstock/pkg/wake"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
@@ -32,7 +33,7 @@ func (n *Node) withMaster(ctx context.Context, complaint string, work func(nodev
 // The master's clock says whether the certificate is due for renewal, as this node's may be wrong.
 func (n *Node) announce(ctx context.Context) error {
 	var last time.Time
-	return watch(ctx, func() {
+	return every(ctx, time.Second, func() {
 		if n.Now().Sub(last).Abs() < announceDelay {
 			return
 		}
@@ -55,7 +56,7 @@ func (n *Node) announce(ctx context.Context) error {
 // recoverAdmin writes a new context for ctl whenever someone who can write to the data folder asks.
 func (n *Node) recoverAdmin(ctx context.Context) error {
 	request := n.folder.Path(datafolder.AdminRequest)
-	return watch(ctx, func() {
+	return every(ctx, time.Second, func() {
 		n.withMaster(ctx, "cannot write a new "+AdminFile, func(master nodev1.MasterServiceClient) error {
 			if _, err := os.Stat(request); errors.Is(err, fs.ErrNotExist) {
 				return nil
@@ -74,16 +75,12 @@ func (n *Node) recoverAdmin(ctx context.Context) error {
 	})
 }
 
-// watch calls look now and every second, until ctx ends.
-func watch(ctx context.Context, look func()) error {
-	for tick := time.Tick(time.Second); ; {
+// every calls look now and after each delay, until ctx ends.
+func every(ctx context.Context, delay time.Duration, look func()) error {
+	for look(); wake.After(ctx, delay); {
 		look()
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick:
-		}
 	}
+	return nil
 }
 
 // register tells the master of the items that pushes create.

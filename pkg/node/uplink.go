@@ -23,6 +23,7 @@ import (
 	"penstock/pkg/link"
 	"penstock/pkg/model"
 	"penstock/pkg/program"
+	"penstock/pkg/wake"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
@@ -63,10 +64,8 @@ func (n *Node) persist(ctx context.Context, complaint string, work func() error)
 			n.Log.Warn(complaint, "cause", cause)
 			logged = slices.Insert(logged[:min(len(logged), remembered-1)], 0, cause)
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.After(ctx, delays.NextBackOff()) {
 			return
-		case <-time.After(delays.NextBackOff()):
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package node
+package founding
 
 import (
 	"errors"
@@ -7,12 +7,8 @@ import (
 
 	"penstock/pkg/cluster"
 	"penstock/pkg/datafolder"
-	"penstock/pkg/founding"
 	"penstock/pkg/model"
 )
-
-// Found makes a new system whose master lives in a data folder and is dialled at address.
-func Found(data, address string) error { return founding.New(data, address) }
 
 // Recover makes the stopped node of the master in a data folder its only one, and gives the addresses of those that it shuts out.
 func Recover(data string) (removed []string, err error) {
