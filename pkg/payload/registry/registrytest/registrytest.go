@@ -37,7 +37,6 @@ type Server struct {
 	mu             sync.Mutex
 	schemas        []*avro.Schema   // by id, from FirstID
 	subjects       map[string][]int // the ids of the versions
-	requests       int
 	down, readOnly bool
 }
 
@@ -107,13 +106,6 @@ func (s *Server) Subjects() []string {
 	return s.names()
 }
 
-// Requests counts the requests so far.
-func (s *Server) Requests() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.requests
-}
-
 func (s *Server) names() []string {
 	return append([]string{}, slices.Sorted(maps.Keys(s.subjects))...)
 }
@@ -121,7 +113,6 @@ func (s *Server) names() []string {
 func (s *Server) guard(r *http.Request, answer func(*http.Request) any) any {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.requests++
 	switch name, password, _ := r.BasicAuth(); {
 	case s.down:
 		return failure{50001, "Error in the backend data store"}
