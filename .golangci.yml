@@ -37,14 +37,14 @@ linters:
             - {pkg: penstock/pkg/, desc: the ground layer imports nothing above it}
         domain:
           list-mode: lax
-          files: ["**/pkg/{ingest,flow,consume,model}/**", "**/pkg/sink/*.go", "!$test"]
-          allow: [penstock/pkg/journal, penstock/pkg/vqt, penstock/pkg/kind, penstock/pkg/schema, penstock/pkg/timing, penstock/pkg/wake, penstock/pkg/release, penstock/pkg/client, penstock/pkg/ingest, penstock/pkg/flow, penstock/pkg/consume, penstock/pkg/model, penstock/pkg/sink$]
+          files: ["**/pkg/{ingest,flow,consume,model,sink}/*.go", "!$test"]
+          allow: [penstock/pkg/journal, penstock/pkg/vqt, penstock/pkg/kind, penstock/pkg/schema, penstock/pkg/timing, penstock/pkg/wake, penstock/pkg/release, penstock/pkg/client, penstock/pkg/ingest, penstock/pkg/flow, penstock/pkg/consume, penstock/pkg/model$, penstock/pkg/sink$]
           deny:
             - {pkg: penstock/pkg/, desc: the domain imports nothing above it}
         adapters:
           list-mode: lax
           files:
-            - "**/pkg/{script,lua53,transform,sink,aside,push,wire,payload,pointfile,resume,modelfile,modelcache,datafolder,backup,cluster,link,identity,access}/**"
+            - "**/pkg/{script,lua53,sink,aside,push,wire,payload,pointfile,model,datafolder,cluster,link,identity}/**"
             - "!$test"
           deny:
             - {pkg: penstock/pkg/actor, desc: objects stand above adapters}
@@ -55,24 +55,19 @@ linters:
             - {pkg: penstock/pkg/broker, desc: objects stand above adapters}
             - {pkg: penstock/pkg/topic, desc: objects stand above adapters}
             - {pkg: penstock/pkg/input, desc: objects stand above adapters}
-            - {pkg: penstock/pkg/scripttest, desc: objects stand above adapters}
         below-faces:
           list-mode: lax
-          files: ["**/pkg/**", "!**/pkg/{api,master,status,attachment,console,action,metrics,node,founding,demo,cli,program}/**", "!$test"]
+          files: ["**/pkg/**", "!**/pkg/{api,master,status,console,node,demo,cli,program}/**", "!$test"]
           deny:
             - {pkg: penstock/pkg/api, desc: faces stand above objects}
             - {pkg: penstock/pkg/master, desc: faces stand above objects}
             - {pkg: penstock/pkg/status, desc: faces stand above objects}
-            - {pkg: penstock/pkg/attachment, desc: faces stand above objects}
             - {pkg: penstock/pkg/console, desc: faces stand above objects}
-            - {pkg: penstock/pkg/action, desc: faces stand above objects}
-            - {pkg: penstock/pkg/metrics, desc: faces stand above objects}
         below-assembly:
           list-mode: lax
-          files: ["**/pkg/**", "!**/pkg/{node,founding,demo,cli,program}/**", "!$test"]
+          files: ["**/pkg/**", "!**/pkg/{node,demo,cli,program}/**", "!$test"]
           deny:
             - {pkg: penstock/pkg/node, desc: only commands import the assembly}
-            - {pkg: penstock/pkg/founding, desc: only commands import the assembly}
             - {pkg: penstock/pkg/demo, desc: only commands import the assembly}
             - {pkg: penstock/pkg/cli$, desc: only commands import the assembly}
             - {pkg: penstock/pkg/program, desc: only commands import the assembly}

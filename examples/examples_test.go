@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"penstock/pkg/buffer/scripttest"
 	"penstock/pkg/model"
 	"penstock/pkg/script"
-	"penstock/pkg/scripttest"
 	"penstock/pkg/vqt"
 	penstockv1 "penstock/proto/penstock/v1"
 )

@@ -17,7 +17,7 @@ import (
 	buffers "penstock/pkg/buffer"
 	"penstock/pkg/cli"
 	"penstock/pkg/kind"
-	"penstock/pkg/modelfile"
+	"penstock/pkg/model/modelfile"
 )
 
 func readPage(t *testing.T, name string) string {

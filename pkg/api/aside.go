@@ -14,9 +14,9 @@ import (
 	"google.golang.org/grpc/codes"
 	grpcstatus "google.golang.org/grpc/status"
 
-	"penstock/pkg/access"
 	"penstock/pkg/actor"
 	"penstock/pkg/aside"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
 	pb "penstock/proto/penstock/v1"

@@ -8,9 +8,9 @@ import (
 
 	grpcstatus "google.golang.org/grpc/status"
 
-	"penstock/pkg/access"
 	"penstock/pkg/actor"
 	"penstock/pkg/archive/mongodb"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/sink"

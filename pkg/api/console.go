@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	grpcstatus "google.golang.org/grpc/status"
 
-	"penstock/pkg/access"
 	"penstock/pkg/aside"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	pb "penstock/proto/penstock/v1"

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	grpcstatus "google.golang.org/grpc/status"
 
-	"penstock/pkg/access"
 	"penstock/pkg/archive"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"

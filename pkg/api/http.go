@@ -9,8 +9,8 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"penstock/pkg/access"
 	"penstock/pkg/console"
+	"penstock/pkg/identity/access"
 	pb "penstock/proto/penstock/v1"
 )
 

@@ -17,8 +17,8 @@ import (
 	"google.golang.org/grpc/codes"
 	grpcstatus "google.golang.org/grpc/status"
 
-	"penstock/pkg/access"
 	"penstock/pkg/client"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/model"
 	"penstock/pkg/pointfile"
 	"penstock/pkg/push"

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/peer"
 	grpcstatus "google.golang.org/grpc/status"
 
-	"penstock/pkg/access"
 	"penstock/pkg/cluster"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/link"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"

@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"penstock/pkg/access"
 	"penstock/pkg/broker"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/model"
 	"penstock/pkg/wire"
 	pb "penstock/proto/penstock/v1"

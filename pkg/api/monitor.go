@@ -4,8 +4,8 @@ import (
 	"io"
 	"net/http"
 
-	"penstock/pkg/access"
-	"penstock/pkg/metrics"
+	"penstock/pkg/api/metrics"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/model"
 )
 

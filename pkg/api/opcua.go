@@ -5,8 +5,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"penstock/pkg/access"
 	"penstock/pkg/actor"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/input/opcua"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"

@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"penstock/pkg/access"
 	"penstock/pkg/broker"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"

@@ -3,7 +3,7 @@ package api
 import (
 	"context"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/publisher"

@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/ingest"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"

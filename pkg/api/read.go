@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/ingest"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"

@@ -10,7 +10,7 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
 )

@@ -6,7 +6,7 @@ import (
 
 	grpcstatus "google.golang.org/grpc/status"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/ingest"
 	"penstock/pkg/model"
 	"penstock/pkg/wire"

@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	pb "penstock/proto/penstock/v1"

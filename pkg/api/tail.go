@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	grpcstatus "google.golang.org/grpc/status"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/ingest"
 	"penstock/pkg/model"
 	"penstock/pkg/wire"

@@ -8,9 +8,9 @@ import (
 	"google.golang.org/grpc/codes"
 	grpcstatus "google.golang.org/grpc/status"
 
-	"penstock/pkg/access"
-	"penstock/pkg/action"
+	"penstock/pkg/api/action"
 	"penstock/pkg/broker"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/topic"

@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"penstock/pkg/access"
 	"penstock/pkg/broker/session"
 	"penstock/pkg/broker/topiclog"
 	"penstock/pkg/datafolder"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/journal"
 	"penstock/pkg/model"
 	"penstock/pkg/wake"

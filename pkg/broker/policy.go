@@ -5,11 +5,11 @@ import (
 	"strings"
 	"time"
 
-	"penstock/pkg/access"
 	"penstock/pkg/broker/packet"
 	"penstock/pkg/broker/session"
 	"penstock/pkg/broker/topiclog"
 	"penstock/pkg/identity"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"

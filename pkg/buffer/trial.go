@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"penstock/pkg/aside"
+	"penstock/pkg/buffer/scripttest"
 	"penstock/pkg/flow"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
-	"penstock/pkg/scripttest"
 	"penstock/pkg/vqt"
 	"penstock/pkg/wire"
 	nodev1 "penstock/proto/penstock/node/v1"

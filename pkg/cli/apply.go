@@ -11,7 +11,7 @@ import (
 
 	"penstock/pkg/client"
 	"penstock/pkg/model"
-	"penstock/pkg/modelfile"
+	"penstock/pkg/model/modelfile"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 

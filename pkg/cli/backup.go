@@ -11,12 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"penstock/pkg/backup"
 	"penstock/pkg/client"
 	"penstock/pkg/datafolder"
-	"penstock/pkg/founding"
+	"penstock/pkg/datafolder/backup"
 	"penstock/pkg/journal"
 	"penstock/pkg/model"
+	"penstock/pkg/node/founding"
 	"penstock/pkg/program"
 	penstockv1 "penstock/proto/penstock/v1"
 )

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"penstock/pkg/cli/resume"
 	"penstock/pkg/model"
-	"penstock/pkg/modelfile"
+	"penstock/pkg/model/modelfile"
 	"penstock/pkg/pointfile"
 	"penstock/pkg/pointfile/workbook"
-	"penstock/pkg/resume"
 	"penstock/pkg/vqt"
 	"penstock/pkg/wire"
 	penstockv1 "penstock/proto/penstock/v1"

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"penstock/pkg/cli/resume"
 	"penstock/pkg/pointfile"
 	"penstock/pkg/program"
-	"penstock/pkg/resume"
 )
 
 // push is one run of ctl push.

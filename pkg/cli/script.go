@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"penstock/pkg/modelfile"
+	"penstock/pkg/buffer/scripttest"
+	"penstock/pkg/cli/resume"
+	"penstock/pkg/model/modelfile"
 	"penstock/pkg/pointfile"
 	"penstock/pkg/program"
-	"penstock/pkg/resume"
-	"penstock/pkg/scripttest"
 )
 
 func (a *app) scriptCommand() *cobra.Command {

@@ -19,7 +19,7 @@ import (
 	"penstock/pkg/client"
 	"penstock/pkg/kind"
 	"penstock/pkg/program"
-	"penstock/pkg/transform"
+	"penstock/pkg/topic/transform"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 

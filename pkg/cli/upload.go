@@ -15,10 +15,10 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"penstock/pkg/cli/resume"
 	"penstock/pkg/client"
 	"penstock/pkg/pointfile"
 	"penstock/pkg/program"
-	"penstock/pkg/resume"
 	"penstock/pkg/vqt"
 	"penstock/pkg/wire"
 	penstockv1 "penstock/proto/penstock/v1"

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/goleak"
 
 	"penstock/integration/site"
-	"penstock/pkg/founding"
 	"penstock/pkg/node"
+	"penstock/pkg/node/founding"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(withNode{m}) }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"penstock/pkg/model"
-	"penstock/pkg/modelfile"
+	"penstock/pkg/model/modelfile"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 

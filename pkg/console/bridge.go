@@ -18,7 +18,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 )
 
 const (

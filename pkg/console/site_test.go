@@ -16,8 +16,8 @@ import (
 	"penstock/integration/service"
 	"penstock/pkg/cli"
 	"penstock/pkg/client"
-	"penstock/pkg/founding"
 	"penstock/pkg/node"
+	"penstock/pkg/node/founding"
 	"penstock/pkg/program"
 )
 

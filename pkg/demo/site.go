@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"penstock/pkg/cli"
-	"penstock/pkg/founding"
 	"penstock/pkg/node"
+	"penstock/pkg/node/founding"
 	"penstock/pkg/program"
 )
 

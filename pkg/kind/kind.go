@@ -2,7 +2,8 @@
 // struct. Package schema reads the declarations.
 //
 // A field's tags are json (its name), default, min, max, enum, secret, required
-// and doc. Rules that span fields go in a Validate method. A section behind a
+// and doc; live if a change needs no restart, and system if no form offers it.
+// Rules that span fields go in a Validate method. A section behind a
 // pointer is optional, and nil unless it is set. An embedded struct with the tag
 // unless is left zero, and its fields are refused, when the field that the tag names is set.
 package kind

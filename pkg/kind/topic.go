@@ -67,7 +67,7 @@ type Topic struct {
 	Threads             int            `json:"threads" default:"1" min:"1" max:"2147483647" doc:"Has no effect: all topics share one writer and its syncs."`
 	Metadata            map[string]any `json:"metadata" doc:"Your own data about the topic."`
 
-	Ended bool `json:"ended" doc:"Set by the system on an object that passes on the backlog of what was taken off the topic above it, and then goes."`
+	Ended bool `json:"ended" system:"true" doc:"Set by the system on an object that passes on the backlog of what was taken off the topic above it, and then goes."`
 }
 
 // OwnScheme and the path of a Broker are the address that a sink has when it names that Broker as its connection.

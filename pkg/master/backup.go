@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"penstock/pkg/access"
-	"penstock/pkg/backup"
+	"penstock/pkg/datafolder/backup"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/wake"

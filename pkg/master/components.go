@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"penstock/pkg/access"
 	"penstock/pkg/identity"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"

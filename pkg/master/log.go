@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/model"
 	"penstock/pkg/wire"
 	nodev1 "penstock/proto/penstock/node/v1"

@@ -11,11 +11,11 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"penstock/pkg/access"
 	"penstock/pkg/archive/mirror"
-	"penstock/pkg/attachment"
 	"penstock/pkg/cluster"
 	"penstock/pkg/identity"
+	"penstock/pkg/identity/access"
+	"penstock/pkg/master/attachment"
 	"penstock/pkg/model"
 	"penstock/pkg/status"
 	nodev1 "penstock/proto/penstock/node/v1"

@@ -15,8 +15,8 @@ import (
 
 	"penstock/integration/service"
 	"penstock/pkg/client"
-	"penstock/pkg/founding"
 	"penstock/pkg/node"
+	"penstock/pkg/node/founding"
 	nodev1 "penstock/proto/penstock/node/v1"
 	api "penstock/proto/penstock/v1"
 )

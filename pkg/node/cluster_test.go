@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"penstock/integration/service"
-	"penstock/pkg/founding"
 	"penstock/pkg/node"
+	"penstock/pkg/node/founding"
 )
 
 // The master's other nodes, as keys of site.nodes.

@@ -14,10 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"penstock/pkg/founding"
 	"penstock/pkg/journal"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/node/founding"
 )
 
 // RunCommand makes `core run` or `connector run`.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"penstock/pkg/founding"
+	"penstock/pkg/node/founding"
 )
 
 type logged struct {

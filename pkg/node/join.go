@@ -16,10 +16,10 @@ import (
 
 	"penstock/pkg/cluster"
 	"penstock/pkg/datafolder"
-	"penstock/pkg/founding"
 	"penstock/pkg/identity"
 	"penstock/pkg/model"
-	"penstock/pkg/modelcache"
+	"penstock/pkg/model/modelcache"
+	"penstock/pkg/node/founding"
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 

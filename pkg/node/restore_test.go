@@ -11,8 +11,8 @@ import (
 
 	"penstock/integration/history"
 	"penstock/integration/witness"
-	"penstock/pkg/founding"
 	"penstock/pkg/model"
+	"penstock/pkg/node/founding"
 )
 
 // awaitItem gives an item's id, once the master has it.

@@ -20,10 +20,10 @@ import (
 	"penstock/integration/service"
 	"penstock/pkg/cli"
 	"penstock/pkg/client"
-	"penstock/pkg/founding"
 	"penstock/pkg/journal"
 	"penstock/pkg/journal/crashfs"
 	"penstock/pkg/node"
+	"penstock/pkg/node/founding"
 	"penstock/pkg/program"
 )
 

@@ -20,7 +20,9 @@ func Inputs(k kind.Name) []*Input { return declarations()[k].root.input().Member
 func (f *field) input() *Input {
 	in := &Input{Property: f.property(f.name, string(f.form)), Optional: f.optional, Unless: f.unless}
 	for _, c := range f.fields {
-		in.Members = append(in.Members, c.input())
+		if !c.system {
+			in.Members = append(in.Members, c.input())
+		}
 	}
 	if f.elem != nil {
 		in.Element = f.elem.input()

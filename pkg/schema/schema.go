@@ -65,6 +65,7 @@ type field struct {
 	def, min, max    string
 	secret, required bool
 	optional         bool   // a section behind a pointer
+	system           bool   // only the system sets it
 	unless           string // a neighbour that stands in for this field when it is set
 
 	fields []*field // of a section
@@ -106,6 +107,7 @@ func declare(typ reflect.Type, tag reflect.StructTag) *field {
 			if !member.Anonymous {
 				child := declare(member.Type, member.Tag)
 				child.index, child.unless = member.Index, typ.Field(member.Index[0]).Tag.Get("unless")
+				child.system = member.Tag.Get("system") == "true"
 				f.fields = append(f.fields, child)
 			}
 		}

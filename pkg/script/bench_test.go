@@ -9,9 +9,9 @@ import (
 	"os"
 	"testing"
 
+	"penstock/pkg/buffer/scripttest"
 	"penstock/pkg/model"
 	"penstock/pkg/script"
-	"penstock/pkg/scripttest"
 	"penstock/pkg/sink"
 	"penstock/pkg/vqt"
 )

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"penstock/pkg/buffer/scripttest"
 	"penstock/pkg/model"
 	"penstock/pkg/script"
-	"penstock/pkg/scripttest"
 	"penstock/pkg/vqt"
 	nodev1 "penstock/proto/penstock/node/v1"
 	penstockv1 "penstock/proto/penstock/v1"

@@ -10,7 +10,7 @@ import (
 	"penstock/pkg/model"
 	"penstock/pkg/payload/decode"
 	"penstock/pkg/schema"
-	"penstock/pkg/transform"
+	"penstock/pkg/topic/transform"
 	pb "penstock/proto/penstock/v1"
 )
 

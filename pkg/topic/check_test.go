@@ -12,7 +12,7 @@ import (
 	"penstock/pkg/broker/filter"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
-	"penstock/pkg/modelfile"
+	"penstock/pkg/model/modelfile"
 	"penstock/pkg/topic"
 	nodev1 "penstock/proto/penstock/node/v1"
 	pb "penstock/proto/penstock/v1"

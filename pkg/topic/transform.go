@@ -9,7 +9,7 @@ import (
 	"penstock/pkg/broker/topiclog"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
-	"penstock/pkg/transform"
+	"penstock/pkg/topic/transform"
 	pb "penstock/proto/penstock/v1"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 )
 
 func TestASessionEndsAfterAnIdleHour(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"penstock/pkg/scripttest"
+	"penstock/pkg/buffer/scripttest"
 	"penstock/pkg/vqt"
 	penstockv1 "penstock/proto/penstock/v1"
 )

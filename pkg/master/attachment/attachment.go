@@ -8,9 +8,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"penstock/pkg/access"
 	"penstock/pkg/client"
 	"penstock/pkg/cluster"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"

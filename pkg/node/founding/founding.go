@@ -12,13 +12,13 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"penstock/pkg/access"
-	"penstock/pkg/attachment"
-	"penstock/pkg/backup"
 	"penstock/pkg/client"
 	"penstock/pkg/cluster"
 	"penstock/pkg/datafolder"
+	"penstock/pkg/datafolder/backup"
 	"penstock/pkg/identity"
+	"penstock/pkg/identity/access"
+	"penstock/pkg/master/attachment"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
 )

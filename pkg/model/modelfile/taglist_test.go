@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"penstock/pkg/model"
-	"penstock/pkg/modelfile"
+	"penstock/pkg/model/modelfile"
 	"penstock/pkg/pointfile"
 	xlsx "penstock/pkg/pointfile/workbook"
 )

@@ -10,7 +10,7 @@ import (
 
 	"penstock/pkg/kind"
 	"penstock/pkg/schema"
-	"penstock/pkg/transform"
+	"penstock/pkg/topic/transform"
 )
 
 func compile(steps ...string) (*transform.Pipeline, error) {

@@ -12,7 +12,7 @@ import (
 
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
-	"penstock/pkg/modelfile"
+	"penstock/pkg/model/modelfile"
 	nodev1 "penstock/proto/penstock/node/v1"
 	penstockv1 "penstock/proto/penstock/v1"
 )
@@ -216,7 +216,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestManualsExamplesApply(t *testing.T) {
-	examples := strings.Split(readFile(t, "../../docs/model.md"), "```yaml")[1:]
+	examples := strings.Split(readFile(t, "../../../docs/model.md"), "```yaml")[1:]
 	if len(examples) == 0 {
 		t.Fatal("the manual has no examples")
 	}

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/model"
 	nodev1 "penstock/proto/penstock/node/v1"
 )

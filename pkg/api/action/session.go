@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"penstock/pkg/access"
+	"penstock/pkg/identity/access"
 	"penstock/pkg/model"
 )
 

@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"penstock/pkg/model"
-	"penstock/pkg/modelfile"
+	"penstock/pkg/model/modelfile"
 	penstockv1 "penstock/proto/penstock/v1"
 )
 

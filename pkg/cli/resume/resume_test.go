@@ -12,8 +12,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"penstock/pkg/cli/resume"
 	"penstock/pkg/pointfile"
-	"penstock/pkg/resume"
 	"penstock/pkg/vqt"
 )
 

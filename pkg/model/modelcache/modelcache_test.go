@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"penstock/pkg/model"
-	"penstock/pkg/modelcache"
+	"penstock/pkg/model/modelcache"
 	nodev1 "penstock/proto/penstock/node/v1"
 	penstockv1 "penstock/proto/penstock/v1"
 )

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"penstock/pkg/model"
-	"penstock/pkg/modelfile"
+	"penstock/pkg/model/modelfile"
 )
 
 // FuzzRead checks that a fault is the user's and names the file, and that what applies can be exported and applied back.
