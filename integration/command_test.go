@@ -139,6 +139,6 @@ func TestVariablesStandInForFlags(t *testing.T) {
 	wantText(t, out, `"address": "`+listen+`"`)
 	out, err = site.Output(ctl("status", corePath, "-o", "yaml"))
 	must(t, err)
-	wantText(t, out, "address: "+listen)
+	wantText(t, out, `- address: "`+listen+`"`)
 	wantFailure(t, withEnv(ctl("status"), "PENSTOCK_TIMEOUT=soon"), "PENSTOCK_TIMEOUT")
 }

@@ -87,7 +87,7 @@ func TestAFailedScriptIsAClickFromTheMap(t *testing.T) {
 
 	b.open("map")
 	s.stops[line]()
-	b.seesIn(".attention", "Line", "cannot be reached")
+	b.seesIn(".attention", "Line", "is out of reach since")
 	b.seesIn(".tiles", "1 offline")
 }
 
