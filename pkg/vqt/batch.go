@@ -100,13 +100,16 @@ func (b *Batch) Extend(other *Batch) {
 	b.Items = append(b.Items, other.Items...)
 	b.Times = append(b.Times, other.Times...)
 	b.Qualities = append(b.Qualities, other.Qualities...)
+	b.Types = append(b.Types, other.Types...)
+	b.Bits = append(b.Bits, other.Bits...)
 	if len(other.Data) == 0 {
-		b.Types = append(b.Types, other.Types...)
-		b.Bits = append(b.Bits, other.Bits...)
 		return
 	}
-	for i := range other.Types {
-		b.AppendValue(other.Value(i))
+	added := b.Bits[len(b.Bits)-len(other.Bits):]
+	for i, t := range other.Types {
+		if t.HasData() {
+			added[i], b.Data = uint64(len(b.Data)), append(b.Data, other.Data[added[i]])
+		}
 	}
 }
 
