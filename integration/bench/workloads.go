@@ -22,7 +22,7 @@ type target struct {
 	AtLeast, AtMost float64
 }
 
-// workloads sizes each side's pushes to last one to three seconds on two cores.
+// workloads sizes each side's pushes to last about a second or more on two cores.
 func workloads() []workload {
 	standard, single := load{items: 1000, perPush: 1000}, load{items: 1000, perPush: 1}
 	flood := method{measure: throughput}
