@@ -19,9 +19,21 @@ func NewRecord(fields ...lua.LValue) *Table {
 }
 
 // Spread moves the fields into maps for good. gopher-lua reads metatables itself, so those need it.
+// It keeps removed keys, since a loop may be about to go on from one.
 func (t *Table) Spread() {
-	if t.flat() {
-		t.rebuild()
+	if !t.flat() {
+		return
+	}
+	old := *t
+	t.keys = nil
+	t.rebuild()
+	for key := range old.Slots {
+		if !IsNil(key) {
+			t.setField(key, lua.LTrue, prepaid{})
+		}
+	}
+	for key, value := range old.Slots {
+		t.setField(key, value, prepaid{})
 	}
 }
 
