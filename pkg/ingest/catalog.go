@@ -242,7 +242,10 @@ func (c *catalog) newRoute(stores []uint64) *route {
 			c.stores[id], c.legendChanged = store, true
 		}
 	}
-	return &route{stores}
+	if len(stores) == 0 {
+		return &route{lanes: []uint64{0}}
+	}
+	return &route{stores, stores}
 }
 
 func (c *catalog) checkLease(count int) error {

@@ -32,7 +32,11 @@ type group struct {
 }
 
 // route is the stores of a set. Its items share one, so they compare by pointer.
-type route struct{ stores []uint64 }
+type route struct {
+	stores []uint64
+	// lanes are where its points keep their order: the stores, and 0 for the current values of a set that has none.
+	lanes []uint64
+}
 
 // block is points that will be one record.
 type block struct {
@@ -62,23 +66,19 @@ func (in *Ingest) add(g *group, points *vqt.Batch, items []*item, route *route, 
 	}
 }
 
-// openBlock gives a block of the last group that points can join without overtaking any for the same store.
+// openBlock gives a block of the last group that points can join without overtaking any in the same lane.
 func (in *Ingest) openBlock(g *group, r *route, via []uint64) *block {
-	stores := r.stores
-	if len(stores) == 0 {
-		stores = []uint64{0}
-	}
-	b := in.latest[stores[0]]
+	b := in.latest[r.lanes[0]]
 	if b != nil && b.route == r && slices.Equal(b.via, via) && b.points.Len() < blockPoints && b.size < blockSize &&
-		!slices.ContainsFunc(stores[1:], func(store uint64) bool { return in.latest[store] != b }) {
+		!slices.ContainsFunc(r.lanes[1:], func(lane uint64) bool { return in.latest[lane] != b }) {
 		return b
 	}
 	if b, _ = in.spare.Get().(*block); b == nil {
 		b = new(block)
 	}
 	b.route, b.via, g.blocks = r, via, append(g.blocks, b)
-	for _, store := range stores {
-		in.latest[store] = b
+	for _, lane := range r.lanes {
+		in.latest[lane] = b
 	}
 	return b
 }

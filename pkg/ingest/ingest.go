@@ -61,7 +61,7 @@ type Ingest struct {
 	catalog  catalog
 	sessions sessions
 	queue    []*group          // accepted but not yet synced, oldest first
-	latest   map[uint64]*block // for each store, in the last group
+	latest   map[uint64]*block // for each lane, in the last group
 	spare    sync.Pool         // of blocks
 	tails    map[*Tail]bool
 	stopped  bool

@@ -350,3 +350,19 @@ func TestARenamedItemDoesNotTakeItsOldNamesPointsAfterACrash(t *testing.T) {
 	c.expect(stored{line + "/new", 1}, stored{line + "/new", 2}, stored{line + "/old", 3})
 	c.expectValue("new", 2)
 }
+
+func TestATagThatNoStoreTakesHasItsLastPointAsItsValue(t *testing.T) {
+	c := newConnector(t)
+	c.put(line+"/tag", "Item", `{"archive": "none"}`)
+	c.put(line+"/Kafka", "KafkaInput", `{"bootstrap_servers": "127.0.0.1:1", "topic": "t", "item": "`+line+`/tag"}`)
+	w, value := c.NewWriter(), int64(0)
+	for count := range 10 { // read and written points take turns, mostly within one sync
+		for i := range 3 + count {
+			value++
+			_, err := write(w, ingest.Origin{Sourced: (i+count/2)%2 == 0}, []string{line + "/tag"}, 0, value)
+			c.check(err)
+		}
+		c.check(c.Sync(t.Context()))
+		c.expectValue("tag", value)
+	}
+}

@@ -24,6 +24,7 @@ func (c *catalog) writtenRoute(path string, own *route) *written {
 	name := fmt.Sprint("\x00", stores) // which no set has
 	if c.routes[name] == nil {
 		c.routes[name] = c.newRoute(stores)
+		c.routes[name].lanes = slices.Concat(own.lanes, inputs)
 	}
 	return &written{c.routes[name], err}
 }
