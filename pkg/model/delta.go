@@ -66,6 +66,10 @@ type likeness struct {
 	removing               bool
 }
 
+func (o *Object) likeness() likeness {
+	return likeness{o.Kind, o.Properties, o.ConfinedTo, o.Version, o.Removing}
+}
+
 func (s *slice) whole() {
 	s.addRegistry()
 	sent := map[string]bool{"/": true}
@@ -110,7 +114,7 @@ func (s *slice) add(o *Object) {
 		o = o.Redacted()
 	}
 	const twinSize = 20 // beside the path: an id, and tags and lengths
-	like, plain := likeness{o.Kind, o.Properties, o.ConfinedTo, o.Version, o.Removing}, o.Node == nil && o.former == nil
+	like, plain := o.likeness(), o.Node == nil && o.former == nil
 	if p := s.twins[like]; p != nil && plain && s.room >= len(o.Path)+twinSize {
 		s.room -= len(o.Path) + twinSize
 		p.TwinIds, p.TwinPaths = append(p.TwinIds, o.ID), append(p.TwinPaths, o.Path)

@@ -191,6 +191,10 @@ func TestOnlyAddsIsTrueForWhatPushesCreate(t *testing.T) {
 		next.do(c.command)
 		harmless := func(o *model.Object) bool { return o.Name() != "harmful" }
 		equal(t, []any{i, next.OnlyAdds(s.Tree, harmless), follow(t, slice, next.Tree, s.id(line)).OnlyAdds(slice, harmless)}, []any{i, c.want, c.want})
+
+		core := follow(t, model.Empty(), s.Tree, s.id(plant))
+		relayed := follow(t, slice, follow(t, core, next.Tree, s.id(plant)), s.id(line))
+		equal(t, []any{i, relayed.OnlyAdds(slice, harmless)}, []any{i, c.want})
 	}
 }
 

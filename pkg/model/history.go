@@ -25,10 +25,11 @@ type revision struct {
 	altered  bool // see alters
 }
 
-// alters is false for a new item or folder without properties, and for news of a component's node. Old may be nil.
+// alters is false for a new item or folder without properties, for news of a component's node,
+// and for its unchanged ancestors, which a core passes on with that news. Old may be nil.
 func alters(old, o *Object) bool {
 	if old != nil {
-		return o.Node == nil || old.ID != o.ID || old.Version != o.Version || old.Properties != o.Properties
+		return old.ID != o.ID || old.likeness() != o.likeness() || o.Node == nil && o.former != nil
 	}
 	return o.Kind != kind.ItemKind && o.Kind != kind.FolderKind || o.Properties != schema.None || o.Removing || o.ConfinedTo != "" || o.former != nil
 }
