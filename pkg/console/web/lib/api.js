@@ -1,7 +1,7 @@
 // Calls the node: bridge.go is the other end.
 
 /** A failed call. Its code is gRPC's name for it. */
-export class Refusal extends Error {
+class Refusal extends Error {
   /**
    * @param {string} code
    * @param {string} message

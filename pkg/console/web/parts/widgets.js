@@ -90,7 +90,7 @@ export const removeButton = (what, onclick) => h('button', {'type': 'button', 'c
  * @param {string} text
  * @param {'bad' | 'warn' | 'info'} tone
  */
-export function toast(text, tone = 'info') {
+function toast(text, tone = 'info') {
   const shown = notice(tone, h('span', {}, text), removeButton('this message', () => shown.remove()));
   document.querySelector('.toasts')?.append(shown);
   if (tone === 'info') setTimeout(() => shown.remove(), 4000);
