@@ -85,6 +85,8 @@ func valueOf(variant []byte) (v vqt.Value, err error) {
 		return v, fmt.Errorf("a value of type %s", strings.TrimPrefix(id.String(), "TypeID"))
 	case !isArray:
 		return readScalar(b, id, t)
+	case length > vqt.MaxValueSize/8:
+		return v, fmt.Errorf("an array of more than %d elements", vqt.MaxValueSize/8)
 	}
 	data := make([]byte, 0, 8*length)
 	for range length {

@@ -1,6 +1,7 @@
 package opcua
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"strings"
@@ -54,6 +55,17 @@ func TestVariantsAreReadAsTheCodecWritesThem(t *testing.T) {
 		v, err := valueOf(encoded)
 		if got := fmt.Sprintf("%s %s %v", v.Type, vqt.AppendJSON(nil, v), err); got != want+" <nil>" && (err == nil || !strings.HasPrefix(got, want)) {
 			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestAnArrayPastTheLimitOfAValueIsNotSupported(t *testing.T) {
+	const most = vqt.MaxValueSize / 8
+	for length, want := range map[int]ua.StatusCode{most: ua.StatusOK, most + 1: ua.StatusBadNotSupported} {
+		variant := binary.LittleEndian.AppendUint32([]byte{byte(ua.TypeIDByte) | ua.VariantArrayValues}, uint32(length))
+		p, err := pointOf(&channel.Value{Variant: append(variant, make([]byte, length)...)}, 0)
+		if p.Quality != uint32(want) || (p.Value.Type == vqt.Null) != (want != ua.StatusOK) {
+			t.Errorf("%d elements became %s with quality %#x: %v", length, p.Value.Type, p.Quality, err)
 		}
 	}
 }
