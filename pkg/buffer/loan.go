@@ -3,13 +3,14 @@ package buffer
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	"penstock/pkg/kind"
 	"penstock/pkg/model"
 	"penstock/pkg/payload"
 	"penstock/pkg/script"
 	"penstock/pkg/sink"
 	"penstock/pkg/store"
-	"penstock/pkg/vqt"
 )
 
 // loan holds a confined script to its sink's own topic, if the sink's connection lies outside the confinement.
@@ -53,10 +54,28 @@ func (h *handler) ownTopic(topic string) bool {
 		h.loan.topics[item.Topic] = true
 	}
 	allow(h.call.SourcePath)
-	for _, id := range h.call.Points.Items {
-		allow(h.call.Items[id].GetPath())
+	for path := range h.itemsOfCall {
+		allow(path)
 	}
 	return h.loan.topics[topic]
+}
+
+// itemsOfCall yields paths. A replay of messages has no points, so it has all that its source gives the buffer.
+func (h *handler) itemsOfCall(yield func(path string) bool) {
+	if h.call.Points != nil {
+		for _, id := range h.call.Points.Items {
+			if !yield(h.call.Items[id].GetPath()) {
+				return
+			}
+		}
+	} else if source := h.tree.Owner(h.call.SourcePath); source != nil {
+		for o := range h.tree.Walk(source.Path) {
+			given := o.Kind == kind.ItemKind && h.tree.Owner(o.Path).ID == source.ID && slices.Contains(h.tree.Stores(o.Path), h.self.ID)
+			if given && !yield(o.Path) {
+				return
+			}
+		}
+	}
 }
 
 func (h *handler) notLent(what, name string) error {
@@ -88,7 +107,7 @@ type replaySink struct {
 
 func (r replaySink) Send(ctx context.Context, b sink.Batch) sink.Result {
 	r.h.look()
-	r.h.Begin(script.Call{SourcePath: string(b.Key), Points: &vqt.Batch{}})
+	r.h.Begin(script.Call{SourcePath: string(b.Key)})
 	if err := r.h.CheckTopics(b.Messages...); err != nil {
 		return sink.Result{Err: err}
 	}

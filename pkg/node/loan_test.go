@@ -61,6 +61,19 @@ func TestAMessageFromBeforeALoanIsNotReplayedToAnotherTopic(t *testing.T) {
 	far.awaitLedger(buffer, delivered(1))
 }
 
+func TestAMessageToAnItemsOwnTopicIsReplayedUnderALoan(t *testing.T) {
+	s := newSite(t, logEach).withBroker(master+"/Mq", "max_packet_size=1KiB")
+	s.ctl("set", buffer, "sink.mqtt.connection="+s.broker, "sink.mqtt.topic=plant/{name}")
+	s.ctl("--token="+s.addUser("local", "--role=admin", "--under", plant), "set", buffer, `script=local iter, sink = ...
+		for id in iter() do assert(sink:SEND({{topic = "plant/v0", payload = ("x"):rep(2000)}})) iter:ack(id) end`)
+	s.pushValues(line, 7)
+	s.awaitLedger(buffer, ledger{Accepted: 1, SetAside: 1})
+
+	s.ctl("set", s.broker, "max_packet_size=1MiB")
+	s.insist("aside", "replay", buffer)
+	s.awaitLedger(buffer, delivered(1))
+}
+
 func TestATrialHasTheHistoryAndKeepsToTheLoan(t *testing.T) {
 	s := newSite(t, logEach).withBroker(master + "/Mq")
 	s.useStores(buffer, master+"/Production")
