@@ -13,7 +13,7 @@ import (
 	nodev1 "penstock/proto/penstock/node/v1"
 )
 
-// Describe implements flow.Catalog. An item that left the model keeps its last path.
+// Describe implements flow.Catalog. An item that left the model keeps its last path, even if a restored master gives its id to another component.
 func (in *Ingest) Describe(prpID, safID uint64) *nodev1.Item {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -23,7 +23,7 @@ func (in *Ingest) Describe(prpID, safID uint64) *nodev1.Item {
 			return c.tree.Define(prpID, c.absolute(name.Path), "")
 		}
 	}
-	if object := c.tree.ByID(model.ObjectID(prpID)); object != nil && object.Kind == kind.ItemKind {
+	if object := c.tree.ByID(model.ObjectID(prpID)); object != nil && object.Kind == kind.ItemKind && model.Within(object.Path, c.self.Path) {
 		return c.tree.Define(prpID, object.Path, in.withUnits(object.Path, object.Properties)) // an item has no secrets
 	} else if it := c.items[prpID]; it != nil {
 		return c.tree.Define(prpID, it.path, in.withUnits(it.path, ""))

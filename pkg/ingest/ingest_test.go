@@ -366,3 +366,18 @@ func TestATagThatNoStoreTakesHasItsLastPointAsItsValue(t *testing.T) {
 		c.expectValue("tag", value)
 	}
 }
+
+func TestQueuedPointsKeepTheirPathWhenARestoredMasterGivesTheirIDToAnothersItem(t *testing.T) {
+	c := newConnector(t)
+	backup := c.tree
+	c.put(line+"/a", "Item", `{}`)
+	id := c.tree.Get(line + "/a").ID
+	c.push("a", 1)
+	c.tree = backup
+	c.put(model.MasterPath+"/other", "Item", `{}`)
+	if c.tree.Get(model.MasterPath+"/other").ID != id {
+		t.Fatal("the id was not given again")
+	}
+	c.SetModel(c.tree)
+	c.expect(stored{line + "/a", 1})
+}
