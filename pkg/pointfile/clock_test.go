@@ -90,6 +90,7 @@ func TestYearsOfTwoDigits(t *testing.T) {
 		expectError(t, timesFile(times...), utc, 2, "or year-first")
 	}
 	expectError(t, timesFile("24/03/24", "24/03/25"), utc, 3, "may be in 2025 or in 2024")
+	expectError(t, timesFile("12/03/12", "13/01/01"), utc, 2, "--date-order")
 	expectError(t, timesFile("01/02/24", "1/3/24"), utc, 2, "day or the month first")
 	for want, times := range map[string][]string{
 		"2024-03-13T23:00:00Z 2024-03-14T00:00:00Z": {"13/03/24 23:00", "14/03/24 00:00"},

@@ -30,7 +30,7 @@ type dates struct {
 func newDates(o Options) dates {
 	switch o.DateOrder {
 	case "":
-		return dates{year: o.shortYear}
+		return dates{order: o.dayOrder, year: o.shortYear}
 	case YearFirst:
 		return dates{order: YearFirst, year: yearFirst}
 	}
@@ -103,8 +103,8 @@ func (d *dates) arrangeDay(t *stamp, text string) error {
 		return doubt{
 			fmt.Errorf("%q may have the day or the month first: pass --date-order day-first or month-first", text),
 			[2]func(*Options){
-				func(o *Options) { o.DateOrder = DayFirst },
-				func(o *Options) { o.DateOrder = MonthFirst },
+				func(o *Options) { o.dayOrder = DayFirst },
+				func(o *Options) { o.dayOrder = MonthFirst },
 			},
 		}
 	}

@@ -66,6 +66,8 @@ type Options struct {
 
 	// shortYear, unless DateOrder is set, is where Check has found or is trying out a year of two digits.
 	shortYear yearPlace
+	// dayOrder is a DateOrder that leaves the place of the year open.
+	dayOrder DateOrder
 	// maxText, if set, bounds what gzip may unpack to, and rules out workbooks, which have no such bound.
 	maxText int
 }
