@@ -2,6 +2,7 @@ package channel
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"crypto/rsa"
 	"errors"
@@ -150,8 +151,10 @@ func TestAChannelRenewsItselfAndRefusesChunksThatAreCutShort(t *testing.T) {
 	defer must(server.Start())()
 	config := &uasc.Config{SecurityPolicyURI: ua.SecurityPolicyURINone, SecurityMode: ua.MessageSecurityModeNone, Lifetime: 1000, RequestTimeout: time.Minute}
 	c := must(Open(t.Context(), must(uacp.Dial(t.Context(), server.Endpoint)), config))
-	for first := c.token(); c.token() == first; { // a publish is answered after half a second
-		must(c.Call(t.Context(), &ua.PublishRequest{}, nil, time.Minute))
+	for first, tick := c.token(), time.Tick(10*time.Millisecond); c.token() == first; <-tick {
+		if err := context.Cause(c.alive); err != nil {
+			t.Fatal(err)
+		}
 	}
 	must(c.Call(t.Context(), &ua.GetEndpointsRequest{}, nil, time.Minute))
 

@@ -90,7 +90,7 @@ func (s *Server) serve(ctx context.Context, conn *uacp.Conn) {
 		if req == nil {
 			continue
 		}
-		go func() {
+		respond := func() {
 			header := &ua.ResponseHeader{RequestHandle: req.Header().RequestHandle, ServiceDiagnostics: &ua.DiagnosticInfo{}}
 			if s.Intercept != nil {
 				header.ServiceResult = s.Intercept(req)
@@ -101,7 +101,13 @@ func (s *Server) serve(ctx context.Context, conn *uacp.Conn) {
 			}
 			answer.SetHeader(header)
 			_ = channel.SendResponseWithContext(ctx, message.RequestID, answer) // the client has left
-		}()
+		}
+		// The library's channel races when it renews during an answer, so only those that may wait run beside it.
+		if _, waits := req.(*ua.PublishRequest); waits || s.Intercept != nil {
+			go respond()
+		} else {
+			respond()
+		}
 	}
 }
 
