@@ -95,6 +95,11 @@ func (b *Batch) AppendValue(v Value) {
 	b.Bits = append(b.Bits, v.Bits)
 }
 
+// Lengthen adds n points of any content, and gives a view of them for the caller to fill.
+func (b *Batch) Lengthen(n int) Batch {
+	return Batch{extend(&b.Items, n), extend(&b.Times, n), extend(&b.Qualities, n), extend(&b.Types, n), extend(&b.Bits, n), nil}
+}
+
 // Extend adds all points of another batch.
 func (b *Batch) Extend(other *Batch) {
 	b.Items = append(b.Items, other.Items...)

@@ -44,6 +44,11 @@ func points(b *vqt.Batch) []vqt.Point {
 	return list
 }
 
+func sameItems(a, b []uint64) bool {
+	set := func(items []uint64) []uint64 { return slices.Compact(slices.Sorted(slices.Values(items))) }
+	return slices.Equal(set(a), set(b))
+}
+
 func TestEveryPointComesBackBitForBit(t *testing.T) {
 	var codec vqt.Codec
 	rapid.Check(t, func(t *rapid.T) {
@@ -61,7 +66,7 @@ func TestEveryPointComesBackBitForBit(t *testing.T) {
 			if count, size := block.Measure(); count != part.Len() || size != part.Size() {
 				t.Fatalf("measured %d points of %d bytes, want %d of %d", count, size, part.Len(), part.Size())
 			}
-			if items, _ := block.Items(nil); !slices.Equal(items, part.Items) {
+			if items, _ := block.Items(nil); !sameItems(items, part.Items) {
 				t.Fatalf("items %v, want %v", items, part.Items)
 			}
 			if err := codec.Decode(block, &out); err != nil {
@@ -105,7 +110,7 @@ func scans(rounds int) *vqt.Batch {
 }
 
 func TestSensorDataIsSmall(t *testing.T) {
-	for rounds, limit := range map[int]float64{1: 2.4, 10: 1.4} {
+	for rounds, limit := range map[int]float64{1: 2.4, 10: 1.1} {
 		b := scans(rounds)
 		if got := float64(len(new(vqt.Codec).Encode(b))) / float64(b.Len()); got > limit {
 			t.Errorf("%d scans take %.2f bytes a point, want at most %v", rounds, got, limit)
@@ -114,7 +119,14 @@ func TestSensorDataIsSmall(t *testing.T) {
 }
 
 func BenchmarkCodec(b *testing.B) {
-	for name, batch := range map[string]*vqt.Batch{"scan": scans(1), "scans": scans(8)} {
+	series, changes, all := new(vqt.Batch), new(vqt.Batch), scans(1000)
+	for i := range 1000 {
+		series.Append(all.At(i * 1000))
+	}
+	for random, i := rand.New(rand.NewPCG(1, 2)), 0; changes.Len() < 8000; i += 1 + random.IntN(5) {
+		changes.Append(all.At(i))
+	}
+	for name, batch := range map[string]*vqt.Batch{"scan": scans(1), "scans": scans(9).Slice(300, 8492), "series": series, "changes": changes} {
 		var codec vqt.Codec
 		var out vqt.Batch
 		block := codec.Encode(batch)

@@ -8,9 +8,9 @@ import (
 	"slices"
 )
 
-// A column of integers is stored as its first value and a step that divides
-// every difference from it, then in chunks that each pack into as few bits as
-// their own range needs. All arithmetic wraps, so any 64-bit value survives.
+// A column of integers is stored as one period, if it repeats: its first value and a step that
+// divides every difference, then chunks that each pack into as few bits as their own range
+// needs. All arithmetic wraps, so any 64-bit value survives.
 const (
 	chunkLen  = 128
 	deltaFlag = 0x80
@@ -23,41 +23,95 @@ type integer interface {
 	~uint8 | ~uint32 | ~uint64 | ~int64
 }
 
-func appendColumn[T integer](dst []byte, column []T) []byte {
-	if len(column) == 0 {
-		return dst
-	}
-	origin, step := int64(column[0]), commonStep(column)
-	dst = binary.AppendUvarint(binary.AppendVarint(dst, origin), step)
-	if step == 0 {
-		return dst
-	}
-	by := newDivisor(step)
-	var plain, deltas [chunkLen]int64
-	var last int64
-	for chunk := range slices.Chunk(column, chunkLen) {
-		for i, v := range chunk {
-			n := by.into(int64(v) - origin)
-			plain[i], deltas[i], last = n, n-last, n
+// periodOf gives after how many values a column repeats. It tries 1 and a guess, and else gives the length.
+func periodOf[T integer](column []T, guess int) int {
+	for _, period := range [...]int{1, guess} {
+		if period > 0 && period < len(column) && equal(column[period:], column) {
+			return period
 		}
-		// The first value stands apart, so that a ramp has constant deltas.
-		dst = binary.AppendVarint(dst, deltas[0])
-		values, flag := plain[1:len(chunk)], byte(0)
-		base, width := frame(values)
-		if deltaBase, deltaWidth := frame(deltas[1:len(chunk)]); deltaWidth < width {
-			values, flag, base, width = deltas[1:len(chunk)], deltaFlag, deltaBase, deltaWidth
-		}
-		dst = pack(binary.AppendVarint(append(dst, flag|byte(width)), base), values, base, width)
 	}
-	return dst
+	return len(column)
 }
 
-// commonStep is the greatest common divisor of the differences from the first
-// value, and 0 for a constant column.
+// equal reports whether b starts with a. The compiler compares arrays many values at a time.
+func equal[T integer](a, b []T) bool {
+	for ; len(a) >= chunkLen; a, b = a[chunkLen:], b[chunkLen:] {
+		if *(*[chunkLen]T)(a) != *(*[chunkLen]T)(b) {
+			return false
+		}
+	}
+	return slices.Equal(a, b[:len(a)])
+}
+
+// repeat fills a column with copies of its first period.
+func repeat[T any](column []T, period int) {
+	for ; period < len(column); period *= 2 {
+		copy(column[period:], column[:period])
+	}
+}
+
+// appendColumn also gives the period that it stored.
+func appendColumn[T integer](dst []byte, column []T, guess int) (_ []byte, period int) {
+	if period = periodOf(column, guess); period == 0 {
+		return dst, 0
+	}
+	dst = binary.AppendVarint(binary.AppendUvarint(dst, uint64(period)), int64(column[0]))
+	if period == 1 {
+		return dst, 1
+	}
+	step := commonStep(column[:period])
+	dst = binary.AppendUvarint(dst, step)
+	by := newDivisor(step)
+	var deltas [chunkLen]int64
+	for from := 1; from < period; from += chunkLen {
+		before, chunk := column[from-1:], column[from:min(from+chunkLen, period)]
+		if equal(chunk, before) { // as the times of a scan are
+			dst = append(dst, 0, 0)
+			continue
+		}
+		values, flag := deltas[:len(chunk)], byte(deltaFlag)
+		span, plain := survey(values, chunk, before[0], by)
+		if plain.width() <= span.width() {
+			for i := 1; i < len(values); i++ {
+				values[i] += values[i-1]
+			}
+			span, flag = plain, 0
+		}
+		dst = pack(binary.AppendVarint(append(dst, flag|byte(span.width())), span.least), values, span.least, span.width())
+	}
+	return dst, period
+}
+
+// span is the range of some values.
+type span struct{ least, greatest int64 }
+
+func (s span) with(v int64) span { return span{min(s.least, v), max(s.greatest, v)} }
+
+// width is the bits that a distance from the least needs.
+func (s span) width() uint { return uint(bits.Len64(uint64(s.greatest - s.least))) }
+
+// survey notes how many steps each value is from the one before. It gives the span of those, and of their running sum.
+func survey[T integer](deltas []int64, values []T, last T, by divisor) (each, sums span) {
+	each, sums = span{math.MaxInt64, math.MinInt64}, span{math.MaxInt64, math.MinInt64}
+	var sum int64
+	for i, v := range values[:len(deltas)] {
+		delta := by.into(int64(v) - int64(last))
+		deltas[i], last, sum = delta, v, sum+delta
+		each, sums = each.with(delta), sums.with(sum)
+	}
+	return each, sums
+}
+
+// commonStep is the greatest common divisor of the differences in a column that is not constant.
 func commonStep[T integer](column []T) (step uint64) {
 	by := divisor{inverse: 1} // which divides only 0
-	for _, v := range column {
-		difference := int64(v) - int64(column[0])
+	var known int64
+	for i := 1; i < len(column); i++ {
+		difference := int64(column[i]) - int64(column[i-1])
+		if difference == known {
+			continue
+		}
+		known = difference
 		if rest := uint64(max(difference, -difference)); !by.divides(rest) {
 			for step != 0 {
 				rest, step = step, rest%step
@@ -93,35 +147,42 @@ func (d divisor) divides(n uint64) bool {
 
 func (d divisor) into(multiple int64) int64 { return multiple >> (d.shift % 64) * int64(d.inverse) }
 
-// frame gives the least value and the bits that the distance from it needs.
-func frame(values []int64) (base int64, width uint) {
-	if len(values) == 0 {
-		return 0, 0
-	}
-	least, greatest := values[0], values[0]
-	for _, v := range values {
-		least, greatest = min(least, v), max(greatest, v)
-	}
-	return least, uint(bits.Len64(uint64(greatest - least)))
-}
-
 func pack(dst []byte, values []int64, base int64, width uint) []byte {
 	if width == 0 {
 		return dst
 	}
+	var packed packedChunk
 	var word uint64
-	var used uint
+	var used, at uint
 	for _, v := range values {
 		offset := uint64(v - base)
-		word |= offset << used
+		word |= offset << (used % 64)
 		if used += width; used >= 64 {
-			dst = binary.LittleEndian.AppendUint64(dst, word)
-			used -= 64
-			word = offset >> (width - used)
+			binary.LittleEndian.PutUint64(packed[at%(chunkLen*8):], word)
+			at, used = at+8, used-64
+			word = offset >> 1 >> ((width - used - 1) % 64)
 		}
 	}
-	dst = binary.LittleEndian.AppendUint64(dst, word)
-	return dst[:len(dst)-8+int(used+7)/8]
+	binary.LittleEndian.PutUint64(packed[at:], word)
+	return append(dst, packed[:at+(used+7)/8]...)
+}
+
+// packedChunk is padded, so that it is read and written in whole words.
+type packedChunk [chunkLen*8 + 16]byte
+
+// unpack gives each value of a chunk from the one before, where carry has all bits set, and else from the one before the chunk.
+func unpack[T integer](chunk []T, packed *packedChunk, width uint, before, base, step, carry int64) {
+	mask, at := uint64(1)<<width-1, uint(0)
+	var n int64
+	for i := range chunk {
+		from := packed[at/8%(chunkLen*8):]
+		word := binary.LittleEndian.Uint64(from) >> (at % 8)
+		if width > 56 {
+			word |= uint64(from[8]) << (64 - at%8)
+		}
+		n, at = n&carry+(base+int64(word&mask)), at+width
+		chunk[i] = T(before + n*step)
+	}
 }
 
 // cursor reads a block. After a fault it gives zeros, so callers check once.
@@ -152,42 +213,56 @@ func (c *cursor) varint() int64 {
 	return int64(v>>1) ^ -int64(v&1)
 }
 
-// readColumn appends count values to dst.
-func readColumn[T integer](c *cursor, dst []T, count int) []T {
+// readPeriod appends to dst the stored values of a column of count.
+func readPeriod[T integer](c *cursor, dst []T, count int) []T {
 	if count == 0 {
 		return dst
 	}
-	dst = slices.Grow(dst, count)[:len(dst)+count]
-	column := dst[len(dst)-count:]
-	origin, step := c.varint(), int64(c.uvarint())
-	if step == 0 {
-		for i := range column {
-			column[i] = T(origin)
-		}
+	period := c.uvarint()
+	if period == 0 || period > uint64(count) {
+		period, c.bad = 1, true
+	}
+	column := extend(&dst, int(period))
+	if column[0] = T(c.varint()); period == 1 {
 		return dst
 	}
-	var packed [chunkLen*8 + 16]byte // padded, so that unpacking reads whole words
-	var last int64
-	for chunk := range slices.Chunk(column, chunkLen) {
-		last += c.varint()
-		chunk[0], chunk = T(origin+last*step), chunk[1:]
+	step := int64(c.uvarint())
+	var packed packedChunk
+	for from := 1; from < len(column); from += chunkLen {
+		before, chunk := int64(column[from-1]), column[from:min(from+chunkLen, len(column))]
 		head := c.take(1)[0]
 		base, width := c.varint(), uint(head&^deltaFlag)
 		if width > 64 {
-			c.bad = true
-			return dst
+			width, c.bad = 0, true
+		}
+		if head == 0 {
+			chunk[0] = T(before + base*step)
+			repeat(chunk, 1)
+			continue
 		}
 		copy(packed[:], c.take((len(chunk)*int(width)+7)/8))
-		mask, carry := uint64(1)<<width-1, -int64(head>>7)
-		for i := range chunk {
-			at := uint(i) * width
-			word := binary.LittleEndian.Uint64(packed[at/8:]) >> (at % 8)
-			if width > 56 {
-				word |= uint64(packed[at/8+8]) << (64 - at%8)
-			}
-			last = last&carry + base + int64(word&mask)
-			chunk[i] = T(origin + last*step)
-		}
+		unpack(chunk, &packed, width, before, base, step, -int64(head>>7))
 	}
 	return dst
+}
+
+// readColumn appends count values to a column, and gives their period.
+func readColumn[T integer](c *cursor, dst *[]T, count int) (period int) {
+	column := extend(dst, count)
+	period = len(readPeriod(c, column[:0], count))
+	repeat(column, period)
+	return period
+}
+
+// extend lengthens a column by n values of any content, and gives them.
+func extend[T any](column *[]T, n int) []T {
+	from := len(*column)
+	*column = slices.Grow(*column, n)[:from+n]
+	return (*column)[from:]
+}
+
+// resize gives a column n values of any content.
+func resize[T any](column *[]T, n int) []T {
+	*column = (*column)[:0]
+	return extend(column, n)
 }

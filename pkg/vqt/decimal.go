@@ -7,9 +7,10 @@ const maxDecimals = 15
 
 // toDecimal gives the integer from which fromDecimal restores the float exactly, if there is one.
 func toDecimal(t Type, floatBits uint64, scale float64) (n int64, ok bool) {
-	scaled := math.RoundToEven(math.Float64frombits(floatBits) * scale)
-	n = int64(scaled)
-	return n, math.Abs(scaled) < 1<<53 && fromDecimal(t, n, scale) == floatBits
+	// The sum's low bits are the nearest integer, below 2^51. Any other guess fails the check, or is as good.
+	const rounder = 3 << 51
+	n = int64(math.Float64bits(math.Float64frombits(floatBits)*scale+rounder) - math.Float64bits(rounder))
+	return n, fromDecimal(t, n, scale) == floatBits
 }
 
 func fromDecimal(t Type, n int64, scale float64) uint64 {

@@ -54,15 +54,16 @@ func valueOf(r *rand.Rand, t vqt.Type) vqt.Value {
 	return v
 }
 
-// column gives a constant, a ramp, multiples of a step or noise, which the codec packs each in its own way.
+// column gives a constant, a ramp, stairs, multiples of a step or noise, which the codec packs each in its own way.
 func column(r *rand.Rand) func() uint64 {
 	last, step := word(r), word(r)
 	return [...]func() uint64{
 		func() uint64 { return last },
 		func() uint64 { last += step; return last },
 		func() uint64 { return last + step*r.Uint64N(100) },
+		func() uint64 { last += step * (r.Uint64N(200) / 199); return last },
 		func() uint64 { return word(r) },
-	}[r.IntN(4)]
+	}[r.IntN(5)]
 }
 
 func randomBatch(seed uint64, count, itemCount int) *vqt.Batch {
@@ -78,6 +79,7 @@ func randomBatch(seed uint64, count, itemCount int) *vqt.Batch {
 	for i := range items {
 		items[i] = ids()
 	}
+	steady := r.IntN(2) == 0 // so that types and qualities repeat with the scans
 	var b vqt.Batch
 	for i := range count {
 		item := i % itemCount
@@ -85,7 +87,11 @@ func randomBatch(seed uint64, count, itemCount int) *vqt.Batch {
 			item = r.IntN(itemCount)
 		}
 		t := types[(item+r.IntN(20)/19)%len(types)] // an item mostly keeps its type
-		b.Append(vqt.Point{Item: items[item], Value: valueOf(r, t), Quality: uint32(qualities()), Time: int64(times())})
+		quality := uint32(qualities())
+		if steady {
+			t, quality = types[item%len(types)], uint32(items[item])
+		}
+		b.Append(vqt.Point{Item: items[item], Value: valueOf(r, t), Quality: quality, Time: int64(times())})
 	}
 	return &b
 }
@@ -111,7 +117,7 @@ func checkGlance(t *testing.T, block vqt.Block, b *vqt.Batch) {
 	if count, size := block.Measure(); count != b.Len() || size != b.Size() {
 		t.Fatalf("measured %d points of %d bytes, want %d of %d", count, size, b.Len(), b.Size())
 	}
-	if items, prefix := block.Items(nil); !slices.Equal(items, b.Items) || !bytes.HasPrefix(block, prefix) {
+	if items, prefix := block.Items(nil); !sameItems(items, b.Items) || !bytes.HasPrefix(block, prefix) {
 		t.Fatal("the items differ from the decoded ones")
 	}
 }
@@ -144,7 +150,7 @@ func FuzzDecode(f *testing.F) {
 		if err == nil {
 			checkGlance(t, block, &out)
 			checkRoundTrip(t, &codec, &out)
-		} else if items, _ := vqt.Block(block).Items(nil); !errors.Is(err, vqt.ErrMalformed) || out.Len() != 0 || len(items) != count {
+		} else if items, _ := vqt.Block(block).Items(nil); !errors.Is(err, vqt.ErrMalformed) || out.Len() != 0 || len(items) > count {
 			t.Fatalf("%v left %d points, and %d items of %d", err, out.Len(), len(items), count)
 		}
 	})
