@@ -27,6 +27,8 @@ type item struct {
 
 	current  vqt.Point
 	hasValue bool
+	// slot is its place in the latest of the block that last took a point of it.
+	slot int
 }
 
 // catalog joins the model's items with those created here, which the master learns of later.

@@ -43,13 +43,31 @@ type block struct {
 	route  *route
 	via    []uint64
 	points vqt.Batch
-	items  []*item // of each point
+	latest []latest
 	size   int
+}
+
+// latest is an item's last point in a block. A pointer beside every point would keep the collector busy.
+type latest struct {
+	item  *item
+	point int
+}
+
+// note takes the items of the points that are about to be added.
+func (b *block) note(items []*item) {
+	list, start := b.latest, b.points.Len()
+	for i, it := range items {
+		if it.slot >= len(list) || list[it.slot].item != it {
+			it.slot, list = len(list), append(list, latest{item: it})
+		}
+		list[it.slot].point = start + i
+	}
+	b.latest = list
 }
 
 func (b *block) emptied() *block {
 	b.points.Reset()
-	b.items, b.size = b.items[:0], 0
+	b.latest, b.size = b.latest[:0], 0
 	return b
 }
 
@@ -60,8 +78,9 @@ func (in *Ingest) add(g *group, points *vqt.Batch, items []*item, route *route, 
 		rest := points.Slice(from, points.Len())
 		part := rest.Slice(0, max(1, rest.Fit(blockPoints-b.points.Len(), blockSize-b.size)))
 		size := part.Size()
+		b.note(items[from:][:part.Len()])
 		b.points.Extend(part)
-		b.items, b.size = append(b.items, items[from:from+part.Len()]...), b.size+size
+		b.size += size
 		g.count, g.size, from = g.count+part.Len(), g.size+size, from+part.Len()
 	}
 }

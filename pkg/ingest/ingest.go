@@ -172,8 +172,8 @@ func (in *Ingest) publish(g *group) {
 		tail.offer(g)
 	}
 	for _, b := range g.blocks {
-		for i, it := range b.items {
-			it.current, it.hasValue = b.points.At(i), true
+		for _, last := range b.latest {
+			last.item.current, last.item.hasValue = b.points.At(last.point), true
 		}
 		in.spare.Put(b.emptied())
 	}

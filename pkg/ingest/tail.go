@@ -37,17 +37,24 @@ func (in *Ingest) Tail(path string) *Tail {
 }
 
 func (t *Tail) offer(g *group) {
-	behind := t.size >= tailSize
+	behind, paths := t.size >= tailSize, map[uint64]string{}
 	for _, b := range g.blocks {
-		for i, it := range b.items {
-			if !model.Within(it.path, t.path) {
+		clear(paths)
+		for _, last := range b.latest {
+			if model.Within(last.item.path, t.path) {
+				paths[b.points.Items[last.point]] = last.item.path
+			}
+		}
+		for i := 0; i < b.points.Len() && len(paths) > 0; i++ {
+			path, followed := paths[b.points.Items[i]]
+			if !followed {
 				continue
 			}
 			if behind {
 				t.seen, t.size, behind = Seen{Skipped: t.seen.Skipped + uint64(len(t.seen.Points))}, 0, false
 			}
 			p := b.points.At(i)
-			t.seen.Points, t.seen.Paths, t.size = append(t.seen.Points, p), append(t.seen.Paths, it.path), t.size+p.Size()
+			t.seen.Points, t.seen.Paths, t.size = append(t.seen.Points, p), append(t.seen.Paths, path), t.size+p.Size()
 		}
 	}
 	if len(t.seen.Points) > 0 {
