@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"slices"
 
 	"penstock/pkg/flow"
 )
@@ -30,10 +31,10 @@ func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, e
 	}
 	points := *d.Points
 	w := &Write{Source: d.Source, Epoch: d.Epoch, Runs: d.Runs, Points: &points}
-	h.call, h.keys = h.call+1, h.keys[:0]
-	for _, id := range d.Points.Items {
-		number := h.items.of(id)
-		if int(number) == len(h.named) {
+	h.call, h.keys = h.call+1, slices.Grow(h.keys[:0], points.Len())[:points.Len()]
+	var number int32
+	for i, id := range d.Points.Items {
+		if number = h.items.of(id, number); int(number) == len(h.named) {
 			h.named = append(h.named, namedItem{})
 		}
 		item := &h.named[number]
@@ -44,7 +45,7 @@ func (h *handler) Handle(ctx context.Context, d *flow.Delivery) (flow.Outcome, e
 			}
 			*item = namedItem{name.Series, h.call, name.Path}
 		}
-		h.keys = append(h.keys, item.series)
+		h.keys[i] = item.series
 	}
 	points.Items = h.keys
 	if err := h.session.Write(ctx, w); err != nil {

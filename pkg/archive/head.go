@@ -12,13 +12,13 @@ import (
 )
 
 // PointMemory and stringMemory are what a point and a string count against a head's Memory, with what BySeries needs.
-const PointMemory, stringMemory = 32, 16
+const PointMemory, stringMemory = 36, 16
 
 // Head is a back end's latest points, which wait in memory until there are enough for chunks.
 // The zero value is ready. Add and Reset must not run beside any other call.
 type Head struct {
-	// points are as they came, with a link for each item.
-	points vqt.Batch
+	rows   rows
+	links  []link // of each point
 	series numbering
 	chains []chain // by a series' number
 	data   int     // the bytes of strings, bytes and arrays
@@ -27,52 +27,81 @@ type Head struct {
 	lent atomic.Bool
 }
 
+// rows is points as they came. A series' points lie far apart, so each is in one piece.
+type rows struct {
+	points []row
+	data   []string
+}
+
+type row struct {
+	time    int64
+	bits    uint64 // as in a batch
+	quality uint32
+	typ     vqt.Type
+}
+
+// link is the number of a point's series, and the place of that one's point before.
+type link struct{ number, previous int32 }
+
 // chain finds the points of one series, so that a read need not go through the others'.
 type chain struct{ last, count int32 }
 
-// link is the number of a point's series, and the place of that one's point before.
-type link uint64
-
-func (l link) number() int32   { return int32(l >> 32) }
-func (l link) previous() int32 { return int32(l) }
-
 // Add takes points that have their series for items. It is told at about how many the head will be reset.
 func (h *Head) Add(points *vqt.Batch, full int) {
-	if points.Len() == 0 {
-		return
-	}
-	start, strings := h.Len(), len(h.points.Data)
+	start, end := h.Len(), h.Len()+points.Len()
 	if start == 0 {
 		h.times = Range{math.MaxInt64, math.MinInt64}
 	}
-	h.times = Range{min(h.times.From, slices.Min(points.Times)), max(h.times.To, slices.Max(points.Times))}
-	if needed := start + points.Len(); needed > cap(h.points.Items) { // append's small steps would leave four times its size in garbage
-		reserve(&h.points, max(needed, min(2*needed, full+vqt.MaxBlockPoints))-start)
+	if end > min(cap(h.rows.points), cap(h.links)) { // append's small steps would leave four times its size in garbage
+		h.reserve(max(end, min(2*end, full+vqt.MaxBlockPoints)) - start)
 	}
-	h.points.Extend(points)
-	for i, key := range points.Items {
-		number := h.series.of(key)
-		if int(number) == len(h.chains) {
+	h.rows.points, h.links = h.rows.points[:end], h.links[:end]
+	added := h.rows.points[start:]
+	h.times = fill(added, points, h.times)
+	h.link(start, points.Items)
+	for i := 0; i < len(added) && len(points.Data) > 0; i++ {
+		if r := &added[i]; r.typ.HasData() {
+			data := points.Data[r.bits]
+			r.bits, h.rows.data, h.data = uint64(len(h.rows.data)), append(h.rows.data, data), h.data+len(data)
+		}
+	}
+}
+
+func (h *Head) reserve(n int) {
+	h.rows.points, h.links = slices.Grow(h.rows.points, n), slices.Grow(h.links, n)
+}
+
+// fill copies points, and widens a range by their times.
+func fill(into []row, from *vqt.Batch, r Range) Range {
+	n := len(into)
+	times, bits, qualities, types := from.Times[:n], from.Bits[:n], from.Qualities[:n], from.Types[:n]
+	for i, time := range times {
+		into[i] = row{time, bits[i], qualities[i], types[i]}
+		r = Range{min(r.From, time), max(r.To, time)}
+	}
+	return r
+}
+
+func (h *Head) link(start int, keys []uint64) {
+	links, number := h.links[start:][:len(keys)], int32(0)
+	for i, key := range keys {
+		if number = h.series.of(key, number); int(number) == len(h.chains) {
 			h.chains = append(h.chains, chain{})
 		}
 		c := &h.chains[number]
-		h.points.Items[start+i] = uint64(number)<<32 | uint64(c.last)
-		*c = chain{int32(start + i), c.count + 1}
-	}
-	for _, data := range h.points.Data[strings:] {
-		h.data += len(data)
+		links[i], *c = link{number, c.last}, chain{int32(start + i), c.count + 1}
 	}
 }
 
 // Len is the number of points.
-func (h *Head) Len() int { return h.points.Len() }
+func (h *Head) Len() int { return len(h.links) }
 
 // DataSize is the bytes of its strings, bytes and arrays.
 func (h *Head) DataSize() int { return h.data }
 
 // Memory is about what its points take.
 func (h *Head) Memory() int64 {
-	return int64(h.Len())*PointMemory + int64(len(h.points.Data))*stringMemory + int64(h.data)
+	return int64(h.Len())*PointMemory + int64(len(h.rows.data))*stringMemory + int64(h.data)
 }
 
 // HasBefore reports whether a point is earlier than a time.
@@ -82,13 +111,14 @@ func (h *Head) HasBefore(time int64) bool { return h.Len() > 0 && h.times.From <
 func (h *Head) Reset() {
 	n, lent := h.Len(), h.lent.Swap(false)
 	switch {
-	case cap(h.points.Items) > 4*n || len(h.chains) > n:
-		h.points, h.series, h.chains = vqt.Batch{}, numbering{}, nil
+	case cap(h.links) > 4*n || len(h.chains) > n:
+		h.rows, h.links, h.series, h.chains = rows{}, nil, numbering{}, nil
 	case lent:
-		h.points = vqt.Batch{}
-		reserve(&h.points, n)
+		h.rows, h.links = rows{}, nil
+		h.reserve(n)
 	}
-	h.points.Reset()
+	clear(h.rows.data)
+	h.rows, h.links = rows{h.rows.points[:0], h.rows.data[:0]}, h.links[:0]
 	clear(h.chains)
 	h.data = 0
 }
@@ -100,37 +130,41 @@ func (h *Head) List(series uint64, r Range, order uint64) Listing {
 		return List()
 	}
 	h.lent.Store(true)
-	points, c := h.points, h.chains[number]
+	rows, links, c := h.rows, h.links, h.chains[number]
 	return List().Then(h.times.From, order, func() (Listing, error) {
 		var chunks []Chunk
-		for places := c.follow(&points, r); len(places) > 0; {
-			some := places[:fitChunk(&points, places)]
-			load := func(into *vqt.Batch) error { gather(into, &points, some); return nil }
-			chunks = append(chunks, Chunk{Range: Range{points.Times[some[0]], points.Times[some[len(some)-1]]}, Order: order + uint64(len(chunks)), Load: load})
+		for places := rows.follow(c, links, r); len(places) > 0; {
+			some := places[:rows.fitChunk(places)]
+			load := func(into *vqt.Batch) error { rows.gather(into, some); return nil }
+			chunks = append(chunks, Chunk{Range: Range{rows.points[some[0]].time, rows.points[some[len(some)-1]].time}, Order: order + uint64(len(chunks)), Load: load})
 			places = places[len(some):]
 		}
 		return List(chunks...), nil
 	})
 }
 
-// follow gives the places of the chain's points in a range, in order.
-func (c chain) follow(points *vqt.Batch, r Range) []int32 {
+// follow gives the places of a chain's points in a range, in order.
+func (s rows) follow(c chain, links []link, r Range) []int32 {
 	places := make([]int32, c.count)
 	first := len(places)
-	for ; c.count > 0; c = (chain{link(points.Items[c.last]).previous(), c.count - 1}) {
-		if time := points.Times[c.last]; time >= r.From && time <= r.To {
+	for ; c.count > 0; c = (chain{links[c.last].previous, c.count - 1}) {
+		if time := s.points[c.last].time; time >= r.From && time <= r.To {
 			first--
 			places[first] = c.last
 		}
 	}
-	return byTime(points, places[first:])
+	return s.byTime(places[first:])
 }
 
 // fitChunk is how many of the leading places make a chunk.
-func fitChunk(points *vqt.Batch, places []int32) int {
+func (s rows) fitChunk(places []int32) int {
 	count, size := min(len(places), ChunkPoints), 0
-	for i := 0; i < count && len(points.Data) > 0; i++ {
-		if size += points.At(int(places[i])).Size(); size > ChunkSize {
+	for i := 0; i < count && len(s.data) > 0; i++ {
+		var p vqt.Point
+		if r := s.points[places[i]]; r.typ.HasData() {
+			p.Value.Data = s.data[r.bits]
+		}
+		if size += p.Size(); size > ChunkSize {
 			return max(i, 1)
 		}
 	}
@@ -145,8 +179,8 @@ func (h *Head) BySeries() iter.Seq2[uint64, *vqt.Batch] {
 		for number, c := range h.chains {
 			ends[number], total = total, total+c.count
 		}
-		for i, l := range h.points.Items {
-			end := &ends[link(l).number()]
+		for i, l := range h.links {
+			end := &ends[l.number]
 			places[*end] = int32(i)
 			*end++
 		}
@@ -155,40 +189,38 @@ func (h *Head) BySeries() iter.Seq2[uint64, *vqt.Batch] {
 			number := h.series.numbers[series]
 			own := places[ends[number]-h.chains[number].count : ends[number]]
 			points.Reset()
-			if gather(&points, &h.points, byTime(&h.points, own)); len(own) > 0 && !yield(series, &points) {
+			if h.rows.gather(&points, own); !slices.IsSorted(points.Times) {
+				points.Reset()
+				h.rows.gather(&points, h.rows.byTime(own))
+			}
+			if len(own) > 0 && !yield(series, &points) {
 				return
 			}
 		}
 	}
 }
 
-// byTime sorts ascending places by their points' times, and keeps the order of those that share one.
-func byTime(points *vqt.Batch, places []int32) []int32 {
-	for i := 1; i < len(places); i++ {
-		if points.Times[places[i]] < points.Times[places[i-1]] {
-			slices.SortFunc(places, func(a, b int32) int { return cmp.Or(cmp.Compare(points.Times[a], points.Times[b]), cmp.Compare(a, b)) })
-			break
-		}
-	}
+// byTime sorts places by their points' times, and those that share one by arrival.
+func (s rows) byTime(places []int32) []int32 {
+	slices.SortFunc(places, func(a, b int32) int {
+		return cmp.Or(cmp.Compare(s.points[a].time, s.points[b].time), cmp.Compare(a, b))
+	})
 	return places
 }
 
-// gather appends the points at some places of another batch. Their Items are 0.
-func gather(into, from *vqt.Batch, places []int32) {
-	start, end := into.Len(), into.Len()+len(places)
-	reserve(into, len(places))
-	into.Items, into.Times, into.Qualities, into.Types, into.Bits = into.Items[:end], into.Times[:end], into.Qualities[:end], into.Types[:end], into.Bits[:end]
-	added := into.Slice(start, end)
+// gather appends the points at some places to a batch. Their Items are 0.
+func (s rows) gather(into *vqt.Batch, places []int32) {
+	n := len(places)
+	added := into.Lengthen(n)
 	clear(added.Items)
+	times, bits, qualities, types := added.Times[:n], added.Bits[:n], added.Qualities[:n], added.Types[:n]
 	for i, at := range places {
-		added.Times[i], added.Qualities[i], added.Types[i], added.Bits[i] = from.Times[at], from.Qualities[at], from.Types[at], from.Bits[at]
-		if len(from.Data) > 0 && added.Types[i].HasData() {
-			added.Bits[i], into.Data = uint64(len(into.Data)), append(into.Data, from.Data[from.Bits[at]])
+		r := s.points[at]
+		times[i], bits[i], qualities[i], types[i] = r.time, r.bits, r.quality, r.typ
+	}
+	for i := 0; i < n && len(s.data) > 0; i++ {
+		if types[i].HasData() {
+			bits[i], into.Data = uint64(len(into.Data)), append(into.Data, s.data[bits[i]])
 		}
 	}
-}
-
-func reserve(b *vqt.Batch, n int) {
-	b.Items, b.Times, b.Bits = slices.Grow(b.Items, n), slices.Grow(b.Times, n), slices.Grow(b.Bits, n)
-	b.Qualities, b.Types = slices.Grow(b.Qualities, n), slices.Grow(b.Types, n)
 }

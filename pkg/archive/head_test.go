@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -24,5 +25,28 @@ func TestAListingOutlastsTheHeadsNextPoints(t *testing.T) {
 	Interleave([]Listing{listing}, func(c Chunk, err error) bool { return err == nil && c.Load(&got) == nil })
 	if !slices.Equal(got.Times, []int64{1, 3}) || !slices.Equal(got.Data, []string{"before", "before"}) {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func BenchmarkHead(b *testing.B) {
+	const full = 1 << 20
+	for _, series := range []int{10, 1000, 100_000} {
+		var points vqt.Batch
+		for i := range full {
+			points.Append(vqt.Point{Item: uint64(1 + i%series), Time: int64(i / series), Value: vqt.FloatValue(float64(i * i % 1009))})
+		}
+		b.Run(fmt.Sprint(series), func(b *testing.B) {
+			var h Head
+			for b.Loop() {
+				for some := range Cut(&points, vqt.MaxBlockPoints, vqt.MaxValueSize) {
+					h.Add(some, full)
+				}
+				for _, own := range h.BySeries() {
+					Summarize(own)
+				}
+				h.Reset()
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*full), "ns/point")
+		})
 	}
 }
