@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"penstock/pkg/wire"
 	api "penstock/proto/penstock/v1"
 )
 
@@ -107,13 +109,17 @@ func (p *archivePipe) received() (t tally, err error) {
 	readers.SetLimit(32) // or 100,000 round trips take minutes
 	for i, name := range p.job.names() {
 		readers.Go(func() error {
-			for req := (&api.RawRequest{Span: &api.Span{Path: name}}); ; {
+			for req := (&api.RawRequest{Span: &api.Span{Path: name}, Columns: true}); ; {
 				page, err := p.history.Raw(p.ctx, req)
-				for _, point := range page.GetPoints() {
-					items[i] = append(items[i], reading{point.GetDoubleValue(), point.GetTimeNs() / 1e6})
+				points, pageErr := wire.FromPage(page.GetColumns())
+				if err := cmp.Or(err, pageErr); err != nil {
+					return err
+				}
+				for point := range points.All() {
+					items[i] = append(items[i], reading{point.Value.Float(), point.Time / 1e6})
 				}
 				if req.Page = page.GetNextPage(); req.Page == "" {
-					return err
+					return nil
 				}
 			}
 		})

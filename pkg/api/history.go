@@ -13,6 +13,7 @@ import (
 	"penstock/pkg/identity/access"
 	"penstock/pkg/kind"
 	"penstock/pkg/model"
+	"penstock/pkg/wire"
 	nodev1 "penstock/proto/penstock/node/v1"
 	pb "penstock/proto/penstock/v1"
 )
@@ -36,12 +37,22 @@ func (s *histories) Raw(ctx context.Context, req *pb.RawRequest) (resp *pb.RawRe
 	if err != nil {
 		return nil, err
 	}
+	asRows := !req.Columns
+	req.Columns = true // between nodes
 	err = s.route(ctx, req.Span, named,
 		func(a *archive.Archive) (err error) { resp, err = a.Raw(ctx, req); return err },
 		func(host pb.HistoryServiceClient) (err error) {
 			resp, err = host.Raw(access.OnBehalf(ctx), req)
 			return err
 		})
+	if err != nil || !asRows {
+		return resp, err
+	}
+	points, err := wire.FromPage(resp.Columns)
+	resp.Columns, resp.Points = nil, make([]*pb.Point, 0, points.Len())
+	for p := range points.All() {
+		resp.Points = append(resp.Points, wire.ToPoint("", p))
+	}
 	return resp, err
 }
 

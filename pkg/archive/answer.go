@@ -95,34 +95,46 @@ func Named(tree *model.Tree, req *api.RawRequest) (string, error) {
 	return "", cmp.Or(err, model.Refuse(model.ErrNotFound, "the archive that gave the page is gone"))
 }
 
-// Raw answers a request for this archive.
+// Raw answers a request for this archive, always with columns.
 func (a *Archive) Raw(ctx context.Context, req *api.RawRequest) (*api.RawResponse, error) {
 	resp := &api.RawResponse{Path: req.Span.Path, Archive: req.Span.Archive}
 	return resp, a.read(ctx, req.Span, func(ctx context.Context, q query) error {
-		var bound *vqt.Point
 		from, err := a.start(q, req.Page)
-		if err == nil && req.Bounds && req.Page == "" {
-			bound, err = q.before(ctx)
-		}
 		if err != nil {
 			return err
 		}
 		points, next, err := q.Page(ctx, from, q.To, int(min(cmp.Or(req.Limit, DefaultPage), MaxPage)))
-		if bound != nil && (len(points) == 0 || points[0].Time != q.From) {
-			resp.Points = append(resp.Points, wire.ToPoint("", *bound))
+		if err == nil && req.Bounds {
+			points, err = q.bound(ctx, points, req.Page == "", next == nil)
 		}
-		for _, p := range points {
-			resp.Points = append(resp.Points, wire.ToPoint("", p))
+		if err != nil {
+			return err
 		}
-		if next != nil {
+		if resp.Columns = wire.ToPage(resp.Path, points); next != nil {
 			resp.NextPage = bookmark{a.ID, *next}.String()
-		} else if err == nil && req.Bounds && q.To < math.MaxInt64 {
-			if bound, err = q.First(ctx, Range{max(q.To+1, q.oldest), math.MaxInt64}); bound != nil {
-				resp.Points = append(resp.Points, wire.ToPoint("", *bound))
-			}
+		}
+		return nil
+	})
+}
+
+// bound adds the point before the range to a first page, unless one is right at its start, and that after it to a last page.
+func (q query) bound(ctx context.Context, page *vqt.Batch, first, last bool) (*vqt.Batch, error) {
+	var points vqt.Batch
+	add := func(p *vqt.Point, err error) error {
+		if p != nil {
+			points.Append(*p)
 		}
 		return err
-	})
+	}
+	if first && q.From != q.oldest && (page.Len() == 0 || page.Times[0] != q.From) {
+		if err := add(q.Last(ctx, Range{q.oldest, q.From - 1})); err != nil {
+			return nil, err
+		}
+	}
+	if points.Extend(page); !last || q.To == math.MaxInt64 {
+		return &points, nil
+	}
+	return &points, add(q.First(ctx, Range{max(q.To+1, q.oldest), math.MaxInt64}))
 }
 
 func (a *Archive) start(q query, page string) (Place, error) {
@@ -137,14 +149,6 @@ func (a *Archive) start(q query, page string) (Place, error) {
 		return Place{Time: q.From}, err
 	}
 	return b.Place, err
-}
-
-// before gives the last point ahead of the range, or nil.
-func (q query) before(ctx context.Context) (*vqt.Point, error) {
-	if q.From == q.oldest {
-		return nil, nil
-	}
-	return q.Last(ctx, Range{q.oldest, q.From - 1})
 }
 
 // Aggregate answers a request for this archive.

@@ -29,69 +29,73 @@ type Place struct {
 	Skip   int
 }
 
-// entry is a point, and its series.
-type entry struct {
-	vqt.Point
-	series uint64
-}
-
 var errEnough = errors.New("enough points")
 
-// Page gives up to limit points from a place on, up to and including a time. If there are more, it gives their place.
-func (h History) Page(ctx context.Context, from Place, to int64, limit int) (points []vqt.Point, next *Place, err error) {
-	var entries []entry
+// Page gives up to limit points from a place on, up to and including a time, with their series for items. If there are more, it gives their place.
+func (h History) Page(ctx context.Context, from Place, to int64, limit int) (points *vqt.Batch, next *Place, err error) {
+	points = new(vqt.Batch)
 	for _, series := range h.Series {
-		if entries, err = h.gather(ctx, entries, series, from, to, limit); err != nil {
+		if err := h.gather(ctx, points, series, from, to, limit); err != nil {
 			return nil, nil, err
 		}
 	}
-	if len(h.Series) > 1 {
-		slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.Time, b.Time) })
+	points = inOrder(points)
+	end := max(1, points.Fit(limit, pageSize))
+	if end >= points.Len() {
+		return points, nil, nil
 	}
-	place, size := from, 0
-	points = make([]vqt.Point, 0, len(entries))
-	for _, e := range entries {
-		if e.Time != place.Time || e.series != place.Series {
-			place = Place{Time: e.Time, Series: e.series}
-		}
-		if size += e.Size(); full(len(points)+1, size, limit) {
-			return points, &place, nil
-		}
-		points = append(points, e.Point)
-		place.Skip++
+	next = &Place{Time: points.Times[end], Series: points.Items[end]}
+	for i := end - 1; i >= 0 && points.Times[i] == next.Time && points.Items[i] == next.Series; i-- {
+		next.Skip++
 	}
-	return points, nil, nil
+	if next.Time == from.Time && next.Series == from.Series {
+		next.Skip += from.Skip
+	}
+	return points.Slice(0, end), next, nil
 }
 
-// full reports whether the last of some points is one too many for a page.
-func full(count, size, limit int) bool { return count > limit || count > 1 && size > pageSize }
+// inOrder sorts points by time, and keeps the order of those that share one.
+func inOrder(points *vqt.Batch) *vqt.Batch {
+	if slices.IsSorted(points.Times) {
+		return points
+	}
+	list := slices.SortedStableFunc(points.All(), func(a, b vqt.Point) int { return cmp.Compare(a.Time, b.Time) })
+	points.Reset()
+	for _, p := range list {
+		points.Append(p)
+	}
+	return points
+}
 
 // gather adds a series' share of a page, and one point more.
-func (h History) gather(ctx context.Context, entries []entry, series uint64, from Place, to int64, limit int) ([]entry, error) {
-	skip, before, size := 0, len(entries), 0
+func (h History) gather(ctx context.Context, points *vqt.Batch, series uint64, from Place, to int64, limit int) error {
+	skip, start, size := 0, points.Len(), 0
 	if series > from.Series && from.Series != 0 {
 		skip = math.MaxInt
 	} else if series == from.Series {
 		skip = from.Skip
 	}
 	err := h.scan(ctx, series, Range{from.Time, to}, func(run *vqt.Batch) error {
-		entries = slices.Grow(entries, min(run.Len(), limit+1))
-		for i, at := range run.Times {
-			if at == from.Time && skip > 0 {
-				skip--
-				continue
-			}
-			p := bare(run, i)
-			if entries, size = append(entries, entry{p, series}), size+p.Size(); full(len(entries)-before, size, limit) {
-				return errEnough
-			}
+		_, known := within(run.Times, Range{from.Time, from.Time})
+		known = min(known, skip)
+		run, skip = run.Slice(known, run.Len()), skip-known
+		count := points.Len() - start
+		// A page has its first point, whatever its size.
+		fitting := max(run.Fit(limit-count, pageSize-size), 1-count)
+		taken := run.Slice(0, min(fitting+1, run.Len()))
+		if points.Extend(taken); fitting < run.Len() {
+			return errEnough
 		}
+		size += taken.Size()
 		return nil
 	})
-	if errors.Is(err, errEnough) {
-		err = nil
+	for i := start; i < points.Len(); i++ {
+		points.Items[i] = series
 	}
-	return entries, err
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
 }
 
 // scan emits a series' points in order.
@@ -121,10 +125,10 @@ func (h History) each(ctx context.Context, series uint64, r Range, visit func(Ch
 // First gives the first point of a range, or nil.
 func (h History) First(ctx context.Context, r Range) (*vqt.Point, error) {
 	points, _, err := h.Page(ctx, Place{Time: r.From}, r.To, 1)
-	if len(points) == 0 {
+	if err != nil || points.Len() == 0 {
 		return nil, err
 	}
-	return &points[0], nil
+	return new(bare(points, 0)), nil
 }
 
 // Last gives the last point of a range, or nil. It looks ever further back, so its work grows with the gap and not with the history.

@@ -60,7 +60,7 @@ func (a *app) historyCommand() *cobra.Command {
 				}
 				return a.showIntervals(cmd, history, req)
 			}
-			return a.showHistory(cmd, history, &penstockv1.RawRequest{Span: span, Bounds: f.bounds}, f.limit)
+			return a.showHistory(cmd, history, &penstockv1.RawRequest{Span: span, Bounds: f.bounds, Columns: true}, f.limit)
 		},
 	}
 	flags := cmd.Flags()
@@ -118,20 +118,24 @@ func (a *app) showHistory(cmd *cobra.Command, history penstockv1.HistoryServiceC
 		if cancel(); err != nil {
 			return err
 		}
-		rows := page.Points[:min(uint(len(page.Points)), left)]
-		left -= uint(len(rows))
+		points, err := wire.FromPage(page.Columns)
+		if err != nil {
+			return err
+		}
+		points = points.Slice(0, int(min(uint(points.Len()), left)))
+		left -= uint(points.Len())
 		last := page.NextPage == "" || left == 0
-		if err := a.writePage(&out, page.Path, rows, shown == 0, last); err != nil {
+		if err := a.writePage(&out, page.Path, points, shown == 0, last); err != nil {
 			return err
 		}
 		if _, err := out.WriteTo(cmd.OutOrStdout()); err != nil || last {
 			return err
 		}
-		req.Page, shown = page.NextPage, shown+len(rows)
+		req.Page, shown = page.NextPage, shown+points.Len()
 	}
 }
 
-func (a *app) writePage(out *bytes.Buffer, item string, rows []*penstockv1.Point, first, last bool) error {
+func (a *app) writePage(out *bytes.Buffer, item string, points *vqt.Batch, first, last bool) error {
 	t := newTable(out)
 	if first && a.output == tableFormat {
 		t.row("TIME", "VALUE", "TYPE", "QUALITY")
@@ -139,12 +143,8 @@ func (a *app) writePage(out *bytes.Buffer, item string, rows []*penstockv1.Point
 		out.WriteString(map[format]string{csvFormat: pointfile.CSVHeader, jsonFormat: "["}[a.output])
 	}
 	list := []json.RawMessage{}
-	for i, row := range rows {
-		p, err := wire.FromPoint(row)
-		if err != nil {
-			return err
-		}
-		switch a.output {
+	for i := range points.Len() {
+		switch p := points.At(i); a.output {
 		case tableFormat:
 			cells := pointCells(item, p)
 			t.row(cells[0], cells[2], cells[3], cells[4])

@@ -34,8 +34,11 @@ func AppendCSVValue(dst []byte, v vqt.Value) (_ []byte, asJSON bool) {
 	if v.Type == vqt.DateTime {
 		return append(dst, bytes.Trim(text, `"`)...), false
 	}
-	// Where the semicolon is the separator, a spreadsheet would start a new cell at it.
-	return appendCell(dst, bytes.ReplaceAll(text, []byte(";"), []byte(`\u003b`))), text[0] == '"'
+	if asJSON = text[0] == '"'; asJSON || v.Type.HasData() {
+		// Where the semicolon is the separator, a spreadsheet would start a new cell at it.
+		return appendCell(dst, bytes.ReplaceAll(text, []byte(";"), []byte(`\u003b`))), asJSON
+	}
+	return append(dst, text...), false
 }
 
 // isInert reports whether a spreadsheet takes a text for what it is, whichever separator it expects.

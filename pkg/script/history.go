@@ -3,6 +3,7 @@ package script
 import (
 	"context"
 	"errors"
+	"slices"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -13,7 +14,7 @@ import (
 
 // Historian is the part of a Host that reads archives.
 type Historian interface {
-	// RawHistory gives one page. The span's path is absolute.
+	// RawHistory gives one page, in columns. The span's path is absolute.
 	RawHistory(context.Context, *api.RawRequest) (*api.RawResponse, error)
 }
 
@@ -37,7 +38,7 @@ func (in *Instance) getRawHistory(l *lua.LState) int {
 	if limited {
 		limit = int(min(checkInteger(l, 5, "the most points", 1, 1<<53), maxHistoryPoints))
 	}
-	req := &api.RawRequest{Span: &api.Span{Path: path, FromNs: &from, ToNs: &to}, Bounds: lua.LVAsBool(l.Get(2))}
+	req := &api.RawRequest{Span: &api.Span{Path: path, FromNs: &from, ToNs: &to}, Bounds: lua.LVAsBool(l.Get(2)), Columns: true}
 	var points []vqt.Point
 	var more bool
 	in.wait(l, func(ctx context.Context) (err error) {
@@ -57,10 +58,14 @@ func (in *Instance) fetchHistory(ctx context.Context, req *api.RawRequest, limit
 		if err != nil {
 			return nil, false, err
 		}
-		for _, row := range page.Points {
-			p, err := wire.FromPoint(row)
-			if size += p.Size(); err != nil || len(points) == limit || size > maxHistorySize {
-				return points, true, err
+		some, err := wire.FromPage(page.Columns)
+		if err != nil {
+			return nil, false, err
+		}
+		points = slices.Grow(points, some.Len())
+		for p := range some.All() {
+			if size += p.Size(); len(points) == limit || size > maxHistorySize {
+				return points, true, nil
 			}
 			points = append(points, p)
 		}

@@ -1,6 +1,9 @@
 package vqt
 
-import "fmt"
+import (
+	"fmt"
+	"iter"
+)
 
 // The severities of an OPC UA status code.
 const (
@@ -75,6 +78,17 @@ func (b *Batch) Value(i int) Value {
 // At is point i.
 func (b *Batch) At(i int) Point {
 	return Point{Item: b.Items[i], Value: b.Value(i), Quality: b.Qualities[i], Time: b.Times[i]}
+}
+
+// All yields the points.
+func (b *Batch) All() iter.Seq[Point] {
+	return func(yield func(Point) bool) {
+		for i := range b.Len() {
+			if !yield(b.At(i)) {
+				return
+			}
+		}
+	}
 }
 
 // Append adds a point.

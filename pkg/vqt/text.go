@@ -104,13 +104,13 @@ func appendString(dst []byte, s string) []byte {
 // AppendTime appends nanoseconds since 1970 in RFC 3339, in UTC, with 0, 3, 6 or 9 decimals.
 func AppendTime(dst []byte, ns int64) []byte { return new(Clock).Append(dst, ns) }
 
-// toTheSecond has the same length for every time that nanoseconds can hold.
-const toTheSecond = "2006-01-02T15:04:05"
+// toTheSecond is the same for every time that nanoseconds can hold.
+const toTheSecond = len("2006-01-02T15:04:05")
 
 // Clock writes a series of times, and works out the date only when the second changes.
 type Clock struct {
 	second int64
-	text   [len(toTheSecond)]byte // all zero before the first time
+	text   [toTheSecond + len("Z")]byte // all zero before the first time
 }
 
 // Append is AppendTime.
@@ -118,9 +118,9 @@ func (c *Clock) Append(dst []byte, ns int64) []byte {
 	t := time.Unix(0, ns)
 	if second := t.Unix(); c.text[0] == 0 || second != c.second {
 		c.second = second
-		t.UTC().AppendFormat(c.text[:0], toTheSecond)
+		t.UTC().AppendFormat(c.text[:0], time.RFC3339) // for which package time has a quick way
 	}
-	dst = append(dst, c.text[:]...)
+	dst = append(dst, c.text[:toTheSecond]...)
 	if fraction := int64(t.Nanosecond()); fraction != 0 {
 		// A leading 1 keeps the zeros, and then makes way for the point.
 		for fraction += 1e9; fraction%1000 == 0; {

@@ -82,10 +82,13 @@ func Read(t testing.TB, h archive.History, r archive.Range, limit int) (points [
 	t.Helper()
 	for place := (&archive.Place{Time: r.From}); place != nil; {
 		page, next, err := h.Page(t.Context(), *place, r.To, limit)
-		if err != nil || len(page) > limit || len(page) == 0 && next != nil {
-			t.Fatalf("a page of up to %d has %d points: %v", limit, len(page), err)
+		if err != nil {
+			t.Fatal(err)
+		} else if page.Len() > limit || page.Len() == 0 && next != nil {
+			t.Fatalf("a page of up to %d has %d points", limit, page.Len())
 		}
-		points, place = append(points, page...), next
+		clear(page.Items)
+		points, place = slices.AppendSeq(points, page.All()), next
 	}
 	return points
 }

@@ -74,7 +74,10 @@ func (l load) read(b *testing.B, h archive.History) {
 	end := int64(l.scans) * int64(l.period)
 	page := func(from int64, limit int) (int, error) {
 		points, _, err := h.Page(b.Context(), archive.Place{Time: from}, end, limit)
-		return len(points), err
+		if err != nil {
+			return 0, err
+		}
+		return points.Len(), nil
 	}
 	for _, read := range []struct {
 		name   string

@@ -209,8 +209,8 @@ func TestDamageIsNeverReadAsPoints(t *testing.T) {
 			check(t, disk.FlipBit(name, at*8+at%8))
 			s, err := load(disk.Mount(), options(1<<20))
 			if err == nil {
-				var points []vqt.Point
-				if points, _, err = history(s, 1).Page(t.Context(), archive.Place{Time: math.MinInt64}, math.MaxInt64, 1000); err == nil && len(points) == 320 {
+				var points *vqt.Batch
+				if points, _, err = history(s, 1).Page(t.Context(), archive.Place{Time: math.MinInt64}, math.MaxInt64, 1000); err == nil && points.Len() == 320 {
 					err = s.Trouble()
 				}
 			}

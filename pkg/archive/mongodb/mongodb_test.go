@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -96,7 +97,8 @@ func TestAReplicaSet(t *testing.T) {
 			before, r := keys(), archive.Range{From: from, To: math.MaxInt64}
 			got, _, err := archive.History{Backend: s, Series: []uint64{1}}.Page(t.Context(), archive.Place{Time: from}, r.To, 10)
 			check(t, err)
-			archivetest.Same(t, got, archivetest.Expected(j.Points, 1, r)[:10])
+			clear(got.Items)
+			archivetest.Same(t, slices.Collect(got.All()), archivetest.Expected(j.Points, 1, r)[:10])
 			if read := keys() - before; read == 0 || read > buckets*3/4 {
 				t.Errorf("from %d, the server read %d keys of the index", from, read)
 			}

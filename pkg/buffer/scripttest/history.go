@@ -63,9 +63,10 @@ func (h *Host) RawHistory(_ context.Context, req *penstockv1.RawRequest) (*penst
 	case to < from:
 		return nil, fmt.Errorf("the span ends at %s, before it starts at %s", vqt.AppendTime(nil, to), vqt.AppendTime(nil, from))
 	}
-	page, points := &penstockv1.RawResponse{}, cmp.Or(h.history[path], &series{}).span(from, to, req.Bounds)
+	var page vqt.Batch
+	points := cmp.Or(h.history[path], &series{}).span(from, to, req.Bounds)
 	for _, p := range points[:min(len(points), int(req.Limit)+1)] {
-		page.Points = append(page.Points, wire.ToPoint("", p))
+		page.Append(p)
 	}
-	return page, nil
+	return &penstockv1.RawResponse{Columns: wire.ToPage(path, &page)}, nil
 }

@@ -105,7 +105,9 @@ type RawRequest struct {
 	Page string `protobuf:"bytes,3,opt,name=page,proto3" json:"page,omitempty"`
 	// Adds the last point before the span, unless one is right at its start, and
 	// the first point after it.
-	Bounds        bool `protobuf:"varint,4,opt,name=bounds,proto3" json:"bounds,omitempty"`
+	Bounds bool `protobuf:"varint,4,opt,name=bounds,proto3" json:"bounds,omitempty"`
+	// Answers with columns in place of points, which is several times as fast.
+	Columns       bool `protobuf:"varint,5,opt,name=columns,proto3" json:"columns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -168,6 +170,13 @@ func (x *RawRequest) GetBounds() bool {
 	return false
 }
 
+func (x *RawRequest) GetColumns() bool {
+	if x != nil {
+		return x.Columns
+	}
+	return false
+}
+
 type RawResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Their item is left empty.
@@ -175,8 +184,10 @@ type RawResponse struct {
 	// Empty on the last page.
 	NextPage string `protobuf:"bytes,2,opt,name=next_page,json=nextPage,proto3" json:"next_page,omitempty"`
 	// The item's full path, and that of the archive that answered.
-	Path          string `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
-	Archive       string `protobuf:"bytes,4,opt,name=archive,proto3" json:"archive,omitempty"`
+	Path    string `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	Archive string `protobuf:"bytes,4,opt,name=archive,proto3" json:"archive,omitempty"`
+	// If the request asks for them. Their one name is the item's path.
+	Columns       *Columns `protobuf:"bytes,5,opt,name=columns,proto3" json:"columns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -237,6 +248,13 @@ func (x *RawResponse) GetArchive() string {
 		return x.Archive
 	}
 	return ""
+}
+
+func (x *RawResponse) GetColumns() *Columns {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
 }
 
 type AggregateRequest struct {
@@ -511,18 +529,20 @@ const file_penstock_v1_history_proto_rawDesc = "" +
 	"\aarchive\x18\x04 \x01(\tR\aarchiveB\n" +
 	"\n" +
 	"\b_from_nsB\b\n" +
-	"\x06_to_ns\"u\n" +
+	"\x06_to_ns\"\x8f\x01\n" +
 	"\n" +
 	"RawRequest\x12%\n" +
 	"\x04span\x18\x01 \x01(\v2\x11.penstock.v1.SpanR\x04span\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\rR\x05limit\x12\x12\n" +
 	"\x04page\x18\x03 \x01(\tR\x04page\x12\x16\n" +
-	"\x06bounds\x18\x04 \x01(\bR\x06bounds\"\x84\x01\n" +
+	"\x06bounds\x18\x04 \x01(\bR\x06bounds\x12\x18\n" +
+	"\acolumns\x18\x05 \x01(\bR\acolumns\"\xb4\x01\n" +
 	"\vRawResponse\x12*\n" +
 	"\x06points\x18\x01 \x03(\v2\x12.penstock.v1.PointR\x06points\x12\x1b\n" +
 	"\tnext_page\x18\x02 \x01(\tR\bnextPage\x12\x12\n" +
 	"\x04path\x18\x03 \x01(\tR\x04path\x12\x18\n" +
-	"\aarchive\x18\x04 \x01(\tR\aarchive\"\x94\x01\n" +
+	"\aarchive\x18\x04 \x01(\tR\aarchive\x12.\n" +
+	"\acolumns\x18\x05 \x01(\v2\x14.penstock.v1.ColumnsR\acolumns\"\x94\x01\n" +
 	"\x10AggregateRequest\x12%\n" +
 	"\x04span\x18\x01 \x01(\v2\x11.penstock.v1.SpanR\x04span\x12\x1f\n" +
 	"\vinterval_ns\x18\x02 \x01(\x03R\n" +
@@ -571,25 +591,27 @@ var file_penstock_v1_history_proto_goTypes = []any{
 	(*AggregateResponse)(nil), // 4: penstock.v1.AggregateResponse
 	(*Interval)(nil),          // 5: penstock.v1.Interval
 	(*Point)(nil),             // 6: penstock.v1.Point
+	(*Columns)(nil),           // 7: penstock.v1.Columns
 }
 var file_penstock_v1_history_proto_depIdxs = []int32{
 	0,  // 0: penstock.v1.RawRequest.span:type_name -> penstock.v1.Span
 	6,  // 1: penstock.v1.RawResponse.points:type_name -> penstock.v1.Point
-	0,  // 2: penstock.v1.AggregateRequest.span:type_name -> penstock.v1.Span
-	5,  // 3: penstock.v1.AggregateResponse.intervals:type_name -> penstock.v1.Interval
-	6,  // 4: penstock.v1.Interval.min:type_name -> penstock.v1.Point
-	6,  // 5: penstock.v1.Interval.max:type_name -> penstock.v1.Point
-	6,  // 6: penstock.v1.Interval.first:type_name -> penstock.v1.Point
-	6,  // 7: penstock.v1.Interval.last:type_name -> penstock.v1.Point
-	1,  // 8: penstock.v1.HistoryService.Raw:input_type -> penstock.v1.RawRequest
-	3,  // 9: penstock.v1.HistoryService.Aggregate:input_type -> penstock.v1.AggregateRequest
-	2,  // 10: penstock.v1.HistoryService.Raw:output_type -> penstock.v1.RawResponse
-	4,  // 11: penstock.v1.HistoryService.Aggregate:output_type -> penstock.v1.AggregateResponse
-	10, // [10:12] is the sub-list for method output_type
-	8,  // [8:10] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	7,  // 2: penstock.v1.RawResponse.columns:type_name -> penstock.v1.Columns
+	0,  // 3: penstock.v1.AggregateRequest.span:type_name -> penstock.v1.Span
+	5,  // 4: penstock.v1.AggregateResponse.intervals:type_name -> penstock.v1.Interval
+	6,  // 5: penstock.v1.Interval.min:type_name -> penstock.v1.Point
+	6,  // 6: penstock.v1.Interval.max:type_name -> penstock.v1.Point
+	6,  // 7: penstock.v1.Interval.first:type_name -> penstock.v1.Point
+	6,  // 8: penstock.v1.Interval.last:type_name -> penstock.v1.Point
+	1,  // 9: penstock.v1.HistoryService.Raw:input_type -> penstock.v1.RawRequest
+	3,  // 10: penstock.v1.HistoryService.Aggregate:input_type -> penstock.v1.AggregateRequest
+	2,  // 11: penstock.v1.HistoryService.Raw:output_type -> penstock.v1.RawResponse
+	4,  // 12: penstock.v1.HistoryService.Aggregate:output_type -> penstock.v1.AggregateResponse
+	11, // [11:13] is the sub-list for method output_type
+	9,  // [9:11] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_penstock_v1_history_proto_init() }
