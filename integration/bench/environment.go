@@ -53,4 +53,5 @@ func (c *cleanups) run() {
 	for _, cleanup := range slices.Backward(*c) {
 		cleanup()
 	}
+	*c = nil
 }

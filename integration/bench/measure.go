@@ -60,6 +60,13 @@ type side struct {
 	shared func(*environment) (figures, error)
 }
 
+// newJob scales the pushes, and adds a warm-up, in which a whole scan creates the items.
+func (env *environment) newJob(l load, pushes int) *job {
+	pushes = max(1, int(float64(pushes)*env.scale))
+	warm := max(pushes/10, l.items/l.perPush, 1)
+	return &job{environment: env, load: l, warm: warm, total: warm + pushes}
+}
+
 // run measures a side once, on fresh processes, and checks what arrived.
 func (s side) run(env *environment, w workload) (figures, error) {
 	if s.shared != nil {
@@ -68,10 +75,7 @@ func (s side) run(env *environment, w workload) (figures, error) {
 	if s.load != nil {
 		w.load = *s.load
 	}
-	pushes := max(1, int(float64(s.pushes)*env.scale))
-	// A whole scan creates the items.
-	j := &job{environment: env, load: w.load, warm: max(pushes/10, w.load.items/w.load.perPush, 1)}
-	j.total = j.warm + pushes
+	j := env.newJob(w.load, s.pushes)
 	if !w.method.marksAll {
 		j.markFrom = j.total * j.perPush
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -18,22 +19,24 @@ import (
 	"penstock/pkg/vqt"
 )
 
-const mongoPushes = 6000
+// mongoPushes last the bare driver over a second.
+const mongoPushes = 20_000
 
 func mongoWorkload(standard load) workload {
 	ours := func(j *job) (pipe, error) {
-		spec, err := j.startMongoDB()
+		set, err := j.startMongoDB()
 		if err != nil {
 			return nil, err
 		}
 		p, err := archiving(siteArchivePath)(j)
-		if err == nil {
-			_, err = p.(*archivePipe).site.Ctl("set", siteArchivePath, "mongodb.uri="+spec.URI, "mongodb.username="+spec.Username, "mongodb.password="+spec.Password)
+		if err != nil {
+			return nil, err
 		}
-		return p, err
+		_, err = p.(*archivePipe).site.Ctl("set", siteArchivePath, "mongodb.uri="+set.URI, "mongodb.username="+service.Username, "mongodb.password="+service.Password)
+		return mongoPipe{p, set}, err
 	}
 	bare := func(env *environment) (figures, error) {
-		return measureDriver(&job{environment: env, load: standard, total: max(1, int(mongoPushes*env.scale))})
+		return measureDriver(env.newJob(standard, mongoPushes))
 	}
 	return workload{
 		"14-mongodb", "ingest into MongoDB, a replica set of three", standard, method{measure: throughput},
@@ -42,65 +45,115 @@ func mongoWorkload(standard load) workload {
 	}
 }
 
-func (j *job) startMongoDB() (_ kind.MongoDB, err error) {
+// mongoPipe adds the database to the processes that are measured.
+type mongoPipe struct {
+	pipe
+	set replicaSet
+}
+
+func (p mongoPipe) processes() map[string]int {
+	all := p.set.processes()
+	maps.Copy(all, p.pipe.processes())
+	return all
+}
+
+type replicaSet struct{ *service.MongoDB }
+
+func (j *job) startMongoDB() (_ replicaSet, err error) {
 	defer catch(&err)
-	set := service.StartMongoDB(host{root: j.dir, cleanups: &j.cleanups}, 3)
-	return kind.MongoDB{URI: set.URI, Username: service.Username, Password: service.Password, Database: "penstock", Collection: "history", BatchPoints: 1_000_000}, nil
+	return replicaSet{service.StartMongoDB(host{root: j.dir, cleanups: &j.cleanups}, 3)}, nil
+}
+
+func (s replicaSet) processes() map[string]int {
+	all := map[string]int{}
+	for i, pid := range s.PIDs() {
+		all[fmt.Sprint("mongod", i+1)] = pid
+	}
+	return all
+}
+
+// bareArchive is an archive's collections in a fresh replica set, with the back end's indexes and write concern.
+type bareArchive struct {
+	replicaSet
+	store        *mongodb.Store
+	log, buckets *mongo.Collection
+}
+
+func (j *job) startBareArchive(ctx context.Context) (a bareArchive, err error) {
+	if err := j.makeDir(); err != nil {
+		return a, err
+	}
+	if a.replicaSet, err = j.startMongoDB(); err != nil {
+		return a, err
+	}
+	spec := kind.MongoDB{URI: a.URI, Username: service.Username, Password: service.Password, Database: "penstock", Collection: "history", BatchPoints: 1_000_000}
+	if a.store, err = mongodb.Open(ctx, spec, mongodb.Claim{}); err != nil {
+		return a, err
+	}
+	j.atEnd(func() { a.store.Close() })
+	client, err := mongodb.Connect(spec)
+	if err != nil {
+		return a, err
+	}
+	j.atEnd(func() { _ = client.Disconnect(ctx) })
+	a.log, a.buckets = client.Database(spec.Database).Collection("history.log"), client.Database(spec.Database).Collection("history.buckets")
+	return a, nil
 }
 
 // step is what one write of the archive stores: the buckets of earlier entries, if they were due, and an entry of the log.
 type step struct {
+	points  int
 	buckets []bson.Raw
 	entry   bson.Raw
 }
 
-// measureDriver lets the back end make its documents, and then times the driver alone at storing them again.
+// measureDriver lets the back end make its documents, and then times the driver alone at storing them in another replica set.
 func measureDriver(j *job) (figures, error) {
-	defer j.cleanups.run()
 	ctx := context.Background()
-	if err := j.makeDir(); err != nil {
-		return nil, err
-	}
-	spec, err := j.startMongoDB()
+	steps, err := recordSteps(ctx, j)
 	if err != nil {
 		return nil, err
 	}
-	client, err := mongodb.Connect(spec)
+	defer j.cleanups.run()
+	a, err := j.startBareArchive(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = client.Disconnect(ctx) }()
-	log, buckets := client.Database(spec.Database).Collection("history.log"), client.Database(spec.Database).Collection("history.buckets")
-	steps, err := recordSteps(ctx, j, spec, log, buckets)
-	_, logErr := log.DeleteMany(ctx, bson.M{})
-	_, bucketsErr := buckets.DeleteMany(ctx, bson.M{})
-	if err := errors.Join(err, logErr, bucketsErr); err != nil {
+	warm := len(steps) * j.warm / j.total
+	if _, err := a.replay(ctx, steps[:warm]); err != nil {
 		return nil, err
 	}
-	start := time.Now()
+	before, start := cpuTimes(a.processes()), time.Now()
+	points, err := a.replay(ctx, steps[warm:])
+	result := figures{rate: float64(points) / time.Since(start).Seconds()}
+	result.addUsage(a.processes(), before)
+	return result, err
+}
+
+func (a bareArchive) replay(ctx context.Context, steps []step) (points int, err error) {
 	for _, s := range steps {
 		if len(s.buckets) > 0 {
-			if _, err = buckets.InsertMany(ctx, s.buckets, mongooptions.InsertMany().SetOrdered(false)); err == nil {
-				_, err = log.DeleteMany(ctx, bson.M{})
+			if _, err = a.buckets.InsertMany(ctx, s.buckets, mongooptions.InsertMany().SetOrdered(false)); err == nil {
+				_, err = a.log.DeleteMany(ctx, bson.M{})
 			}
 		}
 		if err == nil {
-			_, err = log.InsertOne(ctx, s.entry)
+			_, err = a.log.InsertOne(ctx, s.entry)
 		}
-		if err != nil {
-			return nil, err
+		if points += s.points; err != nil {
+			break
 		}
 	}
-	return figures{rate: float64(j.total*j.perPush) / time.Since(start).Seconds()}, nil
+	return points, err
 }
 
 // recordSteps makes writes as large as an archive's can be, which is the best case for the driver.
-func recordSteps(ctx context.Context, j *job, spec kind.MongoDB, log, buckets *mongo.Collection) (steps []step, err error) {
-	store, err := mongodb.Open(ctx, spec, mongodb.Claim{})
+func recordSteps(ctx context.Context, j *job) (steps []step, err error) {
+	defer j.cleanups.run()
+	a, err := j.startBareArchive(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer store.Close()
 	var batch vqt.Batch
 	written, pushes := 0, 0
 	for points := range j.pushes(j.total) {
@@ -110,14 +163,14 @@ func recordSteps(ctx context.Context, j *job, spec kind.MongoDB, log, buckets *m
 		if pushes++; batch.Len()+j.perPush <= archive.DatabaseCall && pushes < j.total {
 			continue
 		}
-		var s step
+		s := step{points: batch.Len()}
 		var cursor *mongo.Cursor
-		err = store.Write(ctx, &archive.Write{Source: 1, Epoch: 1, Points: &batch, Runs: []flow.Run{{FirstID: uint64(written) + 1, Count: batch.Len()}}})
-		if err = errors.Join(err, store.AwaitFiling()); err == nil {
-			s.entry, err = log.FindOne(ctx, bson.M{"_id": len(steps) + 1}).Raw()
+		err = a.store.Write(ctx, &archive.Write{Source: 1, Epoch: 1, Points: &batch, Runs: []flow.Run{{FirstID: uint64(written) + 1, Count: batch.Len()}}})
+		if err = errors.Join(err, a.store.AwaitFiling()); err == nil {
+			s.entry, err = a.log.FindOne(ctx, bson.M{"_id": len(steps) + 1}).Raw()
 		}
 		if err == nil {
-			cursor, err = buckets.Find(ctx, bson.M{"_id.entry": len(steps)})
+			cursor, err = a.buckets.Find(ctx, bson.M{"_id.entry": len(steps)})
 		}
 		if err == nil {
 			err = cursor.All(ctx, &s.buckets)

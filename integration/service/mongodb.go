@@ -97,6 +97,14 @@ func (m *MongoDB) Kill(member int) {
 	m.processes[member].stop(m.tb, syscall.SIGKILL)
 }
 
+// PIDs gives the process ids of the members, which must all run.
+func (m *MongoDB) PIDs() (pids []int) {
+	for _, p := range m.processes {
+		pids = append(pids, p.cmd.Process.Pid)
+	}
+	return pids
+}
+
 // Primary waits until there is one.
 func (m *MongoDB) Primary() (member int) {
 	m.tb.Helper()
