@@ -75,8 +75,8 @@ func (d *draft) checkFormerID(id uint64, k kind.Name) error {
 	case id == 0 || d.undoing:
 	case !Unlimited(d.under):
 		return Refuse(ErrDenied, "only an admin with no --under may give an id, which claims the points that wait for it")
-	case !k.IsStore() && !k.IsComponent():
-		return Invalid("only a store or a component can be given its former id")
+	case !k.IsStore() && !k.IsComponent() && !k.IsSource():
+		return Invalid("only a store, a source or a component can be given its former id")
 	case id%IDStep != 0 || !d.Lost(id) || len(d.sharedWhere(overlaps)) > 0:
 		return Invalid("%d is not an id that the master lost when it was restored or recovered: `ctl status` on the node that waits gives it", id)
 	}

@@ -212,3 +212,60 @@ func TestWhatALostStoreHeldStaysUntilItIsDumpedOrDropped(t *testing.T) {
 	s.ctl("rm", "--force", late)
 	s.awaitWarning(line, "were dropped (3)")
 }
+
+func TestTheBacklogOfAForwardThatTheBackupLacksWaitsForIt(t *testing.T) {
+	const lacks = `messages of %s wait (%d) for its "forward to %s", which the restored master lacks`
+	for name, save := range waysBack() {
+		t.Run(name, func(t *testing.T) {
+			s := newTopicSite(t, line)
+			late := func(properties string) string {
+				return `{path: @/Late, kind: Topic, mqtt_topic: late, forward_to_topics: [d], ` + properties + `}`
+			}
+			s.apply(`{path: @/Old, kind: Topic, mqtt_topic: old, enabled: false, forward_to_topics: [a]}`)
+			goBack := save(s.site)
+			s.apply(`{path: @/Old, kind: Topic, mqtt_topic: old, enabled: false, forward_to_topics: [b]}`, late("enabled: false"),
+				`{path: @/Unwanted, kind: Topic, mqtt_topic: unwanted, enabled: false, forward_to_topics: [e]}`)
+			s.publish("old", "1", "2")
+			s.publish("late", "1", "2", "3")
+			s.publish("unwanted", "1")
+			newer := s.withBroker(line + "/Newer")
+			newer.apply(late("enabled: false"))
+			newer.publish("late", "1")
+			id := s.idOf(newer.broker)
+			s.stop(master)
+			s.check(os.RemoveAll(s.nodes[master].Data))
+			goBack()
+			s.start(master)
+
+			s.awaitWarning(s.broker, fmt.Sprintf(lacks, "old", 2, "b"))
+			s.stop(line)
+			s.start(line)
+			s.awaitWarning(s.broker, fmt.Sprintf(lacks, "late", 3, "d"))
+			expect(s.site, "what a purge took", s.ctl("topic", "purge", s.broker, "late"), "purged 0 messages\n")
+			s.ctl("set", s.broker+"/Old", "enabled=true", `forward_to_topics=["a", "b"]`)
+			s.publish("old", "3")
+			s.awaitStored("b", "1", "2", "3")
+			s.awaitStored("a", "3")
+
+			// Once it has an heir, it follows that to a mended target, or is dropped with it.
+			s.apply(late("enabled: false"), `{path: @/Unwanted, kind: Topic, mqtt_topic: unwanted, enabled: false, forward_to_topics: [e]}`)
+			s.publish("late", "4")
+			s.awaitQueued(s.broker+"/Late", 3, 1)
+			s.ctl("rm", "--force", s.broker+"/Unwanted")
+			s.stop(line)
+			s.start(line)
+			s.ctl("set", s.broker+"/Late", "enabled=true", `forward_to_topics=["mended"]`)
+			s.awaitStored("mended", "1", "2", "3", "4")
+			s.awaitQueued(s.broker+"/Late", 0)
+			expect(s.site, "the warnings", len(s.status(s.broker).Warnings), 0)
+			for topic, want := range map[string]string{"late": "purged 4 messages\n", "unwanted": "purged 1 message\n"} {
+				expect(s.site, "what a purge took", s.ctl("topic", "purge", s.broker, topic), want)
+			}
+
+			newer = s.withBroker(newer.broker, fmt.Sprint("--id=", id))
+			s.awaitWarning(newer.broker, fmt.Sprintf(lacks, "late", 1, "d"))
+			newer.apply(late("enabled: true"))
+			newer.awaitStored("d", "1")
+		})
+	}
+}

@@ -76,6 +76,22 @@ func (g grounds) appendBasis(basis []ground, objects []*model.Object) []ground {
 
 // reroute starts and stops routes, and leaves alone those whose settings are the same.
 func (t *Tenant) reroute(e *edition) {
+	t.strayed = false
+	if t.replanChanged(e); t.strayed { // whose heirs may have been planned already
+		t.forgetBases()
+		t.replanChanged(e)
+	}
+	t.noteUnclaimed()
+	maps.DeleteFunc(t.retired, func(_ string, r *route) bool { return r.stopped() })
+}
+
+func (t *Tenant) forgetBases() {
+	for head, f := range t.families {
+		t.families[head] = family{routes: f.routes}
+	}
+}
+
+func (t *Tenant) replanChanged(e *edition) {
 	members := familiesOf(e)
 	for head := range t.families {
 		if members[head] == nil {
@@ -90,7 +106,6 @@ func (t *Tenant) reroute(e *edition) {
 			t.replan(e, head, objects, slices.Clone(basis))
 		}
 	}
-	maps.DeleteFunc(t.retired, func(_ string, r *route) bool { return r.stopped() })
 }
 
 // replan gives a family the routes that its objects ask for.
@@ -103,8 +118,9 @@ func (t *Tenant) replan(e *edition, head uint64, objects []*model.Object, basis 
 	for _, r := range t.families[head].routes {
 		running[r.id] = r
 	}
-	routes, roles := match(routes, stored)
-	t.assign(head, roles, running)
+	routes, roles := match(routes, stored, e.tree.Era())
+	t.assign(head, roles, e.tree.Era())
+	routes = t.withStrays(routes)
 	for i, r := range routes {
 		if old := running[r.id]; old != nil && reflect.DeepEqual(old.settings(), r.settings()) {
 			routes[i] = old
@@ -128,23 +144,26 @@ func (t *Tenant) replan(e *edition, head uint64, objects []*model.Object, basis 
 }
 
 // assign gives a family's consumers their roles. Any other was removed by force, or is unknown to a master that was restored.
-func (t *Tenant) assign(head uint64, roles map[string]topiclog.Role, running map[string]*route) {
+func (t *Tenant) assign(head uint64, roles map[string]topiclog.Role, era uint64) {
 	var gone []string
+	changed := maps.Clone(roles)
 	for id, role := range t.roles[head] {
 		if _, kept := roles[id]; kept {
 			continue
 		}
-		accepted, acked := t.log.Consumer(id).Ledger()
-		queued, name := accepted-acked, id
-		if r := running[id]; r != nil {
-			queued, name = r.show().Queued, r.object.Path+": "+r.name
-		}
-		if gone = append(gone, id); queued > 0 {
-			t.stage.env().Log.Warn("dropped what was queued for a route that is gone", "mqtt_topic", role.Filter, "route", name, "messages", queued)
+		for id, held := range t.bequeath(id, role) {
+			queued := queuedFor(t.log.Consumer(id))
+			if queued > 0 && role.Era != era {
+				changed[id] = t.strand(id, held)
+				continue
+			}
+			if gone = append(gone, id); queued > 0 {
+				t.stage.env().Log.Warn("dropped what was queued for a route that was removed by force", "mqtt_topic", role.Filter, "route", role.Title, "messages", queued)
+			}
 		}
 	}
 	if !maps.Equal(roles, t.roles[head]) {
-		t.log.Assign(roles, gone...)
+		t.log.Assign(changed, gone...)
 	}
 	if t.roles[head] = roles; len(roles) == 0 {
 		delete(t.roles, head)
@@ -154,6 +173,10 @@ func (t *Tenant) assign(head uint64, roles map[string]topiclog.Role, running map
 // loadRoles sorts the log's consumers into their families.
 func (t *Tenant) loadRoles() {
 	for id, role := range t.log.Roles() {
+		if strings.HasPrefix(role.Label, strayLabel) {
+			t.strays[id] = role
+			continue
+		}
 		var head uint64
 		if _, _ = fmt.Sscan(id, &head); t.roles[head] == nil { // one with no number has no family, and goes
 			t.roles[head], t.families[head] = map[string]topiclog.Role{}, family{}
@@ -199,10 +222,10 @@ func (r *route) label() string { return fmt.Sprintf("%d %04d %s", r.object.ID, r
 
 // match gives each route the consumer that has its backlog, or else a new one. It leaves out an ended route that has none.
 // A site that was cut off sees many changes as one, so it goes by what is stored and not by the route's past.
-func match(routes []*route, stored map[string]topiclog.Role) ([]*route, map[string]topiclog.Role) {
+func match(routes []*route, stored map[string]topiclog.Role, era uint64) ([]*route, map[string]topiclog.Role) {
 	roles, matched := map[string]topiclog.Role{}, map[*route]bool{}
 	take := func(r *route, id string) {
-		r.id, matched[r], roles[id] = id, true, topiclog.Role{Filter: r.spec().MQTTTopic, Label: r.label(), Ended: r.object.Ended()}
+		r.id, matched[r], roles[id] = id, true, topiclog.Role{Filter: r.spec().MQTTTopic, Label: r.label(), Title: r.name, Era: era, Ended: r.object.Ended()}
 	}
 	free := slices.SortedFunc(maps.Keys(stored), func(a, b string) int { return strings.Compare(stored[a].Label, stored[b].Label) })
 	// First a route's own, then the one that its topic had for it, and last one whose target was mended.
@@ -216,8 +239,9 @@ func match(routes []*route, stored map[string]topiclog.Role) ([]*route, map[stri
 				role := stored[id]
 				// What has ended stays with its object, unless that has handed it to another that is ended too.
 				heir := r.object.Ended() && (!role.Ended || pass.same)
+				mended := !pass.same && role.Era == era // a restore mends nothing
 				return strings.HasPrefix(id, r.class) && role.Filter == r.spec().MQTTTopic &&
-					(strings.HasPrefix(role.Label, own) || !pass.own && heir) && (!pass.same || strings.HasSuffix(role.Label, r.identity))
+					(strings.HasPrefix(role.Label, own) || !pass.own && heir) && (mended || strings.HasSuffix(role.Label, r.identity))
 			}); i >= 0 {
 				take(r, free[i])
 				free = slices.Delete(free, i, i+1)
@@ -226,7 +250,7 @@ func match(routes []*route, stored map[string]topiclog.Role) ([]*route, map[stri
 	}
 	for _, r := range routes {
 		if !matched[r] && !r.inbound && !r.object.Ended() {
-			take(r, fmt.Sprint(r.id, keyEnd, r.object.Version))
+			take(r, fmt.Sprintf("%s%s%d %x", r.id, keyEnd, r.object.Version, era))
 		}
 	}
 	return slices.DeleteFunc(routes, func(r *route) bool { return !matched[r] && !r.inbound }), roles

@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -31,6 +32,8 @@ type route struct {
 	// id names its consumer, and starts with its class. It stays when the route's identity, a digest of its target, is mended.
 	id, class, identity string
 	place               int // among its object's
+	// heir is the id of the route for which this one delivers a stray, if it does.
+	heir string
 	// work goes on until ctx ends or something fails. It is then called again.
 	work func(*route, context.Context) error
 
@@ -64,7 +67,7 @@ const keyEnd = "#"
 
 // key names the route in what it sets aside.
 func (r *route) key() string {
-	key, _, _ := strings.Cut(r.id, keyEnd)
+	key, _, _ := strings.Cut(cmp.Or(r.heir, r.id), keyEnd)
 	return key
 }
 

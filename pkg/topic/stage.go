@@ -134,6 +134,9 @@ func (t *Topic) Status() *pb.ObjectStatus {
 	t.mu.Unlock()
 	for _, r := range v.routes {
 		shown := r.show()
+		if r.heir != "" && shown.Queued == 0 {
+			continue
+		}
 		if status.Routes = append(status.Routes, shown); shown.Error != "" {
 			status.State, status.LastError = actor.Bad, shown.Name+": "+shown.Error
 		} else if r.connecting.Load() {

@@ -25,14 +25,17 @@ type Tenant struct {
 	workers sync.WaitGroup
 	outlets outlets
 	// identity differs from that of every other broker, in any system.
-	identity string
-	current  atomic.Pointer[edition]
+	identity  string
+	current   atomic.Pointer[edition]
+	unclaimed atomic.Pointer[unclaimed]
 
 	// Only Apply uses these. The first two are by the id of a family's head, and the rest by that of a route.
 	families map[uint64]family
 	roles    map[uint64]map[string]topiclog.Role
 	// A retired route has left the model, and may not have stopped yet.
 	retired map[string]*route
+	strays  map[string]topiclog.Role
+	strayed bool // during this reroute
 }
 
 // edition is what one version of the model says of a broker's topics.
@@ -50,8 +53,9 @@ type edition struct {
 // Tenant is for broker.Env.
 func (s *Stage) Tenant(b *broker.Broker, log *topiclog.Log) broker.Tenant {
 	t := &Tenant{stage: s, broker: b, log: log, retired: map[string]*route{}, outlets: outlets{log: s.env().Log, open: map[outletKey]*outlet{}}}
-	t.families, t.roles = map[uint64]family{}, map[uint64]map[string]topiclog.Role{}
+	t.families, t.roles, t.strays = map[uint64]family{}, map[uint64]map[string]topiclog.Role{}, map[string]topiclog.Role{}
 	t.loadRoles()
+	t.noteUnclaimed()
 	t.life, t.end = context.WithCancel(context.Background())
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -71,6 +75,10 @@ func (t *Tenant) Apply(tree *model.Tree) {
 	e.catalog = broker.TopicsOf(tree, e.broker)
 	former := t.current.Load()
 	same := former != nil && tree.SameActors(former.tree)
+	if former != nil && tree.Era() != former.tree.Era() { // which every role must note
+		t.forgetBases()
+		same = false
+	}
 	if same {
 		e.active = former.active
 	} else {
@@ -103,8 +111,10 @@ func (t *Tenant) Report(status *pb.ObjectStatus) {
 			held = append(held, o.Path)
 		}
 	}
+	strays := t.unclaimed.Load()
+	status.Warnings = append(status.Warnings, strays.warnings[:min(len(strays.warnings), named)]...)
 	if e.broker.Removing {
-		status.Routes = []*pb.TopicRoute{{Name: "forwards and items", Queued: backlog(routes)}}
+		status.Routes = []*pb.TopicRoute{{Name: "forwards and items", Queued: backlog(routes) + strays.queued}}
 	}
 	if len(held) > 0 {
 		status.Warnings = append(status.Warnings, fmt.Sprintf("topics are held up (%d), such as %s", len(held), strings.Join(held[:min(len(held), named)], ", ")))

@@ -40,8 +40,9 @@ type Consumer struct {
 type Role struct {
 	// Filter never changes.
 	Filter string
-	// Label is the user's own, and is stored with the consumer.
-	Label string
+	// These are the user's own, and are stored with the consumer.
+	Label, Title string
+	Era          uint64
 	// Ended stops the adding to its backlog, for good.
 	Ended bool
 }
@@ -80,7 +81,7 @@ func (l *Log) Roles() map[string]Role {
 	defer l.mu.Unlock()
 	roles := make(map[string]Role, len(l.consumers))
 	for name, c := range l.consumers {
-		roles[name] = Role{c.state.Filter, c.state.Label, c.state.End != 0}
+		roles[name] = Role{c.state.Filter, c.state.Label, c.state.Title, c.state.Era, c.state.End != 0}
 	}
 	return roles
 }
@@ -107,7 +108,8 @@ func (l *Log) Assign(roles map[string]Role, remove ...string) {
 		if c == nil {
 			c = l.addConsumer(name, &pb.Consumer{Filter: role.Filter, Next: l.next})
 		}
-		if c.state.Label = role.Label; role.Ended && c.state.End == 0 {
+		c.state.Label, c.state.Title, c.state.Era = role.Label, role.Title, role.Era
+		if role.Ended && c.state.End == 0 {
 			c.state.End = l.next
 		}
 		c.count(0)
@@ -159,7 +161,9 @@ func (l *Log) hold(topic string) uint64 {
 	id := uint64(math.MaxUint64)
 	l.interests.Match(topic, func(in *interest) {
 		for _, c := range in.consumers {
-			id = min(id, c.state.Next)
+			if !c.over() {
+				id = min(id, c.state.Next)
+			}
 		}
 	})
 	return id

@@ -210,7 +210,7 @@ func TestAConsumerStartsWhereAnotherEnds(t *testing.T) {
 	with(t, roomy(), func(r *rig) {
 		r.consume("a")
 		r.fill(0, 2, 1, "a")
-		roles := map[string]topiclog.Role{"forward": {Filter: "a", Label: "old", Ended: true}, "heir": {Filter: "#"}}
+		roles := map[string]topiclog.Role{"forward": {Filter: "a", Label: "old", Title: "to b", Era: 7, Ended: true}, "heir": {Filter: "#"}}
 		r.Assign(roles)
 		r.fill(2, 3, 1, "a")
 		r.cut()

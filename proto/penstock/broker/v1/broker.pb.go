@@ -414,8 +414,11 @@ type Consumer struct {
 	Acked    uint64 `protobuf:"varint,4,opt,name=acked,proto3" json:"acked,omitempty"`
 	// Unless 0, it gets no message from this id on.
 	End uint64 `protobuf:"varint,5,opt,name=end,proto3" json:"end,omitempty"`
-	// What its user knows it by.
+	// What its user knows it by, what people call it, and the era of the model
+	// that last had a use for it.
 	Label         string `protobuf:"bytes,6,opt,name=label,proto3" json:"label,omitempty"`
+	Title         string `protobuf:"bytes,7,opt,name=title,proto3" json:"title,omitempty"`
+	Era           uint64 `protobuf:"fixed64,8,opt,name=era,proto3" json:"era,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -490,6 +493,20 @@ func (x *Consumer) GetLabel() string {
 		return x.Label
 	}
 	return ""
+}
+
+func (x *Consumer) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *Consumer) GetEra() uint64 {
+	if x != nil {
+		return x.Era
+	}
+	return 0
 }
 
 // Session is the part of an MQTT session that seldom changes.
@@ -991,14 +1008,16 @@ const file_penstock_broker_v1_broker_proto_rawDesc = "" +
 	"\bmessages\x18\x04 \x01(\x04R\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\x12\x12\n" +
 	"\x04lost\x18\x06 \x01(\x04R\x04lost\x12\x16\n" +
-	"\x06forget\x18\a \x01(\x04R\x06forget\"\x90\x01\n" +
+	"\x06forget\x18\a \x01(\x04R\x06forget\"\xb8\x01\n" +
 	"\bConsumer\x12\x16\n" +
 	"\x06filter\x18\x01 \x01(\tR\x06filter\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x1a\n" +
 	"\baccepted\x18\x03 \x01(\x04R\baccepted\x12\x14\n" +
 	"\x05acked\x18\x04 \x01(\x04R\x05acked\x12\x10\n" +
 	"\x03end\x18\x05 \x01(\x04R\x03end\x12\x14\n" +
-	"\x05label\x18\x06 \x01(\tR\x05label\"\x8b\x01\n" +
+	"\x05label\x18\x06 \x01(\tR\x05label\x12\x14\n" +
+	"\x05title\x18\a \x01(\tR\x05title\x12\x10\n" +
+	"\x03era\x18\b \x01(\x06R\x03era\"\x8b\x01\n" +
 	"\aSession\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12%\n" +
 	"\x0eexpiry_seconds\x18\x02 \x01(\rR\rexpirySeconds\x12\x17\n" +
