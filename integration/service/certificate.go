@@ -67,6 +67,9 @@ func (c Certificate) Issue(tb testing.TB) Certificate {
 	return issued
 }
 
+// Subject is the name that it is for, as in RFC 2253.
+func (c Certificate) Subject() string { return c.parsed.Subject.String() }
+
 // Revoke returns c's revocation list, as PEM, which holds for the given time.
 func (c Certificate) Revoke(tb testing.TB, lasting time.Duration, revoked ...Certificate) string {
 	tb.Helper()

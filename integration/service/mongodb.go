@@ -27,6 +27,8 @@ type MongoDB struct {
 	URI string
 	// Client is logged in.
 	Client *mongo.Client
+	// The members also take TLS. They present Server, and want a client certificate that Certificate has issued, as it has Server.
+	Certificate, Server Certificate
 
 	tb        testing.TB
 	addresses []string
@@ -41,13 +43,15 @@ func StartMongoDB(tb testing.TB, members int) *MongoDB {
 	if err != nil {
 		missing(tb, "MongoDB", "install micromamba and run integration/fetch-services.sh")
 	}
-	m := &MongoDB{tb: tb}
+	m := &MongoDB{tb: tb, Certificate: NewCertificate(tb)}
+	m.Server = m.Certificate.Issue(tb)
 	var list bson.A
 	for i := range members {
 		dir, port := tb.TempDir(), FreePort(tb)
 		m.addresses, list = append(m.addresses, loopback(port)), append(list, bson.M{"_id": i, "host": loopback(port)})
 		m.processes = append(m.processes, newProcess(tb, "MongoDB", dir, program, "--replSet", "rs", "--dbpath", dir, "--port", strconv.Itoa(port), "--bind_ip", "127.0.0.1",
 			"--nounixsocket", "--keyFile", writeFile(tb, dir, "key", "SharedByTheMembers"), "--wiredTigerCacheSizeGB", "0.25", "--oplogSize", "990",
+			"--tlsMode", "allowTLS", "--tlsCAFile", m.Certificate.CertFile, "--tlsCertificateKeyFile", writeFile(tb, dir, "keys.pem", m.Server.Key+m.Server.Cert),
 			"--setParameter", "diagnosticDataCollectionEnabled=false"))
 		m.Start(i)
 	}

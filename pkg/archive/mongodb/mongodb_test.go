@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -137,6 +138,8 @@ func TestAReplicaSet(t *testing.T) {
 		}
 	})
 
+	t.Run("TLS", c.testTLS)
+
 	// It runs here, since the set's methods fail this test.
 	spec, j := c.create(500), plant(1_000_000)
 	ctx, stop := context.WithCancel(t.Context())
@@ -153,6 +156,38 @@ func TestAReplicaSet(t *testing.T) {
 	s := open(t, spec)
 	check(t, s.Write(t.Context(), j.Write(stored, stored+200)))
 	archivetest.Holds(t, s, j.Points[:stored+200])
+}
+
+func (c *cluster) testTLS(t *testing.T) {
+	client, j := c.Certificate.Issue(t), plant(60)
+	check(t, c.Client.Database("$external").RunCommand(t.Context(), bson.D{
+		{Key: "createUser", Value: client.Subject()}, {Key: "roles", Value: bson.A{bson.M{"role": "readWrite", "db": "plant"}}},
+	}).Err())
+	spec, trusting := c.create(20), kind.TLS{CAFile: c.Certificate.CertFile, Cert: client.Cert, Key: client.Key}
+	spec.TLS = &trusting
+	check(t, open(t, spec).Write(t.Context(), j.Write(0, 30)))
+
+	spec.URI, spec.Username, spec.Password = spec.URI+"&authMechanism=MONGODB-X509", "", ""
+	s := open(t, spec)
+	check(t, s.Write(t.Context(), j.Write(30, 60)))
+	check(t, s.AwaitFiling())
+	archivetest.Holds(t, s, j.Points)
+
+	stranger, revoking := trusting, trusting
+	stranger.CAFile, revoking.CRL = service.NewCertificate(t).CertFile, c.Certificate.Revoke(t, time.Hour, c.Server)
+	for want, tls := range map[string]kind.TLS{"unknown authority": stranger, "revoked": revoking} {
+		spec.TLS = &tls
+		// The driver tells of a failed handshake only when it gives up.
+		for patience := 100 * time.Millisecond; ; patience *= 2 {
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			err := mongodb.Probe(ctx, spec).Err
+			if cancel(); strings.Contains(fmt.Sprint(err), want) {
+				break
+			} else if err == nil || patience > 10*time.Second {
+				t.Fatalf("got %v, want %s", err, want)
+			}
+		}
+	}
 }
 
 // keepWriting goes back a little after each failure, as a source does, and gives how many points were confirmed.
