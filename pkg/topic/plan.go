@@ -74,99 +74,93 @@ func (g grounds) appendBasis(basis []ground, objects []*model.Object) []ground {
 	return basis
 }
 
-// reroute starts and stops routes, and leaves alone those whose settings are the same.
-func (t *Tenant) reroute(e *edition) {
-	t.strayed = false
-	if t.replanChanged(e); t.strayed { // whose heirs may have been planned already
-		t.forgetBases()
-		t.replanChanged(e)
-	}
-	t.noteUnclaimed()
-	maps.DeleteFunc(t.retired, func(_ string, r *route) bool { return r.stopped() })
-}
-
-func (t *Tenant) forgetBases() {
-	for head, f := range t.families {
-		t.families[head] = family{routes: f.routes}
-	}
-}
-
-func (t *Tenant) replanChanged(e *edition) {
-	members := familiesOf(e)
+// reroute starts and stops routes, and leaves alone those whose settings are the same. After a restore, every role notes the new era.
+func (t *Tenant) reroute(e *edition, restored bool) {
+	members, planned := familiesOf(e), map[uint64]family{}
 	for head := range t.families {
 		if members[head] == nil {
-			t.replan(e, head, nil, nil)
-			delete(t.families, head)
+			planned[head] = family{}
 		}
 	}
 	g := grounds{e.tree, map[string]ground{}}
 	var basis []ground
 	for head, objects := range members {
-		if basis = g.appendBasis(basis[:0], objects); !slices.Equal(basis, t.families[head].basis) {
-			t.replan(e, head, objects, slices.Clone(basis))
+		if basis = g.appendBasis(basis[:0], objects); restored || !slices.Equal(basis, t.families[head].basis) {
+			f := family{basis: slices.Clone(basis)}
+			for _, o := range objects {
+				f.routes = append(f.routes, t.plan(e, e.tree.ByID(head), o)...)
+			}
+			planned[head] = f
 		}
+	}
+	t.assign(planned, e.tree.Era())
+	t.adoptStrays(planned)
+	for head, f := range planned {
+		t.replace(t.families[head].routes, f.routes, restored)
+		t.show(e, head, members[head], f.routes)
+		if t.families[head] = f; members[head] == nil {
+			delete(t.families, head)
+		}
+	}
+	maps.DeleteFunc(t.started, func(_ string, r *route) bool { return r.stopped() })
+}
+
+// assign gives the planned routes their consumers. That is one commit, so no message falls between a consumer that ends and one that starts.
+func (t *Tenant) assign(planned map[uint64]family, era uint64) {
+	changed, left := map[string]topiclog.Role{}, map[string]topiclog.Role{}
+	for head, f := range planned {
+		var roles map[string]topiclog.Role
+		f.routes, roles = match(f.routes, t.roles[head], era)
+		planned[head] = f
+		for id, role := range roles {
+			if role != t.roles[head][id] {
+				changed[id] = role
+			}
+		}
+		for id, role := range t.roles[head] {
+			if _, kept := roles[id]; !kept {
+				left[id] = role
+			}
+		}
+		if t.roles[head] = roles; len(roles) == 0 {
+			delete(t.roles, head)
+		}
+	}
+	if gone := t.strand(left, changed, era); len(changed)+len(gone) > 0 {
+		t.log.Assign(changed, gone...)
 	}
 }
 
-// replan gives a family the routes that its objects ask for.
-func (t *Tenant) replan(e *edition, head uint64, objects []*model.Object, basis []ground) {
-	var routes []*route
-	for _, o := range objects {
-		routes = append(routes, t.plan(e, e.tree.ByID(head), o)...)
-	}
-	stored, running := t.roles[head], map[string]*route{}
-	for _, r := range t.families[head].routes {
+// replace starts a family's routes, or puts in their place the former ones that are the same.
+func (t *Tenant) replace(former, routes []*route, restored bool) {
+	running := map[string]*route{}
+	for _, r := range former {
 		running[r.id] = r
 	}
-	routes, roles := match(routes, stored, e.tree.Era())
-	t.assign(head, roles, e.tree.Era())
-	routes = t.withStrays(routes)
 	for i, r := range routes {
 		if old := running[r.id]; old != nil && reflect.DeepEqual(old.settings(), r.settings()) {
 			routes[i] = old
 		} else {
 			r.queueBehind(routes[:i])
-			t.start(r, cmp.Or(old, t.retired[r.id]))
+			t.start(r)
 		}
 		delete(running, r.id)
 	}
-	for id, r := range running {
-		r.stop(errRetired)
-		t.retired[id] = r
+	for _, r := range running {
+		if restored { // nobody took it off, so another broker goes on queueing for it
+			r.stop(nil)
+		} else {
+			r.stop(errRetired)
+		}
 	}
+}
+
+func (t *Tenant) show(e *edition, head uint64, objects []*model.Object, routes []*route) {
 	if o := e.tree.ByID(head); o != nil && o.Kind == kind.TopicKind && !slices.Contains(objects, o) {
 		objects = append(objects, o) // which has no routes left to show
 	}
 	for _, o := range objects {
 		t.stage.Topic(o.ID).show(view{t, o, slices.DeleteFunc(slices.Clone(routes), func(r *route) bool { return r.object.ID != o.ID })})
-	}
-	t.families[head] = family{basis, routes}
-}
-
-// assign gives a family's consumers their roles. Any other was removed by force, or is unknown to a master that was restored.
-func (t *Tenant) assign(head uint64, roles map[string]topiclog.Role, era uint64) {
-	var gone []string
-	changed := maps.Clone(roles)
-	for id, role := range t.roles[head] {
-		if _, kept := roles[id]; kept {
-			continue
-		}
-		for id, held := range t.bequeath(id, role) {
-			queued := queuedFor(t.log.Consumer(id))
-			if queued > 0 && role.Era != era {
-				changed[id] = t.strand(id, held)
-				continue
-			}
-			if gone = append(gone, id); queued > 0 {
-				t.stage.env().Log.Warn("dropped what was queued for a route that was removed by force", "mqtt_topic", role.Filter, "route", role.Title, "messages", queued)
-			}
-		}
-	}
-	if !maps.Equal(roles, t.roles[head]) {
-		t.log.Assign(changed, gone...)
-	}
-	if t.roles[head] = roles; len(roles) == 0 {
-		delete(t.roles, head)
 	}
 }
 
@@ -220,12 +214,20 @@ func (t *Tenant) plan(e *edition, head, o *model.Object) (routes []*route) {
 // label says where a consumer's route was last seen. Those of one object sort as its list does.
 func (r *route) label() string { return fmt.Sprintf("%d %04d %s", r.object.ID, r.place, r.identity) }
 
+// title is what a route has in common with one that is put back, whose objects may have other ids.
+func (r *route) title() string {
+	if r.connection == nil {
+		return r.name
+	}
+	return strings.TrimSuffix(r.name, r.connection.Name()) + r.connection.Path
+}
+
 // match gives each route the consumer that has its backlog, or else a new one. It leaves out an ended route that has none.
 // A site that was cut off sees many changes as one, so it goes by what is stored and not by the route's past.
 func match(routes []*route, stored map[string]topiclog.Role, era uint64) ([]*route, map[string]topiclog.Role) {
 	roles, matched := map[string]topiclog.Role{}, map[*route]bool{}
 	take := func(r *route, id string) {
-		r.id, matched[r], roles[id] = id, true, topiclog.Role{Filter: r.spec().MQTTTopic, Label: r.label(), Title: r.name, Era: era, Ended: r.object.Ended()}
+		r.id, matched[r], roles[id] = id, true, topiclog.Role{Filter: r.spec().MQTTTopic, Label: r.label(), Title: r.title(), Era: era, Ended: r.object.Ended()}
 	}
 	free := slices.SortedFunc(maps.Keys(stored), func(a, b string) int { return strings.Compare(stored[a].Label, stored[b].Label) })
 	// First a route's own, then the one that its topic had for it, and last one whose target was mended.

@@ -32,8 +32,9 @@ type route struct {
 	// id names its consumer, and starts with its class. It stays when the route's identity, a digest of its target, is mended.
 	id, class, identity string
 	place               int // among its object's
-	// heir is the id of the route for which this one delivers a stray, if it does.
-	heir string
+	// heir is the id of the route for which this one delivers a stray, if it does. That one inherits.
+	heir     string
+	inherits bool
 	// work goes on until ctx ends or something fails. It is then called again.
 	work func(*route, context.Context) error
 
@@ -77,15 +78,17 @@ func (r *route) spec() *kind.Topic { return r.object.Spec.(*kind.Topic) }
 
 // settings is all that a running route depends on.
 func (r *route) settings() []any {
-	all := []any{r.object.Path, r.object.Removing, r.spec().MQTTTopic, r.spec().MaxSetAside, r.name, r.target, r.qos, r.decoding, r.paused, r.held}
+	all := []any{r.object.Path, r.object.Removing, r.spec().MQTTTopic, r.spec().MaxSetAside, r.name, r.target, r.qos, r.decoding, r.paused, r.held, r.heir, r.inherits}
 	if r.connection != nil {
 		all = append(all, r.connection.Spec.(*kind.Connection).MQTT)
 	}
 	return all
 }
 
-// start runs r once old, which may be nil, has stopped.
-func (t *Tenant) start(r, old *route) {
+// start runs r once the last route with its id has stopped.
+func (t *Tenant) start(r *route) {
+	old := t.started[r.id]
+	t.started[r.id] = r
 	if r.connecting.Store(r.inbound && !r.paused); !r.inbound {
 		r.consumer = t.log.Consumer(r.id)
 		r.last, _ = r.consumer.Ledger()

@@ -1,56 +1,91 @@
 package topic
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strings"
 
 	"penstock/pkg/broker/topiclog"
+	pb "penstock/proto/penstock/v1"
 )
 
 // A stray is the backlog of a route that a restored master lacks. It takes no more messages, and waits for an heir:
-// a route of the same name and filter, which it then follows through every change. Its label is strayLabel and the heir's id.
+// a route of the same title and filter, which it then follows through every change. Its label is strayLabel and the heir's id.
 const strayLabel = "stray of "
 
-func (t *Tenant) strand(id string, role topiclog.Role) topiclog.Role {
-	role.Label, role.Ended = strayLabel, true
-	t.strays[id], t.strayed = role, true
-	return role
+type stray struct {
+	topiclog.Role
+	id       string
+	consumer *topiclog.Consumer
 }
 
-// bequeath gives a consumer that has lost its route, and the strays that followed it, which are no longer listed.
-func (t *Tenant) bequeath(heir string, role topiclog.Role) map[string]topiclog.Role {
-	all := map[string]topiclog.Role{heir: role}
-	for id, stray := range t.strays {
-		if stray.Label == strayLabel+heir {
-			stray.Title = role.Title
-			all[id] = stray
+// strand deals with the consumers that are left with no route, and with the strays that followed them.
+// If this era knew the route, it was removed by force, and they are given as gone. Otherwise they are changed to strays.
+func (t *Tenant) strand(left, changed map[string]topiclog.Role, era uint64) (gone []string) {
+	for id, role := range t.strays {
+		if heir, ok := left[strings.TrimPrefix(role.Label, strayLabel)]; ok {
+			left[id] = heir
 			delete(t.strays, id)
 		}
 	}
-	return all
+	for id, role := range left {
+		if role.Era != era {
+			role.Label, role.Ended = strayLabel, true
+			t.strays[id], changed[id] = role, role
+		} else if gone = append(gone, id); queuedFor(t.log.Consumer(id)) > 0 {
+			t.stage.env().Log.Warn("dropped what was queued for a route that was removed by force",
+				"mqtt_topic", role.Filter, "route", role.Title, "messages", queuedFor(t.log.Consumer(id)))
+		}
+	}
+	return gone
 }
 
-// withStrays puts a route for each stray ahead of its heir, and removes those that have drained.
-func (t *Tenant) withStrays(routes []*route) []*route {
-	for _, id := range slices.Sorted(maps.Keys(t.strays)) {
-		role := t.strays[id]
-		i := slices.IndexFunc(routes, func(r *route) bool {
-			return role.Label == strayLabel+r.id || role.Label == strayLabel && r.heir == "" && r.name == role.Title && r.spec().MQTTTopic == role.Filter
-		})
-		if queuedFor(t.log.Consumer(id)) == 0 {
+// adoptStrays gives a route to each stray that has an heir among the planned ones, and removes those that have drained.
+func (t *Tenant) adoptStrays(planned map[uint64]family) {
+	// A stray is listed by its heir's id, or else by what an heir must have.
+	type claim struct{ heir, filter, title string }
+	waiting := map[claim][]stray{}
+	for id, role := range t.strays {
+		s, c := stray{role, id, t.log.Consumer(id)}, claim{heir: strings.TrimPrefix(role.Label, strayLabel)}
+		if c.heir == "" {
+			c.filter, c.title = role.Filter, role.Title
+		}
+		if queuedFor(s.consumer) > 0 {
+			waiting[c] = append(waiting[c], s)
+		} else {
 			t.log.Assign(nil, id)
 			delete(t.strays, id)
-		} else if i >= 0 {
-			if role.Label == strayLabel {
-				role.Label = strayLabel + routes[i].id
-				t.strays[id] = role
-				t.log.Assign(map[string]topiclog.Role{id: role})
-			}
-			routes = slices.Insert(routes, i, routes[i].forStray(id))
 		}
 	}
-	return routes
+	for head, f := range planned {
+		count := len(f.routes)
+		for _, r := range f.routes {
+			adopted, like := waiting[claim{heir: r.id}], claim{filter: r.spec().MQTTTopic, title: r.title()}
+			waiting[like] = slices.DeleteFunc(waiting[like], func(s stray) bool {
+				if r.inbound || r.object.Ended() && !strings.HasPrefix(s.id, r.class) { // what has ended takes only its own topic's
+					return false
+				}
+				s.Label += r.id
+				t.strays[s.id], adopted = s.Role, append(adopted, s)
+				t.log.Assign(map[string]topiclog.Role{s.id: s.Role})
+				return true
+			})
+			for _, s := range adopted {
+				f.routes, r.inherits = append(f.routes, r.forStray(s.id)), true
+			}
+		}
+		if len(f.routes) > count { // the oldest backlog goes first
+			slices.SortStableFunc(f.routes, func(a, b *route) int { return cmp.Compare(a.end(), b.end()) })
+			planned[head] = f
+		}
+	}
+	maps.DeleteFunc(waiting, func(c claim, _ []stray) bool { return c.heir != "" })
+	unclaimed := slices.Concat(slices.Collect(maps.Values(waiting))...)
+	slices.SortFunc(unclaimed, func(a, b stray) int { return strings.Compare(a.id, b.id) })
+	t.unclaimed.Store(&unclaimed)
 }
 
 func (r *route) forStray(id string) *route {
@@ -61,23 +96,31 @@ func (r *route) forStray(id string) *route {
 	}
 }
 
-// unclaimed is what status says of the strays that have no heir.
-type unclaimed struct {
-	queued   uint64
-	warnings []string
+// end is where in the log the route's backlog ends.
+func (r *route) end() uint64 {
+	if r.inbound {
+		return math.MaxUint64
+	}
+	return r.tenant.log.Consumer(r.id).End()
 }
 
-func (t *Tenant) noteUnclaimed() {
-	var u unclaimed
-	for id, role := range t.strays {
-		if role.Label == strayLabel {
-			queued := queuedFor(t.log.Consumer(id))
-			u.queued += queued
-			u.warnings = append(u.warnings, fmt.Sprintf("messages of %s wait (%d) for its %q, which the restored master lacks: put that back to deliver them", role.Filter, queued, role.Title))
+// warnOfStrays names those that have no heir, and counts their messages.
+func (t *Tenant) warnOfStrays(status *pb.ObjectStatus) (messages uint64) {
+	count := 0
+	for _, s := range *t.unclaimed.Load() {
+		queued := queuedFor(s.consumer)
+		if queued == 0 { // what was in flight at the restore got through
+			continue
+		}
+		if messages, count = messages+queued, count+1; count <= named {
+			status.Warnings = append(status.Warnings,
+				fmt.Sprintf("messages of %s wait (%d) for its %q, which the restored master lacks: put that back to deliver them", s.Filter, queued, s.Title))
 		}
 	}
-	slices.Sort(u.warnings)
-	t.unclaimed.Store(&u)
+	if count > named {
+		status.Warnings = append(status.Warnings, fmt.Sprintf("further backlogs wait (%d) for what the restored master lacks", count-named))
+	}
+	return messages
 }
 
 func queuedFor(c *topiclog.Consumer) uint64 {

@@ -27,15 +27,14 @@ type Tenant struct {
 	// identity differs from that of every other broker, in any system.
 	identity  string
 	current   atomic.Pointer[edition]
-	unclaimed atomic.Pointer[unclaimed]
+	unclaimed atomic.Pointer[[]stray]
 
 	// Only Apply uses these. The first two are by the id of a family's head, and the rest by that of a route.
 	families map[uint64]family
 	roles    map[uint64]map[string]topiclog.Role
-	// A retired route has left the model, and may not have stopped yet.
-	retired map[string]*route
+	// A started route may have left the model, and not have stopped yet.
+	started map[string]*route
 	strays  map[string]topiclog.Role
-	strayed bool // during this reroute
 }
 
 // edition is what one version of the model says of a broker's topics.
@@ -52,10 +51,10 @@ type edition struct {
 
 // Tenant is for broker.Env.
 func (s *Stage) Tenant(b *broker.Broker, log *topiclog.Log) broker.Tenant {
-	t := &Tenant{stage: s, broker: b, log: log, retired: map[string]*route{}, outlets: outlets{log: s.env().Log, open: map[outletKey]*outlet{}}}
+	t := &Tenant{stage: s, broker: b, log: log, started: map[string]*route{}, outlets: outlets{log: s.env().Log, open: map[outletKey]*outlet{}}}
 	t.families, t.roles, t.strays = map[uint64]family{}, map[uint64]map[string]topiclog.Role{}, map[string]topiclog.Role{}
 	t.loadRoles()
-	t.noteUnclaimed()
+	t.unclaimed.Store(new([]stray))
 	t.life, t.end = context.WithCancel(context.Background())
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -74,11 +73,8 @@ func (t *Tenant) Apply(tree *model.Tree) {
 	}
 	e.catalog = broker.TopicsOf(tree, e.broker)
 	former := t.current.Load()
-	same := former != nil && tree.SameActors(former.tree)
-	if former != nil && tree.Era() != former.tree.Era() { // which every role must note
-		t.forgetBases()
-		same = false
-	}
+	restored := former != nil && tree.Era() != former.tree.Era()
+	same := former != nil && !restored && tree.SameActors(former.tree)
 	if same {
 		e.active = former.active
 	} else {
@@ -91,14 +87,16 @@ func (t *Tenant) Apply(tree *model.Tree) {
 		t.log.SetTransform(e.transform)
 	}
 	if !same {
-		t.reroute(e)
+		t.reroute(e, restored)
 		t.stage.prune(t, tree)
 	}
 }
 
+// named is how many of a kind a status names.
+const named = 5
+
 // Report implements broker.Tenant.
 func (t *Tenant) Report(status *pb.ObjectStatus) {
-	const named = 5
 	if !t.Running() {
 		return
 	}
@@ -111,10 +109,9 @@ func (t *Tenant) Report(status *pb.ObjectStatus) {
 			held = append(held, o.Path)
 		}
 	}
-	strays := t.unclaimed.Load()
-	status.Warnings = append(status.Warnings, strays.warnings[:min(len(strays.warnings), named)]...)
+	strayed := t.warnOfStrays(status)
 	if e.broker.Removing {
-		status.Routes = []*pb.TopicRoute{{Name: "forwards and items", Queued: backlog(routes) + strays.queued}}
+		status.Routes = []*pb.TopicRoute{{Name: "forwards and items", Queued: backlog(routes) + strayed}}
 	}
 	if len(held) > 0 {
 		status.Warnings = append(status.Warnings, fmt.Sprintf("topics are held up (%d), such as %s", len(held), strings.Join(held[:min(len(held), named)], ", ")))

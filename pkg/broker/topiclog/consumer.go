@@ -291,6 +291,13 @@ func (c *Consumer) noteDrained() {
 // Drained is closed once the consumer has ended and has acknowledged all, or is removed.
 func (c *Consumer) Drained() <-chan struct{} { return c.drained }
 
+// End gives the ID from which it gets no message.
+func (c *Consumer) End() uint64 {
+	c.log.mu.Lock()
+	defer c.log.mu.Unlock()
+	return cmp.Or(c.state.End, math.MaxUint64)
+}
+
 // Ledger counts the messages that were accepted for the consumer, and those of them that it has acknowledged.
 func (c *Consumer) Ledger() (accepted, acked uint64) {
 	c.log.mu.Lock()
