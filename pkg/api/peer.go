@@ -54,6 +54,12 @@ func (s *peers) Inspect(ctx context.Context, _ *nodev1.InspectRequest) (*nodev1.
 				"`ctl create KIND PATH --id %d` delivers them, and `ctl rm --force` after that drops them", queued, s.Ingest.StorePath(store), store))
 		}
 	}
+	for _, id := range slices.Sorted(maps.Keys(figures.Shelf)) {
+		if count := figures.Shelf[id].Entries; count > 0 && s.Model.Tree().Lost(id) {
+			own := figures.Warnings[s.Local.Self]
+			own.List = append(own.List, fmt.Sprintf("entries are set aside (%d) for an object that the restored master lacks: `ctl create KIND PATH --id %d` has them again", count, id))
+		}
+	}
 	return figures, nil
 }
 

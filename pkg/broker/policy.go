@@ -21,6 +21,7 @@ const defaultKeep = 4 * 7 * 24 * time.Hour
 // policy is what one version of the model says of a broker's clients and topics.
 type policy struct {
 	object  *model.Object
+	era     uint64
 	path    string
 	spec    *kind.Broker
 	catalog *Catalog
@@ -31,10 +32,10 @@ type policy struct {
 // newPolicy gives last, which may be nil, if nothing of it has changed.
 func newPolicy(tree *model.Tree, broker *model.Object, last *policy) *policy {
 	p := &policy{
-		object: broker, path: broker.Path, spec: broker.Spec.(*kind.Broker), catalog: TopicsOf(tree, broker),
+		object: broker, era: tree.Era(), path: broker.Path, spec: broker.Spec.(*kind.Broker), catalog: TopicsOf(tree, broker),
 		users: tree.Users(), byToken: map[string]*nodev1.User{},
 	}
-	if last != nil && p.object == last.object && slices.Equal(p.users, last.users) && p.catalog.Topics == last.catalog.Topics {
+	if last != nil && p.object == last.object && p.era == last.era && slices.Equal(p.users, last.users) && p.catalog.Topics == last.catalog.Topics {
 		return last
 	}
 	for _, user := range p.users {
@@ -54,10 +55,10 @@ func (p *policy) sessionLimits() session.Limits {
 func (p *policy) retention(topic string) topiclog.Retention {
 	o := p.catalog.Find(topic)
 	if o == nil {
-		return topiclog.Retention{Keep: defaultKeep}
+		return topiclog.Retention{Keep: defaultKeep, Era: p.era}
 	}
 	t := o.Spec.(*kind.Topic)
-	return topiclog.Retention{Keep: t.Retention(), Volatile: t.RetentionPolicy == kind.DoNotPersist}
+	return topiclog.Retention{Keep: t.Retention(), Volatile: t.RetentionPolicy == kind.DoNotPersist, Era: p.era}
 }
 
 // Rules implements session.Policy.

@@ -63,6 +63,9 @@ func (b *Broker) Status() *api.ObjectStatus {
 	for _, damage := range log.Damage {
 		warn("its journal is damaged: %s", damage)
 	}
+	if len(log.Spared) > 0 {
+		warn("topics (%d), such as %.64q, keep the longer retention that they had before the master was restored, until you change theirs", len(log.Spared), log.Spared[0])
+	}
 	losers := slices.SortedFunc(maps.Keys(clients.Lost), func(a, b string) int { return cmp.Or(cmp.Compare(clients.Lost[b], clients.Lost[a]), cmp.Compare(a, b)) })
 	for _, id := range losers[:min(len(losers), shownLosers)] {
 		warn("retention took %s from client %.64q", english.Plural(int(clients.Lost[id]), "message", ""), id)

@@ -57,7 +57,7 @@ func (a *app) createCommand() *cobra.Command {
 		Args: arguments(2, -1),
 	}
 	assign := addAssignFlags(cmd)
-	id := cmd.Flags().Uint64("id", 0, "the `id` that the store, source or component had before the master was restored, as status gives it")
+	id := cmd.Flags().Uint64("id", 0, "the `id` that the store, source, connection or component had before the master was restored")
 	return a.editCommand(cmd, func(_ *client.Client, args []string) ([]*penstockv1.Edit, error) {
 		k, err := schema.ParseKind(args[0])
 		if err != nil {

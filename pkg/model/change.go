@@ -154,7 +154,7 @@ func (d *draft) define(path string, old *Object, edit *penstockv1.Edit) (*Object
 	}
 	switch {
 	case old == nil:
-		if err := d.checkFormerID(edit.Id, k); err != nil {
+		if err := d.claimFormerID(edit.Id, k); err != nil {
 			return nil, err
 		}
 		return d.create(edit.Id, path, k, properties)

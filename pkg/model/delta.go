@@ -134,6 +134,9 @@ func (s *slice) addRegistry() {
 			Authority: &nodev1.Authority{Certificate: registry.GetAuthority().GetCertificate()},
 			Dropped:   registry.Dropped, Era: registry.Era, Gaps: registry.Gaps,
 		}
+		if registry.Era != 0 { // for Lost
+			registry.NextId = s.registry.NextId
+		}
 	}
 	s.chunk(proto.Size(registry)).Registry = registry
 	for _, user := range s.users {

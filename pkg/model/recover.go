@@ -16,6 +16,8 @@ const (
 	// and over up to recoverySpread more, so that two masters from one backup do not give out the same.
 	recoverySkip   = 512 * LeaseSize
 	recoverySpread = 64 * LeaseSize
+	// An earlier master from the same backup may have given out ids as far as recoveryReach past the next of this one.
+	recoveryReach = 8 * recoverySkip
 	// maxAdvance leaves room for versions, whatever a component claims to have.
 	maxAdvance = 1 << 62
 )
@@ -25,7 +27,31 @@ func (t *Tree) Era() uint64 { return t.registry.Era }
 
 // Lost reports whether an id may be that of an object which a recovery has left out of the model.
 func (t *Tree) Lost(id uint64) bool {
-	return slices.ContainsFunc(t.registry.Gaps, func(g *nodev1.Gap) bool { return g.First <= id && id < g.End }) && t.ByID(id) == nil && !t.Dropped(id)
+	skipped := slices.ContainsFunc(t.registry.Gaps, func(g *nodev1.Gap) bool { return g.First <= id && id < g.End })
+	ahead := t.Era() != 0 && id >= t.registry.NextId && id-t.registry.NextId < recoveryReach*IDStep
+	return (skipped || ahead) && t.ByID(id) == nil && !t.Dropped(id)
+}
+
+// LostSince lists the objects of an earlier tree that a recovery has left out, and that can be given their ids again.
+func (t *Tree) LostSince(earlier *Tree) []*Object {
+	if t.Era() == earlier.Era() {
+		return nil
+	}
+	return earlier.sharedWhere(func(o *Object) bool { return keepsID(o.Kind) && !o.Ended() && t.Lost(o.ID) })
+}
+
+// keepsID reports whether data, a position or a session may wait under the id of such an object.
+func keepsID(k kind.Name) bool {
+	return k.IsStore() || k.IsComponent() || k.IsSource() || k == kind.ConnectionKind
+}
+
+// InDoubt gives the time until which an object's properties may be ones that a recovery brought back unnoticed.
+// That is a week after the last, or the zero time for an object that was edited since.
+func (t *Tree) InDoubt(o *Object) time.Time {
+	if gaps := t.registry.Gaps; len(gaps) > 0 && o.Version <= gaps[len(gaps)-1].Version {
+		return time.UnixMicro(int64(gaps[len(gaps)-1].Version)).Add(7 * 24 * time.Hour)
+	}
+	return time.Time{}
 }
 
 func (d *draft) recover(r *nodev1.Recover, now time.Time) (kept uint64, err error) {
@@ -36,7 +62,7 @@ func (d *draft) recover(r *nodev1.Recover, now time.Time) (kept uint64, err erro
 		return 0, err
 	}
 	registry := d.ownRegistry()
-	registry.Era, registry.Gaps = era, append(registry.Gaps, &nodev1.Gap{First: first, End: registry.NextId})
+	registry.Era, registry.Gaps = era, append(registry.Gaps, &nodev1.Gap{First: first, End: registry.NextId, Version: d.version})
 	if kept = r.GetMember(); kept == 0 {
 		kept, err = d.addMember(Node{Address: r.GetAddress(), JoinKey: r.GetKey()})
 	} else if m := d.ByID(kept); m == nil || m.Member == 0 || !m.Joined() {
@@ -66,8 +92,8 @@ func (d *draft) advance(past uint64) error {
 	return nil
 }
 
-// checkFormerID refuses the id that an edit asks for, unless a recovery has lost it.
-func (d *draft) checkFormerID(id uint64, k kind.Name) error {
+// claimFormerID refuses the id that an edit asks for, unless a recovery has lost it, and sees that it is not given out again.
+func (d *draft) claimFormerID(id uint64, k kind.Name) error {
 	overlaps := func(o *Object) bool {
 		return o.Node != nil && InLease(o.ID, id) || k.IsComponent() && InLease(id, o.ID)
 	}
@@ -75,10 +101,22 @@ func (d *draft) checkFormerID(id uint64, k kind.Name) error {
 	case id == 0 || d.undoing:
 	case !Unlimited(d.under):
 		return Refuse(ErrDenied, "only an admin with no --under may give an id, which claims the points that wait for it")
-	case !k.IsStore() && !k.IsComponent() && !k.IsSource():
-		return Invalid("only a store, a source or a component can be given its former id")
+	case !keepsID(k):
+		return Invalid("only a store, a source, a connection or a component can be given its former id")
 	case id%IDStep != 0 || !d.Lost(id) || len(d.sharedWhere(overlaps)) > 0:
-		return Invalid("%d is not an id that the master lost when it was restored or recovered: `ctl status` on the node that waits gives it", id)
+		return Invalid("%d is not an id that the master lost when it was restored or recovered: the status or the log of a site gives it", id)
+	case id+LeaseSize*IDStep > d.registry.NextId:
+		return d.skipTo(id + LeaseSize*IDStep)
 	}
 	return nil
+}
+
+// skipTo passes over further ids in the name of the last recovery.
+func (d *draft) skipTo(end uint64) error {
+	first, err := d.allocate((end - d.registry.NextId) / IDStep)
+	if err == nil {
+		gaps := d.registry.Gaps
+		d.registry.Gaps = append(gaps, &nodev1.Gap{First: first, End: end, Version: gaps[len(gaps)-1].Version})
+	}
+	return err
 }

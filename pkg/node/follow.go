@@ -75,6 +75,9 @@ func (n *Node) apply(tree *model.Tree) {
 }
 
 func (n *Node) applyLocked(tree *model.Tree) {
+	for _, o := range tree.LostSince(n.model.Tree()) {
+		n.Log.Warn("the restored master lacks an object: create it with its id, to take up what it had", "kind", o.Kind, "path", o.Path, "id", o.ID)
+	}
 	n.ingest.SetModel(tree)
 	n.model.Set(tree)
 	n.source.Retarget()

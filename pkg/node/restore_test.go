@@ -241,7 +241,7 @@ func TestTheBacklogOfAForwardThatTheBackupLacksWaitsForIt(t *testing.T) {
 			s.stop(line)
 			s.start(line)
 			s.awaitWarning(s.broker, fmt.Sprintf(lacks, "late", 3, "d"))
-			expect(s.site, "what a purge took", s.ctl("topic", "purge", s.broker, "late"), "purged 0 messages\n")
+			expect(s.site, "what a purge took", s.insist("topic", "purge", s.broker, "late"), "purged 0 messages\n")
 			s.ctl("set", s.broker+"/Old", "enabled=true", `forward_to_topics=["a", "b"]`)
 			s.publish("old", "3")
 			s.awaitStored("b", "1", "2", "3")
@@ -268,4 +268,87 @@ func TestTheBacklogOfAForwardThatTheBackupLacksWaitsForIt(t *testing.T) {
 			newer.awaitStored("d", "1")
 		})
 	}
+}
+
+// restorable backs up, and gives the means to restore the master, any number of times.
+func (s *site) restorable() (restore func()) {
+	goBack := waysBack()["restored"](s)
+	return func() {
+		s.stop(master)
+		s.check(os.RemoveAll(s.nodes[master].Data))
+		goBack()
+		s.start(master)
+	}
+}
+
+func TestBacklogsKeepTheirOrderAndTargetThroughRestores(t *testing.T) {
+	far := newTopicSite(t, plant)
+	s := far.withBroker(line + "/Near")
+	out, in := s.broker+"/Out", s.broker+"/In"
+	connection := func(folder string) string {
+		return fmt.Sprintf(`{path: @/%s/Cloud, kind: Connection, enabled: false, mqtt: {broker: %q}}`, folder, far.url)
+	}
+	via := func(folder string) string {
+		return `{path: @/Via, kind: Topic, mqtt_topic: via, forward_to_external_brokers: [{connection: @/` + folder + `/Cloud}]}`
+	}
+	const feed = `{path: @/In, kind: Topic, enabled: false, mqtt_topic: in, items: {value_type: number}}`
+	s.apply(`{path: @/Out, kind: Topic, enabled: false, mqtt_topic: out, forward_to_topics: [x]}`, connection("Trial"), via("Trial"))
+	s.publish("out", "1")
+	s.ctl("set", out, "forward_to_topics=") // so the backup has it as ended
+	restore := s.restorable()
+	s.apply(connection("Real"), via("Real"))
+	s.publish("via", "1")
+	for _, number := range []string{"2", "3", "4"} {
+		s.insist("set", out, `forward_to_topics=["x"]`)
+		s.apply(feed)
+		s.awaitState(in, "disabled")
+		s.publish("out", number)
+		s.publish("in", number)
+		restore()
+		s.awaitWarning(s.broker, fmt.Sprintf(`messages of via wait (1) for its "forward to via on %s/Real/Cloud"`, s.broker))
+		s.awaitWarning(s.broker, `messages of in wait (1) for its "items"`)
+	}
+	s.ctl("set", out, "enabled=true", `forward_to_topics=["x"]`)
+	s.apply(feed, connection("Real"), via("Real"))
+	for _, topic := range []string{"out", "in", "via"} {
+		s.publish(topic, "5")
+	}
+	s.ctl("enable", in)
+	s.ctl("enable", s.broker+"/Real/Cloud")
+	s.awaitStored("x", numbers(1, 5)...)
+	s.awaitPrinted(buffer, numbers(2, 5)...)
+	far.awaitStored("via", "1", "5")
+}
+
+func TestARestoreEndsNoSubscriptionAndErasesNoTopic(t *testing.T) {
+	far := newTopicSite(t, plant)
+	s := far.withBroker(line+"/Near", "max_packet_size=1KiB")
+	in, cloud, large := s.broker+"/In", s.broker+"/Cloud", strings.Repeat("x", 2000)
+	s.apply(`{path: @/Kept, kind: Topic, mqtt_topic: kept, retention_policy: do_not_persist}`)
+	restore := s.restorable()
+	s.ctl("set", s.broker+"/Kept", "retention_policy=never_purge")
+	s.publish("kept", "1")
+	s.publish("swept", "1")
+	s.apply(`{path: @/Swept, kind: Topic, mqtt_topic: swept, retention_policy: do_not_persist}`)
+	s.awaitStored("swept") // by a sweep, which has noted the other's rule
+	subscribe := func(connectionID, topicID uint64) {
+		s.ctl("create", "Connection", cloud, "mqtt.broker="+far.url, fmt.Sprint("--id=", connectionID))
+		s.ctl("create", "Topic", in, "mqtt_topic=in", "subscribe_to_external_broker.connection="+cloud, fmt.Sprint("--id=", topicID))
+	}
+	subscribe(0, 0)
+	await(s.site, "whether it has subscribed", true, func() bool { status := s.status(in); return status.State == "good" && len(status.Warnings) == 0 })
+	far.publish("in", large, "1")
+	s.awaitStored("in", "1")
+	connectionID, topicID := s.idOf(cloud), s.idOf(in)
+	restore()
+
+	s.awaitWarning(s.broker, `topics (1), such as "kept", keep the longer retention`)
+	s.awaitStored("kept", "1")
+	s.awaitWarning(line, fmt.Sprintf("entries are set aside (1) for an object that the restored master lacks: `ctl create KIND PATH --id %d`", topicID))
+	far.publish("in", "2")
+	s.ctl("set", s.broker, "max_packet_size=1MiB")
+	subscribe(connectionID, topicID)
+	s.awaitStored("in", "1", "2")
+	s.insist("aside", "replay", in)
+	s.awaitStored("in", "1", "2", large)
 }

@@ -37,6 +37,8 @@ type Retention struct {
 	Keep time.Duration
 	// Volatile keeps them in memory only, unless they are retained or a consumer needs them.
 	Volatile bool
+	// Era is that of the model. A rule that comes with a new one shortens no topic's retention.
+	Era uint64
 }
 
 // Limits bound a log.
@@ -176,8 +178,10 @@ type Figures struct {
 	Topics, Stored uint64
 	// Accepted, Purged and Lost count over the life of the journal.
 	Accepted, Purged, Lost uint64
-	Usage                  journal.Usage
-	Damage                 []journal.Damage
+	// Spared are the topics that keep their messages longer than their rule says, since a restore shortened that.
+	Spared []string
+	Usage  journal.Usage
+	Damage []journal.Damage
 	// Refusal is why no message can be taken now, or nil.
 	Refusal error
 }
@@ -190,7 +194,9 @@ func (l *Log) Figures() Figures {
 	defer l.mu.Unlock()
 	f.Topics, f.Accepted, f.Purged, f.Lost = uint64(l.topics.Len()), l.totals.Accepted, l.totals.Purged, l.totals.Lost
 	l.topics.Scan(func(_ string, t *topic) bool {
-		f.Stored += t.Messages
+		if f.Stored += t.Messages; t.Messages > 0 && t.Tenure.GetKeepNs() > t.Tenure.GetAskedNs() {
+			f.Spared = append(f.Spared, t.Name)
+		}
 		return true
 	})
 	f.Refusal = cmp.Or(l.closed, f.Refusal)

@@ -175,6 +175,26 @@ func TestRetentionFreesATopicsSpaceAmongOthers(t *testing.T) {
 	})
 }
 
+func TestARestoreShortensNoRetention(t *testing.T) {
+	with(t, topiclog.Limits{MaxSize: 1 << 20, DropOldest: true}, func(r *rig) {
+		under := func(rule topiclog.Retention, wait time.Duration, want uint64, spared string) {
+			t.Helper()
+			r.options.Retention = func(string) topiclog.Retention { return rule }
+			r.cut()
+			time.Sleep(wait)
+			r.equal([]any{r.count("a"), r.Figures().Spared}, []any{want, spared})
+		}
+		r.fill(0, 850, 1000, "a") // which crowds the journal
+		under(topiclog.Retention{}, time.Minute, 850, "[]")
+		under(topiclog.Retention{Keep: time.Minute, Era: 1}, time.Hour, 850, "[a]")
+		under(topiclog.Retention{Volatile: true, Era: 2}, time.Hour, 850, "[a]")
+		under(topiclog.Retention{Keep: time.Hour, Era: 2}, time.Minute, 0, "[]")
+		r.fill(0, 1, 1, "a")
+		under(topiclog.Retention{Keep: time.Minute, Era: 3}, 59*time.Minute, 1, "[a]")
+		under(topiclog.Retention{Keep: time.Minute, Era: 3}, 2*time.Minute, 0, "[]")
+	})
+}
+
 func TestNothingIsPurgedThatAConsumerNeeds(t *testing.T) {
 	with(t, roomy(), func(r *rig) {
 		r.fill(0, 1, 1, "brief/a")

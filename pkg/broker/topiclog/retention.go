@@ -106,6 +106,33 @@ func (l *Log) judge(verdicts []*verdict, t *topic, before int64, cut uint64) []*
 	return append(verdicts, new(v))
 }
 
+// ruleOf gives the rule that holds for a topic's stored messages, and notes a change of it.
+// Nobody chose one that a restore brings back, so a longer one stays in force until the next change. It needs mu.
+func (l *Log) ruleOf(t *topic) Retention {
+	const forever = math.MaxInt64
+	rule, tenure := l.options.Retention(t.Name), t.Tenure
+	asked := cmp.Or(int64(rule.Keep), forever)
+	if rule.Volatile {
+		asked = 0
+	}
+	if tenure == nil && t.Messages == 0 {
+		return rule
+	} else if tenure.GetAskedNs() != asked || tenure.GetEra() != rule.Era {
+		tenure = &pb.Tenure{AskedNs: asked, Era: rule.Era, KeepNs: asked}
+		if t.Tenure.GetEra() != rule.Era {
+			tenure.KeepNs = max(asked, t.Tenure.GetKeepNs())
+		}
+		l.notePurge(&pb.Purge{Topic: t.Name, Tenure: tenure})
+	}
+	switch tenure.GetKeepNs() {
+	case asked:
+		return rule
+	case forever:
+		return Retention{}
+	}
+	return Retention{Keep: time.Duration(tenure.KeepNs)}
+}
+
 // expired judges all topics by their rules, and forgets the empty ones that are of no more use.
 func (l *Log) expired() (verdicts []*verdict) {
 	now := l.Now()
@@ -113,7 +140,7 @@ func (l *Log) expired() (verdicts []*verdict) {
 	defer l.mu.Unlock()
 	crowded := l.roomFor("") != nil || l.nameBytes > maxNameBytes/2
 	for _, t := range l.topics.Values() {
-		rule, before, cut := l.options.Retention(t.Name), int64(math.MinInt64), uint64(0)
+		rule, before, cut := l.ruleOf(t), int64(math.MinInt64), uint64(0)
 		if rule.Volatile {
 			if rule.Keep = volatileKeep; !t.volatile {
 				cut = l.end
@@ -161,7 +188,7 @@ func (l *Log) oldest() (verdicts []*verdict) {
 	defer l.mu.Unlock()
 	first := l.end
 	for _, t := range l.topics.Values() {
-		if l.options.Retention(t.Name) != (Retention{}) {
+		if rule := l.ruleOf(t); rule.Keep > 0 || rule.Volatile {
 			verdicts = l.judge(verdicts, t, math.MinInt64, l.end)
 		}
 	}

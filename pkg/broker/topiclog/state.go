@@ -178,6 +178,9 @@ func (l *Log) applyNote(note *pb.Note) {
 }
 
 func (l *Log) applyPurge(t *topic, p *pb.Purge) {
+	if p.Tenure != nil {
+		t.Tenure = p.Tenure
+	}
 	if p.Floor > t.Floor {
 		t.setFloor(p.Floor, p.OldestNs)
 	}

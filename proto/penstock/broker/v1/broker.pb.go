@@ -185,6 +185,7 @@ type Topic struct {
 	RetainedExpiresNs int64 `protobuf:"fixed64,12,opt,name=retained_expires_ns,json=retainedExpiresNs,proto3" json:"retained_expires_ns,omitempty"`
 	// Its latest long silences, in order: pairs of ids, from one up to the other of which it has no message.
 	Gaps          []uint64 `protobuf:"varint,13,rep,packed,name=gaps,proto3" json:"gaps,omitempty"`
+	Tenure        *Tenure  `protobuf:"bytes,14,opt,name=tenure,proto3" json:"tenure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -310,6 +311,76 @@ func (x *Topic) GetGaps() []uint64 {
 	return nil
 }
 
+func (x *Topic) GetTenure() *Tenure {
+	if x != nil {
+		return x.Tenure
+	}
+	return nil
+}
+
+// Tenure is how long a topic keeps its stored messages.
+type Tenure struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the model last asked for, and in which era.
+	AskedNs int64  `protobuf:"varint,1,opt,name=asked_ns,json=askedNs,proto3" json:"asked_ns,omitempty"`
+	Era     uint64 `protobuf:"fixed64,2,opt,name=era,proto3" json:"era,omitempty"`
+	// What holds, which is longer if it was a restore that asked.
+	KeepNs        int64 `protobuf:"varint,3,opt,name=keep_ns,json=keepNs,proto3" json:"keep_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tenure) Reset() {
+	*x = Tenure{}
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tenure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tenure) ProtoMessage() {}
+
+func (x *Tenure) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tenure.ProtoReflect.Descriptor instead.
+func (*Tenure) Descriptor() ([]byte, []int) {
+	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Tenure) GetAskedNs() int64 {
+	if x != nil {
+		return x.AskedNs
+	}
+	return 0
+}
+
+func (x *Tenure) GetEra() uint64 {
+	if x != nil {
+		return x.Era
+	}
+	return 0
+}
+
+func (x *Tenure) GetKeepNs() int64 {
+	if x != nil {
+		return x.KeepNs
+	}
+	return 0
+}
+
 // Purge raises a topic's floor.
 type Purge struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -320,14 +391,16 @@ type Purge struct {
 	Bytes    uint64                 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	Lost     uint64                 `protobuf:"varint,6,opt,name=lost,proto3" json:"lost,omitempty"`
 	// A retained message below this id goes too, and then the topic if it is empty.
-	Forget        uint64 `protobuf:"varint,7,opt,name=forget,proto3" json:"forget,omitempty"`
+	Forget uint64 `protobuf:"varint,7,opt,name=forget,proto3" json:"forget,omitempty"`
+	// If set, it replaces the topic's.
+	Tenure        *Tenure `protobuf:"bytes,8,opt,name=tenure,proto3" json:"tenure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Purge) Reset() {
 	*x = Purge{}
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[3]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -339,7 +412,7 @@ func (x *Purge) String() string {
 func (*Purge) ProtoMessage() {}
 
 func (x *Purge) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[3]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -352,7 +425,7 @@ func (x *Purge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purge.ProtoReflect.Descriptor instead.
 func (*Purge) Descriptor() ([]byte, []int) {
-	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{3}
+	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Purge) GetTopic() string {
@@ -404,6 +477,13 @@ func (x *Purge) GetForget() uint64 {
 	return 0
 }
 
+func (x *Purge) GetTenure() *Tenure {
+	if x != nil {
+		return x.Tenure
+	}
+	return nil
+}
+
 // Consumer is a reader whose backlog is never purged.
 type Consumer struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -425,7 +505,7 @@ type Consumer struct {
 
 func (x *Consumer) Reset() {
 	*x = Consumer{}
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[4]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -437,7 +517,7 @@ func (x *Consumer) String() string {
 func (*Consumer) ProtoMessage() {}
 
 func (x *Consumer) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[4]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -450,7 +530,7 @@ func (x *Consumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consumer.ProtoReflect.Descriptor instead.
 func (*Consumer) Descriptor() ([]byte, []int) {
-	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{4}
+	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Consumer) GetFilter() string {
@@ -525,7 +605,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[5]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +617,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[5]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +630,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{5}
+	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Session) GetUser() string {
@@ -596,7 +676,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[6]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +688,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[6]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +701,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{6}
+	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Subscription) GetFilter() string {
@@ -681,7 +761,7 @@ type Will struct {
 
 func (x *Will) Reset() {
 	*x = Will{}
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[7]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +773,7 @@ func (x *Will) String() string {
 func (*Will) ProtoMessage() {}
 
 func (x *Will) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[7]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +786,7 @@ func (x *Will) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Will.ProtoReflect.Descriptor instead.
 func (*Will) Descriptor() ([]byte, []int) {
-	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{7}
+	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Will) GetTopic() string {
@@ -777,7 +857,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[8]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -789,7 +869,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[8]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -802,7 +882,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{8}
+	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Progress) GetNext() uint64 {
@@ -857,7 +937,7 @@ type Retained struct {
 
 func (x *Retained) Reset() {
 	*x = Retained{}
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[9]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +949,7 @@ func (x *Retained) String() string {
 func (*Retained) ProtoMessage() {}
 
 func (x *Retained) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[9]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +962,7 @@ func (x *Retained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retained.ProtoReflect.Descriptor instead.
 func (*Retained) Descriptor() ([]byte, []int) {
-	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{9}
+	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Retained) GetIds() []uint64 {
@@ -906,7 +986,7 @@ type Lane struct {
 
 func (x *Lane) Reset() {
 	*x = Lane{}
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[10]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +998,7 @@ func (x *Lane) String() string {
 func (*Lane) ProtoMessage() {}
 
 func (x *Lane) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_broker_v1_broker_proto_msgTypes[10]
+	mi := &file_penstock_broker_v1_broker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +1011,7 @@ func (x *Lane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lane.ProtoReflect.Descriptor instead.
 func (*Lane) Descriptor() ([]byte, []int) {
-	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{10}
+	return file_penstock_broker_v1_broker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Lane) GetTopic() string {
@@ -984,7 +1064,7 @@ const file_penstock_broker_v1_broker_proto_rawDesc = "" +
 	"\x06Totals\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\x04R\baccepted\x12\x16\n" +
 	"\x06purged\x18\x02 \x01(\x04R\x06purged\x12\x12\n" +
-	"\x04lost\x18\x03 \x01(\x04R\x04lost\"\xe9\x02\n" +
+	"\x04lost\x18\x03 \x01(\x04R\x04lost\"\x9d\x03\n" +
 	"\x05Topic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12\x1b\n" +
@@ -1000,7 +1080,12 @@ const file_penstock_broker_v1_broker_proto_rawDesc = "" +
 	" \x01(\x10R\tcreatedNs\x12\x1b\n" +
 	"\tlatest_ns\x18\v \x01(\x10R\blatestNs\x12.\n" +
 	"\x13retained_expires_ns\x18\f \x01(\x10R\x11retainedExpiresNs\x12\x12\n" +
-	"\x04gaps\x18\r \x03(\x04R\x04gaps\"\xae\x01\n" +
+	"\x04gaps\x18\r \x03(\x04R\x04gaps\x122\n" +
+	"\x06tenure\x18\x0e \x01(\v2\x1a.penstock.broker.v1.TenureR\x06tenure\"N\n" +
+	"\x06Tenure\x12\x19\n" +
+	"\basked_ns\x18\x01 \x01(\x03R\aaskedNs\x12\x10\n" +
+	"\x03era\x18\x02 \x01(\x06R\x03era\x12\x17\n" +
+	"\akeep_ns\x18\x03 \x01(\x03R\x06keepNs\"\xe2\x01\n" +
 	"\x05Purge\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12\x1b\n" +
@@ -1008,7 +1093,8 @@ const file_penstock_broker_v1_broker_proto_rawDesc = "" +
 	"\bmessages\x18\x04 \x01(\x04R\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\x12\x12\n" +
 	"\x04lost\x18\x06 \x01(\x04R\x04lost\x12\x16\n" +
-	"\x06forget\x18\a \x01(\x04R\x06forget\"\xb8\x01\n" +
+	"\x06forget\x18\a \x01(\x04R\x06forget\x122\n" +
+	"\x06tenure\x18\b \x01(\v2\x1a.penstock.broker.v1.TenureR\x06tenure\"\xb8\x01\n" +
 	"\bConsumer\x12\x16\n" +
 	"\x06filter\x18\x01 \x01(\tR\x06filter\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x1a\n" +
@@ -1072,35 +1158,38 @@ func file_penstock_broker_v1_broker_proto_rawDescGZIP() []byte {
 	return file_penstock_broker_v1_broker_proto_rawDescData
 }
 
-var file_penstock_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_penstock_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_penstock_broker_v1_broker_proto_goTypes = []any{
 	(*Note)(nil),         // 0: penstock.broker.v1.Note
 	(*Totals)(nil),       // 1: penstock.broker.v1.Totals
 	(*Topic)(nil),        // 2: penstock.broker.v1.Topic
-	(*Purge)(nil),        // 3: penstock.broker.v1.Purge
-	(*Consumer)(nil),     // 4: penstock.broker.v1.Consumer
-	(*Session)(nil),      // 5: penstock.broker.v1.Session
-	(*Subscription)(nil), // 6: penstock.broker.v1.Subscription
-	(*Will)(nil),         // 7: penstock.broker.v1.Will
-	(*Progress)(nil),     // 8: penstock.broker.v1.Progress
-	(*Retained)(nil),     // 9: penstock.broker.v1.Retained
-	(*Lane)(nil),         // 10: penstock.broker.v1.Lane
-	nil,                  // 11: penstock.broker.v1.Note.SavedEntry
-	nil,                  // 12: penstock.broker.v1.Note.WasteEntry
+	(*Tenure)(nil),       // 3: penstock.broker.v1.Tenure
+	(*Purge)(nil),        // 4: penstock.broker.v1.Purge
+	(*Consumer)(nil),     // 5: penstock.broker.v1.Consumer
+	(*Session)(nil),      // 6: penstock.broker.v1.Session
+	(*Subscription)(nil), // 7: penstock.broker.v1.Subscription
+	(*Will)(nil),         // 8: penstock.broker.v1.Will
+	(*Progress)(nil),     // 9: penstock.broker.v1.Progress
+	(*Retained)(nil),     // 10: penstock.broker.v1.Retained
+	(*Lane)(nil),         // 11: penstock.broker.v1.Lane
+	nil,                  // 12: penstock.broker.v1.Note.SavedEntry
+	nil,                  // 13: penstock.broker.v1.Note.WasteEntry
 }
 var file_penstock_broker_v1_broker_proto_depIdxs = []int32{
-	11, // 0: penstock.broker.v1.Note.saved:type_name -> penstock.broker.v1.Note.SavedEntry
-	3,  // 1: penstock.broker.v1.Note.purges:type_name -> penstock.broker.v1.Purge
-	12, // 2: penstock.broker.v1.Note.waste:type_name -> penstock.broker.v1.Note.WasteEntry
+	12, // 0: penstock.broker.v1.Note.saved:type_name -> penstock.broker.v1.Note.SavedEntry
+	4,  // 1: penstock.broker.v1.Note.purges:type_name -> penstock.broker.v1.Purge
+	13, // 2: penstock.broker.v1.Note.waste:type_name -> penstock.broker.v1.Note.WasteEntry
 	2,  // 3: penstock.broker.v1.Note.topics:type_name -> penstock.broker.v1.Topic
 	1,  // 4: penstock.broker.v1.Note.totals:type_name -> penstock.broker.v1.Totals
-	7,  // 5: penstock.broker.v1.Session.will:type_name -> penstock.broker.v1.Will
-	10, // 6: penstock.broker.v1.Progress.lanes:type_name -> penstock.broker.v1.Lane
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	3,  // 5: penstock.broker.v1.Topic.tenure:type_name -> penstock.broker.v1.Tenure
+	3,  // 6: penstock.broker.v1.Purge.tenure:type_name -> penstock.broker.v1.Tenure
+	8,  // 7: penstock.broker.v1.Session.will:type_name -> penstock.broker.v1.Will
+	11, // 8: penstock.broker.v1.Progress.lanes:type_name -> penstock.broker.v1.Lane
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_penstock_broker_v1_broker_proto_init() }
@@ -1108,14 +1197,14 @@ func file_penstock_broker_v1_broker_proto_init() {
 	if File_penstock_broker_v1_broker_proto != nil {
 		return
 	}
-	file_penstock_broker_v1_broker_proto_msgTypes[7].OneofWrappers = []any{}
+	file_penstock_broker_v1_broker_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_broker_v1_broker_proto_rawDesc), len(file_penstock_broker_v1_broker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1837,7 +1837,7 @@ func (x *Step) GetReach() string {
 type Registry struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Authority *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
-	// The master's allocator; only the master has it.
+	// The master's allocator. A slice has it only after a recovery.
 	NextId uint64 `protobuf:"varint,2,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
 	// Stores removed by force, oldest first.
 	Dropped []uint64 `protobuf:"varint,3,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
@@ -1915,9 +1915,11 @@ func (x *Registry) GetGaps() []*Gap {
 }
 
 type Gap struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	First         uint64                 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
-	End           uint64                 `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	First uint64                 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	End   uint64                 `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	// The model's version after the recovery.
+	Version       uint64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1962,6 +1964,13 @@ func (x *Gap) GetFirst() uint64 {
 func (x *Gap) GetEnd() uint64 {
 	if x != nil {
 		return x.End
+	}
+	return 0
+}
+
+func (x *Gap) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
 	}
 	return 0
 }
@@ -2415,10 +2424,11 @@ const file_penstock_node_v1_model_proto_rawDesc = "" +
 	"\anext_id\x18\x02 \x01(\x04R\x06nextId\x12\x18\n" +
 	"\adropped\x18\x03 \x03(\x04R\adropped\x12\x10\n" +
 	"\x03era\x18\x04 \x01(\x06R\x03era\x12)\n" +
-	"\x04gaps\x18\x05 \x03(\v2\x15.penstock.node.v1.GapR\x04gaps\"-\n" +
+	"\x04gaps\x18\x05 \x03(\v2\x15.penstock.node.v1.GapR\x04gaps\"G\n" +
 	"\x03Gap\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x10\n" +
-	"\x03end\x18\x02 \x01(\x04R\x03end\"\xf2\x02\n" +
+	"\x03end\x18\x02 \x01(\x04R\x03end\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\x04R\aversion\"\xf2\x02\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
