@@ -89,7 +89,7 @@ func (n *naming) cover(data *pb.Data) error {
 		n.told.at(item.PrpId).known = true
 	}
 	for _, block := range data.Blocks {
-		if n.prefix != nil && bytes.HasPrefix(block.Points, n.prefix) {
+		if len(n.prefix) > 0 && bytes.HasPrefix(block.Points, n.prefix) {
 			continue
 		}
 		var prefix []byte

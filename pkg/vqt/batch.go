@@ -109,7 +109,7 @@ func (b *Batch) AppendValue(v Value) {
 	b.Bits = append(b.Bits, v.Bits)
 }
 
-// Lengthen adds n points of any content, and gives a view of them for the caller to fill.
+// Lengthen adds n points of any content, and gives a view of them for the caller to fill. The view has no Data.
 func (b *Batch) Lengthen(n int) Batch {
 	return Batch{extend(&b.Items, n), extend(&b.Times, n), extend(&b.Qualities, n), extend(&b.Types, n), extend(&b.Bits, n), nil}
 }

@@ -41,7 +41,8 @@ func (c *Codec) Encode(b *Batch) Block {
 	block, _ = appendColumn(block, b.Qualities, scan)
 	block, period := appendColumn(append(block, byte(decimals)), c.classes, scan)
 	c.link(b.Items[:scan], period)
-	for _, column := range c.toColumns() {
+	c.toColumns()
+	for _, column := range c.columns {
 		block, _ = appendColumn(block, column, 0)
 	}
 	c.block = c.pack(block)
@@ -84,27 +85,28 @@ func (b Block) Measure() (count, size int) {
 }
 
 // Items appends each item of the block to dst, at least once. It also gives the
-// bytes that it read: a block that starts with them has the same items.
+// bytes that it read, unless they are malformed: a block that starts with them has the same items.
 func (b Block) Items(dst []uint64) (items []uint64, prefix []byte) {
 	r, count, _ := b.open()
-	items = readPeriod(&r, dst, count)
+	if items = readPeriod(&r, dst, count); r.bad {
+		return items, nil
+	}
 	return items, b[:len(b)-len(r.rest)]
 }
 
 // Decode appends the block's points to a batch, or leaves it as it was.
 func (c *Codec) Decode(block Block, into *Batch) error {
-	b, start := *into, into.Len()
+	b := *into
 	r, count, dataLen := block.open()
-	scan := readColumn(&r, &b.Items, count)
-	readColumn(&r, &b.Times, count)
-	readColumn(&r, &b.Qualities, count)
+	added := b.Lengthen(count)
+	scan := readColumn(&r, added.Items)
+	readColumn(&r, added.Times)
+	readColumn(&r, added.Qualities)
 	decimals := r.take(1)[0]
-	c.classes = c.classes[:0]
-	period := readColumn(&r, &c.classes, count)
-	c.link(b.Items[start:][:scan], period)
-	for _, column := range c.columns() {
-		empty := column[:0]
-		readColumn(&r, &empty, len(column))
+	period := readColumn(&r, resize(&c.classes, count))
+	c.link(added.Items[:scan], period)
+	for _, column := range c.columns {
+		readColumn(&r, column)
 	}
 	if r.bad {
 		return ErrMalformed
@@ -113,7 +115,8 @@ func (c *Codec) Decode(block Block, into *Batch) error {
 	if err != nil || len(data) != dataLen {
 		return ErrMalformed
 	}
-	if c.fromColumns(); !c.toValues(&b, c.classes[:period], math.Pow10(int(decimals)), string(data)) {
+	c.fromColumns()
+	if !c.toValues(&b, period, math.Pow10(int(decimals)), string(data)) {
 		return ErrMalformed
 	}
 	*into = b

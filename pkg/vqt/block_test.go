@@ -92,6 +92,16 @@ func TestExtremeStepsSurvive(t *testing.T) {
 	}
 }
 
+func TestAPrefixStandsForTheItemsOfEveryBlockThatStartsWithIt(t *testing.T) {
+	batch := randomBatch(2, 300, 50)
+	block := new(vqt.Codec).Encode(batch)
+	for length := range len(block) {
+		if items, prefix := block[:length].Items(nil); prefix != nil && !sameItems(items, batch.Items) {
+			t.Fatalf("the first %d bytes give other items than the block", length)
+		}
+	}
+}
+
 // scans gives rounds of 1,000 random walks with two decimals.
 func scans(rounds int) *vqt.Batch {
 	random := rand.New(rand.NewPCG(1, 2))

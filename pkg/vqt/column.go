@@ -26,21 +26,21 @@ type integer interface {
 // periodOf gives after how many values a column repeats. It tries 1 and a guess, and else gives the length.
 func periodOf[T integer](column []T, guess int) int {
 	for _, period := range [...]int{1, guess} {
-		if period > 0 && period < len(column) && equal(column[period:], column) {
+		if period > 0 && period < len(column) && hasPrefix(column, column[period:]) {
 			return period
 		}
 	}
 	return len(column)
 }
 
-// equal reports whether b starts with a. The compiler compares arrays many values at a time.
-func equal[T integer](a, b []T) bool {
-	for ; len(a) >= chunkLen; a, b = a[chunkLen:], b[chunkLen:] {
-		if *(*[chunkLen]T)(a) != *(*[chunkLen]T)(b) {
+// hasPrefix takes a prefix that is no longer than the column. The compiler compares arrays many values at a time.
+func hasPrefix[T integer](column, prefix []T) bool {
+	for ; len(prefix) >= chunkLen; column, prefix = column[chunkLen:], prefix[chunkLen:] {
+		if *(*[chunkLen]T)(column) != *(*[chunkLen]T)(prefix) {
 			return false
 		}
 	}
-	return slices.Equal(a, b[:len(a)])
+	return slices.Equal(column[:len(prefix)], prefix)
 }
 
 // repeat fills a column with copies of its first period.
@@ -52,9 +52,10 @@ func repeat[T any](column []T, period int) {
 
 // appendColumn also gives the period that it stored.
 func appendColumn[T integer](dst []byte, column []T, guess int) (_ []byte, period int) {
-	if period = periodOf(column, guess); period == 0 {
+	if len(column) == 0 {
 		return dst, 0
 	}
+	period = periodOf(column, guess)
 	dst = binary.AppendVarint(binary.AppendUvarint(dst, uint64(period)), int64(column[0]))
 	if period == 1 {
 		return dst, 1
@@ -64,20 +65,21 @@ func appendColumn[T integer](dst []byte, column []T, guess int) (_ []byte, perio
 	by := newDivisor(step)
 	var deltas [chunkLen]int64
 	for from := 1; from < period; from += chunkLen {
-		before, chunk := column[from-1:], column[from:min(from+chunkLen, period)]
-		if equal(chunk, before) { // as the times of a scan are
+		chunk := column[from:min(from+chunkLen, period)]
+		if hasPrefix(column[from-1:], chunk) { // all equal the one before, as the times of a scan do
 			dst = append(dst, 0, 0)
 			continue
 		}
 		values, flag := deltas[:len(chunk)], byte(deltaFlag)
-		span, plain := survey(values, chunk, before[0], by)
+		span, plain := survey(values, chunk, column[from-1], by)
 		if plain.width() <= span.width() {
 			for i := 1; i < len(values); i++ {
 				values[i] += values[i-1]
 			}
 			span, flag = plain, 0
 		}
-		dst = pack(binary.AppendVarint(append(dst, flag|byte(span.width())), span.least), values, span.least, span.width())
+		dst = binary.AppendVarint(append(dst, flag|byte(span.width())), span.least)
+		dst = pack(dst, values, span.least, span.width())
 	}
 	return dst, period
 }
@@ -246,10 +248,9 @@ func readPeriod[T integer](c *cursor, dst []T, count int) []T {
 	return dst
 }
 
-// readColumn appends count values to a column, and gives their period.
-func readColumn[T integer](c *cursor, dst *[]T, count int) (period int) {
-	column := extend(dst, count)
-	period = len(readPeriod(c, column[:0], count))
+// readColumn fills a column, and gives its period.
+func readColumn[T integer](c *cursor, column []T) (period int) {
+	period = len(readPeriod(c, column[:0], len(column)))
 	repeat(column, period)
 	return period
 }

@@ -15,13 +15,15 @@ type words struct {
 	// classes has each point's type times two, plus wide.
 	classes []uint8
 	whole   []uint64
-	// back is how far before each point its item's previous one is, or 0, and homes is its column.
+	// back is how far before each point its predecessor is, or 0, and homes is its column.
 	back  []uint16
 	homes []uint8
-	// stored is the columns, one after another, and starts where each begins.
-	stored []uint64
-	starts [4]int
-	table  []int32
+	// columns lie one after another in stored, each from its start.
+	columns [4][]uint64
+	stored  []uint64
+	starts  [4]int
+	// table is linkScan's hash table, with the index + 1 of each item's latest point.
+	table []int32
 }
 
 // The bits of a column's number. A wide word is a datetime, or a float that is no decimal.
@@ -59,16 +61,19 @@ func classify(classes []uint8, whole []uint64, types []Type, values []uint64, sc
 	}
 }
 
-// toValues appends to a batch's value columns, and reports whether the words fit the classes in use and the data.
-func (w *words) toValues(b *Batch, used []uint8, scale float64, data string) bool {
+// toValues fills in the values of a batch's last points, given the classes' period.
+// It reports whether the types are valid and the lengths fit the data.
+func (w *words) toValues(b *Batch, period int, scale float64, data string) bool {
 	hasData := false
-	for _, class := range used {
+	for _, class := range w.classes[:period] {
 		t := Type(class >> 1)
-		if hasData = hasData || t.HasData(); !t.Valid() {
+		if !t.Valid() {
 			return false
 		}
+		hasData = hasData || t.HasData()
 	}
-	types, values := extend(&b.Types, len(w.whole)), extend(&b.Bits, len(w.whole))
+	start := b.Len() - len(w.whole)
+	types, values := b.Types[start:], b.Bits[start:]
 	restore(types, values, w.classes, w.whole, scale)
 	for i := 0; hasData && i < len(types); i++ {
 		if length := values[i]; types[i].HasData() {
@@ -92,11 +97,12 @@ func restore(types []Type, values []uint64, classes []uint8, whole []uint64, sca
 	}
 }
 
-// link finds each point's predecessor and column, given one period of the items, and the period of the classes.
+// link finds each point's predecessor and column, and makes room for the columns, given one period of the items, and the period of the classes.
 func (w *words) link(scan []uint64, period int) {
 	classes := w.classes
 	back, homes := resize(&w.back, len(classes)), resize(&w.homes, len(classes))
-	if w.linkScan(scan); len(scan) < len(classes) {
+	w.linkScan(scan)
+	if len(scan) < len(classes) {
 		back[len(scan)] = uint16(len(scan))
 		repeat(back[len(scan):], 1)
 	}
@@ -111,8 +117,15 @@ func (w *words) link(scan []uint64, period int) {
 		homes[i] = home
 	}
 	repeat(homes[len(scan):], len(classes)-len(scan))
+
+	stored, start := resize(&w.stored, len(homes)), 0
+	for home := range w.columns {
+		end := start + bytes.Count(homes, []byte{byte(home)})
+		w.starts[home], w.columns[home], start = start, stored[start:end], end
+	}
 }
 
+// linkScan finds the predecessors within the first period of the items.
 func (w *words) linkScan(items []uint64) {
 	back := w.back[:len(items)]
 	clear(back)
@@ -124,7 +137,7 @@ func (w *words) linkScan(items []uint64) {
 		return
 	}
 	width := bits.Len(uint(len(items))) + 1
-	table := resize(&w.table, 1<<width) // index + 1 of each item's latest point
+	table := resize(&w.table, 1<<width)
 	clear(table)
 	for i, item := range items {
 		slot := (item>>16 ^ item) * 0x9e3779b97f4a7c15 >> ((64 - width) & 63)
@@ -138,23 +151,7 @@ func (w *words) linkScan(items []uint64) {
 	}
 }
 
-// columns gives the room for each, once the points are linked.
-func (w *words) columns() (columns [4][]uint64) {
-	stored, start := resize(&w.stored, len(w.homes)), 0
-	for home := range columns {
-		end := start + bytes.Count(w.homes, []byte{byte(home)})
-		w.starts[home], columns[home], start = start, stored[start:end], end
-	}
-	return columns
-}
-
-func (w *words) toColumns() [4][]uint64 {
-	columns := w.columns()
-	w.scatter()
-	return columns
-}
-
-func (w *words) scatter() {
+func (w *words) toColumns() {
 	homes, stored, next := w.homes, w.stored, w.starts
 	whole, back := w.whole[:len(homes)], w.back[:len(homes)]
 	for i, home := range homes {
@@ -172,7 +169,8 @@ func (w *words) fromColumns() {
 	whole, back := resize(&w.whole, len(homes))[:len(homes)], w.back[:len(homes)]
 	for i, home := range homes {
 		word := stored[next[home%4]]
-		if next[home%4]++; home&difference != 0 {
+		next[home%4]++
+		if home&difference != 0 {
 			word += whole[i-int(back[i])]
 		}
 		whole[i] = word
