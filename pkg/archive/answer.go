@@ -105,7 +105,7 @@ func (a *Archive) Raw(ctx context.Context, req *api.RawRequest) (*api.RawRespons
 		}
 		points, next, err := q.Page(ctx, from, q.To, int(min(cmp.Or(req.Limit, DefaultPage), MaxPage)))
 		if err == nil && req.Bounds {
-			points, err = q.bound(ctx, points, req.Page == "", next == nil)
+			points, next, err = q.bound(ctx, points, next, req.Page == "")
 		}
 		if err != nil {
 			return err
@@ -118,23 +118,35 @@ func (a *Archive) Raw(ctx context.Context, req *api.RawRequest) (*api.RawRespons
 }
 
 // bound adds the point before the range to a first page, unless one is right at its start, and that after it to a last page.
-func (q query) bound(ctx context.Context, page *vqt.Batch, first, last bool) (*vqt.Batch, error) {
-	var points vqt.Batch
-	add := func(p *vqt.Point, err error) error {
-		if p != nil {
-			points.Append(*p)
-		}
-		return err
-	}
+// One that the page has no room for gets a page of its own.
+func (q query) bound(ctx context.Context, page *vqt.Batch, next *Place, first bool) (*vqt.Batch, *Place, error) {
+	fits := func(p *vqt.Point) bool { return page.Len() == 0 || page.Size()+p.Size() <= pageSize }
 	if first && q.From != q.oldest && (page.Len() == 0 || page.Times[0] != q.From) {
-		if err := add(q.Last(ctx, Range{q.oldest, q.From - 1})); err != nil {
-			return nil, err
+		before, err := q.Last(ctx, Range{q.oldest, q.From - 1})
+		if err != nil {
+			return nil, nil, err
+		}
+		if before != nil {
+			joined := new(vqt.Batch)
+			if joined.Append(*before); !fits(before) {
+				return joined, &Place{Time: q.From}, nil
+			}
+			joined.Extend(page)
+			page = joined
 		}
 	}
-	if points.Extend(page); !last || q.To == math.MaxInt64 {
-		return &points, nil
+	if next != nil || q.To == math.MaxInt64 {
+		return page, next, nil
 	}
-	return &points, add(q.First(ctx, Range{max(q.To+1, q.oldest), math.MaxInt64}))
+	after, err := q.First(ctx, Range{max(q.To+1, q.oldest), math.MaxInt64})
+	switch {
+	case after == nil:
+	case fits(after):
+		page.Append(*after)
+	default:
+		next = &Place{Time: q.To + 1}
+	}
+	return page, next, err
 }
 
 func (a *Archive) start(q query, page string) (Place, error) {

@@ -11,7 +11,8 @@ import (
 	"penstock/pkg/vqt"
 )
 
-// PointMemory and stringMemory are what a point and a string count against a head's Memory, with what BySeries needs.
+// PointMemory and stringMemory are what a point and a string count against a head's Memory.
+// A point takes a row, a link, and a place in BySeries.
 const PointMemory, stringMemory = 36, 16
 
 // Head is a back end's latest points, which wait in memory until there are enough for chunks.
@@ -52,8 +53,12 @@ func (h *Head) Add(points *vqt.Batch, full int) {
 	if start == 0 {
 		h.times = Range{math.MaxInt64, math.MinInt64}
 	}
-	if end > min(cap(h.rows.points), cap(h.links)) { // append's small steps would leave four times its size in garbage
-		h.reserve(max(end, min(2*end, full+vqt.MaxBlockPoints)) - start)
+	if end > cap(h.links) {
+		room := min(2*end, full+vqt.MaxBlockPoints)
+		if room < end {
+			room = end + end/8
+		}
+		h.reserve(room)
 	}
 	h.rows.points, h.links = h.rows.points[:end], h.links[:end]
 	added := h.rows.points[start:]
@@ -67,8 +72,10 @@ func (h *Head) Add(points *vqt.Batch, full int) {
 	}
 }
 
+// reserve makes room for exactly n points. Append's steps would leave four times that in garbage, and end up to a quarter above it.
 func (h *Head) reserve(n int) {
-	h.rows.points, h.links = slices.Grow(h.rows.points, n), slices.Grow(h.links, n)
+	h.rows.points = append(make([]row, 0, n), h.rows.points...)
+	h.links = append(make([]link, 0, n), h.links...)
 }
 
 // fill copies points, and widens a range by their times.
@@ -109,13 +116,13 @@ func (h *Head) HasBefore(time int64) bool { return h.Len() > 0 && h.times.From <
 
 // Reset empties the head. It keeps its memory, unless that is far more than its points took, or a read may still use it.
 func (h *Head) Reset() {
-	n, lent := h.Len(), h.lent.Swap(false)
+	n, room, lent := h.Len(), cap(h.links), h.lent.Swap(false)
 	switch {
-	case cap(h.links) > 4*n || len(h.chains) > n:
+	case room > 4*n || len(h.chains) > n:
 		h.rows, h.links, h.series, h.chains = rows{}, nil, numbering{}, nil
 	case lent:
 		h.rows, h.links = rows{}, nil
-		h.reserve(n)
+		h.reserve(room)
 	}
 	clear(h.rows.data)
 	h.rows, h.links = rows{h.rows.points[:0], h.rows.data[:0]}, h.links[:0]
@@ -135,9 +142,7 @@ func (h *Head) List(series uint64, r Range, order uint64) Listing {
 		var chunks []Chunk
 		for places := rows.follow(c, links, r); len(places) > 0; {
 			some := places[:rows.fitChunk(places)]
-			load := func(into *vqt.Batch) error { rows.gather(into, some); return nil }
-			chunks = append(chunks, Chunk{Range: Range{rows.points[some[0]].time, rows.points[some[len(some)-1]].time}, Order: order + uint64(len(chunks)), Load: load})
-			places = places[len(some):]
+			chunks, places = append(chunks, rows.chunk(some, order+uint64(len(chunks)))), places[len(some):]
 		}
 		return List(chunks...), nil
 	})
@@ -147,13 +152,21 @@ func (h *Head) List(series uint64, r Range, order uint64) Listing {
 func (s rows) follow(c chain, links []link, r Range) []int32 {
 	places := make([]int32, c.count)
 	first := len(places)
-	for ; c.count > 0; c = (chain{links[c.last].previous, c.count - 1}) {
-		if time := s.points[c.last].time; time >= r.From && time <= r.To {
+	for at, left := c.last, c.count; left > 0; at, left = links[at].previous, left-1 {
+		if time := s.points[at].time; time >= r.From && time <= r.To {
 			first--
-			places[first] = c.last
+			places[first] = at
 		}
 	}
 	return s.byTime(places[first:])
+}
+
+func (s rows) chunk(places []int32, order uint64) Chunk {
+	first, last := s.points[places[0]], s.points[places[len(places)-1]]
+	return Chunk{Range: Range{first.time, last.time}, Order: order, Load: func(into *vqt.Batch) error {
+		s.gather(into, places)
+		return nil
+	}}
 }
 
 // fitChunk is how many of the leading places make a chunk.
@@ -189,7 +202,8 @@ func (h *Head) BySeries() iter.Seq2[uint64, *vqt.Batch] {
 			number := h.series.numbers[series]
 			own := places[ends[number]-h.chains[number].count : ends[number]]
 			points.Reset()
-			if h.rows.gather(&points, own); !slices.IsSorted(points.Times) {
+			h.rows.gather(&points, own)
+			if !slices.IsSorted(points.Times) { // rare, and quicker to find out here than among the rows
 				points.Reset()
 				h.rows.gather(&points, h.rows.byTime(own))
 			}

@@ -6,11 +6,16 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
 	"penstock/pkg/client"
+	"penstock/pkg/wire"
 	api "penstock/proto/penstock/v1"
 )
 
@@ -132,6 +137,40 @@ func TestHistoryIsPagedAndItsCSVReadsBack(t *testing.T) {
 	}
 	_, err := api.NewHistoryServiceClient(s.client(line).Conn()).Raw(t.Context(), &api.RawRequest{Span: &api.Span{Path: item}, Page: "?"})
 	s.contains(fmt.Sprint(err), "is not a next_page")
+}
+
+func TestRowsAndColumnsHaveTheSamePointsInPagesThatAnyClientTakes(t *testing.T) {
+	s, large := archivingSite(t, siteStore), strings.Repeat("x", 3<<19)
+	var points []client.Point
+	for i, v := range []any{large, large, nil, true, int8(-1), uint64(math.MaxUint64), float32(0.1), math.NaN(), "", "é", []byte{0xff},
+		time.Unix(1, 1), []float32{}, []string{"a", ""}, []bool{true}, large} {
+		points = append(points, client.Point{Item: "a", Value: v, Time: time.Unix(0, int64(10*i-50)), Quality: uint32(i)})
+	}
+	s.check(s.client(line).Push(t.Context(), points...))
+	s.awaitLedger(siteStore, delivered(len(points)))
+	history := api.NewHistoryServiceClient(s.client(line).Conn())
+	read := func(columns bool) (rows []*api.Point) {
+		// The first and the last point are the bounds.
+		req := &api.RawRequest{Span: &api.Span{Path: "a", FromNs: new(int64(-45)), ToNs: new(int64(95))}, Bounds: true, Columns: columns}
+		for more := true; more; more = req.Page != "" {
+			page, err := history.Raw(t.Context(), req, grpc.MaxCallRecvMsgSize(4<<20))
+			s.check(err)
+			expect(s, "whether it has columns", page.Columns != nil, columns)
+			some, err := wire.FromPage(page.Columns)
+			s.check(err)
+			for p := range some.All() {
+				rows = append(rows, wire.ToPoint("", p))
+			}
+			rows, req.Page = append(rows, page.Points...), page.NextPage
+		}
+		return rows
+	}
+	rows, fromColumns := read(false), read(true)
+	expect(s, "whether both forms agree", slices.EqualFunc(rows, fromColumns, func(a, b *api.Point) bool { return proto.Equal(a, b) }), true)
+	expect(s, "the points", len(rows), len(points))
+	for i, row := range rows {
+		expect(s, "a point's time and quality", fmt.Sprint(row.GetTimeNs(), row.Quality), fmt.Sprint(10*i-50, i))
+	}
 }
 
 func TestHistoryFollowsItsItem(t *testing.T) {
