@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"penstock/pkg/ingest"
 	"penstock/pkg/journal"
@@ -380,4 +381,52 @@ func TestQueuedPointsKeepTheirPathWhenARestoredMasterGivesTheirIDToAnothersItem(
 	}
 	c.SetModel(c.tree)
 	c.expect(stored{line + "/a", 1})
+}
+
+func TestValuesAndTailsFollowInterleavedWriters(t *testing.T) {
+	c, random := newConnector(t), rand.New(rand.NewPCG(1, 2))
+	c.put(line+"/loose", "Folder", `{"archive": "none"}`) // whose blocks stay open beside the others'
+	var paths []string
+	for _, folder := range []string{"/both/", "/loose/", "/plain/"} {
+		paths = append(paths, line+folder+"a", line+folder+"b", line+folder+"c")
+	}
+	writers, tail := []*ingest.Writer{c.NewWriter(), c.NewWriter()}, c.Tail(line+"/plain/b")
+	defer tail.Close()
+	last, value := map[string]int64{}, int64(0)
+	for round := range 30 {
+		var want, got []stored
+		for range 1 + random.IntN(6) {
+			var b vqt.Batch
+			first, count, names := 0, 1+random.IntN(40), len(paths)
+			if round%10 == 0 { // so many of one route that they fill a block
+				first, count, names = 6, 9000, 3
+			}
+			for range count {
+				name := first + random.IntN(names)
+				value++
+				b.Append(vqt.Point{Item: uint64(name), Value: vqt.IntValue(value)})
+				if last[paths[name]] = value; paths[name] == line+"/plain/b" {
+					want = append(want, stored{paths[name], value})
+				}
+			}
+			_, err := writers[random.IntN(len(writers))].Write(t.Context(), &b, paths, ingest.Origin{})
+			c.check(err)
+		}
+		c.check(c.Sync(t.Context()))
+		for path, value := range last {
+			c.expectValue(path[len(line)+1:], value)
+		}
+		if len(want) > 0 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			seen, err := tail.Next(ctx)
+			cancel()
+			c.check(err)
+			for i, p := range seen.Points {
+				got = append(got, stored{seen.Paths[i], p.Value.Int()})
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("in round %d the tail gave %d points, or others than the %d written", round, len(got), len(want))
+		}
+	}
 }
