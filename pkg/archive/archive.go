@@ -178,9 +178,21 @@ func (a *Archive) oldest(s *session) int64 {
 	return a.now().Add(-s.retention).UnixNano()
 }
 
+// reprieve is the time before which nothing is deleted, since a restore of the master may have undone a longer retention.
+func (a *Archive) reprieve() time.Time {
+	tree := a.Router.Model.Tree()
+	if o := tree.ByID(a.ID); o != nil {
+		return tree.InDoubt(o)
+	}
+	return time.Time{}
+}
+
 // expire waits first, so that a slip in the retention, or in the clock at a start, can be put right.
 func (a *Archive) expire(s *session) {
 	for wake.After(s.over, kind.ExpiryDelay) {
+		if a.now().Before(a.reprieve()) {
+			continue
+		}
 		if err := s.Expire(s.over, a.oldest(s)); err != nil && s.over.Err() == nil {
 			a.Log.Warn("cannot delete the archive's expired points", "archive", a.ID, "error", err)
 		}
@@ -221,6 +233,10 @@ func (a *Archive) Status() *api.ObjectStatus {
 		status.ScriptErrorTime = timestamppb.New(a.failedAt)
 	}
 	if a.session != nil {
+		if until := a.reprieve(); a.session.retention > 0 && a.now().Before(until) {
+			status.Warnings = append(status.Warnings, "the master was restored, so points past the retention are hidden, and not deleted until "+
+				until.UTC().Format(time.RFC3339)+" or an edit of the archive")
+		}
 		if backend, ok := a.session.Backend.(interface{ Warnings() []string }); ok {
 			status.Warnings = append(status.Warnings, backend.Warnings()...)
 		}

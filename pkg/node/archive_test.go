@@ -308,3 +308,14 @@ func TestTheMastersArchiveOutlastsAnyOneNode(t *testing.T) {
 		await(s, "the state and warnings", "good []", func() string { now := status(); return fmt.Sprint(now.State, " ", now.Warnings) })
 	}
 }
+
+func TestAnArchiveDeletesNothingSoonAfterARestore(t *testing.T) {
+	s, history := newSite(t, logEach), plant+"/History"
+	s.ctl("create", "Archive", history, "retention=1d")
+	restore := s.restorable()
+	s.ctl("set", history, "retention=")
+	restore()
+	s.awaitWarning(history, "points past the retention are hidden, and not deleted until")
+	s.ctl("set", history, "description=checked")
+	await(s, "the warnings", 0, func() int { return len(s.status(history).Warnings) })
+}
