@@ -115,8 +115,8 @@ func (d *draft) claimFormerID(id uint64, k kind.Name) error {
 func (d *draft) skipTo(end uint64) error {
 	first, err := d.allocate((end - d.registry.NextId) / IDStep)
 	if err == nil {
-		gaps := d.registry.Gaps
-		d.registry.Gaps = append(gaps, &nodev1.Gap{First: first, End: end, Version: gaps[len(gaps)-1].Version})
+		last := d.registry.Gaps[len(d.registry.Gaps)-1]
+		d.registry.Gaps = append(d.registry.Gaps, &nodev1.Gap{First: first, End: end, Version: last.Version})
 	}
 	return err
 }

@@ -303,7 +303,9 @@ func TestBacklogsKeepTheirOrderAndTargetThroughRestores(t *testing.T) {
 		s.apply(feed)
 		s.awaitState(in, "disabled")
 		s.publish("out", number)
-		s.publish("in", number)
+		if s.publish("in", number); number == "3" {
+			s.ctl("set", out, "forward_to_topics=") // so it is ended at the restore
+		}
 		restore()
 		s.awaitWarning(s.broker, fmt.Sprintf(`messages of via wait (1) for its "forward to via on %s/Real/Cloud"`, s.broker))
 		s.awaitWarning(s.broker, `messages of in wait (1) for its "items"`)
