@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,14 +40,18 @@ type Store interface {
 	Desk(*model.Object) (*Desk, error)
 }
 
+// Check says why an entry's message may not be sent now. The entry then stays.
+type Check func(*api.Aside, sink.Message) error
+
 // Desk does for one Run of a store what an operator asks.
 type Desk struct {
 	Control consume.Control
 	// Keeper is the desk's own.
 	Keeper *Keeper
 	Model  *model.Live
-	// Sink may be nil.
+	// Sink and Check may be nil.
 	Sink       sink.Sink
+	Check      Check
 	NewHandler func(*Keeper) consume.Handler
 	// Retake is for an input's own entries, which have no source component. One that is no store needs none of the above.
 	Retake Retake
@@ -124,7 +129,7 @@ type replay struct {
 
 // chunk takes off what was delivered in one step, however its sources alternate.
 func (r *replay) chunk(ctx context.Context, entries []*pb.ShelfEntry) error {
-	for r.done = nil; len(entries) > 0; {
+	for r.done, entries = nil, slices.DeleteFunc(entries, r.barred); len(entries) > 0; {
 		end := 1
 		for end < len(entries) && alike(entries[0], entries[end]) {
 			end++
@@ -142,6 +147,18 @@ func (r *replay) chunk(ctx context.Context, entries []*pb.ShelfEntry) error {
 	}
 	r.result.Replayed += uint64(len(r.done))
 	return nil
+}
+
+// barred fails an entry that does not pass the Check.
+func (r *replay) barred(entry *pb.ShelfEntry) bool {
+	if r.Check == nil || entry.GetMessage() == nil {
+		return false
+	}
+	err := r.Check(entry.Aside, messageOf(entry.GetMessage()))
+	if err != nil {
+		r.fail(entry, err.Error())
+	}
+	return err != nil
 }
 
 // give takes entries that are alike.

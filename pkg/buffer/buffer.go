@@ -82,7 +82,7 @@ func (b *Buffer) Run(ctx context.Context, object *model.Object) {
 			NewHandler: func(k *aside.Keeper) consume.Handler { return newHandler(b, object, program, outlet, k) },
 		}
 		if outlet != nil {
-			work.Sink = replaySink{outlet, newHandler(b, object, nil, nil, nil)}
+			work.Sink, work.Check = outlet, newHandler(b, object, nil, nil, nil).checkShelved
 		}
 		b.Consume(ctx, work)
 	})

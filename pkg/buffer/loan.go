@@ -1,8 +1,8 @@
 package buffer
 
 import (
-	"context"
 	"fmt"
+	"iter"
 	"slices"
 
 	"penstock/pkg/kind"
@@ -11,6 +11,7 @@ import (
 	"penstock/pkg/script"
 	"penstock/pkg/sink"
 	"penstock/pkg/store"
+	api "penstock/proto/penstock/v1"
 )
 
 // loan holds a confined script to its sink's own topic, if the sink's connection lies outside the confinement.
@@ -47,21 +48,24 @@ func (h *handler) ownTopic(topic string) bool {
 		return h.loan.topics[topic]
 	}
 	h.loan.learned = true
+	h.allow(h.pathsOfCall)
+	return h.loan.topics[topic]
+}
+
+func (h *handler) allow(paths iter.Seq[string]) {
 	route, _ := payload.NewRoute(h.spec.Sink, "", "") // the sink has parsed its templates
-	allow := func(path string) {
+	for path := range paths {
 		item := payload.Item{Path: path}
 		route.Address(&item, h.call.SourcePath, true)
 		h.loan.topics[item.Topic] = true
 	}
-	allow(h.call.SourcePath)
-	for path := range h.itemsOfCall {
-		allow(path)
-	}
-	return h.loan.topics[topic]
 }
 
-// itemsOfCall yields paths. A replay of messages has no points, so it has all that its source gives the buffer.
-func (h *handler) itemsOfCall(yield func(path string) bool) {
+// pathsOfCall yields those of its source and items. A replay of messages has no points, so it has all that its source gives the buffer.
+func (h *handler) pathsOfCall(yield func(path string) bool) {
+	if !yield(h.call.SourcePath) {
+		return
+	}
 	if h.call.Points != nil {
 		for _, id := range h.call.Points.Items {
 			if !yield(h.call.Items[id].GetPath()) {
@@ -99,17 +103,19 @@ func (h *handler) CheckTopics(messages ...sink.Message) error {
 	return nil
 }
 
-// replaySink holds messages from the shelf to the loan too, since they may be older than it.
-type replaySink struct {
-	sink.Sink
-	h *handler
-}
-
-func (r replaySink) Send(ctx context.Context, b sink.Batch) sink.Result {
-	r.h.look()
-	r.h.Begin(script.Call{SourcePath: string(b.Key)})
-	if err := r.h.CheckTopics(b.Messages...); err != nil {
-		return sink.Result{Err: err}
+// checkShelved holds a message from the shelf to the loan too, since it may be older than it.
+// The entry names its item where that is known, which the model may since have lost.
+func (h *handler) checkShelved(entry *api.Aside, m sink.Message) error {
+	before := h.tree
+	if h.look(); h.tree != before || entry.Source != h.call.SourcePath {
+		h.Begin(script.Call{SourcePath: entry.Source})
 	}
-	return r.Sink.Send(ctx, b)
+	if entry.Item != "" {
+		h.allow(slices.Values([]string{entry.Item}))
+	}
+	err := h.CheckTopics(m)
+	if err != nil && entry.Item == "" {
+		return fmt.Errorf("it is not known to stem from one item, so that of its topic may have been removed or moved since: %w", err)
+	}
+	return err
 }

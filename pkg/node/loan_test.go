@@ -74,6 +74,30 @@ func TestAMessageToAnItemsOwnTopicIsReplayedUnderALoan(t *testing.T) {
 	s.awaitLedger(buffer, delivered(1))
 }
 
+func TestAReplayUnderALoanOutlastsItsItems(t *testing.T) {
+	s := newSite(t, logEach).withBroker(master+"/Mq", "max_packet_size=1KiB")
+	s.ctl("set", buffer, "sink.mqtt.connection="+s.broker, "sink.mqtt.topic=plant/{name}")
+	// A message that follows its point's ack, as for v0, is not known to stem from that item.
+	s.ctl("--token="+s.addUser("local", "--role=admin", "--under", plant), "set", buffer, `script=local iter, sink = ...
+		for id, _, v in iter() do
+			if v == 0 then iter:ack(id) end
+			assert(sink:SEND({{topic = "plant/v" .. v, payload = ("x"):rep(2000)}})) iter:ack(id)
+		end`)
+	s.pushValues(line, 0, 1, 2)
+	s.awaitLedger(buffer, ledger{Accepted: 3, SetAside: 3})
+	s.ctl("set", s.broker, "max_packet_size=1MiB")
+	for _, item := range []string{"/v0", "/v1"} {
+		s.insist("rm", line+item)
+	}
+	s.refused(`"plant/v0" is not the sink's own`, "aside", "replay", buffer)
+	s.awaitLedger(buffer, ledger{Accepted: 3, Delivered: 2, SetAside: 1})
+	s.refused("may have been removed or moved", "aside", "replay", buffer)
+
+	s.ctl("trust", plant)
+	s.ctl("aside", "replay", buffer)
+	s.awaitLedger(buffer, delivered(3))
+}
+
 func TestATrialHasTheHistoryAndKeepsToTheLoan(t *testing.T) {
 	s := newSite(t, logEach).withBroker(master + "/Mq")
 	s.useStores(buffer, master+"/Production")

@@ -113,8 +113,9 @@ type Work struct {
 	consume.Config
 	Limits      kind.Limits
 	MaxSetAside int
-	// Sink takes replayed messages, and may be nil.
+	// Sink takes the replayed messages that pass Check. Either may be nil.
 	Sink       sink.Sink
+	Check      aside.Check
 	NewHandler func(*aside.Keeper) consume.Handler
 }
 
@@ -130,7 +131,7 @@ func (p *Post) Consume(ctx context.Context, w Work) {
 	c.NewHandler = func() consume.Handler { return timed{w.NewHandler(p.Shelf.Keeper(p.ID, w.MaxSetAside)), &p.calls} }
 	c.Gone = func(source uint64) bool { return live.Tree().ByID(source) == nil }
 	c.Started = func(control consume.Control) {
-		p.setDesk(&aside.Desk{Control: control, Keeper: p.Shelf.Keeper(p.ID, w.MaxSetAside), Model: live, Sink: w.Sink, NewHandler: w.NewHandler})
+		p.setDesk(&aside.Desk{Control: control, Keeper: p.Shelf.Keeper(p.ID, w.MaxSetAside), Model: live, Sink: w.Sink, Check: w.Check, NewHandler: w.NewHandler})
 		if w.Started != nil {
 			w.Started(control)
 		}
