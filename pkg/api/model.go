@@ -32,15 +32,19 @@ func (s *models) List(req *pb.ListRequest, stream grpc.ServerStreamingServer[pb.
 	if err != nil {
 		return err
 	}
+	partial := false
 	if s.Master == nil {
 		list, err := pb.NewModelServiceClient(s.Conn(model.MasterID)).List(access.OnBehalf(ctx), req)
 		if err == nil {
 			return pipe(list.Recv, stream.Send)
-		} else if s.Self != model.MasterID && !model.Within(path, tree.ByID(s.Self).Path) {
-			return err
+		} else if own := tree.ByID(s.Self).Path; s.Self != model.MasterID && !model.Within(path, own) {
+			if partial = req.AllowPartial && model.Within(own, path); !partial {
+				return err
+			}
+			path = own
 		}
 	}
-	objects := tree.Walk(path)
+	objects := tree.WalkTo(path, req.Depth)
 	switch o := tree.Get(path); {
 	case o == nil:
 		return tree.Missing(path)
@@ -53,7 +57,7 @@ func (s *models) List(req *pb.ListRequest, stream grpc.ServerStreamingServer[pb.
 	case !req.Recursive:
 		objects = slices.Values([]*model.Object{o})
 	}
-	return sendObjects(tree, objects, func(chunk []*pb.Object) error { return stream.Send(&pb.ListResponse{Objects: chunk}) })
+	return sendObjects(tree, objects, func(chunk []*pb.Object) error { return stream.Send(&pb.ListResponse{Objects: chunk, Partial: partial}) })
 }
 
 func sendObjects(tree *model.Tree, objects iter.Seq[*model.Object], send func([]*pb.Object) error) error {

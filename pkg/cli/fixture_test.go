@@ -169,7 +169,7 @@ func (m *modelServer) List(req *penstockv1.ListRequest, stream penstockv1.ModelS
 	if m.tree.Get(path) == nil {
 		return status.Error(codes.NotFound, m.tree.Missing(path).Error())
 	}
-	for o := range m.tree.Walk(path) {
+	for o := range m.tree.WalkTo(path, req.Depth) {
 		if err := stream.Send(&penstockv1.ListResponse{Objects: []*penstockv1.Object{o.Public()}}); err != nil || !req.Recursive {
 			return err
 		}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"strings"
 
@@ -28,23 +29,27 @@ func (a *app) treeCommand() *cobra.Command {
 		Short: "List an object and all below it",
 		Args:  arguments(0, 1),
 		RunE: a.online(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			objects, err := fetchObjects(cmd.Context(), c, optional(args, ""), true)
+			request := &penstockv1.ListRequest{Path: optional(args, ""), Recursive: true, Depth: uint64(depth), AllowPartial: len(args) == 0}
+			responses, err := receiveAll(penstockv1.NewModelServiceClient(c.Conn()).List(cmd.Context(), request))
 			if err != nil {
 				return err
 			}
-			top := len(model.Split(objects[0].Path))
-			level := func(path string) int { return len(model.Split(path)) - top }
 			var entries []treeEntry
-			for _, o := range objects {
-				if depth == 0 || uint(level(o.Path)) <= depth {
+			for _, response := range responses {
+				for _, o := range response.Objects {
 					entries = append(entries, treeEntry{o.Path, o.Kind, o.Id, enabled(o), o.Removing})
 				}
 			}
+			if len(entries) == 0 {
+				return fmt.Errorf("there is no object at %s", request.Path)
+			} else if responses[0].Partial {
+				cmd.PrintErrln("The master cannot be reached, so this is only the node's own part of the model.")
+			}
 			return a.print(cmd, entries, func(w io.Writer) {
-				t := newTable(w)
+				t, top := newTable(w), len(model.Split(entries[0].Path))
 				for _, e := range entries {
 					name := e.Path
-					if n := level(e.Path); n > 0 {
+					if n := len(model.Split(e.Path)) - top; n > 0 {
 						name = strings.Repeat("  ", n) + model.Escape(model.Base(e.Path))
 					}
 					t.row(name, e.label())

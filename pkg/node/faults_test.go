@@ -158,7 +158,12 @@ func TestASiteRunsAndRestartsWithoutTheMaster(t *testing.T) {
 	s.push(line, 1, 10)
 	s.awaitValue(buffer+"/sum", 55, s.at(plant))
 	s.contains(s.ctl(s.at(plant), "tree", plant), "Line")
-	s.refused("/System/Core cannot be reached", s.at(plant), "disable", buffer)
+	own, warning, ok := s.run(s.at(plant), "tree", "--depth=1")
+	expect(s, "the tree with no path", fmt.Sprint(strings.Fields(own), ok), "["+plant+" LocalCore Buffer Buffer Line Connector] true")
+	s.contains(warning, "The master cannot be reached")
+	for _, args := range [][]string{{"disable", buffer}, {"export"}, {"tree", master}} {
+		s.refused("/System/Core cannot be reached", append(args, s.at(plant))...)
+	}
 
 	s.start(master)
 	await(s, "the buffer's items in the model", true, func() bool { return strings.Contains(s.ctl("tree", buffer), "sum") })

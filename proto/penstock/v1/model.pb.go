@@ -497,7 +497,11 @@ type ListRequest struct {
 	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	Recursive bool                   `protobuf:"varint,2,opt,name=recursive,proto3" json:"recursive,omitempty"`
 	// With a broker's path: lists only the Topic that has this MQTT topic's settings, if any does.
-	MqttTopic     string `protobuf:"bytes,3,opt,name=mqtt_topic,json=mqttTopic,proto3" json:"mqtt_topic,omitempty"`
+	MqttTopic string `protobuf:"bytes,3,opt,name=mqtt_topic,json=mqttTopic,proto3" json:"mqtt_topic,omitempty"`
+	// With recursive: lists only this many levels below the path; 0 means all.
+	Depth uint64 `protobuf:"varint,4,opt,name=depth,proto3" json:"depth,omitempty"`
+	// If the master is out of reach, lets a node whose component is below the path list that component instead.
+	AllowPartial  bool `protobuf:"varint,5,opt,name=allow_partial,json=allowPartial,proto3" json:"allow_partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -551,6 +555,20 @@ func (x *ListRequest) GetMqttTopic() string {
 		return x.MqttTopic
 	}
 	return ""
+}
+
+func (x *ListRequest) GetDepth() uint64 {
+	if x != nil {
+		return x.Depth
+	}
+	return 0
+}
+
+func (x *ListRequest) GetAllowPartial() bool {
+	if x != nil {
+		return x.AllowPartial
+	}
+	return false
 }
 
 type Object struct {
@@ -920,8 +938,10 @@ func (x *LogEntry) GetPartial() bool {
 }
 
 type ListResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Objects       []*Object              `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Objects []*Object              `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
+	// The list is of the node's own component, by allow_partial.
+	Partial       bool `protobuf:"varint,2,opt,name=partial,proto3" json:"partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -961,6 +981,13 @@ func (x *ListResponse) GetObjects() []*Object {
 		return x.Objects
 	}
 	return nil
+}
+
+func (x *ListResponse) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
 }
 
 type CreateJoinTokenRequest struct {
@@ -1506,12 +1533,14 @@ const file_penstock_v1_model_proto_rawDesc = "" +
 	"\x03new\x18\x03 \x01(\tR\x03new\"a\n" +
 	"\x0eChangeResponse\x129\n" +
 	"\vdifferences\x18\x01 \x03(\v2\x17.penstock.v1.DifferenceR\vdifferences\x12\x14\n" +
-	"\x05notes\x18\x02 \x03(\tR\x05notes\"^\n" +
+	"\x05notes\x18\x02 \x03(\tR\x05notes\"\x99\x01\n" +
 	"\vListRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1c\n" +
 	"\trecursive\x18\x02 \x01(\bR\trecursive\x12\x1d\n" +
 	"\n" +
-	"mqtt_topic\x18\x03 \x01(\tR\tmqttTopic\"\xb9\x01\n" +
+	"mqtt_topic\x18\x03 \x01(\tR\tmqttTopic\x12\x14\n" +
+	"\x05depth\x18\x04 \x01(\x04R\x05depth\x12#\n" +
+	"\rallow_partial\x18\x05 \x01(\bR\fallowPartial\"\xb9\x01\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -1546,9 +1575,10 @@ const file_penstock_v1_model_proto_rawDesc = "" +
 	"\x04path\x18\b \x01(\tR\x04path\x12\x14\n" +
 	"\x05count\x18\t \x01(\x04R\x05count\x12\x18\n" +
 	"\apartial\x18\n" +
-	" \x01(\bR\apartial\"=\n" +
+	" \x01(\bR\apartial\"W\n" +
 	"\fListResponse\x12-\n" +
-	"\aobjects\x18\x01 \x03(\v2\x13.penstock.v1.ObjectR\aobjects\"|\n" +
+	"\aobjects\x18\x01 \x03(\v2\x13.penstock.v1.ObjectR\aobjects\x12\x18\n" +
+	"\apartial\x18\x02 \x01(\bR\apartial\"|\n" +
 	"\x16CreateJoinTokenRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\areplace\x18\x02 \x01(\bR\areplace\x124\n" +
