@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	first  = scripttest.FirstID
+	first  = uint64(scripttest.FirstID)
 	prpID  = 1<<40 + 1
 	plant  = "/System/Core/Plant"
 	line   = plant + "/Line"

@@ -25,8 +25,9 @@ const (
 	leastSurveyInterval = 50 * time.Millisecond
 	surveyShare         = 30 // surveys take at most one part in this many of the time
 
-	functionSize = 64
-	upvalueSize  = 56
+	functionSize = 8 * raw.WordSize
+	upvalueSize  = 7 * raw.WordSize
+	stringSize   = 16  // beside its text: a header, and the room that it was given to spare
 	sharedLength = 128 // shorter strings are cheaper to count again than to remember
 )
 
@@ -105,7 +106,7 @@ func (c *census) add(values ...lua.LValue) {
 				c.bytes += raw.PageSize
 			}
 		case lua.LString:
-			if c.bytes += raw.SlotSize; len(typed) < sharedLength || c.isNew(v) {
+			if c.bytes += stringSize; len(typed) < sharedLength || c.isNew(v) {
 				c.bytes += int64(len(typed))
 			}
 		case *lua.LTable, *lua.LFunction, *lua.LUserData:

@@ -1,6 +1,7 @@
 package raw
 
 import (
+	"math/bits"
 	"slices"
 	"unsafe"
 
@@ -32,11 +33,12 @@ type Budget interface{ Charge(bytes int) }
 
 // Sizes in bytes, from Go's size classes and the usual load of its maps.
 const (
-	SlotSize = 16 // of a value in an array
+	WordSize = bits.UintSize / 8 // of a pointer
+	SlotSize = 2 * WordSize      // of a value in an array
 
-	tableSize = 96
-	mapsSize  = 600 // while they are small
-	keySize   = 140 // in two large maps, just after they have grown
+	tableSize = 12 * WordSize
+	mapsSize  = 75 * WordSize     // while they are small
+	keySize   = 35 * WordSize / 2 // in two large maps, just after they have grown
 
 	// RecordSize is that of a table with a few fields.
 	RecordSize = tableSize + 2*maxFlatFields*SlotSize
