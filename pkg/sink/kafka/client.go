@@ -24,7 +24,6 @@ type client struct {
 	reports  chan ck.Event
 	draining sync.WaitGroup
 	logs     *logRelay
-	poller   poller
 }
 
 func newClient(to cluster, log *slog.Logger) (*client, error) {
@@ -67,7 +66,6 @@ func (c *client) note(err ck.Error) {
 
 // close discards whatever is queued, and does not flush.
 func (c *client) close() {
-	c.poller.close()
 	c.Close()
 	c.draining.Wait()
 	c.logs.close()

@@ -22,7 +22,7 @@ import (
 // if Sends have overlapped.
 const maxProducers = 4
 
-// maxIdle is how long an unused producer lasts. Its threads wake a few times a second,
+// maxIdle is how long an unused producer lasts. Its threads wake a dozen times a second,
 // and by then it would have to meet its topics and prove their partitions anew in any case.
 const maxIdle = recountDelay
 

@@ -64,7 +64,6 @@ func (p *producer) meet(ctx context.Context, job *driver.Job, topic string) erro
 			count = 1
 		}
 		p.topics[topic] = make(partitions, count)
-		p.client.poller.takeOver(p.client.Producer) // no message goes before its topic is met
 		return nil
 	})
 }

@@ -111,12 +111,8 @@ func Eventually(tb testing.TB, what string, holds func() bool) {
 // sink has logged any of the secrets.
 func Open[C any](tb testing.TB, newSink func(C, *slog.Logger) (sink.Sink, error), cfg C, secrets ...string) sink.Sink {
 	tb.Helper()
-	var log bytes.Buffer    // the handler locks around its writes
-	level := slog.LevelInfo // as nodes run; a Kafka sink polls in another way for a debug log
-	if len(secrets) > 0 {
-		level = slog.LevelDebug
-	}
-	s, err := newSink(cfg, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: level})))
+	var log bytes.Buffer // the handler locks around its writes
+	s, err := newSink(cfg, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})))
 	if err != nil {
 		tb.Fatal(err)
 	}
