@@ -74,7 +74,7 @@ func TestFieldsFromJSON(t *testing.T) {
 		{"a", "json", `{"a":1,"a":2}`, `v=2`},
 		{"[0]", "json", `{"0":1}`, ``},
 		{`[""]`, "json", `[1]`, ``},
-		{"a", "json", strings.Repeat("[", 1e6), failed + `source_payload is not JSON: invalid character '[' exceeded max depth`},
+		{"a", "json", strings.Repeat("[", 1e6), failed + `source_payload is not JSON: exceeded max depth`},
 		{"a.b", "number", `{"a":5}`, ``},
 		{"a[2]", "number", `{"a":[1,2]}`, ``},
 		{"a", "number", `{"a":null}`, ``},
@@ -85,7 +85,8 @@ func TestFieldsFromJSON(t *testing.T) {
 		{"a", "json", `{"a":1}}`, failed + `source_payload is not JSON: more text follows the first value`},
 		{"a", "json", "{\"a\":\"\xff\"}", failed + `source_payload is not JSON: it is not UTF-8`},
 	} {
-		if got := run(pipeline(t, take(c[0], c[1])), c[2]); got != c[3] {
+		got := strings.Replace(run(pipeline(t, take(c[0], c[1])), c[2]), "invalid character '[' ", "", 1) // which Go 1.27 leaves out
+		if got != c[3] {
 			t.Errorf("%s as %s of %s:\ngot  %s\nwant %s", c[0], c[1], c[2], got, c[3])
 		}
 	}
