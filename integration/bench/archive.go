@@ -221,7 +221,26 @@ func (env *environment) measureTrend(items int) (figures, error) {
 			return nil, fmt.Errorf("sent %+v, but the trend has %+v", want, got)
 		}
 	}
-	return figures{trendTime: quantile(times, 0.5), "slowest " + trendTime: slices.Max(times), archivedPoints: float64(points)}, nil
+	result := figures{trendTime: quantile(times, 0.5), "slowest " + trendTime: slices.Max(times), archivedPoints: float64(points)}
+	for form, columns := range map[string]bool{"rows": false, "columns": true} {
+		if result["history in "+form+" "+rate], err = p.readingRate(&api.RawRequest{Span: span, Columns: columns}, min(want.count, 2_000_000)); err != nil {
+			return nil, err
+		}
+	}
+	return result, nil
+}
+
+// readingRate pages through an item's first points.
+func (p *archivePipe) readingRate(req *api.RawRequest, points uint64) (float64, error) {
+	start, read := time.Now(), uint64(0)
+	for read < points {
+		page, err := p.history.Raw(p.ctx, req)
+		read += uint64(len(page.GetPoints()) + len(page.GetColumns().GetItems()))
+		if req.Page = page.GetNextPage(); err != nil || req.Page == "" && read < points {
+			return 0, errors.Join(err, fmt.Errorf("the history ends after %d of %d points", read, points))
+		}
+	}
+	return float64(read) / time.Since(start).Seconds(), nil
 }
 
 // extent is what all the intervals of a trend must come to.
