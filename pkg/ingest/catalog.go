@@ -25,10 +25,12 @@ type item struct {
 	declared vqt.Type
 	defined  uint64 // the prp_id that the model has for it, or 0
 
-	current  vqt.Point
-	hasValue bool
 	// slot is its place in the latest of the block that last took a point of it.
 	slot int
+
+	// A commit touches only these, which fill a cache line of their own.
+	current  vqt.Point
+	hasValue bool
 }
 
 // catalog joins the model's items with those created here, which the master learns of later.
