@@ -111,7 +111,7 @@ func (b *Batch) AppendValue(v Value) {
 
 // Lengthen adds n points of any content, and gives a view of them for the caller to fill. The view has no Data.
 func (b *Batch) Lengthen(n int) Batch {
-	return Batch{extend(&b.Items, n), extend(&b.Times, n), extend(&b.Qualities, n), extend(&b.Types, n), extend(&b.Bits, n), nil}
+	return Batch{Lengthen(&b.Items, n), Lengthen(&b.Times, n), Lengthen(&b.Qualities, n), Lengthen(&b.Types, n), Lengthen(&b.Bits, n), nil}
 }
 
 // Extend adds all points of another batch.

@@ -224,7 +224,7 @@ func readPeriod[T integer](c *cursor, dst []T, count int) []T {
 	if period == 0 || period > uint64(count) {
 		period, c.bad = 1, true
 	}
-	column := extend(&dst, int(period))
+	column := Lengthen(&dst, int(period))
 	if column[0] = T(c.varint()); period == 1 {
 		return dst
 	}
@@ -255,8 +255,8 @@ func readColumn[T integer](c *cursor, column []T) (period int) {
 	return period
 }
 
-// extend lengthens a column by n values of any content, and gives them.
-func extend[T any](column *[]T, n int) []T {
+// Lengthen adds to a column n values of any content, and gives them.
+func Lengthen[T any](column *[]T, n int) []T {
 	from := len(*column)
 	*column = slices.Grow(*column, n)[:from+n]
 	return (*column)[from:]
@@ -265,5 +265,5 @@ func extend[T any](column *[]T, n int) []T {
 // resize gives a column n values of any content.
 func resize[T any](column *[]T, n int) []T {
 	*column = (*column)[:0]
-	return extend(column, n)
+	return Lengthen(column, n)
 }

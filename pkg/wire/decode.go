@@ -94,15 +94,15 @@ func decodeColumns(c *penstockv1.Columns, now int64, into *vqt.Batch, names *Nam
 		return err
 	}
 
-	items, declared := extend(&into.Items, n), names.declared
+	items, declared := vqt.Lengthen(&into.Items, n), names.declared
 	for i, index := range c.Items {
 		if uint(index) >= uint(len(declared)) {
 			return fmt.Errorf("point %d: item index %d is beyond the %d names sent on this stream", i+1, index, len(declared))
 		}
 		items[i] = uint64(declared[index])
 	}
-	spread(extend(&into.Times, n), c.TimesNs, now)
-	spread(extend(&into.Qualities, n), c.Qualities, vqt.Good)
+	spread(vqt.Lengthen(&into.Times, n), c.TimesNs, now)
+	spread(vqt.Lengthen(&into.Qualities, n), c.Qualities, vqt.Good)
 
 	values := newCursor(c.Values)
 	shared := penstockv1.Type_TYPE_FLOAT64
@@ -110,8 +110,8 @@ func decodeColumns(c *penstockv1.Columns, now int64, into *vqt.Batch, names *Nam
 		shared = types[0]
 	}
 	if len(types) <= 1 && shared == penstockv1.Type_TYPE_FLOAT64 && len(values.doubles) >= n {
-		spread(extend(&into.Types, n), nil, vqt.Float64)
-		bits := extend(&into.Bits, n)
+		spread(vqt.Lengthen(&into.Types, n), nil, vqt.Float64)
+		bits := vqt.Lengthen(&into.Bits, n)
 		for i, f := range values.doubles[:n] {
 			bits[i] = math.Float64bits(f)
 		}
@@ -140,13 +140,6 @@ func checkLength(column string, length, points int) error {
 		return fmt.Errorf("%s has %d entries for %d points: give one for each, one for all, or none", column, length, points)
 	}
 	return nil
-}
-
-// extend lengthens a column by n entries and gives them.
-func extend[T any](column *[]T, n int) []T {
-	from := len(*column)
-	*column = slices.Grow(*column, n)[:from+n]
-	return (*column)[from:]
 }
 
 // spread fills a column from one entry for each, one for all, or none.
